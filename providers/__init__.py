@@ -1,0 +1,9 @@
+"""Providers, their trees, and the columnar index over them. Nothing here does I/O."""
+
+from .columns import Figures, Mask
+from .hosts import Hosts
+from .inventory import Inventory
+from .provider import Provider
+from .tree import ProviderTree
+
+__all__ = ["Figures", "Hosts", "Inventory", "Mask", "Provider", "ProviderTree"]

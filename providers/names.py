@@ -1,4 +1,4 @@
-"""Which names are traits and resource classes, and what a wrong one may have meant."""
+"""Which names are valid, and what a wrong one may have meant."""
 
 import difflib
 import functools
@@ -8,7 +8,10 @@ from collections.abc import Set
 import os_resource_classes
 import os_traits
 
+MAX_NAME_LENGTH = 255
+
 _CUSTOM = re.compile(r"CUSTOM_[A-Z0-9_]{1,248}")
+_UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 
 
 @functools.cache
@@ -31,10 +34,27 @@ def check_resource_class(name: str) -> str:
     return _check(name, standard_classes(), "resource class", "classes")
 
 
+def check_uuid(text: str) -> str:
+    """Return a UUID in lower case. Raise ``ValueError`` if the text is not one."""
+    if not _UUID.fullmatch(text):
+        raise ValueError(f"{text[:64]!r} is not a UUID.")
+    return text.lower()
+
+
+def check_name(name: str) -> str:
+    """Return a name that every database stores as it is. Otherwise raise ``ValueError``."""
+    if not 1 <= len(name) <= MAX_NAME_LENGTH or not name.isprintable() or name != name.strip():
+        raise ValueError(
+            f"{name[:64]!r} is not a name. A name has 1 to {MAX_NAME_LENGTH} printable "
+            "characters, and no space at either end."
+        )
+    return name
+
+
 def _check(name: str, standard: Set[str], kind: str, kinds: str) -> str:
     if name in standard or _CUSTOM.fullmatch(name):
         return name
-    shown = name[:255]
+    shown = name[:MAX_NAME_LENGTH]
     nearest = difflib.get_close_matches(shown.upper(), sorted(standard), n=1, cutoff=0.75)
     guess = f" Did you mean {nearest[0]}?" if nearest else ""
     raise ValueError(

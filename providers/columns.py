@@ -1,0 +1,67 @@
+"""The two kinds of column in the index: figures, and values that many rows have in common."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask: TypeAlias = NDArray[np.bool_]
+Figures: TypeAlias = NDArray[np.float64]
+Rows: TypeAlias = slice | NDArray[np.intp]
+
+T = TypeVar("T", bound=Hashable)
+A = TypeVar("A", bound=NDArray[Any])
+
+
+def grown(column: A, length: int) -> A:
+    """Return a copy with zeros added up to ``length``."""
+    longer: A = np.zeros_like(column, shape=length)
+    longer[: len(column)] = column
+    return longer
+
+
+class Coded(Generic[T]):
+    """A column that keeps each distinct value once, so that a test runs once for each."""
+
+    def __init__(self, blank: T, length: int) -> None:
+        self._codes = np.zeros(length, np.intp)
+        self._values: dict[T, int] = {blank: 0}
+
+    def __setitem__(self, row: int, value: T) -> None:
+        self._codes[row] = self._values.setdefault(value, len(self._values))
+
+    def grow(self, length: int) -> None:
+        self._codes = grown(self._codes, length)
+
+    def where(self, test: Callable[[T], bool], rows: Rows) -> Mask:
+        return np.fromiter(map(test, self._values), np.bool_)[self._codes[rows]]
+
+    def figures(self, figure: Callable[[T], float], rows: Rows) -> Figures:
+        return np.fromiter(map(figure, self._values), np.float64)[self._codes[rows]]
+
+
+class Stock:
+    """One resource class, summed over the providers of each tree."""
+
+    FIGURES = ("total", "reserved", "oversold", "capacity", "used", "free")
+
+    def __init__(self, length: int) -> None:
+        self.total: Figures = np.zeros(length)
+        self.reserved: Figures = np.zeros(length)
+        self.oversold: Figures = np.zeros(length)  # total times ratio, with nothing reserved
+        self.capacity: Figures = np.zeros(length)
+        self.used: Figures = np.zeros(length)
+        self.free: Figures = np.zeros(length)
+        # Each provider's (min_unit, max_unit, step_size).
+        self.units: Coded[frozenset[tuple[int, int, int]]] = Coded(frozenset(), length)
+
+    def grow(self, length: int) -> None:
+        for name in self.FIGURES:
+            setattr(self, name, grown(getattr(self, name), length))
+        self.units.grow(length)
+
+    def clear(self, row: int) -> None:
+        for name in self.FIGURES:
+            getattr(self, name)[row] = 0
+        self.units[row] = frozenset()

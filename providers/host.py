@@ -1,0 +1,38 @@
+"""A compute host, and the aggregates that operators group hosts into."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+DEFAULT_CELL = "6b696c6f-6e6f-4661-8000-000000000001"
+
+
+@dataclass(frozen=True, slots=True)
+class Hypervisor:
+    type: str = "unknown"
+    version: int = 0
+    supported_instances: tuple[tuple[str, str, str], ...] = ()  # architecture, type, VM mode
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    """One agent's share of the fleet. Each of its nodes is the root of a provider tree."""
+
+    uuid: str
+    name: str
+    cell_uuid: str = DEFAULT_CELL
+    disabled: bool = False
+    disabled_reason: str | None = None
+    forced_down: bool = False
+    aggregates: frozenset[str] = frozenset()
+    hypervisor: Hypervisor = Hypervisor()
+
+
+@dataclass(frozen=True, slots=True)
+class Aggregate:
+    uuid: str
+    name: str
+    metadata: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def zone(self) -> str | None:
+        return self.metadata.get("availability_zone")

@@ -1,0 +1,131 @@
+"""What a filter or a weigher sees: some rows of the index, read a column at a time."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import TypeVar
+
+import numpy as np
+
+from .columns import Figures, Mask, Rows
+from .index import Index, Profile
+from .provider import Provider
+
+T = TypeVar("T")
+_MOST_MEMOS = 1024
+
+
+class Hosts:
+    """Each method returns one entry for each row. A row is a node: the root of a provider tree.
+
+    The arrays may be views of the index, or shared between callers. Never write to them.
+    """
+
+    __slots__ = ("index", "rows")
+
+    def __init__(self, index: Index, rows: Rows | None = None) -> None:
+        self.index = index
+        self.rows = index.all_rows if rows is None else rows
+
+    def total(self, resource_class: str) -> Figures:
+        return self.index.stock(resource_class).total[self.rows]
+
+    def reserved(self, resource_class: str) -> Figures:
+        return self.index.stock(resource_class).reserved[self.rows]
+
+    def oversold(self, resource_class: str) -> Figures:
+        """Return the total times its allocation ratio."""
+        return self.index.stock(resource_class).oversold[self.rows]
+
+    def used(self, resource_class: str) -> Figures:
+        return self.index.stock(resource_class).used[self.rows]
+
+    def free(self, resource_class: str) -> Figures:
+        """Return what can still be claimed, in the tree and in the pools that it reaches."""
+        free = self.index.stock(resource_class).free[self.rows]
+        forest = self.index.forest
+        for pool in forest.pools.values():
+            if spare := forest.free(pool, resource_class):
+                free = free + spare * self.reaches(pool)
+        return free
+
+    @property
+    def instances(self) -> Figures:
+        return self.index.consumers[self.rows]
+
+    @property
+    def silent(self) -> Mask:
+        """Nodes whose agent has sent no heartbeat for ``service_down_time``."""
+        silent = self.index.silent_hosts
+        return self.remembered("silent", lambda every: every.on_hosts(silent))
+
+    @property
+    def simple(self) -> Mask:
+        """Nodes of one provider that reach no pool. For these the columns tell everything."""
+
+        def find(every: Hosts) -> Mask:
+            simple = ~self.index.is_nested[every.rows]
+            for pool in self.index.forest.pools.values():
+                simple &= ~every.reaches(pool)
+            return simple
+
+        return self.remembered("simple", find)
+
+    def where(self, test: Callable[[Profile], bool]) -> Mask:
+        """Run a test on the hosts' profiles, once for each distinct one."""
+        return self.index.profiles.where(test, self.rows)
+
+    def figures(self, figure: Callable[[Profile], float]) -> Figures:
+        return self.index.profiles.figures(figure, self.rows)
+
+    def reaches(self, pool: Provider) -> Mask:
+        def find(every: Hosts) -> Mask:
+            linked = self.index.memberships.where(
+                lambda names: not names.anywhere.isdisjoint(pool.aggregates), every.rows
+            )
+            linked[self.index.rows[pool.root_uuid]] = False  # its own tree counts it already
+            return linked
+
+        return self.remembered(("reaches", pool.uuid), find)
+
+    def on_hosts(self, host_uuids: Iterable[str]) -> Mask:
+        return self.per_host(dict.fromkeys(host_uuids, 1)) > 0
+
+    def per_host(self, figures: Mapping[str, int]) -> Figures:
+        """Spread figures, given by host UUID, over those hosts' nodes. The rest get 0."""
+        column = np.zeros(len(self.index.roots))
+        for host_uuid, figure in figures.items():
+            for row in self.index.rows_of_host.get(host_uuid, ()):
+                column[row] = figure
+        return column[self.rows]
+
+    def named(self, host: str | None = None, node: str | None = None) -> Mask:
+        """Return the nodes with this host name and node name. A host's letter case is ignored."""
+        named = np.zeros(len(self.index.roots), np.bool_)
+        by_host, by_node = self._memo("names", self._rows_by_name)
+        choices = [] if host is None else [by_host.get(host.lower(), set())]
+        choices += [] if node is None else [by_node.get(node, set())]
+        if choices:
+            named[list(set.intersection(*choices))] = True
+        return named[self.rows]
+
+    def remembered(self, key: Hashable, find: Callable[["Hosts"], Mask]) -> Mask:
+        """Work out a mask that does not depend on usage once, for the whole fleet."""
+        return self._memo(key, lambda: find(Hosts(self.index)))[self.rows]
+
+    def _memo(self, key: Hashable, make: Callable[[], T]) -> T:
+        memo = self.index.memo
+        if key not in memo:
+            made = make()
+            if len(memo) >= _MOST_MEMOS:
+                memo.clear()
+            memo[key] = made
+        found: T = memo[key]
+        return found
+
+    def _rows_by_name(self) -> tuple[dict[str, set[int]], dict[str, set[int]]]:
+        by_host: dict[str, set[int]] = {}
+        by_node: dict[str, set[int]] = {}
+        for host in self.index.hosts.values():
+            for row in self.index.rows_of_host.get(host.uuid, ()):
+                by_host.setdefault(host.name.lower(), set()).add(row)
+                by_node.setdefault(self.index.node(row).name, set()).add(row)
+        return by_host, by_node

@@ -1,0 +1,50 @@
+"""A resource provider, and what is claimed on it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from .inventory import Inventory, Resources
+
+SHARING_TRAIT = "MISC_SHARES_VIA_AGGREGATE"
+
+
+@dataclass(frozen=True, slots=True)
+class Provider:
+    """One member of a provider tree. ``generation`` counts the changes to this record."""
+
+    uuid: str
+    name: str
+    root_uuid: str
+    parent_uuid: str | None = None
+    host_uuid: str | None = None  # the host whose agent reports it; a shared pool has none
+    generation: int = 0
+    inventories: Mapping[str, Inventory] = field(default_factory=dict)
+    traits: frozenset[str] = frozenset()
+    aggregates: frozenset[str] = frozenset()
+
+    @property
+    def is_pool(self) -> bool:
+        """A pool lends its inventory to every tree that shares an aggregate with it."""
+        return SHARING_TRAIT in self.traits
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """The sum of the claims on one provider.
+
+    It is kept apart from the provider, so that a claim never makes an agent's report stale.
+    """
+
+    provider_uuid: str
+    used: Resources = field(default_factory=dict)
+    consumers: int = 0  # kept on a root: how many consumers hold anything in its tree
+    generation: int = 0
+
+    def plus(self, resources: Resources, sign: int = 1, consumers: int = 0) -> "Usage":
+        used = dict(self.used)
+        for name, amount in resources.items():
+            if total := used.get(name, 0) + sign * amount:
+                used[name] = total
+            else:
+                used.pop(name, None)
+        return Usage(self.provider_uuid, used, self.consumers + consumers, self.generation + 1)

@@ -1,0 +1,107 @@
+"""The ProviderTree: a driver's editable copy of the providers that it reports."""
+
+import contextlib
+import uuid as uuids
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..objects.errors import InvalidProvider
+from .inventory import Inventory
+from .names import check_name, check_resource_class, check_trait, check_uuid
+from .provider import Provider
+
+
+class ProviderTree:
+    """One or more trees of providers. Every method takes a provider's name or its UUID."""
+
+    def __init__(self, providers: Iterable[Provider] = ()) -> None:
+        self._read = {provider.uuid: provider for provider in providers}
+        self._providers = dict(self._read)
+        self._uuids = {provider.name: uuid for uuid, provider in self._read.items()}
+
+    def __iter__(self) -> Iterator[Provider]:
+        return iter(list(self._providers.values()))
+
+    def exists(self, name_or_uuid: str) -> bool:
+        return name_or_uuid in self._providers or name_or_uuid in self._uuids
+
+    def data(self, name_or_uuid: str) -> Provider:
+        """Return a provider as it stands. Later edits do not change what was returned."""
+        if not self.exists(name_or_uuid):
+            raise InvalidProvider(f'There is no provider "{name_or_uuid}" in the tree.')
+        return self._providers.get(name_or_uuid) or self._providers[self._uuids[name_or_uuid]]
+
+    def new_root(self, name: str, uuid: str | None = None) -> str:
+        """Add a provider with no parent, and return its UUID."""
+        return self._add(name, uuid, parent=None)
+
+    def new_child(self, name: str, parent: str, uuid: str | None = None) -> str:
+        """Add a provider under another, and return its UUID."""
+        return self._add(name, uuid, self.data(parent))
+
+    def remove(self, name_or_uuid: str) -> None:
+        """Remove a provider, and everything under it."""
+        doomed = [self.data(name_or_uuid)]
+        for provider in doomed:
+            doomed.extend(child for child in self if child.parent_uuid == provider.uuid)
+            del self._providers[provider.uuid], self._uuids[provider.name]
+
+    def update_inventory(
+        self, name_or_uuid: str, inventory: Mapping[str, Inventory | Mapping[str, Any]]
+    ) -> None:
+        """Replace a provider's whole inventory. A mapping holds an Inventory's fields."""
+        inventories = {}
+        for name, figures in inventory.items():
+            with _blaming(name_or_uuid, f"inventory of {name}"):
+                record = figures if isinstance(figures, Inventory) else Inventory(**figures)
+                inventories[check_resource_class(name)] = record
+        self._edit(name_or_uuid, inventories=inventories)
+
+    def add_traits(self, name_or_uuid: str, *traits: str) -> None:
+        with _blaming(name_or_uuid, "traits"):
+            added = {check_trait(trait) for trait in traits}
+        self._edit(name_or_uuid, traits=self.data(name_or_uuid).traits | added)
+
+    def remove_traits(self, name_or_uuid: str, *traits: str) -> None:
+        self._edit(name_or_uuid, traits=self.data(name_or_uuid).traits.difference(traits))
+
+    def add_aggregates(self, name_or_uuid: str, *aggregates: str) -> None:
+        with _blaming(name_or_uuid, "aggregates"):
+            added = {check_uuid(aggregate) for aggregate in aggregates}
+        self._edit(name_or_uuid, aggregates=self.data(name_or_uuid).aggregates | added)
+
+    def remove_aggregates(self, name_or_uuid: str, *aggregates: str) -> None:
+        removed = {aggregate.lower() for aggregate in aggregates}
+        self._edit(name_or_uuid, aggregates=self.data(name_or_uuid).aggregates - removed)
+
+    def changed(self) -> list[Provider]:
+        """Return the providers that are new or edited, each at the generation it was read."""
+        return [p for uuid, p in self._providers.items() if p != self._read.get(uuid)]
+
+    def removed(self) -> list[Provider]:
+        return [p for uuid, p in self._read.items() if uuid not in self._providers]
+
+    def _add(self, name: str, uuid: str | None, parent: Provider | None) -> str:
+        with _blaming(name, "identity"):
+            name, uuid = check_name(name), check_uuid(uuid or str(uuids.uuid4()))
+        for taken in (name, uuid):
+            if self.exists(taken):
+                raise InvalidProvider(f'Provider "{name}": "{taken}" is in the tree already.')
+        root_uuid, parent_uuid = (parent.root_uuid, parent.uuid) if parent else (uuid, None)
+        generation = self._read[uuid].generation if uuid in self._read else 0
+        self._providers[uuid] = Provider(uuid, name, root_uuid, parent_uuid, generation=generation)
+        self._uuids[name] = uuid
+        return uuid
+
+    def _edit(self, name_or_uuid: str, **fields: Any) -> None:
+        provider = self.data(name_or_uuid)
+        self._providers[provider.uuid] = replace(provider, **fields)
+
+
+@contextlib.contextmanager
+def _blaming(provider: str, part: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise InvalidProvider(f'Provider "{provider}", {part}: {error}') from None
