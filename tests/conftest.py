@@ -1,0 +1,104 @@
+"""Fixtures over the harness. A server starts when the first test asks for it."""
+
+import contextlib
+import os
+import signal
+
+import pytest
+
+from tests.harness import MariaDB, MissingProgram, PostgreSQL, RabbitMQ, Services
+
+
+@pytest.fixture(scope="session")
+def running_server():
+    servers = {}
+    with contextlib.ExitStack() as stack:
+
+        def running(kind):
+            if kind not in servers:
+                try:
+                    servers[kind] = stack.enter_context(kind())
+                except MissingProgram as missing:
+                    pytest.skip(str(missing))
+            servers[kind].start()  # an earlier test may have left it stopped
+            return servers[kind]
+
+        yield running
+
+
+@pytest.fixture(scope="session")
+def rabbitmq(running_server):
+    return running_server(RabbitMQ)
+
+
+@pytest.fixture(scope="session")
+def postgresql(running_server):
+    return running_server(PostgreSQL)
+
+
+@pytest.fixture(scope="session")
+def mariadb(running_server):
+    return running_server(MariaDB)
+
+
+@pytest.fixture
+def transport_url(running_server):
+    """A bus on RabbitMQ that no other test uses."""
+    return running_server(RabbitMQ).create_bus()
+
+
+@pytest.fixture
+def tls_transport(running_server):
+    """The same over TLS, as `.url` and `.ca_file`."""
+    return running_server(RabbitMQ).create_tls_bus()
+
+
+@pytest.fixture(params=["postgresql", "mariadb"])
+def database_url(request, running_server):
+    """An empty database on each kind of server."""
+    return new_database(running_server, request.param)
+
+
+@pytest.fixture(params=["sqlite", "postgresql", "mariadb"])
+def any_database_url(request, running_server, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path / 'kilonova.db'}"
+    return new_database(running_server, request.param)
+
+
+def new_database(running_server, name):
+    return running_server({"postgresql": PostgreSQL, "mariadb": MariaDB}[name]).create_database()
+
+
+@pytest.fixture
+def services(tmp_path):
+    with Services(tmp_path / "services") as services:
+        yield services
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    fail_a_skip_in_ci(report)
+    services = getattr(item, "funcargs", {}).get("services")
+    if report.failed and isinstance(services, Services):
+        report.sections += [(f"Log of {each}", each.output()) for each in services.processes]
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    report = yield
+    fail_a_skip_in_ci(report)
+    return report
+
+
+def fail_a_skip_in_ci(report):
+    if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"CI runs every test, but this one did not run. {report.longrepr[-1]}"
+
+
+def pytest_configure():
+    # Python's default for SIGTERM skips teardown, which would leave the servers running.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
