@@ -1,0 +1,117 @@
+"""From files and flags to ``Settings``."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from types import MappingProxyType
+
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+
+from .ini import Entry, SettingsError, read_entries
+from .nova_names import OLDER_NAMES
+from .options import Settings, heading, sections
+from .section import Repeatable
+from .spelling import check_unused
+from .substitution import Substitution
+from .text import quoted
+from .urls import hide_password
+
+_UNSET = "<None>"  # what oslo-config-generator writes for an option that has no default
+
+Key = tuple[str, str]
+
+
+def load_settings(
+    files: Sequence[Path], overrides: Mapping[str, Mapping[str, object]] = MappingProxyType({})
+) -> Settings:
+    """Read INI files, of which the later win, and then overrides by section, which win over all.
+
+    An override of ``None`` is a flag that was not given. Raises ``SettingsError``.
+    """
+    fields = {
+        (section, option): field
+        for section, model in sections().items()
+        for option, field in model.model_fields.items()
+    }
+    entries: dict[Key, Entry] = {}
+    for path in files:
+        for entry in _under_current_names(list(read_entries(path))):
+            key = entry.section, entry.option
+            if key in entries and key in fields and Repeatable in fields[key].metadata:
+                entry = replace(entry, value=f"{entries[key].value},{entry.value}")
+            entries[key] = entry
+    check_unused(entry for key, entry in entries.items() if key not in fields)
+
+    values: dict[str, dict[str, object]] = defaultdict(dict)
+    for section, options in overrides.items():
+        values[section.lower()] |= {k: v for k, v in options.items() if v is not None}
+    origins: dict[Key, str] = {}
+    substitution = Substitution(entries)
+    for key, entry in entries.items():
+        if key in fields and entry.option not in values[entry.section]:
+            value = _value(entry, fields[key], substitution)
+            if value is not None:
+                values[entry.section][entry.option] = value
+                origins[key] = entry.origin
+    try:
+        settings = Settings.model_validate(values)
+    except ValidationError as error:
+        raise SettingsError(_explain(error, fields, entries, origins)) from None
+    settings._origins = origins
+    return settings
+
+
+def _under_current_names(entries: list[Entry]) -> list[Entry]:
+    """Rename a file's deprecated options, unless it also sets them by their current names."""
+    present = {(entry.section, entry.option) for entry in entries}
+    renamed = []
+    for entry in entries:
+        current = OLDER_NAMES.get((entry.section, entry.option))
+        if current is None:
+            renamed.append(entry)
+        elif current not in present:
+            renamed.append(replace(entry, section=current[0], option=current[1]))
+    return renamed
+
+
+def _value(entry: Entry, field: FieldInfo, substitution: Substitution) -> str | None:
+    """Return the text to validate, or ``None`` where the default stands."""
+    is_list = isinstance(field.default, tuple)
+    try:
+        value = substitution.expand(entry)
+        if "\n" in value and not is_list:
+            raise ValueError("takes one line, but the next is indented, and so continues it")
+        if field.repr and re.search(r"\s[#;]", value):
+            raise ValueError("is followed by a comment. Give the comment a line of its own")
+    except ValueError as error:
+        raise SettingsError(
+            f"{entry.origin}: {heading(entry.section)} {entry.option} {error}."
+        ) from None
+    return None if value == _UNSET or not (value or is_list) else value
+
+
+def _explain(
+    error: ValidationError,
+    fields: Mapping[Key, FieldInfo],
+    entries: Mapping[Key, Entry],
+    origins: Mapping[Key, str],
+) -> str:
+    lines = []
+    for problem in error.errors():
+        section, option, *_ = *map(str, problem["loc"]), "", ""
+        key = section, option
+        cause = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
+        cause = re.sub(", unable to .*", "", cause).replace("a valid boolean", "true or false")
+        cause = cause.replace("a valid integer", "a whole number").replace("a valid ", "a ")
+        if problem["type"] == "extra_forbidden":
+            cause = "does not exist"
+        elif key in fields and fields[key].repr:
+            # The file's own text, as a $name may have brought in a secret.
+            given = entries[key].value if key in origins else str(problem["input"])
+            cause += f", not {quoted(hide_password(given))}"
+        where = f"{origins[key]}: " if key in origins else ""
+        lines.append(f"{where}{heading(section)} {option}".rstrip() + f" {cause}.")
+    return "\n".join(lines)

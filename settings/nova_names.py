@@ -1,0 +1,120 @@
+"""The names in a nova.conf that kilonova does not use, so that none is taken for a typo.
+
+They are those of Nova 34 and its oslo libraries, and retired ones that old files still carry.
+"""
+
+from types import MappingProxyType
+
+_SECTIONS = """
+    api api_database barbican barbican_service_user cache cinder compute console consoleauth cors
+    cyborg devices ephemeral_storage_encryption glance guestfs healthcheck image_cache ironic
+    key_manager keymgr keystone keystone_authtoken libvirt manila metrics mks neutron
+    oslo_concurrency oslo_limit oslo_messaging_kafka oslo_messaging_metrics oslo_messaging_rabbit
+    oslo_messaging_tracing oslo_middleware oslo_middleware_tracing oslo_policy oslo_reports
+    oslo_versionedobjects pci placement placement_database privsep quota sample_castellan_source
+    sample_remote_file_source serial_console service_user spice ssl vault vendordata_dynamic_auth
+    vmware vnc workarounds wsgi zvm
+"""
+_DEFAULT = """
+    allow_resize_to_same_host api_paste_config arq_binding_timeout auth_strategy backdoor_port
+    backdoor_socket block_device_allocate_retries block_device_allocate_retries_interval
+    cell_worker_thread_pool_size cert client_socket_timeout compute_monitors concurrency_backend
+    config_dir config_drive_format config_file config_source console_allowed_origins console_driver
+    console_host console_token_ttl daemon default_access_ip_network_name default_ephemeral_format
+    default_green_pool_size default_log_levels default_notification_level default_thread_pool_size
+    disk_weight_multiplier enable_new_services enabled_apis executor_thread_pool_size
+    fatal_deprecations firewall_driver flat_injected force_config_drive force_raw_images
+    heal_instance_info_cache_interval image_cache_manager_interval image_cache_subdirectory_name
+    image_driver injected_network_template instance_build_timeout instance_delete_interval
+    instance_format instance_name_template instance_usage_audit instance_usage_audit_period
+    instance_uuid_format instances_path internal_service_availability_zone key
+    live_migration_retry_count log_color log_config_append log_date_format log_dir log_file
+    log_options log_rotate_interval log_rotate_interval_type log_rotation_type
+    logging_context_format_string logging_debug_format_suffix logging_default_format_string
+    logging_exception_prefix logging_user_identity_format manager_shutdown_timeout
+    max_concurrent_builds max_concurrent_live_migrations max_concurrent_snapshots max_header_line
+    max_local_block_devices max_logfile_count max_logfile_size_mb maximum_instance_delete_attempts
+    migrate_max_retries mkisofs_cmd my_block_storage_ip my_ip my_shared_fs_storage_ip
+    network_allocate_retries network_driver non_inheritable_image_properties notify_on_state_change
+    novncproxy_base_url novncproxy_host novncproxy_port osapi_compute_unique_server_name_scope
+    password_length pci_alias pci_passthrough_whitelist periodic_enable periodic_fuzzy_delay
+    pointer_model preallocate_images publish_errors pybasedir quota_cores
+    quota_injected_file_content_bytes quota_injected_file_path_length quota_injected_files
+    quota_instances quota_key_pairs quota_metadata_items quota_ram quota_server_group_members
+    quota_server_groups ram_weight_multiplier rate_limit_burst rate_limit_except_level
+    rate_limit_interval reboot_timeout reclaim_instance_interval record reimage_timeout_per_gb
+    remove_unused_base_images remove_unused_original_minimum_age_seconds rescue_timeout
+    reserved_huge_pages resize_confirm_window resize_fs_using_block_device
+    resume_guests_state_on_host_boot rootwrap_config rpc_backend rpc_cast_timeout rpc_ping_enabled
+    rpc_thread_pool_size run_external_periodic_tasks running_deleted_instance_action
+    running_deleted_instance_poll_interval running_deleted_instance_timeout
+    scheduler_available_filters scheduler_default_filters scheduler_driver
+    scheduler_host_subset_size scheduler_instance_sync_interval scheduler_max_attempts
+    scheduler_weight_classes secure_proxy_ssl_header servicegroup_driver shelved_offload_time
+    shelved_poll_interval shutdown_timeout source_is_ipv6 ssl_only
+    stale_share_access_reconcile_interval sync_power_state_interval sync_power_state_pool_size
+    syslog_log_facility tcp_keepidle tempdir thread_pool_statistic_period timeout_nbd use_cow_images
+    use_journal use_json use_neutron use_rootwrap_daemon use_stderr use_syslog vcpu_pin_set verbose
+    vif_plugging_is_fatal vif_plugging_timeout virt_mkfs vnc_enabled volume_driver
+    volume_usage_poll_interval web wsgi_default_pool_size wsgi_keep_alive wsgi_log_format
+    wsgi_server_debug
+"""
+_DATABASE = """
+    asyncio_connection asyncio_slave_connection backend connection_debug connection_parameters
+    connection_recycle_time connection_trace db_inc_retry_interval db_max_retries
+    db_max_retry_interval db_retry_interval idle_timeout max_overflow max_retries min_pool_size
+    mysql_sql_mode mysql_wsrep_sync_wait pool_timeout retry_interval slave_connection
+    sqlite_synchronous synchronous_reader use_db_reconnect use_tpool
+"""
+_SCHEDULER = """
+    discover_hosts_in_cells_interval driver enable_isolated_aggregate_filtering host_manager
+    image_metadata_prefilter limit_tenants_to_placement_aggregate max_placement_results
+    periodic_task_interval placement_aggregate_required_for_tenants
+    query_placement_for_availability_zone query_placement_for_image_type_support
+    query_placement_for_routed_network_aggregates workers
+"""
+_FILTER_SCHEDULER = """
+    aggregate_image_properties_isolation_namespace aggregate_image_properties_isolation_separator
+    available_filters baremetal_enabled_filters build_failure_weight_multiplier
+    cross_cell_move_weight_multiplier hypervisor_version_weight_multiplier
+    image_properties_default_architecture image_props_weight_multiplier image_props_weight_setting
+    io_ops_weight_multiplier isolated_hosts isolated_images max_instances_per_host
+    max_io_ops_per_host num_instances_weight_multiplier pci_in_placement pci_weight_multiplier
+    restrict_isolated_hosts_to_isolated_images shuffle_best_same_weighed_hosts
+    soft_affinity_weight_multiplier soft_anti_affinity_weight_multiplier track_instance_changes
+    use_baremetal_filters
+"""
+_CONDUCTOR = """
+    manager topic use_local workers
+"""
+_UPGRADE_LEVELS = """
+    baseapi cells cert console consoleauth intercell network
+"""
+_OSLO_MESSAGING_NOTIFICATIONS = """
+    retry transport_url
+"""
+_NOTIFICATIONS = """
+    bdms_in_notifications default_level default_publisher_id include_share_mapping
+    notify_on_api_faults notify_on_state_change
+"""
+
+NOVA_SECTIONS = tuple(_SECTIONS.split())
+
+# A section of ours that is not here is ours alone, and may hold no unknown option.
+NOVA_OPTIONS = MappingProxyType(
+    {
+        "default": _DEFAULT,
+        "database": _DATABASE,
+        "scheduler": _SCHEDULER,
+        "filter_scheduler": _FILTER_SCHEDULER,
+        "conductor": _CONDUCTOR,
+        "upgrade_levels": _UPGRADE_LEVELS,
+        "oslo_messaging_notifications": _OSLO_MESSAGING_NOTIFICATIONS,
+        "notifications": _NOTIFICATIONS,
+    }
+)
+
+# Deprecated names that Nova still honours, for options that we do use.
+OLDER_NAMES = MappingProxyType(
+    {("default", "notification_format"): ("notifications", "notification_format")}
+)

@@ -1,0 +1,249 @@
+"""Every option, by section. Names and defaults are Nova's wherever Nova has the option."""
+
+import socket
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
+
+from .section import (
+    CommaList,
+    Count,
+    PositiveCount,
+    PositiveSeconds,
+    RepeatedList,
+    Seconds,
+    Section,
+)
+from .urls import check_database_url, check_transport_url
+
+
+def _lower(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _one_word(value: str) -> str:
+    if len(value.split()) != 1 or not value.isprintable():
+        raise ValueError("must be one word")
+    return value
+
+
+Word = Annotated[str, Field(max_length=255), AfterValidator(_one_word)]
+Zone = Annotated[str, Field(min_length=1, max_length=255)]
+Ratio = Annotated[float, Field(ge=0, le=1e6)]
+# Nova reads a ratio of 0 as "not set", and an interval of 0 as "the usual one".
+ForcedRatio = Annotated[Ratio | None, AfterValidator(lambda ratio: ratio or None)]
+Interval = Annotated[float, AfterValidator(lambda seconds: seconds or 60.0)]
+TransportUrl = Annotated[str, AfterValidator(check_transport_url)]
+DatabaseUrl = Annotated[str, AfterValidator(check_database_url)]
+NotificationFormat = Annotated[Literal["unversioned", "versioned", "both"], BeforeValidator(_lower)]
+Traits = Annotated[CommaList, AfterValidator(lambda names: tuple(map(str.upper, names)))]
+
+
+class DefaultSettings(Section):
+    """What every service shares, and how an agent reports its host."""
+
+    host: Word = Field(
+        default_factory=socket.gethostname,
+        description="The name that this service goes by. The default is the machine's name.",
+    )
+    transport_url: TransportUrl = Field(
+        default="memory://",
+        repr=False,
+        description="The bus: `rabbit://USER:PASSWORD@HOST:PORT/VHOST`, with commas between "
+        "several hosts, or `memory://` for services in one process.",
+    )
+    control_exchange: Word = Field(default="nova", description="The exchange that carries RPC.")
+    rpc_response_timeout: PositiveSeconds = Field(
+        default=60.0, description="Seconds that a call waits for a reply, or for a sign of life."
+    )
+    long_rpc_timeout: PositiveSeconds = Field(
+        default=1800.0, description="Seconds that a long call may take in all."
+    )
+    service_down_time: PositiveSeconds = Field(
+        default=60.0, description="Seconds without a heartbeat after which a host is down."
+    )
+    report_interval: PositiveSeconds = Field(
+        default=10.0, description="Seconds between an agent's heartbeats."
+    )
+    update_resources_interval: Interval = Field(
+        default=60.0,
+        description="Seconds between an agent's reports of its resources. "
+        "0 means 60, and a negative number turns the periodic report off.",
+    )
+    state_path: Path = Field(
+        default=Path("kilonova-state"), description="The folder for what a service keeps on disk."
+    )
+    debug: bool = Field(default=False, description="Log in detail.")
+    compute_driver: Word | None = Field(
+        default=None, description="The agent's driver, such as `fake.FakeDriver`."
+    )
+    cpu_allocation_ratio: ForcedRatio = Field(
+        default=None, description="The ratio of `VCPU`, whatever is stored. 0 is the same as unset."
+    )
+    ram_allocation_ratio: ForcedRatio = Field(default=None, description="The same for `MEMORY_MB`.")
+    disk_allocation_ratio: ForcedRatio = Field(default=None, description="The same for `DISK_GB`.")
+    initial_cpu_allocation_ratio: Ratio = Field(
+        default=4.0, description="The ratio of `VCPU` that a new host starts with."
+    )
+    initial_ram_allocation_ratio: Ratio = Field(
+        default=1.0, description="The same for `MEMORY_MB`."
+    )
+    initial_disk_allocation_ratio: Ratio = Field(default=1.0, description="The same for `DISK_GB`.")
+    reserved_host_cpus: Count = Field(default=0, description="CPUs that the host keeps for itself.")
+    reserved_host_memory_mb: Count = Field(default=512, description="Memory that it keeps, in MiB.")
+    reserved_host_disk_mb: Count = Field(default=0, description="Disk that it keeps, in MiB.")
+    default_availability_zone: Zone = Field(
+        default="nova", description="The zone of a host that no aggregate puts in one."
+    )
+    default_schedule_zone: Zone | None = Field(
+        default=None,
+        description="The zone of a server that asks for none. Unset, any zone will do.",
+    )
+    graceful_shutdown_timeout: Seconds = Field(
+        default=180.0, description="Seconds that a stopping service gives its work. 0 is no limit."
+    )
+
+
+class DatabaseSettings(Section):
+    """Where the books are kept."""
+
+    connection: DatabaseUrl | None = Field(
+        default=None,
+        repr=False,
+        description="The database, as `postgresql://`, `mysql+pymysql://` or `sqlite:///`. "
+        "Unset, it is SQLite under `state_path`.",
+    )
+    max_pool_size: Count = Field(
+        default=5, description="Connections that one process keeps open. 0 is no limit."
+    )
+
+
+class SchedulerSettings(Section):
+    """What the scheduler returns."""
+
+    max_attempts: PositiveCount = Field(
+        default=3, description="Hosts that a build may try: the one selected, and its alternates."
+    )
+
+
+class FilterSchedulerSettings(Section):
+    """Which hosts are acceptable, and which of those is best."""
+
+    enabled_filters: CommaList = Field(
+        default=(
+            "ComputeFilter",
+            "ComputeCapabilitiesFilter",
+            "ImagePropertiesFilter",
+            "ServerGroupAntiAffinityFilter",
+            "ServerGroupAffinityFilter",
+        ),
+        description="The filters that a host must pass, in order.",
+    )
+    weight_classes: CommaList = Field(
+        default=("nova.scheduler.weights.all_weighers",),
+        description="The weighers that rank the hosts.",
+    )
+    ram_weight_multiplier: float = Field(
+        default=1.0,
+        description="How much free memory counts. Positive spreads, and negative packs.",
+    )
+    cpu_weight_multiplier: float = Field(default=1.0, description="The same for free CPUs.")
+    disk_weight_multiplier: float = Field(default=1.0, description="The same for free disk.")
+    host_subset_size: PositiveCount = Field(
+        default=1, description="The host is drawn at random from this many of the best."
+    )
+
+
+class ConductorSettings(Section):
+    """How long the conductor waits for a build."""
+
+    lease_time: PositiveSeconds = Field(
+        default=30.0, description="Seconds that a step may go unanswered before it is repeated."
+    )
+    build_timeout: PositiveSeconds = Field(
+        default=600.0, description="Seconds after which a build that has not ended fails."
+    )
+
+
+class UpgradeLevelsSettings(Section):
+    """The newest RPC version to send, while older services are still running."""
+
+    scheduler: Word | None = Field(default=None, description="The cap on calls to schedulers.")
+    conductor: Word | None = Field(default=None, description="The cap on calls to conductors.")
+    compute: Word | None = Field(default=None, description="The cap on calls to agents.")
+
+
+class MessagingNotificationsSettings(Section):
+    """Where notifications go."""
+
+    driver: RepeatedList = Field(
+        default=(), description="How they are sent, such as `messagingv2`. With none, they are not."
+    )
+    topics: CommaList = Field(
+        default=("notifications",), description="The topics of unversioned ones."
+    )
+
+
+class NotificationsSettings(Section):
+    """Which notifications are sent."""
+
+    notification_format: NotificationFormat = Field(
+        default="unversioned", description="`unversioned`, `versioned` or `both`."
+    )
+    versioned_notifications_topics: CommaList = Field(
+        default=("versioned_notifications",), description="The topics of versioned ones."
+    )
+
+
+class FakeSettings(Section):
+    """The machine that the fake driver pretends to be."""
+
+    vcpus: PositiveCount = Field(default=32, description="Its CPUs.")
+    memory_mb: PositiveCount = Field(default=131072, description="Its memory, in MiB.")
+    disk_gb: PositiveCount = Field(default=1000, description="Its disk, in GiB.")
+    traits: Traits = Field(
+        default=tuple(
+            f"HW_CPU_X86_{feature}"
+            for feature in ("MMX", "SSE", "SSE2", "SSE3", "SSSE3", "SSE41", "SSE42", "AVX", "AVX2")
+        ),
+        description="Its traits.",
+    )
+    fail_builds: bool = Field(default=False, description="Fail every build.")
+    build_seconds: Seconds = Field(default=0.0, description="How long each build takes.")
+
+
+class Settings(Section):
+    """The whole configuration. ``Settings()`` is a cloud in one process, which needs no server."""
+
+    default: DefaultSettings = Field(default_factory=DefaultSettings)
+    database: DatabaseSettings = Field(default_factory=DatabaseSettings)
+    scheduler: SchedulerSettings = Field(default_factory=SchedulerSettings)
+    filter_scheduler: FilterSchedulerSettings = Field(default_factory=FilterSchedulerSettings)
+    conductor: ConductorSettings = Field(default_factory=ConductorSettings)
+    upgrade_levels: UpgradeLevelsSettings = Field(default_factory=UpgradeLevelsSettings)
+    oslo_messaging_notifications: MessagingNotificationsSettings = Field(
+        default_factory=MessagingNotificationsSettings
+    )
+    notifications: NotificationsSettings = Field(default_factory=NotificationsSettings)
+    fake: FakeSettings = Field(default_factory=FakeSettings)
+
+    _origins: dict[tuple[str, str], str] = PrivateAttr(default_factory=dict)
+
+    def origin(self, section: str, option: str) -> str | None:
+        """Say where a file set the option, as in "nova.conf, line 12". ``None`` if none did."""
+        return self._origins.get((section.lower(), option))
+
+
+def sections() -> dict[str, type[Section]]:
+    """Return the model of each section, by its name in lower case."""
+    return {
+        name: field.annotation
+        for name, field in Settings.model_fields.items()
+        if field.annotation is not None
+    }
+
+
+def heading(section: str) -> str:
+    """Return a section's name as a file has it."""
+    return "[DEFAULT]" if section == "default" else f"[{section}]"
