@@ -1,7 +1,7 @@
 """The two kinds of column in the index: figures, and values that many rows have in common."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +11,12 @@ Figures: TypeAlias = NDArray[np.float64]
 Rows: TypeAlias = slice | NDArray[np.intp]
 
 T = TypeVar("T", bound=Hashable)
-A = TypeVar("A", bound=NDArray[Any])
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 
-def grown(column: A, length: int) -> A:
+def grown(column: NDArray[Scalar], length: int) -> NDArray[Scalar]:
     """Return a copy with zeros added up to ``length``."""
-    longer: A = np.zeros_like(column, shape=length)
+    longer = np.zeros(length, column.dtype)
     longer[: len(column)] = column
     return longer
 

@@ -5,7 +5,7 @@ The index only advises: it may lag the store, and the store checks every claim a
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ class Profile:
     disabled: bool = False
     forced_down: bool = False
     aggregates: frozenset[str] = frozenset()
-    hypervisor: Hypervisor = Hypervisor()
+    hypervisor: Hypervisor = field(default_factory=Hypervisor)
 
 
 @dataclass(frozen=True, slots=True)
@@ -232,8 +232,10 @@ class Index:
             self.is_node = grown(self.is_node, self._length)
             self.is_nested = grown(self.is_nested, self._length)
             self.consumers = grown(self.consumers, self._length)
-            for column in (self.profiles, self.traits, self.memberships, *self.stocks.values()):
+            for column in (self.profiles, self.traits, self.memberships):
                 column.grow(self._length)
+            for stock in self.stocks.values():
+                stock.grow(self._length)
         return row
 
     def _forget(self) -> None:
