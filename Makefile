@@ -1,0 +1,31 @@
+# Each target builds its own venv. ARGS goes to the command that it runs.
+PYTHON ?= python3
+ARGS ?=
+
+.PHONY: demo test benchmark clean
+
+demo: .venv-demo/installed
+	@.venv-demo/bin/kilonova demo $(ARGS)
+
+test: .venv-test/installed
+	@.venv-test/bin/tox $(ARGS)
+
+benchmark: .venv-benchmark/installed
+	@.venv-benchmark/bin/python -m benchmarks $(ARGS)
+
+clean:
+	rm -rf .venv-* .tox .benchmark build dist *.egg-info
+
+.venv-demo/installed: PACKAGES = --editable .
+.venv-test/installed: PACKAGES = tox
+.venv-benchmark/installed: PACKAGES = --editable '.[benchmark]'
+
+.venv-%/installed: setup.cfg constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "kilonova needs Python 3.11 or newer, and $(PYTHON) is older or missing." >&2; \
+		echo "Name another one: make $* PYTHON=python3.12" >&2; exit 1; }
+	@echo "Installing into $(@D); only the first run does this." >&2
+	@$(PYTHON) -m venv $(@D)
+	@$(@D)/bin/python -m pip install --constraint constraints.txt $(PACKAGES) \
+		>$(@D)/install.log 2>&1 || { tail -n 30 $(@D)/install.log >&2; exit 1; }
+	@touch $@
