@@ -1,0 +1,26 @@
+"""Fleet files: the hosts, aggregates, flavors and servers of a simulated cloud."""
+
+from .model import (
+    Fleet,
+    FleetAggregate,
+    FleetError,
+    FleetFaults,
+    FleetFlavor,
+    FleetHost,
+    FleetHypervisor,
+    FleetInstance,
+)
+from .reading import read_fleet, uniform_fleet
+
+__all__ = [
+    "Fleet",
+    "FleetAggregate",
+    "FleetError",
+    "FleetFaults",
+    "FleetFlavor",
+    "FleetHost",
+    "FleetHypervisor",
+    "FleetInstance",
+    "read_fleet",
+    "uniform_fleet",
+]

@@ -9,11 +9,11 @@ _SECTIONS = """
     api api_database barbican barbican_service_user cache cinder compute console consoleauth cors
     cyborg devices ephemeral_storage_encryption glance guestfs healthcheck image_cache ironic
     key_manager keymgr keystone keystone_authtoken libvirt manila metrics mks neutron
-    oslo_concurrency oslo_limit oslo_messaging_kafka oslo_messaging_metrics oslo_messaging_rabbit
-    oslo_messaging_tracing oslo_middleware oslo_middleware_tracing oslo_policy oslo_reports
-    oslo_versionedobjects pci placement placement_database privsep quota sample_castellan_source
-    sample_remote_file_source serial_console service_user spice ssl vault vendordata_dynamic_auth
-    vmware vnc workarounds wsgi zvm
+    oslo_concurrency oslo_limit oslo_messaging_kafka oslo_messaging_metrics oslo_messaging_tracing
+    oslo_middleware oslo_middleware_tracing oslo_policy oslo_reports oslo_versionedobjects pci
+    placement placement_database privsep quota sample_castellan_source sample_remote_file_source
+    serial_console service_user spice ssl vault vendordata_dynamic_auth vmware vnc workarounds wsgi
+    zvm
 """
 _DEFAULT = """
     allow_resize_to_same_host api_paste_config arq_binding_timeout auth_strategy backdoor_port
@@ -90,6 +90,13 @@ _CONDUCTOR = """
 _UPGRADE_LEVELS = """
     baseapi cells cert console consoleauth intercell network
 """
+_OSLO_MESSAGING_RABBIT = """
+    conn_pool_min_size conn_pool_ttl direct_mandatory_flag enable_cancel_on_failover
+    heartbeat_in_pthread heartbeat_rate kombu_missing_consumer_retry_timeout kombu_reconnect_delay
+    kombu_reconnect_splay kombu_reconnect_timeout rabbit_host rabbit_hosts rabbit_login_method
+    rabbit_max_retries rabbit_password rabbit_port rabbit_userid rabbit_virtual_host
+    rpc_conn_pool_size ssl_enforce_fips_mode ssl_version tls_maximum_version tls_minimum_version
+"""
 _OSLO_MESSAGING_NOTIFICATIONS = """
     retry transport_url
 """
@@ -109,6 +116,7 @@ NOVA_OPTIONS = MappingProxyType(
         "filter_scheduler": _FILTER_SCHEDULER,
         "conductor": _CONDUCTOR,
         "upgrade_levels": _UPGRADE_LEVELS,
+        "oslo_messaging_rabbit": _OSLO_MESSAGING_RABBIT,
         "oslo_messaging_notifications": _OSLO_MESSAGING_NOTIFICATIONS,
         "notifications": _NOTIFICATIONS,
     }

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
+from .rabbit import RabbitSettings
 from .section import (
     CommaList,
     Count,
@@ -222,6 +223,7 @@ class Settings(Section):
     filter_scheduler: FilterSchedulerSettings = Field(default_factory=FilterSchedulerSettings)
     conductor: ConductorSettings = Field(default_factory=ConductorSettings)
     upgrade_levels: UpgradeLevelsSettings = Field(default_factory=UpgradeLevelsSettings)
+    oslo_messaging_rabbit: RabbitSettings = Field(default_factory=RabbitSettings)
     oslo_messaging_notifications: MessagingNotificationsSettings = Field(
         default_factory=MessagingNotificationsSettings
     )
