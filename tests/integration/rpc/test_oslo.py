@@ -1,0 +1,61 @@
+"""kilonova and oslo.messaging on one bus."""
+
+import asyncio
+
+import oslo_messaging
+import pytest
+from kilonova.rpc import Context
+
+from tests.harness import eventually
+
+from .buses import call, oslo_server, oslo_target, oslo_transport, our_client, our_server
+
+QUORUM = {"rabbit_quorum_queue": True, "rabbit_transient_quorum_queue": True}
+OPTIONS = {
+    "defaults": {},
+    "durable": {"amqp_durable_queues": True, "rabbit_ha_queues": True},
+    "auto-delete": {"amqp_auto_delete": True, "kombu_compression": "gzip"},
+    "quorum": QUORUM | {"rabbit_quorum_delivery_limit": 5, "kombu_compression": "bzip2"},
+    "stream": QUORUM | {"rabbit_stream_fanout": True, "rabbit_qos_prefetch_count": 10},
+}
+
+
+@pytest.mark.parametrize("options", OPTIONS.values(), ids=OPTIONS)
+async def test_each_side_calls_the_other_and_both_hear_fanouts(transport_url, options):
+    async with (
+        our_server(transport_url, **options) as our_desk,
+        our_client(transport_url, **options) as ours,
+        oslo_transport(transport_url, **options) as transport,
+        oslo_server(transport) as their_desk,
+    ):
+        theirs = oslo_messaging.get_rpc_client(transport, oslo_target(), timeout=30)
+        value = {"é": [1, None]}
+        to_us = theirs.prepare(server="one")
+        assert await asyncio.to_thread(to_us.call, {}, "echo", value=value) == value
+        answer = await ours.call(Context(), "echo", {"value": value}, version="2.0", server="two")
+        assert answer == value
+
+        await ours.cast(Context(), "note", {"value": "ours"}, version="2.0", fanout=True)
+        await asyncio.to_thread(theirs.prepare(fanout=True).cast, {}, "note", value="theirs")
+        await eventually(lambda: our_desk.notes == their_desk.notes == ["ours", "theirs"])
+
+
+async def test_an_oslo_caller_gets_our_heartbeats_and_failures(transport_url):
+    async with our_server(transport_url), oslo_transport(transport_url) as transport:
+        theirs = oslo_messaging.get_rpc_client(transport, oslo_target(), timeout=30)
+        monitored = theirs.prepare(call_monitor_timeout=3)
+        assert await asyncio.to_thread(monitored.call, {}, "nap", seconds=3.5) == "rested"
+        with pytest.raises(oslo_messaging.RemoteError, match="NoValidHost No valid host"):
+            await asyncio.to_thread(theirs.call, {}, "fail", how="full")
+        with pytest.raises(TypeError, match="'colour'"):
+            await asyncio.to_thread(theirs.call, {}, "echo", value=1, colour="red")
+
+
+async def test_an_oslo_servers_failure_is_a_remote_error(transport_url):
+    async with (
+        oslo_transport(transport_url) as transport,
+        oslo_server(transport),
+        our_client(transport_url) as ours,
+    ):
+        with pytest.raises(oslo_messaging.RemoteError, match="NoSuchMethod"):
+            await call(ours, "missing")
