@@ -1,0 +1,51 @@
+"""Versioned objects with Nova's names and versions, and the errors that cross RPC."""
+
+from .aggregate import Aggregate, AggregateList
+from .base import NovaObject, ObjectTooNew, Primitive, backport, load, versions_for
+from .constraints import (
+    CellMapping,
+    Destination,
+    RequestGroup,
+    RequestLevelParams,
+    SchedulerLimits,
+    SchedulerRetries,
+)
+from .flavor import Flavor
+from .image import ImageMeta
+from .image_properties import ImageMetaProps
+from .instance_group import InstanceGroup
+from .numa import InstanceNUMACell, InstanceNUMATopology
+from .pci import InstancePCIRequest, InstancePCIRequests
+from .request_spec import RequestSpec
+from .selection import Selection
+from .view import SpecView, read_spec, selection_primitive
+
+__all__ = [
+    "Aggregate",
+    "AggregateList",
+    "CellMapping",
+    "Destination",
+    "Flavor",
+    "ImageMeta",
+    "ImageMetaProps",
+    "InstanceGroup",
+    "InstanceNUMACell",
+    "InstanceNUMATopology",
+    "InstancePCIRequest",
+    "InstancePCIRequests",
+    "NovaObject",
+    "ObjectTooNew",
+    "Primitive",
+    "RequestGroup",
+    "RequestLevelParams",
+    "RequestSpec",
+    "SchedulerLimits",
+    "SchedulerRetries",
+    "Selection",
+    "SpecView",
+    "backport",
+    "load",
+    "read_spec",
+    "selection_primitive",
+    "versions_for",
+]

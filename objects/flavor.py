@@ -1,0 +1,27 @@
+"""The size of a server."""
+
+from .base import SoftDeleted, field, register
+from .schema import Amount
+
+
+@register
+class Flavor(SoftDeleted):
+    """A server's size: memory and swap in MB, disks in GB, and the rest in ``extra_specs``."""
+
+    VERSION = "1.2"
+
+    id: int
+    flavorid: str
+    name: str | None
+    vcpus: Amount
+    memory_mb: Amount
+    root_gb: Amount = field(default=0)
+    ephemeral_gb: Amount = field(default=0)
+    swap: Amount = field(default=0)
+    extra_specs: dict[str, str] = field(default={})
+    rxtx_factor: float | None = field(default=1.0)
+    vcpu_weight: int | None = field(default=0)
+    disabled: bool = field(default=False)
+    is_public: bool = field(default=True)
+    projects: list[str]
+    description: str | None = field(since="1.2")

@@ -1,0 +1,179 @@
+"""From a field's annotation to its oslo field type, and to a strict check of its wire form.
+
+oslo coerces whatever it can, so ``True`` would pass for a size. The checks here take only what a
+sender's serialiser produces, and are cheap enough to run on every request.
+"""
+
+import re
+import reprlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_origin
+
+from oslo_versionedobjects import fields as ovo
+
+Uuid: TypeAlias = Annotated[str, "uuid"]
+Amount: TypeAlias = Annotated[int, "amount"]
+
+MAX_AMOUNT = 2**31 - 1
+MAX_ITEMS = 100_000
+
+_UUID = re.compile(
+    r"[0-9a-fA-F]{8}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]{4}-?[0-9a-fA-F]{12}"
+)
+
+
+class Fault(Exception):
+    """A bad value. Each enclosing check adds its step to ``path`` on the way out."""
+
+    def __init__(self, problem: str, *, too_new: bool = False) -> None:
+        self.problem = problem
+        self.too_new = too_new
+        self.path = ""
+
+    def inside(self, step: str) -> "Fault":
+        self.path = step + self.path
+        return self
+
+
+def quote(value: object) -> str:
+    """Return a short, escaped form of a sender's value, fit for an error message."""
+    if isinstance(value, int) and value.bit_length() > 64:
+        return "a number that large"
+    return reprlib.repr(value)
+
+
+def expected(what: str, value: object) -> Fault:
+    # Text and containers are named, not shown: a cell's URLs hold passwords.
+    shown = value is None or isinstance(value, int | float)
+    return Fault(f"expected {what}, not {quote(value) if shown else 'a ' + type(value).__name__}")
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    """What a field holds. A value whose type is in ``plain`` is valid without ``check``."""
+
+    label: str
+    field_type: ovo.FieldType[Any]
+    check: Callable[[Any], object]
+    plain: frozenset[type] = frozenset()
+    child: Any = None
+
+    @property
+    def nullable(self) -> bool:
+        return NoneType in self.plain
+
+    def field(self, default: object = ovo.UnspecifiedDefault) -> ovo.Field[Any]:
+        return ovo.Field(self.field_type, nullable=self.nullable, default=default)
+
+
+def kind_of(annotation: Any) -> Kind:
+    origin, args = get_origin(annotation), get_args(annotation)
+    if origin in (Union, UnionType):
+        (inner,) = (kind_of(arg) for arg in args if arg is not NoneType)
+        plain = inner.plain | {NoneType}
+        return Kind(f"{inner.label} or null", inner.field_type, inner.check, plain, inner.child)
+    if origin is Literal:
+        return _choice(args)
+    if origin in (list, set):
+        return _sequence(origin, kind_of(args[0]))
+    if origin is dict:
+        return _mapping(kind_of(args[1]))
+    if hasattr(annotation, "check_primitive"):
+        name = annotation.obj_name()
+        return Kind(name, ovo.Object(name), annotation.check_primitive, child=annotation)
+    return {
+        str: _plain("string", ovo.String(), str),
+        bool: _plain("boolean", ovo.Boolean(), bool),
+        float: Kind("number", ovo.Float(), _check_number),
+        int: _integer("integer", -(2**63), 2**63 - 1),
+        Amount: _integer("amount", 0, MAX_AMOUNT),
+        Uuid: Kind("UUID", ovo.UUID(), _check_uuid),
+        datetime: Kind("time", ovo.DateTime(), _check_time),
+    }[annotation]
+
+
+def _plain(label: str, field_type: ovo.FieldType[Any], python_type: type) -> Kind:
+    def check(value: object) -> None:
+        if not isinstance(value, python_type):
+            raise expected(f"a {label}", value)
+
+    return Kind(label, field_type, check, frozenset({python_type}))
+
+
+def _integer(label: str, low: int, high: int) -> Kind:
+    def check(value: object) -> None:
+        if type(value) is not int or not low <= value <= high:
+            raise expected(f"a whole number from {low} to {high}", value)
+
+    return Kind(label, ovo.Integer(), check)
+
+
+def _check_number(value: Any) -> None:
+    if type(value) not in (float, int) or not -1e300 < value < 1e300:
+        raise expected("a finite number", value)
+
+
+def _check_uuid(value: object) -> None:
+    if not isinstance(value, str):
+        raise expected("a UUID", value)
+    if not _UUID.fullmatch(value):
+        raise Fault(f"{quote(value)} is not a UUID")
+
+
+def _check_time(value: Any) -> None:
+    try:
+        datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        raise Fault("expected a time such as 2024-01-02T03:04:05Z") from None
+
+
+def _choice(choices: tuple[str, ...]) -> Kind:
+    def check(value: object) -> None:
+        if value not in choices:
+            raise Fault(f"{quote(value)} is not one of {', '.join(choices)}")
+
+    return Kind(f"one of ({', '.join(choices)})", ovo.Enum(choices), check)
+
+
+def _sequence(container: type, item: Kind) -> Kind:
+    plain, check_item = item.plain, item.check
+
+    def check(values: Any) -> None:
+        if not isinstance(values, (list, tuple)):
+            raise expected("a list", values)
+        if not values:
+            return
+        if len(values) > MAX_ITEMS:
+            raise Fault(f"has {len(values)} items, and the limit is {MAX_ITEMS}")
+        for index, value in enumerate(values):
+            if type(value) not in plain:
+                try:
+                    check_item(value)
+                except Fault as fault:
+                    raise fault.inside(f"[{index}]") from None
+
+    field_type = ovo.List(item.field()) if container is list else ovo.Set(item.field())
+    return Kind(f"{container.__name__} of {item.label}", field_type, check, child=item.child)
+
+
+def _mapping(item: Kind) -> Kind:
+    plain, check_item = item.plain, item.check
+
+    def check(values: Any) -> None:
+        if not isinstance(values, dict):
+            raise expected("a dict", values)
+        if len(values) > MAX_ITEMS:
+            raise Fault(f"has {len(values)} items, and the limit is {MAX_ITEMS}")
+        for key, value in values.items():
+            if type(key) is not str:
+                raise expected("a string as each key", key)
+            if type(value) not in plain:
+                try:
+                    check_item(value)
+                except Fault as fault:
+                    raise fault.inside(f"[{quote(key)}]") from None
+
+    return Kind(f"dict of {item.label}", ovo.Dict(item.field()), check, child=item.child)
