@@ -28,13 +28,20 @@ class _Shared(Generic[T]):
 
     def __init__(self, read: Callable[[Node], T]) -> None:
         self._read = read
-        self._seen: dict[str, T] = {}
+        self._seen: dict[object, T] = {}
 
     def __call__(self, node: Node) -> T:
-        key = repr(node.value)
-        if key not in self._seen:
-            self._seen[key] = self._read(node)
-        return self._seen[key]
+        key = node.value
+        if isinstance(key, dict):
+            key = tuple((k, *v.items()) if isinstance(v, dict) else (k, v) for k, v in key.items())
+        elif isinstance(key, list):
+            key = tuple(key)
+        try:
+            return self._seen[key]
+        except KeyError:
+            return self._seen.setdefault(key, self._read(node))
+        except TypeError:  # nested more deeply than it should be, which reading will say
+            return self._read(node)
 
 
 class HostReader:

@@ -61,7 +61,7 @@ class Register:
     def take_name(self, name: str, node: Node) -> None:
         # MariaDB compares names without regard to case.
         if (earlier := self._names.get(name.casefold())) is not None:
-            node.fail(f"there is already a {self._kind} named {quoted(earlier)}.")
+            node.fail(f"the {self._kind} {quoted(earlier)} already has this name.")
         self._names[name.casefold()] = name
 
     def take_uuid(self, name: str, given: Node | None, entry: Node) -> str:

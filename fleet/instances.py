@@ -17,6 +17,7 @@ _KEYS = ("flavor", "resources", "name", "uuid", "count", "start")
 class InstanceReader:
     def __init__(self, flavors: Mapping[str, FleetFlavor]) -> None:
         self._flavors = flavors
+        self._flavor_names = {name.casefold(): name for name in flavors}
         self._register = Register("instance")
         self._expected = 0
 
@@ -48,16 +49,19 @@ class InstanceReader:
         return tuple(instances)
 
     def _size(self, entry: Node, fields: Mapping[str, Node]) -> tuple[str | None, Resources]:
-        flavor = fields["flavor"].text() if "flavor" in fields else None
-        if flavor is not None and flavor not in self._flavors:
-            fields["flavor"].fail(
-                f"{quoted(flavor)} is not among the file's flavors.{guess(flavor, self._flavors)}"
-            )
+        flavor = self._flavor_name(fields["flavor"]) if "flavor" in fields else None
         if "resources" in fields:
             return flavor, read_amounts(fields["resources"])
         if flavor is None:
             entry.fail("needs a flavor, or resources.")
         return flavor, self._flavors[flavor].resources
+
+    def _flavor_name(self, node: Node) -> str:
+        name = node.text()
+        if name.casefold() not in self._flavor_names:
+            hint = guess(name, self._flavors)
+            node.fail(f"{quoted(name)} is not among the file's flavors.{hint}")
+        return self._flavor_names[name.casefold()]
 
 
 def _claim(

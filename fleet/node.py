@@ -1,9 +1,11 @@
 """A value in a fleet file. It knows where it stands, so that a mistake can be pointed at."""
 
 import difflib
+import heapq
 import math
 import re
 from collections.abc import Collection, Iterable
+from operator import eq
 from typing import NoReturn
 from uuid import UUID
 
@@ -16,6 +18,8 @@ MAX_TEXT_LENGTH = 255
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # "1.000" is left out: it is one in some countries, and a thousand in others.
 _WHOLE = re.compile(r"\+?([0-9]+|[0-9]{1,3}(?:[,_][0-9]{3})+)(?:\.00?)?")
+# Persian, emoji and Japanese are written with these, though Python calls them unprintable.
+_JOINERS = re.compile(r"[\u200c\u200d\u3000\u00a0]")
 
 
 class Mistake(Exception):
@@ -118,16 +122,17 @@ class Node:
         if not isinstance(value, str) or not (value.strip() or empty):
             self.expected("text")
         value = value.strip()
-        if len(value) > limit or not value.isprintable():
+        visible = value.isprintable() or _JOINERS.sub("", value).isprintable()
+        if len(value) > limit or not visible:
             self.expected(f"one line of at most {limit} printable characters")
         return str(value)
 
     def whole(self, least: int = 0, most: int = MAX_AMOUNT) -> int:
-        if isinstance(self.value, str) and len(self.value) < 40:
-            found = _WHOLE.fullmatch(self.value.strip())
-            if found and least <= (number := int(found[1].replace(",", ""))) <= most:
-                return number
-        self.expected(f"a whole number from {least} to {most:,}")
+        found = _WHOLE.fullmatch(self.value.strip()) if isinstance(self.value, str) else None
+        number = int(found[1].replace(",", "")) if found and len(found[1]) < 40 else -1
+        if not least <= number <= most:
+            self.expected(f"a whole number from {least} to {most:,}")
+        return number
 
     def number(self) -> float:
         try:
@@ -145,14 +150,11 @@ class Node:
         return word in ("true", "yes", "on", "y", "1")
 
     def uuid(self) -> str:
-        if isinstance(self.value, str):
-            if _UUID.fullmatch(self.value):
-                return self.value
-            try:
-                return str(UUID(self.value.strip()))
-            except ValueError:
-                pass
-        self.expected("a UUID")
+        text = self.value.strip() if isinstance(self.value, str) else ""
+        try:
+            return text if _UUID.fullmatch(text) else str(UUID(text))
+        except ValueError:
+            self.expected("a UUID")
 
 
 def normal_key(key: str) -> str:
@@ -162,5 +164,12 @@ def normal_key(key: str) -> str:
 def guess(name: str, names: Iterable[str]) -> str:
     """Return a sentence that offers the nearest name, or nothing if none is near."""
     by_lower = {known.lower(): known for known in names}
-    nearest = difflib.get_close_matches(name.lower()[:MAX_TEXT_LENGTH], by_lower, n=1, cutoff=0.7)
+    name = name.lower()[:MAX_TEXT_LENGTH]
+
+    def overlap(known: str) -> int:
+        return sum(map(eq, name, known)) + sum(map(eq, name[::-1], known[::-1]))
+
+    # difflib alone takes seconds over the names of a large fleet.
+    likely = heapq.nlargest(200, by_lower, key=overlap)
+    nearest = difflib.get_close_matches(name, likely, n=1, cutoff=0.7)
     return f" Did you mean {by_lower[nearest[0]]}?" if nearest else ""

@@ -121,6 +121,9 @@ def _parse_yaml(text: str) -> object:
             problem += f", {error.context} from line {error.context_mark.line + 1}"
         if re.search(r"(?m)^ *\t", "\n".join(text.split("\n", line)[max(line - 2, 0) : line])):
             problem = "mixes tabs and spaces in its indentation. Indent with spaces"
+        elif stray := re.search(r"(?m)^[ \t]*(//|/\*|```)", text):
+            line = text.count("\n", 0, stray.start()) + 1
+            problem = f"starts with {stray[1]}, which is not YAML or JSON. A comment starts with #"
         raise BadSyntax(line, problem) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, text.find(chr(error.character))) + 1

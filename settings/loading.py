@@ -84,7 +84,7 @@ def _value(entry: Entry, field: FieldInfo, substitution: Substitution) -> str | 
         value = substitution.expand(entry)
         if "\n" in value and not is_list:
             raise ValueError("takes one line, but the next is indented, and so continues it")
-        if field.repr and re.search(r"\s[#;]", value):
+        if re.search(r"\s[#;]", value):
             raise ValueError("is followed by a comment. Give the comment a line of its own")
     except ValueError as error:
         raise SettingsError(
@@ -112,6 +112,8 @@ def _explain(
             # The file's own text, as a $name may have brought in a secret.
             given = entries[key].value if key in origins else str(problem["input"])
             cause += f", not {quoted(hide_password(given))}"
-        where = f"{origins[key]}: " if key in origins else ""
+        # A rule about several options is put at the first that it names.
+        blamed = [key] if option else [(section, word) for word in cause.split()]
+        where = next((f"{origins[one]}: " for one in blamed if one in origins), "")
         lines.append(f"{where}{heading(section)} {option}".rstrip() + f" {cause}.")
     return "\n".join(lines)

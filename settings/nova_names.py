@@ -16,32 +16,35 @@ _SECTIONS = """
     zvm
 """
 _DEFAULT = """
-    allow_resize_to_same_host api_paste_config arq_binding_timeout auth_strategy backdoor_port
-    backdoor_socket block_device_allocate_retries block_device_allocate_retries_interval
-    cell_worker_thread_pool_size cert client_socket_timeout compute_monitors concurrency_backend
-    config_dir config_drive_format config_file config_source console_allowed_origins console_driver
-    console_host console_token_ttl daemon default_access_ip_network_name default_ephemeral_format
-    default_green_pool_size default_log_levels default_notification_level default_thread_pool_size
-    disk_weight_multiplier enable_new_services enabled_apis executor_thread_pool_size
-    fatal_deprecations firewall_driver flat_injected force_config_drive force_raw_images
-    heal_instance_info_cache_interval image_cache_manager_interval image_cache_subdirectory_name
-    image_driver injected_network_template instance_build_timeout instance_delete_interval
-    instance_format instance_name_template instance_usage_audit instance_usage_audit_period
-    instance_uuid_format instances_path internal_service_availability_zone key
-    live_migration_retry_count log_color log_config_append log_date_format log_dir log_file
-    log_options log_rotate_interval log_rotate_interval_type log_rotation_type
-    logging_context_format_string logging_debug_format_suffix logging_default_format_string
-    logging_exception_prefix logging_user_identity_format manager_shutdown_timeout
-    max_concurrent_builds max_concurrent_live_migrations max_concurrent_snapshots max_header_line
-    max_local_block_devices max_logfile_count max_logfile_size_mb maximum_instance_delete_attempts
-    migrate_max_retries mkisofs_cmd my_block_storage_ip my_ip my_shared_fs_storage_ip
-    network_allocate_retries network_driver non_inheritable_image_properties notify_on_state_change
-    novncproxy_base_url novncproxy_host novncproxy_port osapi_compute_unique_server_name_scope
-    password_length pci_alias pci_passthrough_whitelist periodic_enable periodic_fuzzy_delay
-    pointer_model preallocate_images publish_errors pybasedir quota_cores
-    quota_injected_file_content_bytes quota_injected_file_path_length quota_injected_files
-    quota_instances quota_key_pairs quota_metadata_items quota_ram quota_server_group_members
-    quota_server_groups ram_weight_multiplier rate_limit_burst rate_limit_except_level
+    allow_resize_to_same_host amqp_auto_delete amqp_durable_queues api_paste_config
+    arq_binding_timeout auth_strategy backdoor_port backdoor_socket block_device_allocate_retries
+    block_device_allocate_retries_interval cell_worker_thread_pool_size cert client_socket_timeout
+    compute_monitors concurrency_backend config_dir config_drive_format config_file config_source
+    console_allowed_origins console_driver console_host console_token_ttl daemon
+    default_access_ip_network_name default_ephemeral_format default_green_pool_size
+    default_log_levels default_notification_level default_thread_pool_size disk_weight_multiplier
+    enable_new_services enabled_apis executor_thread_pool_size fatal_deprecations firewall_driver
+    flat_injected force_config_drive force_raw_images heal_instance_info_cache_interval
+    image_cache_manager_interval image_cache_subdirectory_name image_driver
+    injected_network_template instance_build_timeout instance_delete_interval instance_format
+    instance_name_template instance_usage_audit instance_usage_audit_period instance_uuid_format
+    instances_path internal_service_availability_zone key live_migration_retry_count log_color
+    log_config_append log_date_format log_dir log_file log_format log_options log_rotate_interval
+    log_rotate_interval_type log_rotation_type logging_context_format_string
+    logging_debug_format_suffix logging_default_format_string logging_exception_prefix
+    logging_user_identity_format manager_shutdown_timeout max_concurrent_builds
+    max_concurrent_live_migrations max_concurrent_snapshots max_header_line max_local_block_devices
+    max_logfile_count max_logfile_size_mb maximum_instance_delete_attempts migrate_max_retries
+    mkisofs_cmd my_block_storage_ip my_ip my_shared_fs_storage_ip network_allocate_retries
+    network_driver non_inheritable_image_properties notification_driver notification_topics
+    notify_on_state_change novncproxy_base_url novncproxy_host novncproxy_port
+    osapi_compute_unique_server_name_scope password_length pci_alias pci_passthrough_whitelist
+    periodic_enable periodic_fuzzy_delay pointer_model preallocate_images publish_errors pybasedir
+    quota_cores quota_injected_file_content_bytes quota_injected_file_path_length
+    quota_injected_files quota_instances quota_key_pairs quota_metadata_items quota_ram
+    quota_server_group_members quota_server_groups rabbit_ha_queues rabbit_host rabbit_hosts
+    rabbit_password rabbit_port rabbit_retry_backoff rabbit_retry_interval rabbit_userid
+    rabbit_virtual_host ram_weight_multiplier rate_limit_burst rate_limit_except_level
     rate_limit_interval reboot_timeout reclaim_instance_interval record reimage_timeout_per_gb
     remove_unused_base_images remove_unused_original_minimum_age_seconds rescue_timeout
     reserved_huge_pages resize_confirm_window resize_fs_using_block_device
@@ -51,7 +54,7 @@ _DEFAULT = """
     scheduler_available_filters scheduler_default_filters scheduler_driver
     scheduler_host_subset_size scheduler_instance_sync_interval scheduler_max_attempts
     scheduler_weight_classes secure_proxy_ssl_header servicegroup_driver shelved_offload_time
-    shelved_poll_interval shutdown_timeout source_is_ipv6 ssl_only
+    shelved_poll_interval shutdown_timeout source_is_ipv6 sql_connection ssl_only
     stale_share_access_reconcile_interval sync_power_state_interval sync_power_state_pool_size
     syslog_log_facility tcp_keepidle tempdir thread_pool_statistic_period timeout_nbd use_cow_images
     use_journal use_json use_neutron use_rootwrap_daemon use_stderr use_syslog vcpu_pin_set verbose
@@ -93,9 +96,11 @@ _UPGRADE_LEVELS = """
 _OSLO_MESSAGING_RABBIT = """
     conn_pool_min_size conn_pool_ttl direct_mandatory_flag enable_cancel_on_failover
     heartbeat_in_pthread heartbeat_rate kombu_missing_consumer_retry_timeout kombu_reconnect_delay
-    kombu_reconnect_splay kombu_reconnect_timeout rabbit_host rabbit_hosts rabbit_login_method
-    rabbit_max_retries rabbit_password rabbit_port rabbit_userid rabbit_virtual_host
-    rpc_conn_pool_size ssl_enforce_fips_mode ssl_version tls_maximum_version tls_minimum_version
+    kombu_reconnect_splay kombu_reconnect_timeout kombu_ssl_ca_certs kombu_ssl_certfile
+    kombu_ssl_keyfile kombu_ssl_version rabbit_durable_queues rabbit_host rabbit_hosts
+    rabbit_login_method rabbit_max_retries rabbit_password rabbit_port rabbit_use_ssl rabbit_userid
+    rabbit_virtual_host rpc_conn_pool_size ssl_enforce_fips_mode ssl_version tls_maximum_version
+    tls_minimum_version
 """
 _OSLO_MESSAGING_NOTIFICATIONS = """
     retry transport_url

@@ -2,7 +2,7 @@
 
 import socket
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
@@ -29,6 +29,11 @@ def _one_word(value: str) -> str:
     return value
 
 
+def _expand_home(path: Path) -> Path:
+    return path.expanduser() if path.parts[:1] == ("~",) else path
+
+
+Folder = Annotated[Path, AfterValidator(_expand_home)]
 Word = Annotated[str, Field(max_length=255), AfterValidator(_one_word)]
 Zone = Annotated[str, Field(min_length=1, max_length=255)]
 Ratio = Annotated[float, Field(ge=0, le=1e6)]
@@ -72,7 +77,7 @@ class DefaultSettings(Section):
         description="Seconds between an agent's reports of its resources. "
         "0 means 60, and a negative number turns the periodic report off.",
     )
-    state_path: Path = Field(
+    state_path: Folder = Field(
         default=Path("kilonova-state"), description="The folder for what a service keeps on disk."
     )
     debug: bool = Field(default=False, description="Log in detail.")
@@ -239,11 +244,8 @@ class Settings(Section):
 
 def sections() -> dict[str, type[Section]]:
     """Return the model of each section, by its name in lower case."""
-    return {
-        name: field.annotation
-        for name, field in Settings.model_fields.items()
-        if field.annotation is not None
-    }
+    fields = Settings.model_fields.items()
+    return {name: cast(type[Section], field.annotation) for name, field in fields}
 
 
 def heading(section: str) -> str:
