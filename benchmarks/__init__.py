@@ -1,0 +1,1 @@
+"""Measures kilonova's scheduler beside stock Nova's. Run `python -m benchmarks --help`."""

@@ -1,0 +1,88 @@
+"""The order of a run: for each fleet, stock, then kilonova, then the floor. One runs at a time."""
+
+import json
+import sys
+import time
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from . import fleet
+from .contenders import Kilonova, Testbed, floor
+from .measure import Bench, Effort, Measurement
+from .scenarios import DEFAULT, MOST_INSTANCES_FOR_STOCK, Scenario
+from .stock import deployment
+from .stock.environment import StockEnvironment
+
+
+@dataclass(frozen=True)
+class Run:
+    testbed: Testbed
+    stock: StockEnvironment
+    folder: Path
+    effort: Effort
+    stock_effort: Effort | None  # None leaves stock out
+    began: float = field(default_factory=time.monotonic)
+
+    def measure(
+        self, hosts: int, scenarios: Sequence[Scenario]
+    ) -> Generator[Measurement, None, None]:
+        # Alternates come from hosts that the request has not used, so it must leave some.
+        scenarios = [scenario.at_most(hosts // 10) for scenario in scenarios]
+        for fullness in dict.fromkeys(scenario.fullness for scenario in scenarios):
+            folder = self.folder / f"{hosts}-hosts-{fullness or 'light'}"
+            folder.mkdir()
+            sharing = [scenario for scenario in scenarios if scenario.fullness == fullness]
+            fleet_file = folder / "fleet.json"
+            bench = self._prepare(fleet.generate(hosts, fullness), fleet_file, sharing)
+            if self.stock_effort:
+                yield from self._stock(bench, fleet_file, sharing, self.stock_effort)
+            yield from self._kilonova(bench, fleet_file, sharing)
+
+    def _prepare(self, contents: fleet.Json, fleet_file: Path, scenarios: list[Scenario]) -> Bench:
+        self._say(f"{len(contents['hosts']):,} hosts: recording the calls of Nova's client")
+        fleet_file.write_text(json.dumps(contents))
+        smaller = [scenario.at_most(MOST_INSTANCES_FOR_STOCK) for scenario in scenarios]
+        shapes = {shape for scenario in (*scenarios, *smaller) for shape in scenario.shapes}
+        templates = self.stock.record(list(shapes), self.testbed.broker.create_bus(), self.folder)
+        return Bench(self.testbed, contents, templates)
+
+    def _stock(
+        self, bench: Bench, fleet_file: Path, scenarios: list[Scenario], effort: Effort
+    ) -> Iterator[Measurement]:
+        self._say("stock: loading the fleet")
+        folder = fleet_file.with_name("stock")
+        with deployment.serving(self.testbed, self.stock, fleet_file, folder) as contender:
+            default = None
+            for scenario in scenarios:
+                if default and scenario.schedulers > 1 and scenario.shapes == DEFAULT.shapes:
+                    # With its two workers, stock has been measured this way already.
+                    yield replace(default, scenario=scenario.name)
+                    continue
+                self._say(f"stock: {scenario.name}")
+                result = bench.measure(
+                    contender, scenario.at_most(MOST_INSTANCES_FOR_STOCK), effort
+                )
+                if scenario.headline:
+                    default = result
+                yield result
+
+    def _kilonova(
+        self, bench: Bench, fleet_file: Path, scenarios: list[Scenario]
+    ) -> Iterator[Measurement]:
+        self._say("kilonova: loading the fleet")
+        kilonova = Kilonova(self.testbed, fleet_file, fleet_file.with_name("kilonova"))
+        for scenario in scenarios:
+            with kilonova.serving(scenario.schedulers) as contender:
+                pids = ", ".join(str(process.pid) for process in contender.processes)
+                self._say(f"kilonova: {scenario.name} (pid {pids})")
+                yield bench.measure(contender, scenario, self.effort)
+            if scenario.headline:
+                self._say("floor")
+                with floor(
+                    self.testbed, bench.last_result, fleet_file.with_name("floor")
+                ) as canned:
+                    yield bench.measure(canned, scenario, self.effort)
+
+    def _say(self, news: str) -> None:
+        print(f"[{time.monotonic() - self.began:4.0f} s] {news}", file=sys.stderr, flush=True)

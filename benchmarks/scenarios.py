@@ -1,0 +1,77 @@
+"""What is measured. A new case is a new row."""
+
+from dataclasses import dataclass, replace
+
+from .fleet import REQUESTED_FLAVORS, TRAIT_ODDS, ZONES
+
+# A request for more would outlast the whole run.
+MOST_INSTANCES_FOR_STOCK = 100
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A request, less its ids."""
+
+    flavor: str
+    zone: str | None = None
+    trait: str | None = None
+    instances: int = 1
+    anti_affinity: bool = False
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    about: str
+    shapes: tuple[Shape, ...] = tuple(Shape(flavor) for flavor in REQUESTED_FLAVORS)
+    fullness: float | None = None
+    # Stock always has two workers, so this counts kilonova's processes.
+    schedulers: int = 1
+    # Claims are kept, so a phase stops at this many placements per host and leaves room.
+    placements_per_host: float = 2
+    under_load: bool = True
+    # Measured for twice as long, at every concurrency asked for, and beside the floor.
+    headline: bool = False
+
+    def at_most(self, instances: int) -> "Scenario":
+        shapes = (replace(s, instances=min(s.instances, instances)) for s in self.shapes)
+        return replace(self, shapes=tuple(shapes))
+
+    @property
+    def instances(self) -> int:
+        return max(shape.instances for shape in self.shapes)
+
+
+DEFAULT = Scenario("default", "three flavors", headline=True)
+
+SCENARIOS = (
+    DEFAULT,
+    Scenario(
+        "mixed",
+        "each mix of three flavors, three zones or none, and three traits or none",
+        tuple(
+            Shape(flavor, zone, trait)
+            for flavor in REQUESTED_FLAVORS
+            for zone in (None, *ZONES)
+            for trait in (None, *TRAIT_ODDS)
+        ),
+        placements_per_host=1,
+    ),
+    Scenario(
+        "anti-affinity",
+        "each request is a new group of three",
+        tuple(Shape(flavor, instances=3, anti_affinity=True) for flavor in REQUESTED_FLAVORS),
+    ),
+    Scenario(
+        "many-instances",
+        "one request for 1,000 instances (for stock 100; for both at most a tenth of the hosts)",
+        (Shape("small", instances=1000),),
+        placements_per_host=4,
+        under_load=False,
+    ),
+    Scenario("two-schedulers", "three flavors, on two processes", schedulers=2),
+    Scenario("nearly-full", "a fleet that is 95% full", fullness=0.95, placements_per_host=0.5),
+)
+
+# Each size has a fleet to itself, which leaves room for a longer run on the small ones.
+GROWTH = replace(DEFAULT, placements_per_host=15)

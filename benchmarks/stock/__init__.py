@@ -1,0 +1,1 @@
+"""Unmodified nova-scheduler and Placement. `inside` runs in their venv, the rest in ours."""

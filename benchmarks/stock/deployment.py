@@ -1,0 +1,133 @@
+"""Sets stock up as an operator would on this machine, with Nova's default filters and limits."""
+
+import contextlib
+import socket
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.harness import Process, Services, free_port, wait_until
+from tests.harness.server import HOST, run
+
+from .. import meters
+from ..client import count_servers
+from ..contenders import SERVICE_DOWN_TIME, SET_UP_TIMEOUT, Contender, Testbed
+from .environment import StockEnvironment
+
+WORKERS = 2
+DATABASES = ("api", "cell0", "cell1", "placement")
+
+
+@contextlib.contextmanager
+def serving(
+    testbed: Testbed, stock: StockEnvironment, fleet_file: Path, folder: Path
+) -> Iterator[Contender]:
+    transport_url = testbed.broker.create_bus()
+    urls = {name: _create_database(testbed) for name in DATABASES}
+    port = free_port()
+    with Services(folder) as services:
+        nova_config = _nova_config(services, transport_url, urls, f"http://{HOST}:{port}")
+        placement_config = services.config(
+            api={"auth_strategy": "noauth2"}, placement_database={"connection": urls["placement"]}
+        ).rename(folder / "placement.conf")
+        _migrate(stock, services, urls, nova_config, placement_config)
+
+        placement = _start_placement(stock, folder, port)
+        services.processes.append(placement)
+        wait_until(lambda: _alive(placement) and _accepts(port), SET_UP_TIMEOUT)
+        meters.wait_until_idle([placement])
+        # Only now, because Placement registers the traits and resource classes as it starts.
+        stock.task("seed", fleet_file, transport_url, *urls.values())
+
+        began = time.perf_counter()
+        command = [stock.bin / "nova-scheduler", "--config-file", nova_config]
+        scheduler = Process(command, folder / "nova-scheduler.log")
+        services.processes.append(scheduler)
+        while _alive(scheduler) and count_servers(transport_url) < WORKERS:
+            time.sleep(0.2)  # rarely, since each look costs the broker a connection
+        start_seconds = time.perf_counter() - began
+
+        # Without the computes' reports, each request would make a query per candidate host.
+        meters.wait_until_idle([scheduler])
+        stock.task("sync", nova_config, fleet_file)
+        meters.wait_until_idle([scheduler])
+        yield Contender(
+            "stock",
+            transport_url,
+            [scheduler, placement],
+            count_claims=lambda: testbed.count_consumers(urls["placement"]),
+            start_seconds=start_seconds,
+        )
+
+
+def _create_database(testbed: Testbed) -> str:
+    url = testbed.database.create_database()
+    testbed.database.query("ALTER DATABASE CHARACTER SET utf8", url)  # as Nova's schema expects
+    return url
+
+
+def _nova_config(
+    services: Services, transport_url: str, urls: dict[str, str], placement_url: str
+) -> Path:
+    return services.config(
+        DEFAULT={
+            "host": "stock-scheduler",
+            "my_ip": HOST,
+            "state_path": services.folder,
+            "transport_url": transport_url,
+            "service_down_time": SERVICE_DOWN_TIME,
+        },
+        api_database={"connection": urls["api"]},
+        database={"connection": urls["cell0"]},
+        oslo_concurrency={"lock_path": services.folder},
+        scheduler={"workers": WORKERS},
+        placement={
+            "auth_type": "admin_token",
+            "token": "admin",
+            "endpoint": placement_url,
+            "endpoint_override": placement_url,
+        },
+    )
+
+
+def _migrate(
+    stock: StockEnvironment,
+    services: Services,
+    urls: dict[str, str],
+    nova_config: Path,
+    placement_config: Path,
+) -> None:
+    nova_manage = [stock.bin / "nova-manage", "--config-file", nova_config]
+    cell1_config = services.config(database={"connection": urls["cell1"]})
+    commands: list[list[object]] = [
+        [*nova_manage, "db", "sync", "--local_cell"],
+        [*nova_manage, "--config-file", cell1_config, "db", "sync", "--local_cell"],
+        [*nova_manage, "api_db", "sync"],
+        [stock.bin / "placement-manage", "--config-file", placement_config, "db", "sync"],
+    ]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(run, commands))
+
+
+def _start_placement(stock: StockEnvironment, folder: Path, port: int) -> Process:
+    command = [
+        stock.bin / "gunicorn",
+        f"--bind={HOST}:{port}",
+        f"--workers={WORKERS}",
+        "--timeout=600",
+        "--no-control-socket",
+        "placement.wsgi.api:application",
+    ]
+    return Process(command, folder / "placement.log", {"OS_PLACEMENT_CONFIG_DIR": str(folder)})
+
+
+def _alive(process: Process) -> bool:
+    if not process.running:
+        raise RuntimeError(f"`{process}` exited with {process.wait()}:\n{process.output()}")
+    return True
+
+
+def _accepts(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0

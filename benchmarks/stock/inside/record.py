@@ -1,0 +1,86 @@
+"""Prints the message that Nova's client would publish for each shape. Arguments: CONFIG SHAPES."""
+
+import contextlib
+import json
+import sys
+import uuid
+from typing import Any
+from unittest import mock
+
+from nova import context, objects
+
+from ...fleet import FLAVORS, Json
+from ...scenarios import Shape
+from .nova_client import scheduler_api
+
+PROJECT_ID = "11111111111141118111111111111111"
+USER_ID = "22222222222242228222222222222222"
+IMAGE_ID = "33333333-3333-4333-8333-333333333333"
+PUBLISH = "oslo_messaging._drivers.impl_rabbit.Connection.topic_send"
+
+
+class Intercepted(Exception):
+    """Ends a call where it would have reached the broker."""
+
+
+def flavor(shape: Shape) -> Any:
+    size = FLAVORS[shape.flavor]
+    return objects.Flavor(
+        id=list(FLAVORS).index(shape.flavor) + 1,
+        flavorid=shape.flavor,
+        name=shape.flavor,
+        vcpus=size["VCPU"],
+        memory_mb=size["MEMORY_MB"],
+        root_gb=size["DISK_GB"],
+        ephemeral_gb=0,
+        swap=0,
+        rxtx_factor=1.0,
+        vcpu_weight=0,
+        disabled=False,
+        is_public=True,
+        description=None,
+        extra_specs={f"trait:{shape.trait}": "required"} if shape.trait else {},
+    )
+
+
+def request_spec(caller: Any, shape: Shape, instances: list[str], group: str) -> Any:
+    image = {"id": IMAGE_ID, "disk_format": "qcow2", "container_format": "bare", "properties": {}}
+    no_pci = objects.InstancePCIRequests(requests=[])
+    spec = objects.RequestSpec.from_components(
+        caller, instances[0], image, flavor(shape), None, no_pci, {}, None, shape.zone
+    )
+    spec.num_instances = len(instances)
+    spec.is_bfv = False
+    spec.requested_networks = objects.NetworkRequestList(objects=[])
+    if shape.anti_affinity:
+        spec.scheduler_hints = {"group": [group]}
+        spec.instance_group = objects.InstanceGroup(
+            uuid=group,
+            policy="anti-affinity",
+            policies=["anti-affinity"],
+            rules={},
+            members=instances,
+            hosts=[],
+        )
+    return spec
+
+
+def record(api: Any, shape: Shape) -> Json:
+    caller = context.RequestContext(USER_ID, PROJECT_ID, is_admin=False, roles=["member"])
+    group, *instances = (str(uuid.uuid4()) for _ in range(1 + shape.instances))
+    spec = request_spec(caller, shape, instances, group)
+    with mock.patch(PUBLISH, side_effect=Intercepted) as publish, contextlib.suppress(Intercepted):
+        api.select_destinations(
+            caller, spec, instances, return_objects=True, return_alternates=True
+        )
+    uuids = [*instances, group] if shape.anti_affinity else instances
+    return {"envelope": publish.call_args.kwargs["msg"], "uuids": uuids}
+
+
+def main(config_file: str, shapes: str) -> None:
+    api = scheduler_api(config_file)
+    json.dump([record(api, Shape(**shape)) for shape in json.loads(shapes)], sys.stdout)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,77 @@
+"""The benchmark sends distinct requests, and gives no figures for wrong answers."""
+
+import itertools
+import json
+import uuid
+
+import pytest
+
+from benchmarks import fleet, replies
+from benchmarks.messages import Template, calls
+from benchmarks.scenarios import Shape
+
+HOSTS = {name: {"zone": "az1", "traits": ["HW_CPU_X86_AVX2"]} for name in "abcd"}
+SMALL = Shape("small")
+
+
+def choices(hosts):
+    request = json.dumps({"allocations": {"provider": {"resources": fleet.FLAVORS["small"]}}})
+    return [
+        {
+            "nova_object.name": "Selection",
+            "nova_object.data": {"service_host": host, "allocation_request": request},
+        }
+        for host in hosts
+    ]
+
+
+@pytest.mark.parametrize(
+    ("shape", "answer", "complaint"),
+    [
+        (SMALL, ["ab"], "not a host and 2 alternates"),
+        (SMALL, ["aab"], "not a host and 2 alternates"),
+        (Shape("small", instances=2), ["abc"], "hosts for 1 instances"),
+        (Shape("small", zone="az2"), ["abc"], "not in its zone"),
+        (Shape("small", trait="STORAGE_DISK_SSD"), ["abc"], "lacks its trait"),
+        (Shape("large"), ["abc"], "got the allocations"),
+        (Shape("small", instances=2, anti_affinity=True), ["abc", "acd"], "share a host"),
+    ],
+)
+def test_wrong_answer_fails_the_run(shape, answer, complaint):
+    replies.check(SMALL, [choices("abc")], HOSTS)
+    with pytest.raises(replies.WrongRun, match=complaint):
+        replies.check(shape, [choices(hosts) for hosts in answer], HOSTS)
+
+
+def test_failed_call_fails_the_run():
+    failure = json.dumps({"class": "NoValidHost", "message": "no room"})
+    body = json.dumps({"oslo.message": json.dumps({"result": None, "failure": failure})})
+    with pytest.raises(replies.WrongRun, match="NoValidHost: no room"):
+        replies.selections(body.encode())
+
+
+def test_each_call_has_its_own_ids_and_keeps_the_rest_of_the_message():
+    instance, image = str(uuid.UUID(int=1)), str(uuid.UUID(int=2))
+    recorded = {
+        "args": {"instance_uuids": [instance], "instance_uuid": instance, "image": image},
+        "_msg_id": "a" * 32,
+        "_unique_id": "b" * 32,
+        "_reply_q": "reply_" + "c" * 32,
+        "_context_request_id": f"req-{uuid.UUID(int=3)}",
+    }
+    templates = {SMALL: Template(SMALL, {"oslo.message": json.dumps(recorded)}, [instance])}
+    sent = list(itertools.islice(calls(templates, [SMALL], "seed", b"d" * 32), 2))
+    first, second = (json.loads(json.loads(call.body)["oslo.message"]) for call in sent)
+
+    assert first["_msg_id"] == sent[0].msg_id.decode()
+    assert first["_reply_q"] == "reply_" + "d" * 32
+    assert first["args"]["instance_uuids"] == [first["args"]["instance_uuid"]]
+    assert first["args"]["image"] == image
+    assert [key for key in recorded if first[key] == second[key]] == ["_reply_q"]
+
+
+def test_nearly_full_fleet_uses_the_share_asked_for():
+    hosts = fleet.generate(100, fullness=0.95)["hosts"]
+    used = sum(fleet.FLAVORS[i["flavor"]]["DISK_GB"] for h in hosts for i in h["instances"])
+    total = sum(host["inventories"]["DISK_GB"]["total"] for host in hosts)
+    assert used / total == pytest.approx(0.95, abs=0.005)
