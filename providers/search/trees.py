@@ -1,0 +1,157 @@
+"""Candidates from one tree, and from the whole forest.
+
+The searches yield None as a pause, after each millisecond or so without a result. The caller may
+let other work run, even work that changes the forest, and then carry on. A tree is judged as it
+stood when its turn first came.
+"""
+
+from collections import deque
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import chain
+
+import numpy as np
+
+from ..forest import Forest
+from ..hosts import Hosts
+from ..index import Index
+from ..narrowing import may_meet
+from ..provider import Provider
+from ..request import Candidate, Demand, ResourceRequest
+from .backtracking import Backtracking
+from .eligibility import fits, meets_alone
+from .problem import Problem
+
+_FRUITLESS_TURNS_PER_PAUSE = 16
+
+
+def candidates(
+    forest: Forest, root_uuid: str, request: ResourceRequest
+) -> Iterator[Candidate | None]:
+    """Yield each distinct way in which a tree, with the pools it reaches, can meet a request."""
+    return _from_tree(forest, root_uuid, request, True, set())
+
+
+def search(
+    index: Index, request: ResourceRequest, limit: int | None = None, nested: bool = True
+) -> Iterator[Candidate | None]:
+    """Yield the distinct candidates of every tree, taking one from each tree in turn.
+
+    Without ``nested``, a candidate takes resources from at most one provider of any tree, as
+    before Placement's microversion 1.29.
+    """
+    if limit is not None and limit < 1:
+        raise ValueError(f"A limit on candidates must be at least 1: {limit}")
+    forest = index.forest
+    posed: set[Hashable] = set()
+    trees = (
+        _from_tree(forest, index.roots[row], request, nested, posed)
+        for row in _promising_rows(index, request)
+    )
+    seen: set[Hashable] = set()
+    found = fruitless = 0
+    for turn in _in_turns(trees):
+        if turn is None:
+            yield None
+        elif isinstance(turn, Candidate) and not (forest.pools and _repeats(forest, turn, seen)):
+            yield turn
+            found, fruitless = found + 1, 0
+            if found == limit:
+                return
+        elif (fruitless := fruitless + 1) % _FRUITLESS_TURNS_PER_PAUSE == 0:
+            yield None
+
+
+def select_providers(index: Index, demand: Demand) -> list[Provider]:
+    """Return the providers that each meet a demand alone, as ``GET /resource_providers`` does."""
+    return [
+        provider
+        for row in _promising_rows(index, ResourceRequest((demand,)))
+        for provider in index.forest.trees.get(index.roots[row], {}).values()
+        if meets_alone(index.forest, provider, demand)
+    ]
+
+
+def _promising_rows(index: Index, request: ResourceRequest) -> list[int]:
+    rows: list[int] = np.flatnonzero(may_meet(Hosts(index), request)).tolist()
+    return rows
+
+
+def _from_tree(
+    forest: Forest, root_uuid: str, request: ResourceRequest, nested: bool, posed: set[Hashable]
+) -> Iterator[Candidate | None]:
+    root = forest.providers.get(root_uuid)
+    if root is None or root.root_uuid != root_uuid:
+        return
+    if request.root_traits and not request.root_traits.met_by(root.traits):
+        return
+    if len(forest.trees[root_uuid]) == 1 and not (forest.pools and forest.pools_of(root_uuid)):
+        if candidate := _from_lone_root(forest, root, request):
+            yield candidate
+        return
+
+    problem = Problem(forest, root, request, nested)
+    if all(provider.is_pool for provider in problem.providers):
+        # Every tree that adds nothing of its own to the same pools has the same candidates.
+        choices = (tuple(problem.numbers), tuple(problem.start.options.values()))
+        if choices in posed:
+            return
+        posed.add(choices)
+    for solution in Backtracking(problem).solutions():
+        yield None if solution is None else problem.candidate(solution)
+
+
+def _from_lone_root(forest: Forest, root: Provider, request: ResourceRequest) -> Candidate | None:
+    """With one provider there is nothing to choose. Most placements come this way."""
+    mappings = {}
+    for demand in request.demands:
+        if not meets_alone(forest, root, demand):
+            return None
+        mappings[demand.suffix] = (root.uuid,)
+    if len(request.demands) == 1:
+        totals = dict(request.demands[0].resources)
+    else:
+        totals = request.totals()
+        crowded = request.isolate and len(mappings.keys() - {""}) > 1
+        if crowded or not fits(forest, root, totals.items()):
+            return None
+    return Candidate(root.uuid, {root.uuid: totals} if totals else {}, mappings)
+
+
+class _Exhausted:
+    """The turn of a tree that had nothing more to give."""
+
+
+def _in_turns(
+    trees: Iterable[Iterator[Candidate | None]],
+) -> Iterator[Candidate | _Exhausted | None]:
+    """Take a candidate from each tree, round after round.
+
+    A tree is opened at its first turn and kept only if that bears fruit, so the number of open
+    searches follows the number of candidates taken.
+    """
+    waiting: deque[Iterator[Candidate | None]] = deque()
+    exhausted = _Exhausted()
+
+    def later_rounds() -> Iterator[Iterator[Candidate | None]]:
+        while waiting:
+            yield waiting.popleft()
+
+    for tree in chain(trees, later_rounds()):
+        while (turn := next(tree, exhausted)) is None:
+            yield None
+        if turn is not exhausted:
+            waiting.append(tree)
+        yield turn
+
+
+def _repeats(forest: Forest, candidate: Candidate, seen: set[Hashable]) -> bool:
+    """Say whether another tree gave this candidate. Only one made wholly of pools can repeat."""
+    if not all(uuid in forest.pools for uuids in candidate.mappings.values() for uuid in uuids):
+        return False
+    identity = (
+        frozenset((uuid, *i) for uuid, held in candidate.allocations.items() for i in held.items()),
+        frozenset((suffix, frozenset(uuids)) for suffix, uuids in candidate.mappings.items()),
+    )
+    repeats = identity in seen
+    seen.add(identity)
+    return repeats
