@@ -1,7 +1,6 @@
 """Measures kilonova beside stock nova-scheduler and Placement, on a private broker and MariaDB."""
 
 import argparse
-import contextlib
 import shutil
 import signal
 import sys
@@ -94,8 +93,7 @@ def measure(args: argparse.Namespace, folder: Path) -> list[Measurement]:
     results: list[Measurement] = []
     with testbed.broker, testbed.database:
         for hosts in sizes:
-            with contextlib.closing(run.measure(hosts, scenarios)) as measurements:
-                results += measurements
+            results += run.measure(hosts, scenarios)
     order = [scenario.name for scenario in scenarios]
     return sorted(results, key=lambda result: order.index(result.scenario))
 

@@ -114,7 +114,7 @@ class Bench:
         self._check(contender, answers, placements)
         latencies = sorted(1000 * answer.seconds for answer in answers)
         return Phase(
-            concurrency,
+            min(concurrency, len(answers)),
             len(answers),
             placements,
             placements / elapsed,

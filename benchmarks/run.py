@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -24,9 +24,7 @@ class Run:
     stock_effort: Effort | None  # None leaves stock out
     began: float = field(default_factory=time.monotonic)
 
-    def measure(
-        self, hosts: int, scenarios: Sequence[Scenario]
-    ) -> Generator[Measurement, None, None]:
+    def measure(self, hosts: int, scenarios: Sequence[Scenario]) -> Iterator[Measurement]:
         # Alternates come from hosts that the request has not used, so it must leave some.
         scenarios = [scenario.at_most(hosts // 10) for scenario in scenarios]
         for fullness in dict.fromkeys(scenario.fullness for scenario in scenarios):

@@ -74,4 +74,4 @@ SCENARIOS = (
 )
 
 # Each size has a fleet to itself, which leaves room for a longer run on the small ones.
-GROWTH = replace(DEFAULT, placements_per_host=15)
+GROWTH = replace(DEFAULT, placements_per_host=10)
