@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from ..objects.view import GroupView
+from .names import check_uuids
+
 AFFINITY = "affinity"
 ANTI_AFFINITY = "anti-affinity"
 SOFT_AFFINITY = "soft-affinity"
@@ -17,6 +20,12 @@ class ServerGroup:
     policy: str
     max_per_host: int = 1
     members: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, view: GroupView) -> "ServerGroup":
+        uuid = check_uuids([view.uuid], "The group's uuid")[0] if view.uuid else None
+        members = check_uuids(view.members, "The group's members")
+        return cls(uuid, view.policy, view.max_per_host, members)
 
     def allows(self, host_uuid: str, members_by_host: Mapping[str, int]) -> bool:
         """Say whether one more member may go on a host, given where the others are."""

@@ -25,6 +25,13 @@ class Hosts:
         self.index = index
         self.rows = index.all_rows if rows is None else rows
 
+    def __len__(self) -> int:
+        return len(self.instances)
+
+    def nodes(self) -> list[Provider]:
+        """Return the root providers themselves. This is slow for more than a few rows."""
+        return [self.index.node(row) for row in np.arange(len(self.index.roots))[self.rows]]
+
     def total(self, resource_class: str) -> Figures:
         return self.index.stock(resource_class).total[self.rows]
 
@@ -106,6 +113,12 @@ class Hosts:
         if choices:
             named[list(set.intersection(*choices))] = True
         return named[self.rows]
+
+    def uuids_named(self, host: str) -> set[str]:
+        """Return the UUIDs of the hosts with this name, in any letter case."""
+        by_host, _ = self._memo("names", self._rows_by_name)
+        nodes = map(self.index.node, by_host.get(host.lower(), ()))
+        return {node.host_uuid for node in nodes if node.host_uuid}
 
     def remembered(self, key: Hashable, find: Callable[["Hosts"], Mask]) -> Mask:
         """Work out a mask that does not depend on usage once, for the whole fleet."""

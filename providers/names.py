@@ -3,10 +3,12 @@
 import difflib
 import functools
 import re
-from collections.abc import Set
+from collections.abc import Iterable, Set
 
 import os_resource_classes
 import os_traits
+
+from ..objects.errors import InvalidRequest
 
 MAX_NAME_LENGTH = 255
 
@@ -39,6 +41,14 @@ def check_uuid(text: str) -> str:
     if not _UUID.fullmatch(text):
         raise ValueError(f"{text[:64]!r} is not a UUID.")
     return text.lower()
+
+
+def check_uuids(texts: Iterable[str], field: str) -> tuple[str, ...]:
+    """The same for a field of a request, which the error names."""
+    try:
+        return tuple(map(check_uuid, texts))
+    except ValueError as error:
+        raise InvalidRequest(f"{field}: {error}") from None
 
 
 def check_name(name: str) -> str:

@@ -99,6 +99,19 @@ class ProviderTree:
         self._providers[provider.uuid] = replace(provider, **fields)
 
 
+def check_provider(provider: Provider) -> None:
+    """Hold a provider that came from elsewhere to the rules that a ProviderTree applies."""
+    with _blaming(provider.name[:64], "as reported"):
+        check_name(provider.name)
+        for uuid in (provider.uuid, provider.root_uuid, *provider.aggregates):
+            if check_uuid(uuid) != uuid:
+                raise ValueError(f"{uuid} is not in lower case.")
+        for name in provider.inventories:
+            check_resource_class(name)
+        for trait in provider.traits:
+            check_trait(trait)
+
+
 @contextlib.contextmanager
 def _blaming(provider: str, part: str) -> Iterator[None]:
     try:

@@ -1,0 +1,91 @@
+"""Schema migrations, run by alembic. They only add, so the previous release runs on the result."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from ...objects.errors import KilonovaError
+from ..database import Database
+
+# Not alembic's default, so that kilonova's version is never mistaken for another service's.
+VERSION_TABLE = "kilonova_version"
+_LOCK = 0x6B696C6F
+
+
+class SchemaError(KilonovaError):
+    """The database is not one that this release can use as it is."""
+
+
+def latest() -> str:
+    """Return the newest revision. Revisions are numbers, and each one starts its file's name."""
+    return max(path.name[1:5] for path in (Path(__file__).parent / "versions").glob("r[0-9]*.py"))
+
+
+async def upgrade(database: Database) -> None:
+    """Bring the schema up to date. One that a later release has migrated is left as it is."""
+    if file := database.address.file:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file.touch(mode=0o600)  # unlike SQLite, this says why a file cannot be made
+        _check_format(file)
+    await database.write(lambda connection: connection.run_sync(_upgrade))
+
+
+async def check(database: Database) -> None:
+    file, found = database.address.file, None
+    if file is None or file.exists():
+        if file:
+            _check_format(file)
+        found = await database.read(lambda connection: connection.run_sync(_current))
+    if found is None or found < latest():
+        state = (
+            "has no kilonova schema" if found is None else f"is at schema {found}, not {latest()}"
+        )
+        raise SchemaError(f"The database {database.address.shown} {state}. Run: kilonova db sync")
+
+
+def _check_format(file: Path) -> None:
+    with file.open("rb") as content:
+        if content.read(15) not in (b"", b"SQLite format 3"):
+            raise SchemaError(f"{file} is not an SQLite database.")
+
+
+def _current(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table(VERSION_TABLE):
+        return None
+    return connection.scalar(
+        sa.select(sa.column("version_num")).select_from(sa.table(VERSION_TABLE))
+    )
+
+
+def _upgrade(connection: sa.Connection) -> None:
+    with _alone(connection):
+        found = _current(connection)
+        if found is not None and found >= latest():
+            return
+        if not (inspector := sa.inspect(connection)).has_table(VERSION_TABLE) and (
+            foreign := inspector.get_table_names()
+        ):
+            raise SchemaError(
+                f"The database holds tables that are not kilonova's, such as {min(foreign)}. "
+                "Give kilonova a database of its own."
+            )
+        # Alembic takes a quarter of a second to import, and only this path needs it.
+        from alembic import command, config
+
+        alembic = config.Config(attributes={"connection": connection, "table": VERSION_TABLE})
+        alembic.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
+        command.upgrade(alembic, "head")
+
+
+@contextlib.contextmanager
+def _alone(connection: sa.Connection) -> Iterator[None]:
+    """Keep two migrations from running at once. SQLite's write lock does so already."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK)))
+    elif connection.dialect.name == "mysql":
+        connection.execute(sa.text("SELECT GET_LOCK(CONCAT('kilonova.', MD5(DATABASE())), 600)"))
+    yield
+    if connection.dialect.name == "mysql":  # after a failure, closing the connection releases it
+        connection.execute(sa.text("SELECT RELEASE_ALL_LOCKS()"))

@@ -1,0 +1,134 @@
+"""The books: every row that a batch of changes needs, fetched with a fixed number of statements."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from ..providers.host import Aggregate, Host
+from ..providers.provider import Provider, Usage
+from . import schema
+from .feed import Entry
+from .pages import ConsumerPage, Journal, Page
+from .records import Agent, Operation, Server
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+@dataclass
+class Needs:
+    """What to fetch, by UUID unless it says otherwise. Each row brings those it refers to."""
+
+    servers: set[str] = field(default_factory=set)  # with its operation, consumer and host
+    operations: set[str] = field(default_factory=set)  # all of its servers
+    fences: set[str] = field(default_factory=set)  # a server's operation alone
+    consumers: set[str] = field(default_factory=set)  # with the providers it holds
+    groups: set[str] = field(default_factory=set)  # every member's consumer
+    providers: set[str] = field(default_factory=set)  # with its root, and the usage of both
+    provider_names: set[str] = field(default_factory=set)
+    nodes: set[str] = field(default_factory=set)  # a provider, with its host
+    tree_names: set[str] = field(default_factory=set)  # the whole tree that a provider is in
+    host_trees: set[str] = field(default_factory=set)  # all of a host's providers
+    hosts: set[str] = field(default_factory=set)
+    host_names: set[str] = field(default_factory=set)  # with its agent
+    agents: set[str] = field(default_factory=set)  # with its host
+    aggregates: set[str] = field(default_factory=set)
+    aggregate_names: set[str] = field(default_factory=set)
+
+
+class Change(Protocol[T_co]):
+    """One member of a group commit, or of a group of reads.
+
+    It is applied again if the transaction is retried, even after a commit whose outcome was lost,
+    so applying it twice must be harmless.
+    """
+
+    def declare(self, needs: Needs) -> None:
+        """Name the rows that ``apply`` will look at."""
+
+    def apply(self, books: "Books") -> T_co:
+        """Check and edit the books. To refuse, raise: this change's edits alone are undone."""
+
+
+class Books:
+    def __init__(self, now: float) -> None:
+        self.now = now
+        journal: Journal = []
+        self._journal = journal
+        self.hosts = Page(schema.hosts, Host, journal)
+        self.agents = Page(schema.agents, Agent, journal)
+        self.aggregates = Page(schema.aggregates, Aggregate, journal)
+        self.providers = Page(schema.providers, Provider, journal)
+        self.usages = Page(schema.usages, Usage, journal)
+        self.consumers = ConsumerPage(journal)
+        self.servers = Page(schema.servers, Server, journal)
+        self.operations = Page(schema.operations, Operation, journal)
+
+    def usage(self, provider_uuid: str) -> Usage:
+        return self.usages.get(provider_uuid) or Usage(provider_uuid)
+
+    @contextlib.contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """Undo the edits made inside if it raises."""
+        mark = len(self._journal)
+        try:
+            yield
+        except Exception:
+            while len(self._journal) > mark:
+                page, key, row = self._journal.pop()
+                page.restore(key, row)
+            raise
+
+    async def fetch(self, connection: AsyncConnection, needs: Needs) -> None:
+        await self._fetch_servers(connection, needs)
+        await self._fetch_providers(connection, needs)
+        await self._fetch_hosts(connection, needs)
+
+    async def write(self, connection: AsyncConnection) -> Entry | None:
+        """Write what changed. Return the feed's entry, if scheduling reads any of it."""
+        pages: list[Page[Any]] = [page for page in vars(self).values() if isinstance(page, Page)]
+        changes = {page: page.changes() for page in pages}
+        for page, rows in changes.items():
+            if rows:
+                await page.write(connection, rows)
+        entry = Entry(
+            providers=tuple(changes[self.providers]),
+            hosts=tuple(changes[self.hosts]),
+            aggregates=tuple(changes[self.aggregates]),
+            usages=tuple(usage for usage in changes[self.usages].values() if usage),
+        )
+        return entry if entry != Entry() else None
+
+    async def _fetch_servers(self, connection: AsyncConnection, needs: Needs) -> None:
+        await self.operations.fetch(connection, "uuid", needs.operations)
+        needs.servers.update(operation.server_uuid for operation in self.operations)
+        await self.operations.fetch(connection, "server_uuid", needs.servers | needs.fences)
+        await self.servers.fetch(connection, "uuid", needs.servers)
+        await self.consumers.fetch(connection, "uuid", needs.consumers | needs.servers)
+        await self.consumers.fetch(connection, "group_uuid", needs.groups)
+        needs.hosts.update(server.host_uuid for server in self.servers if server.host_uuid)
+        needs.providers.update(server.node_uuid for server in self.servers if server.node_uuid)
+        needs.providers.update(uuid for c in self.consumers for uuid in c.allocations)
+
+    async def _fetch_providers(self, connection: AsyncConnection, needs: Needs) -> None:
+        providers = self.providers
+        await providers.fetch(connection, "host_uuid", needs.host_trees)
+        await providers.fetch(connection, "name", needs.provider_names | needs.tree_names)
+        await providers.fetch(connection, "uuid", needs.providers | needs.nodes)
+        roots = {p.root_uuid for p in providers if p.name in needs.tree_names}
+        await providers.fetch(connection, "root_uuid", roots)
+        await providers.fetch(connection, "uuid", {p.root_uuid for p in providers})
+        await self.usages.fetch(connection, "provider_uuid", {p.uuid for p in providers})
+        nodes = (providers.get(uuid) for uuid in needs.nodes)
+        needs.hosts.update(node.host_uuid for node in nodes if node and node.host_uuid)
+
+    async def _fetch_hosts(self, connection: AsyncConnection, needs: Needs) -> None:
+        await self.agents.fetch(connection, "uuid", needs.agents)
+        await self.hosts.fetch(connection, "name", needs.host_names)
+        await self.agents.fetch(connection, "host_uuid", {host.uuid for host in self.hosts})
+        needs.hosts.update(agent.host_uuid for agent in self.agents)
+        await self.hosts.fetch(connection, "uuid", needs.hosts | needs.host_trees)
+        await self.aggregates.fetch(connection, "uuid", needs.aggregates)
+        await self.aggregates.fetch(connection, "name", needs.aggregate_names)

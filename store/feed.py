@@ -1,0 +1,127 @@
+"""The change feed: one entry for each transaction that changed what scheduling reads.
+
+Every writer locks the revision row first, so entries are numbered without gaps, in commit order.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import pydantic
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from ..providers.host import Aggregate, Host
+from ..providers.news import News
+from ..providers.provider import Provider, Usage
+from . import schema, statements
+from .database import Database
+
+R = TypeVar("R")
+
+KEPT_ENTRIES = 4096
+_TRIM_EVERY = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """The records that were touched. Usages come whole, as most entries hold nothing else."""
+
+    providers: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    aggregates: tuple[str, ...] = ()
+    usages: tuple[Usage, ...] = ()
+
+
+class Feed:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._parse = pydantic.TypeAdapter(Entry).validate_json
+        revision, feed = schema.revision, schema.feed
+        self._lock = sa.select(revision.c.value).with_for_update()
+        self._advance = revision.update()
+        self._after = feed.select().where(feed.c.revision > sa.bindparam("after"))
+        self._after = self._after.order_by(feed.c.revision)
+
+    async def lock(self, connection: AsyncConnection) -> int:
+        """Wait for every earlier writer to finish, and return the latest revision."""
+        latest: int = (await connection.execute(self._lock)).scalar_one()
+        return latest
+
+    async def append(self, connection: AsyncConnection, revision: int, entry: Entry) -> None:
+        row = {"revision": revision, "entry": schema.to_json(entry)}
+        await statements.insert(connection, schema.feed, [row])
+        await connection.execute(self._advance, {"value": revision})
+        if revision % _TRIM_EVERY == 0:
+            old = schema.feed.c.revision <= revision - KEPT_ENTRIES
+            await connection.execute(schema.feed.delete().where(old))
+
+    async def revision(self) -> int:
+        """Return the latest revision. It is 0 until something is stored."""
+        return await self._database.read(_revision)
+
+    async def news(self, after: int) -> News:
+        """Return all that was committed after a revision. With -1, that is everything."""
+        if after >= 0:
+            entries = await self._database.read(lambda c: self._entries(c, after))
+            if entries is not None and not any(
+                e.providers or e.hosts or e.aggregates for e in entries
+            ):
+                return News(after + len(entries), usages=_latest_usages(entries))
+        return await self._database.snapshot(lambda connection: self._news(connection, after))
+
+    async def _entries(self, connection: AsyncConnection, after: int) -> list[Entry] | None:
+        """Return the entries after a revision, or None if the first have been trimmed."""
+        rows = (await connection.execute(self._after, {"after": after})).all()
+        if rows and rows[0].revision != after + 1:
+            return None
+        return [self._parse(row.entry) for row in rows]
+
+    async def _news(self, connection: AsyncConnection, after: int) -> News:
+        entries = await self._entries(connection, after) if after >= 0 else None
+        if entries is None:
+            return await _everything(connection)
+
+        async def touched(table: sa.Table, record: Callable[..., R]) -> dict[str, R | None]:
+            uuids = dict.fromkeys(uuid for entry in entries for uuid in getattr(entry, table.name))
+            rows = await statements.select_in(connection, table.c.uuid, uuids)
+            return {**uuids, **_by_uuid(rows, record)}
+
+        providers = await touched(schema.providers, Provider)
+        # A provider may have been removed and made again, so its usage is read with it.
+        again = await statements.select_in(connection, schema.usages.c.provider_uuid, providers)
+        usages = {uuid: Usage(uuid) for uuid in providers} | _by_uuid(again, Usage)
+        return News(
+            after + len(entries),
+            providers=providers,
+            hosts=await touched(schema.hosts, Host),
+            aggregates=await touched(schema.aggregates, Aggregate),
+            usages=[*_latest_usages(entries), *usages.values()],
+        )
+
+
+async def _revision(connection: AsyncConnection) -> int:
+    latest: int = (await connection.execute(sa.select(schema.revision.c.value))).scalar_one()
+    return latest
+
+
+async def _everything(connection: AsyncConnection) -> News:
+    async def every(table: sa.Table, record: Callable[..., R]) -> dict[str, R]:
+        return _by_uuid((await connection.execute(table.select())).all(), record)
+
+    return News(
+        await _revision(connection),
+        whole=True,
+        providers=await every(schema.providers, Provider),
+        hosts=await every(schema.hosts, Host),
+        aggregates=await every(schema.aggregates, Aggregate),
+        usages=list((await every(schema.usages, Usage)).values()),
+    )
+
+
+def _by_uuid(rows: Collection[Any], record: Callable[..., R]) -> dict[str, R]:
+    return {row[0]: record(*row) for row in rows}
+
+
+def _latest_usages(entries: Sequence[Entry]) -> list[Usage]:
+    return list({u.provider_uuid: u for entry in entries for u in entry.usages}.values())

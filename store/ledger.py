@@ -1,0 +1,101 @@
+"""The rules of the ledger. Every change to a claim goes through ``allocate``."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from ..objects.errors import ClaimRefused
+from ..providers.groups import ServerGroup
+from ..providers.inventory import Allocations
+from .books import Books, Needs
+from .records import Consumer
+
+
+def allocate(books: Books, consumer: Consumer, *, check: bool = True) -> None:
+    """Make a consumer hold exactly its allocations, and keep the usage totals in step.
+
+    Only what it does not hold already is checked, so a provider whose capacity has shrunk keeps
+    its consumers. A consumer with no allocations is removed.
+    """
+    before = books.consumers.get(consumer.uuid)
+    held = before.allocations if before else {}
+    if held != consumer.allocations:
+        _count(books, held, -1)
+        if check:
+            _check_room(books, consumer.allocations, held)
+        _count(books, consumer.allocations, +1)
+    if not consumer.allocations:
+        books.consumers.delete(consumer.uuid)
+    elif before is None:
+        books.consumers.put(consumer)
+    elif (consumer := replace(consumer, generation=before.generation)) != before:
+        books.consumers.put(replace(consumer, generation=before.generation + 1))
+
+
+def release(books: Books, consumer_uuid: str) -> None:
+    if consumer := books.consumers.get(consumer_uuid):
+        allocate(books, replace(consumer, allocations={}))
+
+
+def declare_group(needs: Needs, group: ServerGroup | None) -> None:
+    if group:
+        needs.consumers.update(group.members)
+        needs.groups.update([group.uuid] if group.uuid else [])
+
+
+def members_by_host(books: Books, group: ServerGroup, apart_from: Collection[str]) -> Counter[str]:
+    """Count a group's members on each host. One that is moving counts on both of its hosts."""
+    claimed = books.consumers.where("group_uuid", group.uuid) if group.uuid else []
+    members = {consumer.uuid for consumer in claimed}.union(group.members).difference(apart_from)
+    return Counter(host for member in members for host in hosts_of(books, member))
+
+
+def hosts_of(books: Books, consumer_uuid: str) -> set[str]:
+    """Return the hosts on which a consumer holds anything."""
+    consumer = books.consumers.get(consumer_uuid)
+    providers = (books.providers[uuid] for uuid in consumer.allocations) if consumer else ()
+    return {provider.host_uuid for provider in providers if provider.host_uuid}
+
+
+def admit(books: Books, group: ServerGroup, members: Counter[str], node_uuid: str) -> None:
+    """Count one more member on a node's host, if the group's policy allows it there."""
+    node = books.providers.get(node_uuid)
+    if node is None or node.host_uuid is None:
+        raise ClaimRefused(f"The node {node_uuid} has been removed.")
+    if not group.allows(node.host_uuid, members):
+        raise ClaimRefused(f'The {group.policy} policy of the group rules out "{node.name}".')
+    members[node.host_uuid] += 1
+
+
+def _check_room(books: Books, wanted: Allocations, held: Allocations) -> None:
+    for uuid, resources in wanted.items():
+        provider = books.providers.get(uuid)
+        if provider is None:
+            raise ClaimRefused(f"The provider {uuid} does not exist.")
+        used = books.usage(uuid).used
+        for name, amount in resources.items():
+            inventory = provider.inventories.get(name)
+            if inventory is None:
+                raise ClaimRefused(f'"{provider.name}" has no {name}.')
+            if amount == held.get(uuid, {}).get(name):
+                continue
+            if not inventory.allows_size(amount):
+                raise ClaimRefused(
+                    f'"{provider.name}" gives {name} from {inventory.min_unit} to '
+                    f"{inventory.max_unit} in steps of {inventory.step_size}, not {amount}."
+                )
+            if (free := inventory.capacity - used.get(name, 0)) < amount:
+                raise ClaimRefused(
+                    f'"{provider.name}" has {max(free, 0)} {name} free, and {amount} is needed.'
+                )
+
+
+def _count(books: Books, allocations: Allocations, sign: int) -> None:
+    roots = _roots(books, allocations)
+    for uuid in roots.union(allocations):
+        usage = books.usage(uuid)
+        books.usages.put(usage.plus(allocations.get(uuid, {}), sign, sign * (uuid in roots)))
+
+
+def _roots(books: Books, provider_uuids: Iterable[str]) -> set[str]:
+    return {books.providers[uuid].root_uuid for uuid in provider_uuids}

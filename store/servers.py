@@ -1,0 +1,92 @@
+"""Looking up servers and their operations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from ..objects.server import ServerInfo
+from ..providers.forest import Forest
+from ..providers.request import Candidate, ResourceRequest
+from ..providers.search import candidates
+from . import schema
+from .books import Books, Needs
+from .operations import is_disowned
+from .records import Operation
+from .store import Store
+
+_MOST_EXPIRED = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Describe:
+    """Servers that the store never had are left out."""
+
+    uuids: Sequence[str]
+
+    def declare(self, needs: Needs) -> None:
+        needs.servers.update(self.uuids)
+
+    def apply(self, books: Books) -> list[ServerInfo]:
+        found = []
+        for server in filter(None, map(books.servers.get, self.uuids)):
+            host, node = books.hosts.get(server.host_uuid), books.providers.get(server.node_uuid)
+            found.append(
+                ServerInfo(
+                    server.uuid,
+                    server.name,
+                    server.status,
+                    host=host.name if host else None,
+                    node=node.name if node else None,
+                    fault=server.fault,
+                    busy=books.operations.get(server.uuid) is not None,
+                )
+            )
+        return found
+
+
+@dataclass(frozen=True, slots=True)
+class FindDisowned:
+    host_uuid: str
+    guests: Sequence[str]
+
+    def declare(self, needs: Needs) -> None:
+        needs.servers.update(self.guests)
+
+    def apply(self, books: Books) -> list[str]:
+        return [uuid for uuid in self.guests if is_disowned(books, uuid, self.host_uuid)]
+
+
+@dataclass(frozen=True, slots=True)
+class FitToNode:
+    """Work out the allocations on a node, for a scheduler whose reply gives only its name."""
+
+    operation: Operation
+    node: str
+    request: ResourceRequest
+
+    def declare(self, needs: Needs) -> None:
+        needs.consumers.add(self.operation.server_uuid)
+        needs.tree_names.add(self.node)
+
+    def apply(self, books: Books) -> Sequence[Candidate] | None:
+        """Return None if there is no such node, and no candidates if it is full."""
+        consumer = books.consumers.get(self.operation.server_uuid)
+        if consumer and consumer.claim_key == self.operation.uuid:
+            return consumer.choices
+        if (node := books.providers.first("name", self.node)) is None:
+            return None
+        forest = Forest()
+        for provider in books.providers.where("root_uuid", node.root_uuid):
+            forest.put(provider)
+            forest.usages[provider.uuid] = books.usage(provider.uuid)
+        first = next(filter(None, candidates(forest, node.root_uuid, self.request)), None)
+        return [first] if first else []
+
+
+async def expired_operations(store: Store) -> list[str]:
+    """Return the UUIDs of some operations whose lease has run out."""
+    operations = schema.operations.c
+    query = sa.select(operations.uuid).where(operations.lease_until <= store.clock())
+    query = query.distinct().limit(_MOST_EXPIRED)
+    return list(await store.database.read(lambda connection: connection.scalars(query)))

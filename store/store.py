@@ -1,0 +1,92 @@
+"""One process's door to the database."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Any, TypeVar
+
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from ..settings import Settings
+from . import migrations
+from .batcher import Batcher
+from .books import Books, Change, Needs
+from .database import Database
+from .feed import Feed
+from .liveness import Liveness
+
+T = TypeVar("T")
+
+
+class Store:
+    def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
+        self.clock = clock
+        self.database = Database(settings)
+        self.feed = Feed(self.database)
+        self.liveness = Liveness(self.database, settings, clock)
+        self._writer = Batcher(self._commit)
+        self._reader = Batcher(self._look_up)
+
+    def write(self, change: Change[T]) -> asyncio.Future[T]:
+        """Commit a change with whatever else is waiting. Its result comes once it is durable."""
+        return self._writer.submit(change)
+
+    def read(self, lookup: Change[T]) -> asyncio.Future[T]:
+        """Answer a lookup from one snapshot, taken after this call. Nothing is locked."""
+        return self._reader.submit(lookup)
+
+    async def close(self) -> None:
+        await self._writer.finish()
+        await self._reader.finish()
+        await self.database.close()
+
+    async def _commit(self, changes: Sequence[Change[Any]]) -> list[Any]:
+        async def transaction(connection: AsyncConnection) -> list[Any]:
+            revision = await self.feed.lock(connection)
+            books, outcomes = await self._apply(connection, changes)
+            if entry := await books.write(connection):
+                await self.feed.append(connection, revision + 1, entry)
+            return outcomes
+
+        return await self.database.write(transaction)
+
+    async def _look_up(self, lookups: Sequence[Change[Any]]) -> list[Any]:
+        _, outcomes = await self.database.snapshot(lambda c: self._apply(c, lookups))
+        return outcomes
+
+    async def _apply(
+        self, connection: AsyncConnection, changes: Sequence[Change[Any]]
+    ) -> tuple[Books, list[Any]]:
+        needs = Needs()
+        for change in changes:
+            change.declare(needs)
+        books = Books(self.clock())
+        await books.fetch(connection, needs)
+        outcomes: list[Any] = []
+        for change in changes:
+            try:
+                with books.all_or_nothing():
+                    outcomes.append(change.apply(books))
+            except Exception as error:
+                outcomes.append(error)
+        return books, outcomes
+
+
+@contextlib.asynccontextmanager
+async def open_store(
+    settings: Settings,
+    *,
+    migrate: bool = False,
+    keep_trying: bool = True,
+    clock: Callable[[], float] = time.time,
+) -> AsyncIterator[Store]:
+    """Reach the database, then migrate its schema or check that it is recent enough."""
+    store = Store(settings, clock)
+    try:
+        if store.database.address.file is None:
+            await store.database.reach(keep_trying)
+        await (migrations.upgrade if migrate else migrations.check)(store.database)
+        yield store
+    finally:
+        await store.close()
