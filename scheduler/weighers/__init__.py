@@ -1,0 +1,1 @@
+"""Rules that rank the hosts which remain."""

@@ -1,0 +1,124 @@
+"""Choosing hosts for one request, on one index. Nothing here touches the store."""
+
+import asyncio
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..objects.errors import NoValidHost
+from ..providers import Hosts
+from ..providers.index import Index
+from ..providers.request import Candidate
+from ..providers.search import candidates
+from .pipeline import Pipeline
+from .query import Query
+from .ranking import Queue, Ranking, Rankings
+from .refusal import explain
+
+_STEPS_BETWEEN_PAUSES = 256
+
+
+class Chooser:
+    def __init__(self, index: Index, pipeline: Pipeline, random: np.random.Generator) -> None:
+        self.index = index
+        self._pipeline = pipeline
+        self._random = random
+        self._rankings = Rankings(index, pipeline, random)
+        self._subset_size = pipeline.settings.filter_scheduler.host_subset_size
+        self._steps = 0
+
+    async def choose(
+        self, query: Query, count: int, alternates: int
+    ) -> list[tuple[Candidate, ...]]:
+        """Return each instance's pick, then its alternates. The picks are left held in the index.
+
+        If any instance has no host, raise NoValidHost. The caller releases what was held.
+        """
+        ranking = self._rankings.of(query)
+        picks: list[Candidate] = []
+        while len(picks) < count:
+            queue = ranking.best_first()
+            best = await self._take(queue, ranking, query, self._subset_size)
+            if not best:
+                raise self._refusal(query, len(picks), count)
+            picks.append(best.pop(int(self._random.integers(len(best))) if len(best) > 1 else 0))
+            if count == 1:
+                # The alternates stand in for this pick, so they are chosen without it.
+                cell = self._cell(picks[0])
+                spares = [spare for spare in best if self._cell(spare) == cell][:alternates]
+                spares += await self._take(queue, ranking, query, alternates - len(spares), cell)
+                self._hold(picks[0], query, ranking)
+                return [(picks[0], *spares)]
+            self._hold(picks[-1], query, ranking)
+        return await self._with_alternates(picks, ranking, query, alternates)
+
+    async def _with_alternates(
+        self, picks: Sequence[Candidate], ranking: Ranking, query: Query, wanted: int
+    ) -> list[tuple[Candidate, ...]]:
+        """Offer hosts that no sibling was given. Failing those, any that still passes the rules."""
+        picked = np.zeros(len(self.index.roots), np.bool_)
+        picked[[self.index.rows[pick.root_uuid] for pick in picks]] = True
+        spares: dict[str, list[Candidate]] = {self._cell(pick): [] for pick in picks}
+        for cell, found in spares.items():
+            # One more of the siblings' hosts is needed, as an instance's own is no alternate.
+            for among, most in ((~picked, wanted), (picked, wanted + 1)):
+                if len(found) < wanted:
+                    queue = ranking.best_first()
+                    queue.keep(among)
+                    found += await self._take(queue, ranking, query, most - len(found), cell)
+        return [
+            (pick, *[s for s in spares[self._cell(pick)] if s.root_uuid != pick.root_uuid][:wanted])
+            for pick in picks
+        ]
+
+    async def _take(
+        self, queue: Queue, ranking: Ranking, query: Query, most: int, cell: str | None = None
+    ) -> list[Candidate]:
+        """Fit the query to the best hosts in turn. The filters alone cannot judge a nested tree."""
+        found: list[Candidate] = []
+        while len(found) < most and (row := queue.pop()) is not None:
+            self._steps += 1
+            if self._steps % _STEPS_BETWEEN_PAUSES == 0:
+                await asyncio.sleep(0)
+            root_uuid = self.index.roots[row]
+            if cell is not None and self._cell_of(root_uuid) != cell:
+                queue.keep(Hosts(self.index).where(lambda host: host.cell_uuid == cell))
+            elif candidate := await self._fit(root_uuid, query):
+                found.append(candidate)
+            else:
+                ranking.rule_out(row)
+        return found
+
+    async def _fit(self, root_uuid: str, query: Query) -> Candidate | None:
+        if query.rebuild:
+            return Candidate(root_uuid, {}, {})
+        forest = self.index.forest
+        for candidate in candidates(forest, root_uuid, query.resources):
+            if candidate is None:
+                await asyncio.sleep(0)
+            elif not forest.trees[root_uuid].keys().isdisjoint(candidate.allocations):
+                return candidate  # one made only of pools would tie the server to no host
+        return None
+
+    def _hold(self, pick: Candidate, query: Query, ranking: Ranking) -> None:
+        self.index.hold(pick.root_uuid, pick.allocations)
+        if query.neighbours and (host := self.index.host_of(pick.root_uuid)):
+            query.neighbours.members[host.uuid] += 1
+            ranking.invalidate()
+
+    def _cell(self, candidate: Candidate) -> str:
+        return self._cell_of(candidate.root_uuid)
+
+    def _cell_of(self, root_uuid: str) -> str:
+        host = self.index.host_of(root_uuid)
+        assert host is not None, "only nodes are ranked"
+        return host.cell_uuid
+
+    def _refusal(self, query: Query, placed: int, count: int) -> NoValidHost:
+        refusal = explain(self.index, self._pipeline.filters(query), query)
+        if not placed:
+            return NoValidHost(str(refusal))
+        return NoValidHost(
+            f"There is room for only {placed} of the {count} instances, so none was placed. "
+            f"Then: {refusal}"
+        )

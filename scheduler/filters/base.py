@@ -1,0 +1,43 @@
+"""What a filter is."""
+
+import abc
+from typing import NamedTuple
+
+from ...providers import Figures, Hosts, Mask
+from ...settings import Settings
+from ..query import Query
+
+
+class Reason(NamedTuple):
+    code: str  # stable, for programs
+    text: str  # finishes the sentence "A host was ruled out because ..."
+
+
+class Filter(abc.ABC):
+    """One rule, applied to every host at once."""
+
+    reason: Reason
+    # Set this if the answer for a host changes as claims are made on it. The filter is then run
+    # again on just those hosts; otherwise its mask is kept until the fleet itself changes.
+    follows_usage = False
+    runs_on_rebuild = False
+    names_hosts = False  # the caller chose these hosts, so the nearest miss is sought among them
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def applies(self, query: Query) -> bool:
+        """Say whether this rule could remove any host for the query."""
+        return True
+
+    @abc.abstractmethod
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        """Return True for each host that may stay."""
+
+    def gap(self, hosts: Hosts, query: Query) -> Figures | float:
+        """Say how badly each failing host misses, from 0 to 1. It picks the nearest miss."""
+        return 1.0
+
+    def miss(self, host: Hosts, query: Query) -> str:
+        """Say why one host fails, with its own figures if the rule has any."""
+        return self.reason.text

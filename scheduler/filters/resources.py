@@ -1,0 +1,57 @@
+"""Room for a request's resources. A refusal names the class, so each class has its own filter."""
+
+from ...providers import Figures, Hosts, Mask, narrowing
+from ..query import Query
+from .base import Filter, Reason
+
+
+class Room(Filter):
+    follows_usage = True
+
+    def __init__(self, name: str, amount: int) -> None:
+        self.name, self.amount = name, amount
+        self.reason = Reason(f"resource.{name}", f"the host has less than {amount} {name} free")
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        return narrowing.has_room(hosts, self.name, self.amount)
+
+    def gap(self, hosts: Hosts, query: Query) -> Figures:
+        return 1 - hosts.free(self.name) / self.amount
+
+    def miss(self, host: Hosts, query: Query) -> str:
+        free = int(host.free(self.name)[0])
+        return f"it has {free} {self.name} free, {self.amount - free} short of {self.amount}"
+
+
+class UnitSize(Filter):
+    """A host that lacks the class altogether is left for ``Room`` to report."""
+
+    def __init__(self, name: str, amount: int) -> None:
+        self.name, self.amount = name, amount
+        text = f"the host does not give {amount} {name} in one claim"
+        self.reason = Reason(f"unit_size.{name}", text)
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        return narrowing.allows_size(hosts, self.name, self.amount) | (hosts.total(self.name) < 1)
+
+    def miss(self, host: Hosts, query: Query) -> str:
+        if (inventory := host.nodes()[0].inventories.get(self.name)) is None:
+            return self.reason.text
+        return (
+            f"it gives {self.name} from {inventory.min_unit} to {inventory.max_unit} "
+            f"in steps of {inventory.step_size}, not {self.amount}"
+        )
+
+
+class Ceiling(Filter):
+    """The ``limits`` of a RequestSpec."""
+
+    follows_usage = True
+
+    def __init__(self, name: str, amount: int, limit: int) -> None:
+        self.name, self.allowed = name, limit - amount
+        text = f"the host would use more than the request's limit of {limit} {name}"
+        self.reason = Reason(f"limit.{name}", text)
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        return hosts.used(self.name) <= self.allowed

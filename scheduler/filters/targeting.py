@@ -1,0 +1,67 @@
+"""Hosts that a request names, to have them or to avoid them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ...providers import Hosts, Mask
+from ..query import Query
+from .base import Filter, Reason
+
+
+class Forced(Filter):
+    reason = Reason("host.not_forced", "the request is forced onto another host")
+    runs_on_rebuild = names_hosts = True
+
+    def applies(self, query: Query) -> bool:
+        return bool(query.force_hosts or query.force_nodes)
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        by_host = _any_of(hosts, ((host, None) for host in query.force_hosts))
+        by_node = _any_of(hosts, ((None, node) for node in query.force_nodes))
+        return (by_host | (not query.force_hosts)) & (by_node | (not query.force_nodes))
+
+
+class Requested(Filter):
+    reason = Reason("host.not_requested", "the request names another destination")
+    runs_on_rebuild = names_hosts = True
+
+    def applies(self, query: Query) -> bool:
+        return query.destination is not None
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        wanted = query.destination
+        assert wanted is not None
+        cell = None if wanted.allow_cross_cell_move else wanted.cell_uuid
+        passing = hosts.where(lambda host: cell in (None, host.cell_uuid))
+        if wanted.host or wanted.node:
+            passing &= hosts.named(wanted.host, wanted.node)
+        return passing
+
+
+class NotIgnored(Filter):
+    reason = Reason("host.ignored", "the request ignores the host")
+    runs_on_rebuild = True
+
+    def applies(self, query: Query) -> bool:
+        return bool(query.ignore_hosts)
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        return ~_any_of(hosts, ((host, None) for host in query.ignore_hosts))
+
+
+class NotTried(Filter):
+    reason = Reason("host.tried", "the build has already failed on the host")
+
+    def applies(self, query: Query) -> bool:
+        return bool(query.tried)
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        return ~_any_of(hosts, query.tried)
+
+
+def _any_of(hosts: Hosts, names: Iterable[tuple[str | None, str | None]]) -> Mask:
+    found = np.zeros(len(hosts), np.bool_)
+    for host, node in names:
+        found |= hosts.named(host, node)
+    return found

@@ -1,0 +1,51 @@
+"""Required and forbidden traits, and aggregates."""
+
+from ...providers import Hosts, Mask, narrowing
+from ...providers.request import Terms
+from ..query import Query
+from .base import Filter, Reason
+
+
+class HasTrait(Filter):
+    def __init__(self, any_of: frozenset[str]) -> None:
+        self.any_of = any_of
+        names = " or ".join(sorted(any_of))
+        self.reason = Reason("trait.missing", f"the host lacks the trait {names}")
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        return narrowing.may_have_any_trait(hosts, self.any_of)
+
+
+class LacksTrait(Filter):
+    def __init__(self, trait: str) -> None:
+        self.trait = trait
+        self.reason = Reason("trait.forbidden", f"the host has the forbidden trait {trait}")
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        return narrowing.may_lack_trait(hosts, self.trait)
+
+
+class RootTraits(Filter):
+    def __init__(self, terms: Terms) -> None:
+        self.terms = terms
+        wanted = [" or ".join(sorted(any_of)) for any_of in terms.required]
+        wanted += [f"not {trait}" for trait in sorted(terms.forbidden)]
+        self.reason = Reason("trait.root", f"the node's traits are not: {', '.join(wanted)}")
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        return narrowing.root_meets(hosts, self.terms)
+
+
+class InAggregates(Filter):
+    """The aggregates that a requested destination is confined to, or kept out of."""
+
+    reason = Reason("aggregate.other", "the host is not in the requested aggregates")
+
+    def applies(self, query: Query) -> bool:
+        wanted = query.destination
+        return bool(wanted and (wanted.aggregates or wanted.forbidden_aggregates))
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        assert query.destination is not None
+        terms = Terms(query.destination.aggregates, query.destination.forbidden_aggregates)
+        return hosts.index.memberships.where(lambda names: terms.met_by(names.root), hosts.rows)

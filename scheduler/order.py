@@ -1,0 +1,90 @@
+"""One call of ``select_destinations``, checked and ready to be placed."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from ..objects.errors import InvalidRequest
+from ..objects.view import SpecView
+from ..providers import Hosts
+from ..providers.groups import ServerGroup
+from ..providers.index import Index
+from ..providers.names import check_uuids
+from ..rpc import Context
+from ..rpc.envelope import new_id
+from ..store.claims import Claimant, Locate, Whereabouts
+from ..store.records import UNKNOWN_OWNER
+from .query import Neighbours, Query
+from .translate import query_for
+
+MOST_INSTANCES = 10_000
+
+_NEIGHBOUR_HINTS = ("same_host", "different_host")
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    spec: SpecView
+    query: Query
+    count: int
+    alternates: int
+    claimant: Claimant | None  # None if nothing is to be claimed
+    locate: Locate | None  # None if it does not matter where other servers are
+
+    @classmethod
+    def read(
+        cls, context: Context, spec: SpecView, instance_uuids: list[str] | None, alternates: int
+    ) -> "Order":
+        count = len(instance_uuids) if instance_uuids else spec.num_instances
+        if not 1 <= count <= MOST_INSTANCES:
+            raise InvalidRequest(f"A request is for 1 to {MOST_INSTANCES} instances, not {count}.")
+        uuids = _distinct_uuids(instance_uuids or [])
+        query = query_for(spec)
+        claimant = None
+        if uuids and not query.rebuild:
+            ours = context.operation is not None and context.epoch is not None
+            claimant = Claimant(
+                (context.operation if ours else context.msg_id) or new_id(),
+                uuids,
+                _owner(spec.project_id or context.project_id),
+                _owner(spec.user_id or context.user_id),
+                context.epoch if ours else None,
+            )
+        return cls(spec, query, count, alternates, claimant, _locate(spec, uuids))
+
+    def among(self, found: Whereabouts, index: Index, pending: Counter[str]) -> Query:
+        """Return the query with its neighbours. ``pending`` counts members not yet committed."""
+        assert self.locate is not None
+        members = found.members + pending
+        # A caller may know of members that hold no claim here. It lists their hosts.
+        own_hosts = set().union(*(found.instances[uuid] for uuid in self.locate.own))
+        for name in self.spec.group.hosts if self.spec.group else ():
+            for host_uuid in Hosts(index).uuids_named(name) - own_hosts:
+                members[host_uuid] = max(members[host_uuid], 1)
+        hinted = {
+            hint: set().union(*(found.instances[uuid.lower()] for uuid in self.spec.hints[hint]))
+            for hint in _NEIGHBOUR_HINTS
+            if self.spec.hints.get(hint)
+        }
+        return replace(self.query, neighbours=Neighbours(self.locate.group, members, hinted))
+
+
+def _locate(spec: SpecView, uuids: tuple[str, ...]) -> Locate | None:
+    hinted = [uuid for hint in _NEIGHBOUR_HINTS for uuid in spec.hints.get(hint, ())]
+    if spec.group is None and not hinted:
+        return None
+    group = ServerGroup.of(spec.group) if spec.group else None
+    own = uuids or check_uuids([spec.instance_uuid] if spec.instance_uuid else [], "instance_uuid")
+    return Locate(group, own, check_uuids(hinted, "The hints same_host and different_host"))
+
+
+def _distinct_uuids(texts: list[str]) -> tuple[str, ...]:
+    uuids = check_uuids(texts, "instance_uuids")
+    if len(set(uuids)) < len(uuids):
+        raise InvalidRequest("instance_uuids names an instance twice.")
+    return uuids
+
+
+def _owner(identifier: str | None) -> str:
+    if identifier and (len(identifier) > 255 or not identifier.isprintable()):
+        raise InvalidRequest("A project or user id has at most 255 printable characters.")
+    return identifier or UNKNOWN_OWNER

@@ -1,0 +1,184 @@
+"""The scheduler's one loop: catch up, choose for all who wait, commit together, answer."""
+
+import asyncio
+import contextlib
+import logging
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ..objects.errors import ClaimRefused, NoValidHost, Unavailable
+from ..providers.index import Index
+from ..store import Store
+from ..store.claims import Choices, Claim, Whereabouts
+from .chooser import Chooser
+from .order import Order
+from .pipeline import Pipeline
+from .query import Query
+
+LOG = logging.getLogger(__name__)
+
+MOST_IN_A_ROUND = 256  # instances, though one request may have more
+MOST_LOSSES = 200
+
+
+@dataclass(slots=True)
+class _Waiting:
+    order: Order
+    answer: asyncio.Future[Choices]
+    losses: int = 0
+
+    def settle(self, outcome: Choices | BaseException) -> None:
+        if self.answer.done():
+            return
+        if isinstance(outcome, BaseException):
+            self.answer.set_exception(outcome)
+        else:
+            self.answer.set_result(outcome)
+
+
+class Placer:
+    """Runs while entered. Only its own task changes the index."""
+
+    def __init__(self, store: Store, pipeline: Pipeline, seed: int | None = None) -> None:
+        self._store = store
+        self._pipeline = pipeline
+        self._random = np.random.default_rng(seed)
+        self._chooser = Chooser(Index(), pipeline, self._random)
+        self._waiting: deque[_Waiting] = deque()
+        self._wake = asyncio.Event()
+        self._next_poll = 0.0
+        self._stopping = False
+
+    @property
+    def index(self) -> Index:
+        return self._chooser.index
+
+    async def __aenter__(self) -> Self:
+        await self._catch_up()
+        self._task = asyncio.create_task(self._run())
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        self._stopping = True
+        self._wake.set()
+        await self._task
+
+    async def place(self, order: Order) -> Choices:
+        """Return each instance's choices, once the first of each is durably claimed."""
+        waiting = _Waiting(order, asyncio.get_running_loop().create_future())
+        self._waiting.append(waiting)
+        self._wake.set()
+        try:
+            return await waiting.answer
+        except NoValidHost:
+            # A repeated request may find the fleet full of its own earlier claim.
+            if order.claimant and (earlier := await self._store.read(order.claimant)):
+                return earlier
+            raise
+
+    async def _run(self) -> None:
+        while self._waiting or not self._stopping:
+            if not self._waiting:
+                self._wake.clear()
+                with contextlib.suppress(TimeoutError):  # an idle index keeps up too
+                    async with asyncio.timeout(self._store.liveness.interval):
+                        await self._wake.wait()
+            batch = self._next_batch()
+            try:
+                await self._catch_up()
+                self._waiting.extendleft(reversed(await self._round(batch)))
+            except Exception as error:
+                if not isinstance(error, Unavailable):
+                    LOG.exception("A round of placements failed. Loading the fleet afresh.")
+                    self._chooser = Chooser(Index(), self._pipeline, self._random)
+                for waiting in batch:
+                    waiting.settle(error)
+
+    def _next_batch(self) -> list[_Waiting]:
+        batch, instances = [], 0
+        while self._waiting and instances < MOST_IN_A_ROUND:
+            batch.append(self._waiting.popleft())
+            instances += batch[-1].order.count
+        return [waiting for waiting in batch if not waiting.answer.done()]
+
+    async def _catch_up(self) -> None:
+        news = await self._store.feed.news(self.index.revision)
+        if news.whole:
+            self._chooser = Chooser(Index(), self._pipeline, self._random)
+        self.index.apply(news)
+        now = asyncio.get_running_loop().time()
+        if news.whole or now >= self._next_poll:
+            self.index.set_silent(await self._store.liveness.silent())
+            self._next_poll = now + self._store.liveness.interval
+
+    async def _round(self, batch: Sequence[_Waiting]) -> list[_Waiting]:
+        """Settle what can be settled, and return those that must go again."""
+        lookups = [self._store.read(w.order.locate) for w in batch if w.order.locate]
+        found = iter(await asyncio.gather(*lookups))
+        pending: defaultdict[Hashable, Counter[str]] = defaultdict(Counter)
+        claims: list[tuple[_Waiting, Claim]] = []
+        again: list[_Waiting] = []
+        try:
+            for waiting in batch:
+                order = waiting.order
+                try:
+                    choices = await self._choose(
+                        order, next(found) if order.locate else None, pending
+                    )
+                except Exception as error:
+                    # A refusal is final only on what is committed: the picks before it may be lost.
+                    if claims and isinstance(error, NoValidHost):
+                        again.append(waiting)
+                    else:
+                        waiting.settle(error)
+                    continue
+                if order.claimant:
+                    group = order.locate.group if order.locate else None
+                    claims.append((waiting, Claim(order.claimant, choices, group)))
+                else:
+                    waiting.settle(choices)
+        finally:
+            self.index.release()  # the next round reads what was committed, from the feed
+        return again + await self._commit(claims)
+
+    async def _choose(
+        self, order: Order, found: Whereabouts | None, pending: defaultdict[Hashable, Counter[str]]
+    ) -> Choices:
+        """Choose hosts. Picks that will be claimed stay held, for the rest of the round to see."""
+        index, mark = self.index, self.index.held
+        query: Query = order.query
+        if found and order.locate:
+            group = order.locate.group
+            siblings = pending[group and (group.uuid or group)]
+            query = order.among(found, index, siblings)
+        try:
+            choices = await self._chooser.choose(query, order.count, order.alternates)
+        except Exception:
+            index.release(mark)
+            raise
+        if order.claimant is None:
+            index.release(mark)
+        elif query.group:
+            siblings.update(host.uuid for c in choices if (host := index.host_of(c[0].root_uuid)))
+        return choices
+
+    async def _commit(self, claims: Sequence[tuple[_Waiting, Claim]]) -> list[_Waiting]:
+        """Commit claims together, and return those that lost a race."""
+        writes = [self._store.write(claim) for _, claim in claims]
+        outcomes = await asyncio.gather(*writes, return_exceptions=True)
+        lost = []
+        for (waiting, _), outcome in zip(claims, outcomes, strict=True):
+            if not isinstance(outcome, ClaimRefused):
+                waiting.settle(outcome)
+            elif waiting.losses < MOST_LOSSES:
+                waiting.losses += 1
+                lost.append(waiting)
+            else:
+                waiting.settle(
+                    Unavailable(f"The claim lost {MOST_LOSSES} races in a row. {outcome}")
+                )
+        return lost

@@ -1,0 +1,43 @@
+"""What the scheduler's core sees of a request, whichever form it came in."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ..objects.view import DestinationView, FlavorView, ImageView, PciRequestView
+from ..providers.groups import ServerGroup
+from ..providers.request import ResourceRequest
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """Where the servers are that a request wants to be near, or far from. Hosts are UUIDs."""
+
+    group: ServerGroup | None = None
+    # The group's other members. Each pick is added, so that a batch sees its own.
+    members: Counter[str] = field(default_factory=Counter)
+    hinted: Mapping[str, set[str]] = field(default_factory=dict)  # by the name of the hint
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """The constraints on one instance. Equal queries share their ranking of the hosts."""
+
+    resources: ResourceRequest
+    flavor: FlavorView
+    image: ImageView | None = None
+    zone: str | None = None
+    pci_requests: tuple[PciRequestView, ...] = ()
+    ceilings: tuple[tuple[str, int], ...] = ()  # the most that a host may have in use afterwards
+    destination: DestinationView | None = None
+    force_hosts: tuple[str, ...] = ()
+    force_nodes: tuple[str, ...] = ()
+    ignore_hosts: tuple[str, ...] = ()
+    tried: tuple[tuple[str | None, str | None], ...] = ()
+    rebuild: bool = False  # a new image on the same host, which needs no more room
+    skip_filters: bool = False
+    neighbours: Neighbours | None = None
+
+    @property
+    def group(self) -> ServerGroup | None:
+        return self.neighbours.group if self.neighbours else None

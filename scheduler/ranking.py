@@ -1,0 +1,164 @@
+"""Every host's score for one query, kept current at a cost that follows the changes."""
+
+import numpy as np
+
+from ..providers import Figures, Hosts, Mask
+from ..providers.columns import Rows
+from ..providers.index import Index
+from .pipeline import Pipeline
+from .query import Query
+
+# Scores closer than this are a tie. Ties break at random, or schedulers would all pick one host.
+_TIE = 1e-9
+
+
+class Ranking:
+    """It holds only while the index's structure does."""
+
+    def __init__(
+        self, index: Index, pipeline: Pipeline, query: Query, random: np.random.Generator
+    ) -> None:
+        self._index, self._query = index, query
+        hosts = Hosts(index)
+        count = len(index.roots)
+
+        filters = pipeline.filters(query)
+        self._changing = [rule for rule in filters if rule.follows_usage]
+        self._eligible: Mask = index.is_node[:count].copy()
+        for rule in filters:
+            if not rule.follows_usage:
+                self._eligible &= rule.passes(hosts, query)
+
+        weighed = [(w, w.multiplier(hosts)) for w in pipeline.weighers(query)]
+        weighed = [(w, multiplier) for w, multiplier in weighed if np.any(multiplier)]
+        self._weighers = [weigher for weigher, _ in weighed]
+        self._multipliers = np.empty((len(weighed), count))
+        for line, (_, multiplier) in enumerate(weighed):
+            self._multipliers[line] = multiplier
+        self._floors = np.array([-np.inf if w.floor is None else w.floor for w in self._weighers])
+        self._floors = self._floors[:, np.newaxis]
+
+        self._open: Mask = np.zeros(count, np.bool_)
+        self._figures: Figures = np.zeros((len(weighed), count))  # a line for each weigher
+        self._scores: Figures = np.full(count, -np.inf)
+        self._jitter = random.random(count) * _TIE
+        self._range: _Range | None = None
+        self._position = -1
+
+    @property
+    def cells(self) -> int:
+        """How many figures it keeps."""
+        return 2 * (self._figures.size + self._scores.size)
+
+    def best_first(self) -> "Queue":
+        self._refresh()
+        return Queue(self._scores.copy())
+
+    def rule_out(self, row: int) -> None:
+        """Drop a host that passed the filters but has no fit, until its usage next changes."""
+        self._open[row] = False
+        self._scores[row] = -np.inf
+
+    def invalidate(self) -> None:
+        """Have every host assessed again, after a change to the query's neighbours."""
+        self._position = -1
+
+    def _refresh(self) -> None:
+        if self._position == self._index.position:
+            return
+        rows = self._index.changed_since(self._position)
+        self._position = self._index.position
+        hosts, query = Hosts(self._index, rows), self._query
+
+        passing = self._eligible[rows]
+        for rule in self._changing:
+            passing = passing & rule.passes(hosts, query)
+        figures = np.empty((len(self._weighers), len(passing)))
+        for line, weigher in enumerate(self._weighers):
+            figures[line] = weigher.weigh(hosts, query)
+        np.maximum(figures, self._floors, out=figures)
+        self._open[rows], self._figures[:, rows] = passing, figures
+
+        # Scores are relative to the best and worst figures. While those stand, so do other rows.
+        if self._range is None or not self._range.stands(self._figures, self._open, rows):
+            self._range = _Range(self._figures, self._open, self._floors)
+            rows, passing, figures = self._index.all_rows, self._open, self._figures
+        scaled = self._range.scale(figures)
+        scores = np.einsum("ij,ij->j", scaled, self._multipliers[:, rows]) + self._jitter[rows]
+        self._scores[rows] = np.where(passing, scores, -np.inf)
+
+
+class _Range:
+    """Each weigher's lowest and highest figure among the acceptable hosts, and who holds them."""
+
+    def __init__(self, figures: Figures, acceptable: Mask, floors: Figures) -> None:
+        lines, rows = np.arange(len(figures)), np.flatnonzero(acceptable)
+        self._low, self._high, self._factor = np.zeros((3, len(figures), 1))
+        self._empty = not len(rows)
+        if self._empty:
+            return
+        among = figures.take(rows, axis=1)
+        highest, lowest = rows[among.argmax(axis=1)], rows[among.argmin(axis=1)]
+        floating = np.isinf(floors[:, 0])
+        self._high[:, 0] = figures[lines, highest]
+        self._low[:, 0] = np.where(floating, figures[lines, lowest], floors[:, 0])
+        np.divide(1, self._high - self._low, out=self._factor, where=self._high > self._low)
+        self._holders = (
+            np.concatenate([lines, lines[floating]]),
+            np.concatenate([highest, lowest[floating]]),
+        )
+        self._held = figures[self._holders].tolist()
+
+    def stands(self, figures: Figures, acceptable: Mask, changed: Rows) -> bool:
+        if self._empty or figures[self._holders].tolist() != self._held:
+            return False
+        fresh = figures[:, changed]
+        outside = ((fresh > self._high) | (fresh < self._low)) & acceptable[changed]
+        return all(acceptable[self._holders[1]].tolist()) and not np.count_nonzero(outside)
+
+    def scale(self, figures: Figures) -> Figures:
+        return (figures - self._low) * self._factor
+
+
+class Queue:
+    """The acceptable rows, best first. Only as many are sorted as are taken."""
+
+    def __init__(self, scores: Figures) -> None:
+        self._scores = scores
+
+    def pop(self) -> int | None:
+        if not len(self._scores):
+            return None
+        row = int(self._scores.argmax())
+        if self._scores[row] == -np.inf:
+            return None
+        self._scores[row] = -np.inf
+        return row
+
+    def keep(self, rows: Mask) -> None:
+        self._scores[~rows] = -np.inf
+
+
+class Rankings:
+    """The rankings of recent queries, within a budget of memory."""
+
+    MOST = 256
+    MOST_CELLS = 12_000_000
+
+    def __init__(self, index: Index, pipeline: Pipeline, random: np.random.Generator) -> None:
+        self._index, self._pipeline, self._random = index, pipeline, random
+        self._recent: dict[Query, Ranking] = {}
+        self._structure = index.structure
+
+    def of(self, query: Query) -> Ranking:
+        if self._structure != self._index.structure:
+            self._structure = self._index.structure
+            self._recent.clear()
+        ranking = self._recent.pop(query, None)
+        ranking = ranking or Ranking(self._index, self._pipeline, query, self._random)
+        if query.neighbours is None:  # those belong to one request
+            most = min(self.MOST, self.MOST_CELLS // max(ranking.cells, 1))
+            while self._recent and len(self._recent) >= most:
+                del self._recent[next(iter(self._recent))]
+            self._recent[query] = ranking
+        return ranking

@@ -1,0 +1,55 @@
+"""The answer to ``select_destinations``, in the shape that its caller expects."""
+
+import orjson
+
+from ..objects import legacy, selection_primitive
+from ..objects.errors import Unavailable
+from ..providers.index import Index
+from ..providers.request import Candidate
+from ..rpc import Json
+from ..store.claims import Choices
+from .order import Order
+
+# Releases that send an older RequestSpec know only Selection 1.0. Given 1.1, they would ask their
+# conductor to backport each one.
+_KNOWS_ZONES = (1, 13)
+
+
+class Replies:
+    def __init__(self, index: Index, order: Order, default_zone: str) -> None:
+        self._index = index
+        self._default_zone = default_zone
+        self._limits = order.spec.limits if order.query.ceilings else None
+        self._version = "1.1" if order.spec.version >= _KNOWS_ZONES else "1.0"
+
+    def selections(self, choices: Choices) -> list[list[Json]]:
+        """Return each instance's Selection, then its alternates that still exist."""
+        exists = self._index.host_of
+        return [
+            [self._selection(c) for c in (pick, *[s for s in spares if exists(s.root_uuid)])]
+            for pick, *spares in choices
+        ]
+
+    def dicts(self, choices: Choices) -> list[Json]:
+        picks = (self._selection(each[0])["nova_object.data"] for each in choices)
+        return [
+            legacy.destination_dict(pick["service_host"], pick["nodename"], self._limits)
+            for pick in picks
+        ]
+
+    def _selection(self, candidate: Candidate) -> Json:
+        index = self._index
+        if (host := index.host_of(candidate.root_uuid)) is None:
+            raise Unavailable(f"The chosen node {candidate.root_uuid} has just changed.")
+        allocations = {uuid: {"resources": held} for uuid, held in candidate.allocations.items()}
+        request = {"allocations": allocations, "mappings": candidate.mappings}
+        return selection_primitive(
+            compute_node_uuid=candidate.root_uuid,
+            service_host=host.name,
+            nodename=index.forest.providers[candidate.root_uuid].name,
+            cell_uuid=host.cell_uuid,
+            availability_zone=index.zone_of(host.aggregates) or self._default_zone,
+            allocation_request=orjson.dumps(request).decode(),
+            limits=self._limits,
+            version=self._version,
+        )

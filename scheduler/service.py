@@ -1,0 +1,111 @@
+"""The scheduler's RPC methods: Nova's scheduler API, 4.0 to 4.5."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+from oslo_messaging import Target
+
+from ..objects import RequestSpec, legacy, load, read_spec
+from ..objects.errors import InvalidRequest
+from ..rpc import Context, Json, RpcServer, Transport, rpc_method
+from ..rpc.notifier import SelectionNotifier
+from ..rpc.scheduler import SchedulerAPI
+from ..settings import Settings
+from ..store import Store
+from .order import Order
+from .pipeline import Pipeline
+from .placer import Placer
+from .replies import Replies
+
+
+class Scheduler:
+    target = Target(version=max(SchedulerAPI.VERSIONS))
+
+    def __init__(self, settings: Settings, placer: Placer, notifier: SelectionNotifier) -> None:
+        self._alternates = settings.scheduler.max_attempts - 1
+        self._default_zone = settings.default.default_availability_zone
+        self._placer = placer
+        self._notifier = notifier
+
+    @rpc_method
+    async def select_destinations(
+        self,
+        context: Context,
+        request_spec: Json | None = None,
+        filter_properties: Json | None = None,
+        spec_obj: Json | None = None,
+        instance_uuids: list[str] | None = None,
+        return_objects: bool = False,
+        return_alternates: bool = False,
+    ) -> list[Any]:
+        if spec_obj is None:
+            if request_spec is None:
+                raise InvalidRequest("select_destinations needs spec_obj or request_spec.")
+            spec_obj = legacy.spec_from_legacy(
+                request_spec, filter_properties or {}
+            ).obj_to_primitive()
+        alternates = self._alternates if return_objects and return_alternates else 0
+        order = Order.read(context, read_spec(spec_obj), instance_uuids, alternates)
+
+        if announced := self._notifier.enabled and load(spec_obj, expected=RequestSpec):
+            await self._notifier.notify(context, "start", announced)
+        choices = await self._placer.place(order)
+        replies = Replies(self._placer.index, order, self._default_zone)
+        reply = replies.selections(choices) if return_objects else replies.dicts(choices)
+        if announced:
+            await self._notifier.notify(context, "end", announced)
+        return reply
+
+
+class Fanouts:
+    """The casts that keep a stock scheduler's caches current.
+
+    This one reads aggregates and the whereabouts of instances from the store, where every
+    scheduler sees the same and a lost cast cannot matter. So it accepts them, and needs none.
+    """
+
+    target = Scheduler.target
+
+    @rpc_method
+    async def update_aggregates(self, context: Context, aggregates: Any) -> None:
+        """Since 4.1."""
+
+    @rpc_method
+    async def delete_aggregate(self, context: Context, aggregate: Any) -> None:
+        """Since 4.1."""
+
+    @rpc_method
+    async def update_instance_info(
+        self, context: Context, host_name: str, instance_info: Any
+    ) -> None:
+        """Since 4.2."""
+
+    @rpc_method
+    async def delete_instance_info(
+        self, context: Context, host_name: str, instance_uuid: str
+    ) -> None:
+        """Since 4.2."""
+
+    @rpc_method
+    async def sync_instance_info(
+        self, context: Context, host_name: str, instance_uuids: Any
+    ) -> None:
+        """Since 4.2."""
+
+
+@contextlib.asynccontextmanager
+async def serve_scheduler(
+    settings: Settings, transport: Transport, store: Store, seed: int | None = None
+) -> AsyncIterator[Placer]:
+    """Enter once the fleet is loaded. ``seed`` fixes how ties break."""
+    async with Placer(store, Pipeline(settings), seed) as placer:
+        scheduler = Scheduler(settings, placer, SelectionNotifier(transport, settings))
+        async with RpcServer(
+            transport,
+            [scheduler, Fanouts()],
+            topic=SchedulerAPI.TOPIC,
+            server=settings.default.host,
+            fanout=True,
+        ):
+            yield placer
