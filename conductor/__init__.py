@@ -1,0 +1,1 @@
+"""Builds and deletes, and the agents' only door to the store."""

@@ -1,0 +1,1 @@
+"""The drivers that ship with kilonova. Each is loaded by its entry point."""

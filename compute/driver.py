@@ -1,0 +1,78 @@
+"""What a compute driver is, and how one is loaded and called."""
+
+import abc
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Any, TypeVar, cast
+
+from ..objects import RequestSpec
+from ..providers import ProviderTree
+from ..providers.host import Hypervisor
+from ..providers.inventory import Allocations
+from ..settings import Settings, SettingsError
+
+T = TypeVar("T")
+
+ENTRY_POINTS = "kilonova.drivers"
+
+
+@dataclass(frozen=True, slots=True)
+class Guest:
+    """A server, as its host is asked to run it."""
+
+    uuid: str
+    name: str
+    node: str
+    spec: RequestSpec
+    allocations: Allocations
+
+
+class ComputeDriver(abc.ABC):
+    """A method may be a coroutine. Any other runs in a thread, so it is free to block."""
+
+    hypervisor = Hypervisor()
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def get_available_nodes(self) -> Sequence[str] | Awaitable[Sequence[str]]:
+        """Name the nodes that this host manages. Each is the root of a provider tree."""
+        return [self.settings.default.host]
+
+    @abc.abstractmethod
+    def update_provider_tree(
+        self, provider_tree: ProviderTree, nodename: str, allocations: Any = None
+    ) -> Awaitable[None] | None:
+        """Edit the node's tree to match the machine. Leave what the driver does not own."""
+
+    @abc.abstractmethod
+    def spawn(self, guest: Guest) -> Awaitable[None] | None:
+        """Start a guest, or raise. It is not called for a guest that is already listed."""
+
+    @abc.abstractmethod
+    def destroy(self, uuid: str) -> Awaitable[None] | None:
+        """Remove whatever there is of a guest. There may be nothing."""
+
+    @abc.abstractmethod
+    def list_guests(self) -> Sequence[str] | Awaitable[Sequence[str]]:
+        """Return the UUIDs of the guests that this driver has started."""
+
+
+async def ask(method: Callable[..., T | Awaitable[T]], *args: object) -> T:
+    """Call a driver's method without holding up the event loop."""
+    if inspect.iscoroutinefunction(method):
+        return cast(T, await method(*args))
+    return cast(T, await asyncio.to_thread(method, *args))
+
+
+def load_driver(settings: Settings) -> ComputeDriver:
+    name, known = settings.default.compute_driver, entry_points(group=ENTRY_POINTS)
+    if name not in known.names:
+        where = settings.origin("default", "compute_driver") or "[DEFAULT]"
+        problem = f"there is no compute_driver {name}" if name else "compute_driver is not set"
+        raise SettingsError(f"{where}: {problem}. Choose from: {', '.join(sorted(known.names))}.")
+    driver: ComputeDriver = known[name].load()(settings)
+    return driver

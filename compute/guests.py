@@ -1,0 +1,102 @@
+"""The agent's RPC methods. Any of them may be asked twice, late, or out of order."""
+
+import asyncio
+import logging
+import weakref
+from collections.abc import Awaitable
+
+from oslo_messaging import Target
+
+from ..objects import ObjectTooNew, RequestSpec, load, versions_for
+from ..objects.server import Attempt
+from ..providers.inventory import Allocations
+from ..rpc import RPC_FAILURES, Context, Json, rpc_method
+from ..rpc.compute import ComputeAPI
+from ..rpc.conductor import ConductorAPI
+from .driver import ComputeDriver, Guest, ask
+
+LOG = logging.getLogger(__name__)
+
+
+class Guests:
+    target = Target(version=max(ComputeAPI.VERSIONS))
+
+    def __init__(self, driver: ComputeDriver, conductor: ConductorAPI, host_uuid: str) -> None:
+        self._driver = driver
+        self._conductor = conductor
+        self._host_uuid = host_uuid
+        self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+
+    @rpc_method
+    async def build_server(
+        self,
+        context: Context,
+        attempt: Attempt,
+        name: str,
+        node: str,
+        request_spec: Json,
+        allocations: Allocations,
+    ) -> None:
+        uuid = attempt.server_uuid
+        guest = Guest(uuid, name, node, await self._load(context, request_spec), allocations)
+        async with self._turn(uuid):
+            failure = await _failure_of(self._spawn(guest))
+            if not await self._report(context, attempt, failure):
+                await ask(self._driver.destroy, uuid)
+
+    @rpc_method
+    async def destroy_server(self, context: Context, attempt: Attempt) -> None:
+        async with self._turn(attempt.server_uuid):
+            failure = await _failure_of(ask(self._driver.destroy, attempt.server_uuid))
+            await self._report(context, attempt, failure)
+
+    async def remove_disowned(self, context: Context) -> None:
+        """Destroy the guests that were deleted, or built elsewhere, while this host was away."""
+        for uuid in await self._disowned(context, list(await ask(self._driver.list_guests))):
+            async with self._turn(uuid):
+                if await self._disowned(context, [uuid]):  # it may have come back meanwhile
+                    LOG.info("Destroying the guest %s, which no longer belongs here.", uuid)
+                    await ask(self._driver.destroy, uuid)
+
+    async def _spawn(self, guest: Guest) -> None:
+        if guest.uuid in await ask(self._driver.list_guests):
+            return
+        try:
+            await ask(self._driver.spawn, guest)
+        except Exception:
+            await ask(self._driver.destroy, guest.uuid)
+            raise
+
+    async def _load(self, context: Context, primitive: Json) -> RequestSpec:
+        try:
+            return load(primitive, expected=RequestSpec)
+        except ObjectTooNew:
+            ours = versions_for("RequestSpec")
+            older = await self._conductor.object_backport_versions(context, primitive, ours)
+            return load(older, expected=RequestSpec)
+
+    async def _report(self, context: Context, attempt: Attempt, failure: str | None) -> bool:
+        """Return whether to keep the guest. If the result is lost, the step will come again."""
+        if failure is not None:
+            LOG.warning("The driver failed on the server %s: %s", attempt.server_uuid, failure)
+        try:
+            return await self._conductor.report_result(context, self._host_uuid, attempt, failure)
+        except RPC_FAILURES as error:
+            LOG.warning("Could not report on the server %s: %s", attempt.server_uuid, error)
+            return True
+
+    async def _disowned(self, context: Context, guests: list[str]) -> list[str]:
+        return (
+            await self._conductor.find_disowned(context, self._host_uuid, guests) if guests else []
+        )
+
+    def _turn(self, uuid: str) -> asyncio.Lock:
+        return self._locks.setdefault(uuid, asyncio.Lock())
+
+
+async def _failure_of(work: Awaitable[object]) -> str | None:
+    try:
+        await work
+    except Exception as error:
+        return str(error) or type(error).__name__
+    return None
