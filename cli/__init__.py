@@ -1,0 +1,1 @@
+"""The ``kilonova`` command: the only place where services are assembled."""

@@ -1,0 +1,92 @@
+"""The commands and their flags. Importing this is quick, so that ``--help`` is."""
+
+import argparse
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+
+SERVICES = ("api", "conductor", "scheduler", "compute")
+MOST_HOSTS = 100_000
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="kilonova", description="Decide where servers run, and keep the books on it."
+    )
+    top.add_argument("--version", action="version", version=f"kilonova {version('kilonova')}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    configured = argparse.ArgumentParser(add_help=False)
+    configured.add_argument(
+        "--config-file",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="an INI file, such as nova.conf; if repeated, later files win",
+    )
+    stored = argparse.ArgumentParser(add_help=False, parents=[configured])
+    stored.add_argument(
+        "--state-dir",
+        type=Path,
+        metavar="DIR",
+        help="where state is kept (default: kilonova-state)",
+    )
+    stored.add_argument("--database", metavar="URL", help="default: SQLite in the state folder")
+
+    def command(
+        name: str, run: str, purpose: str, *parents: argparse.ArgumentParser
+    ) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=purpose, description=purpose, parents=parents)
+        added.set_defaults(run=run)
+        return added
+
+    demo = command("demo", "demo:demo", "place servers on a small simulated cloud, and show why")
+    demo.add_argument("--json", action="store_true", help="print the servers as JSON")
+
+    up = command("up", "up:up", "run a whole cloud in one process, until it is stopped", stored)
+    fleet = up.add_mutually_exclusive_group()
+    fleet.add_argument(
+        "--hosts",
+        type=_between(0, MOST_HOSTS),
+        metavar="N",
+        help="simulate N identical hosts (a new cloud gets 10)",
+    )
+    fleet.add_argument("--fleet", type=Path, metavar="FILE", help="simulate a fleet file's hosts")
+    up.add_argument("--port", type=_between(0, 65535), metavar="P", help="the REST API's port")
+    up.add_argument("--transport-url", metavar="URL", help="default: a bus inside the process")
+    up.add_argument(
+        "--only",
+        type=_services,
+        default=frozenset(SERVICES),
+        metavar="SERVICE,...",
+        help=f"run only some of: {', '.join(SERVICES)}",
+    )
+
+    command("conductor", "services:conductor", "run a conductor", configured)
+    command("scheduler", "services:scheduler", "run a scheduler", configured)
+    command("compute", "services:compute", "run a compute agent", configured)
+
+    database = commands.add_parser("db", help="look after the database")
+    actions = database.add_subparsers(dest="action", required=True, metavar="ACTION")
+    sync = actions.add_parser("sync", help="create or migrate the schema", parents=[stored])
+    sync.set_defaults(run="database:sync")
+    return top
+
+
+def _between(least: int, most: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if not (text.isascii() and text.isdigit() and least <= int(text) <= most):
+            raise argparse.ArgumentTypeError(
+                f"{text!r} is not a whole number from {least} to {most}"
+            )
+        return int(text)
+
+    return number
+
+
+def _services(text: str) -> frozenset[str]:
+    names = frozenset(name.strip().lower() for name in text.split(","))
+    if unknown := names.difference(SERVICES):
+        raise argparse.ArgumentTypeError(f"{min(unknown)!r} is not one of {', '.join(SERVICES)}")
+    return names

@@ -1,0 +1,22 @@
+# The cloud of `kilonova demo`.
+templates:
+  general: &general
+    inventories: {VCPU: 32, MEMORY_MB: 131072, DISK_GB: 1000}
+    traits: [HW_CPU_X86_AVX2]
+
+hosts:
+  - {<<: *general, name: "east-{n}", count: 3, zone: east}
+  - {<<: *general, name: "west-{n}", count: 2, zone: west}
+  - {<<: *general, name: in-repair, zone: east, disabled: true}
+  - {<<: *general, name: unplugged, zone: east, down: true}
+
+  - name: vector
+    zone: east
+    inventories: {VCPU: 32, MEMORY_MB: 98304, DISK_GB: 500}
+    traits: [HW_CPU_X86_AVX2, HW_CPU_X86_AVX512F]
+
+  # The emptiest host in its zone, so it is chosen first. Then its build fails.
+  - name: flaky
+    zone: west
+    inventories: {VCPU: 64, MEMORY_MB: 262144, DISK_GB: 2000}
+    faults: {fail_builds: true}

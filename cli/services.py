@@ -1,0 +1,60 @@
+"""``kilonova conductor``, ``scheduler`` and ``compute``: one service, in its own process."""
+
+import contextlib
+from argparse import Namespace
+from collections.abc import AsyncIterator
+
+from ..compute.agent import serve_agent
+from ..compute.driver import load_driver
+from ..compute.identity import stored_identity
+from ..conductor.service import serve_conductor
+from ..rpc import Transport, open_transport
+from ..scheduler.pipeline import Pipeline
+from ..scheduler.service import serve_scheduler
+from ..settings import Settings, SettingsError
+from ..store import open_store
+from .lifetime import run_until_stopped
+
+
+async def conductor(arguments: Namespace, settings: Settings) -> None:
+    await run_until_stopped(_conductor(settings), settings)
+
+
+async def scheduler(arguments: Namespace, settings: Settings) -> None:
+    await run_until_stopped(_scheduler(settings), settings)
+
+
+async def compute(arguments: Namespace, settings: Settings) -> None:
+    await run_until_stopped(_compute(settings), settings)
+
+
+@contextlib.asynccontextmanager
+async def _conductor(settings: Settings) -> AsyncIterator[str]:
+    bus = _shared_bus(settings)
+    async with open_store(settings) as store, bus, serve_conductor(settings, bus, store):
+        yield "conductor"
+
+
+@contextlib.asynccontextmanager
+async def _scheduler(settings: Settings) -> AsyncIterator[str]:
+    Pipeline(settings)  # a filter that we lack is reported before anything is waited for
+    bus = _shared_bus(settings)
+    async with open_store(settings) as store, bus, serve_scheduler(settings, bus, store) as placer:
+        yield f"scheduler, {len(placer.index.hosts)} hosts"
+
+
+@contextlib.asynccontextmanager
+async def _compute(settings: Settings) -> AsyncIterator[str]:
+    bus, driver, name = _shared_bus(settings), load_driver(settings), settings.default.host
+    identity = stored_identity(settings.default.state_path)
+    async with bus, serve_agent(settings, bus, driver, identity, name):
+        yield f"compute, host {name}"
+
+
+def _shared_bus(settings: Settings) -> Transport:
+    if settings.default.transport_url.startswith("memory:"):
+        raise SettingsError(
+            "A service on its own needs a broker to meet the others on. In --config-file, set "
+            "[DEFAULT] transport_url = rabbit://USER:PASSWORD@HOST/. Or run them all: kilonova up"
+        )
+    return open_transport(settings)

@@ -1,0 +1,51 @@
+"""``kilonova up``."""
+
+import contextlib
+import fcntl
+from argparse import Namespace
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+
+from ..fleet import read_fleet, uniform_fleet
+from ..objects.errors import KilonovaError
+from ..scheduler.pipeline import Pipeline
+from ..settings import Settings
+from ..store.dialects import Address
+from .cloud import run_cloud
+from .lifetime import run_until_stopped
+
+HOSTS_OF_A_NEW_CLOUD = 10
+
+
+async def up(arguments: Namespace, settings: Settings) -> None:
+    await run_until_stopped(_cloud(arguments, settings), settings)
+
+
+@contextlib.asynccontextmanager
+async def _cloud(arguments: Namespace, settings: Settings) -> AsyncIterator[str]:
+    # All input is checked before the state folder is touched.
+    Pipeline(settings)
+    Address.from_settings(settings)
+    fleet = read_fleet(arguments.fleet) if arguments.fleet else None
+    if arguments.hosts is not None:
+        fleet = uniform_fleet(arguments.hosts)
+
+    state = settings.default.state_path
+    with _sole_use(state):
+        starting = run_cloud(
+            settings, fleet, if_new=uniform_fleet(HOSTS_OF_A_NEW_CLOUD), only=arguments.only
+        )
+        async with starting as cloud:
+            yield f"{cloud.hosts} hosts, state in {state}"
+
+
+@contextlib.contextmanager
+def _sole_use(folder: Path) -> Iterator[None]:
+    """Two processes would run two agents for each host, each with half of its guests."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise KilonovaError(f"Another kilonova up is using {folder}.") from None
+        yield
