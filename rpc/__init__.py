@@ -7,6 +7,8 @@ from .dispatch import rpc_method
 from .envelope import Json
 from .failures import RPC_FAILURES
 from .memory import MemoryTransport
+from .notifier import Notifier, SelectionNotifier
+from .scheduler import SchedulerAPI
 from .server import RpcServer
 from .transport import Transport
 
@@ -15,8 +17,11 @@ __all__ = [
     "Context",
     "Json",
     "MemoryTransport",
+    "Notifier",
     "RpcClient",
     "RpcServer",
+    "SchedulerAPI",
+    "SelectionNotifier",
     "Transport",
     "current_request_id",
     "open_transport",

@@ -16,6 +16,7 @@ from yarl import URL
 from ..objects.errors import KilonovaError
 from ..settings import Settings
 from ..settings.rabbit import RabbitSettings
+from .frames import Socket
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ class Brokers:
         self._urls = [self._amqp_url(host, url.virtual_host or "/") for host in hosts]
         self._reported: set[str] = set()
 
-    async def connect(self) -> AbstractConnection:
+    async def connect(self) -> tuple[AbstractConnection, Socket]:
         """Return a connection, as soon as a broker gives one."""
         _quieten_libraries()
         options = self.options
@@ -44,9 +45,7 @@ class Brokers:
             failures: dict[str, Exception] = {}
             for url in list(self._urls):
                 try:
-                    connection = await aio_pika.connect(
-                        url, ssl_context=self._tls, timeout=CONNECT_TIMEOUT
-                    )
+                    opened = await self._open(url)
                 except Exception as error:
                     failures[_describe(url)] = error
                     self._urls.append(self._urls.pop(0))
@@ -54,7 +53,7 @@ class Brokers:
                 if self._reported:
                     log.warning("Connected to RabbitMQ at %s", _describe(url))
                     self._reported.clear()
-                return connection
+                return opened
             self._report_failures(failures)
             await asyncio.sleep(min(pause, options.rabbit_interval_max))
             pause += options.rabbit_retry_backoff
@@ -62,6 +61,16 @@ class Brokers:
     def report_loss(self, cause: str) -> None:
         log.error("Lost RabbitMQ at %s: %s. Reconnecting.", _describe(self._urls[0]), cause)
         self._reported.add("unreachable")
+
+    async def _open(self, url: URL) -> tuple[AbstractConnection, Socket]:
+        connection = aio_pika.Connection(url, ssl_context=self._tls)
+        socket = connection.kwargs["transport_factory"] = Socket()
+        try:
+            await connection.connect(timeout=CONNECT_TIMEOUT)
+        except BaseException:
+            await connection.close()
+            raise
+        return connection, socket
 
     def _report_failures(self, failures: dict[str, Exception]) -> None:
         # A refused login needs a person, so it is reported even in the middle of an outage.

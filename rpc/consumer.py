@@ -5,15 +5,16 @@ import logging
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from aiormq.abc import DeliveredMessage
-
-from ..objects.errors import InvalidRequest
+from ..objects.errors import InvalidRequest, KilonovaError
+from .channels import Interrupted
 from .compression import decompress
 from .envelope import new_id
+from .frames import Incoming
 from .layout import Queue
-from .link import CLOSE_TIMEOUT, Interrupted, Link, interruptible
+from .link import CLOSE_TIMEOUT, Link, interruptible
 from .transport import Offer, Subscription
 
 log = logging.getLogger(__name__)
@@ -38,18 +39,16 @@ class Consumer(Subscription):
 
     async def attach(self, link: Link) -> None:
         """Declare the queue on this connection and start reading it."""
-
-        async def receive(message: DeliveredMessage) -> None:
-            self._receive(link, message)
-
         async with self._lock:
             if self._cancelled:
                 return
             await link.declare(self.queue)
             arguments = {"x-stream-offset": self._stream_offset} if self.queue.is_stream else None
+            link.inbox.consumers[self.tag] = partial(self._receive, link)
             with interruptible():
+                # Deliveries come through the inbox, so aiormq never calls this callback.
                 await link.incoming.basic_consume(
-                    self.queue.name, receive, consumer_tag=self.tag, arguments=arguments
+                    self.queue.name, lambda _: None, consumer_tag=self.tag, arguments=arguments
                 )
             self.link = link
 
@@ -60,39 +59,49 @@ class Consumer(Subscription):
     async def cancel(self) -> None:
         self._cancelled = True
         self._on_cancel(self.tag)
-        # Whatever is left undone here, the broker does when the connection ends.
-        with suppress(Interrupted, TimeoutError):
-            async with asyncio.timeout(CLOSE_TIMEOUT), self._lock:
-                if self.link:
-                    with interruptible():
-                        await self._detach(self.link)
+        # Cancelling a step would close the channel that all consumers share, so a slow one is
+        # left to finish. What it never does, the broker does when the connection ends.
+        self._leaving = asyncio.create_task(self._leave())
+        await asyncio.wait([self._leaving], timeout=CLOSE_TIMEOUT)
+
+    async def _leave(self) -> None:
+        async with self._lock:
+            if self.link:
+                with suppress(Interrupted, KilonovaError), interruptible():
+                    await self._detach(self.link)
 
     async def _detach(self, link: Link) -> None:
         await link.incoming.basic_cancel(self.tag)
+        del link.inbox.consumers[self.tag]
         while self._held:
             source, tag, _ = self._held.popleft()
             if source is link and self.queue.is_stream:
-                link.acks.accept(tag)  # a stream keeps its messages anyway
+                link.inbox.accept(tag)  # a stream keeps its messages anyway
             elif source is link:
-                await link.acks.give_back(tag)
-        await link.acks.flush()
+                link.inbox.give_back(tag)
+        link.inbox.flush()
         if self._disposable:
             await link.delete(self.queue)
 
-    def _receive(self, link: Link, message: DeliveredMessage) -> None:
-        tag, body = message.delivery_tag or 0, message.body
-        headers = message.header.properties.headers or {}
-        if isinstance(offset := headers.get("x-stream-offset"), int):
-            self._stream_offset = offset + 1
-        if "compression" in headers:
+    def _receive(self, link: Link, tag: int, message: Incoming) -> None:
+        body = message.body
+        if self.queue.is_stream or b"compression" in message.header:
             try:
-                body = decompress(body, headers["compression"])
-            except InvalidRequest as error:
+                body = self._obey_headers(message)
+            except (InvalidRequest, ValueError) as error:
                 log.warning("Dropped a message on %s: %s", self.queue.name, error)
-                link.acks.accept(tag)
+                link.inbox.accept(tag)
                 return
         self._held.append((link, tag, body))
         self._offer_held()
+
+    def _obey_headers(self, message: Incoming) -> bytes:
+        headers = message.properties().headers or {}
+        if isinstance(offset := headers.get("x-stream-offset"), int):
+            self._stream_offset = offset + 1
+        if "compression" in headers:
+            return decompress(message.body, headers["compression"])
+        return message.body
 
     def _offer_held(self) -> None:
         while self._held and not self._cancelled:
@@ -101,5 +110,5 @@ class Consumer(Subscription):
             if link.loss is None or self.queue.is_stream:
                 if not self._offer(body):
                     return
-                link.acks.accept(tag)
+                link.inbox.accept(tag)
             self._held.popleft()

@@ -41,9 +41,10 @@ def load_failure(text: str) -> Exception:
         message = str(failure["message"])
         if kind := _class_of(failure):
             return _rebuild(kind, message, failure.get("kwargs") or {})
-        return RemoteError(failure["class"], message, "".join(failure.get("tb") or ()))
+        error: Exception = RemoteError(failure["class"], message, "".join(failure.get("tb") or ()))
     except (ValueError, TypeError, KeyError):
-        return RemoteError("MalformedFailure", "the reply's failure could not be read")
+        error = RemoteError("MalformedFailure", "the reply's failure could not be read")
+    return error
 
 
 def _class_of(failure: Json) -> type[KilonovaError] | None:

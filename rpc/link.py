@@ -18,17 +18,16 @@ from aiormq.exceptions import (
 from oslo_messaging import MessageDeliveryFailure
 
 from ..objects.errors import KilonovaError
+from .channels import Inbox, Interrupted, Outbox
+from .frames import Outgoing, Socket
 from .layout import DeclareMismatch, Exchange, Queue
 from .transport import Unroutable
 
 log = logging.getLogger(__name__)
 
-ACK_DELAY = 0.002
 CLOSE_TIMEOUT = 3.0
-
-
-class Interrupted(Exception):
-    """The channel or the connection went away. The step can be taken again."""
+DEFAULT_FRAME_MAX = 131_072
+_REFUSALS = (ChannelPreconditionFailed, ChannelAccessRefused)
 
 
 @contextmanager
@@ -56,10 +55,13 @@ class Link:
     fail in normal use, stay off the channels that carry the consumers and the calls.
     """
 
-    def __init__(self, connection: AbstractConnection, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, connection: AbstractConnection, socket: Socket, on_change: Callable[[], None]
+    ) -> None:
         assert connection.transport
         self._connection = connection
         self._amqp = connection.transport.connection
+        self._socket = socket
         self._on_change = on_change
         self._side_channel: AbstractChannel | None = None
         self._side_lock = asyncio.Lock()
@@ -68,43 +70,34 @@ class Link:
 
     async def open(self, prefetch: int) -> None:
         with interruptible():
-            self._outgoing = await self._amqp.channel(on_return_raises=True)
-            self.incoming = await self._amqp.channel(publisher_confirms=False, frame_buffer_size=0)
+            outgoing = await self._amqp.channel()
+            self.incoming = await self._amqp.channel(publisher_confirms=False)
             await self.incoming.basic_qos(prefetch_count=prefetch)
-        self.acks = Acks(self.incoming, batched=prefetch >= 32)
-        for channel in (self._outgoing, self.incoming):
+        frame_max = self._amqp.connection_tune.frame_max or DEFAULT_FRAME_MAX
+        self._outbox = Outbox(self._socket, outgoing.number, frame_max)
+        self.inbox = Inbox(self._socket, self.incoming.number, prefetch)
+        for channel in (outgoing, self.incoming):
             channel.closing.add_done_callback(self._closed)
 
     async def close(self) -> None:
+        self._socket.flush()
         with suppress(Interrupted, TimeoutError):
             async with asyncio.timeout(CLOSE_TIMEOUT):
                 with interruptible():
                     await self._connection.close()
+        self._socket.abort()
 
-    async def publish(
-        self, exchange: Exchange | None, key: str, body: bytes, properties: spec.Basic.Properties
-    ) -> None:
-        """Publish and wait for the confirm. Many tasks may be waiting at once."""
-        with interruptible():
-            try:
-                if exchange and exchange.auto_delete:
-                    await self._publish_to_fleeting(exchange, key, body, properties)
-                    return
-                if exchange and exchange.name not in self._declared:
-                    async with self._side_lock:
-                        await self._declare_exchange(exchange)
-                await self._outgoing.basic_publish(
-                    body,
-                    exchange=exchange.name if exchange else "",
-                    routing_key=key,
-                    properties=properties,
-                    mandatory=True,
-                    wait=False,
-                )
-            except PublishError:
-                raise Unroutable(f"RabbitMQ has no queue {key}: is its service running?") from None
-            except (DeliveryError, ChannelPreconditionFailed, ChannelAccessRefused) as error:
-                raise MessageDeliveryFailure(f"RabbitMQ refused the message: {error}") from None
+    async def publish(self, exchange: Exchange | None, key: str, message: Outgoing) -> None:
+        """Publish and wait for the confirm. With no exchange, ``key`` names the queue."""
+        if exchange is None:
+            return await self._outbox.publish("", key, message)
+        if exchange.name not in self._declared:
+            with interruptible():
+                async with self._side_lock:
+                    await self._declare_exchange(exchange)
+                    if exchange.auto_delete:
+                        return await self._publish_to_fleeting(exchange, key, message)
+        return await self._outbox.publish(exchange.name, key, message)
 
     async def declare(self, queue: Queue) -> None:
         """Declare a queue and its exchange, and bind them."""
@@ -130,19 +123,27 @@ class Link:
             async with self._side_lock:
                 await (await self._side()).queue_delete(queue.name)
 
-    async def _publish_to_fleeting(
-        self, exchange: Exchange, key: str, body: bytes, properties: spec.Basic.Properties
-    ) -> None:
-        # The exchange vanishes with its last queue, so it is declared for every message.
-        async with self._side_lock:
-            await self._declare_exchange(exchange)
+    async def _publish_to_fleeting(self, exchange: Exchange, key: str, message: Outgoing) -> None:
+        # The exchange vanishes with its last queue, and publishing to it then closes the channel.
+        try:
             await (await self._side()).basic_publish(
-                body,
+                message.body,
                 exchange=exchange.name,
                 routing_key=key,
-                properties=properties,
+                properties=spec.Basic.Properties(
+                    content_type="application/json",
+                    content_encoding="utf-8",
+                    headers=message.headers,
+                    delivery_mode=2,
+                    priority=0,
+                    expiration=message.expiration,
+                ),
                 mandatory=exchange.type != "fanout",
             )
+        except PublishError:
+            raise Unroutable.for_queue(key) from None
+        except (DeliveryError, *_REFUSALS) as error:
+            raise MessageDeliveryFailure(f"RabbitMQ refused the message: {error}") from None
 
     async def _declare_exchange(self, exchange: Exchange) -> None:
         if exchange.name in self._declared:
@@ -173,51 +174,10 @@ class Link:
     def _closed(self, closing: "asyncio.Future[object]") -> None:
         error = None if closing.cancelled() else closing.exception()
         self.loss = self.loss or str(error or "") or "the connection was closed"
+        self.inbox.close()
+        if isinstance(error, _REFUSALS):
+            # Sending the same message again would only lose the next connection too.
+            self._outbox.close(lambda: MessageDeliveryFailure(f"RabbitMQ refused: {error}"))
+        else:
+            self._outbox.close(lambda: Interrupted(self.loss))
         self._on_change()
-
-
-class Acks:
-    """Acknowledges many deliveries of a channel with one frame."""
-
-    def __init__(self, channel: AbstractChannel, *, batched: bool) -> None:
-        self._channel = channel
-        self._delay = ACK_DELAY if batched else 0
-        self._due: list[int] = []
-        self._settled = 0
-        self._highest = 0
-        self._sender: asyncio.Task[None] | None = None
-        self._lock = asyncio.Lock()
-
-    def accept(self, tag: int) -> None:
-        self._due.append(tag)
-        if self._sender is None:
-            self._sender = asyncio.create_task(self._send_soon())
-
-    async def give_back(self, tag: int) -> None:
-        async with self._lock:
-            await self._channel.basic_reject(tag, requeue=True)
-            self._count([tag])
-
-    async def flush(self) -> None:
-        async with self._lock:
-            tags, self._due = self._due, []
-            if not tags:
-                return
-            self._count(tags)
-            # Tags count up from 1. A gap is a message that a full server has yet to take.
-            if self._settled == self._highest:
-                await self._channel.basic_ack(max(tags), multiple=True, wait=False)
-            else:
-                for tag in tags:
-                    await self._channel.basic_ack(tag, wait=False)
-
-    def _count(self, tags: list[int]) -> None:
-        self._settled += len(tags)
-        self._highest = max(self._highest, *tags)
-
-    async def _send_soon(self) -> None:
-        with suppress(Interrupted), interruptible():
-            while self._due:
-                await asyncio.sleep(self._delay)
-                await self.flush()
-        self._sender = None

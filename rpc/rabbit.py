@@ -12,10 +12,12 @@ from oslo_messaging import MessageDeliveryFailure
 from ..objects.errors import KilonovaError
 from ..settings import Settings
 from .brokers import Brokers
+from .channels import Interrupted
 from .compression import HEADERS, compress
 from .consumer import Consumer
+from .frames import Outgoing
 from .layout import Layout, Queue
-from .link import Interrupted, Link
+from .link import Link
 from .queue_names import QueueNames
 from .transport import Address, Kind, Offer, Subscription, Transport
 
@@ -51,6 +53,7 @@ class RabbitTransport(Transport):
         self._settled.set()
         await super().__aexit__(*exc_info)
         if link:
+            link.inbox.flush()
             await link.close()
         self._names.release()
 
@@ -77,20 +80,14 @@ class RabbitTransport(Transport):
         key = "" if address.kind is Kind.FANOUT else address.name
         if method := self._options.kombu_compression:
             body = compress(body, method)
-        properties = spec.Basic.Properties(
-            content_type="application/json",
-            content_encoding="utf-8",
-            headers={"compression": HEADERS[method]} if method else {},
-            delivery_mode=2,
-            priority=0,
-            expiration=None if expires is None else _milliseconds(expires),
-        )
+        headers = {"compression": HEADERS[method]} if method else {}
+        message = Outgoing(body, headers, None if expires is None else _milliseconds(expires))
 
         async def publish_on(link: Link) -> None:
             if address.kind is Kind.NOTIFICATION and key not in self._notification_queues:
                 await link.declare(self._layout.topic_queue(address))
                 self._notification_queues.add(key)
-            await link.publish(exchange, key, body, properties)
+            await link.publish(exchange, key, message)
 
         await self._persist(publish_on)
 
@@ -119,7 +116,7 @@ class RabbitTransport(Transport):
 
     async def _connect(self) -> Link:
         while True:
-            link = Link(await self._brokers.connect(), self._changed.set)
+            link = Link(*await self._brokers.connect(), self._changed.set)
             try:
                 await link.open(self._options.rabbit_qos_prefetch_count or DEFAULT_PREFETCH)
             except BaseException as error:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from oslo_messaging import MessageDeliveryFailure, RPCDispatcherError
 
 from ..objects.errors import InvalidRequest, KilonovaError
-from .context import Context, current_request_id
+from .context import MAX_ID_LENGTH, Context, current_request_id
 from .dispatch import BaseApi, Endpoint, bind
 from .envelope import Json, decode, encode, find_return_address, new_id
 from .failures import dump_failure
@@ -204,7 +204,8 @@ class _Heartbeat:
 
 
 def _is_call(request: Json) -> bool:
-    return isinstance(request.get("_msg_id"), str) and isinstance(request.get("_reply_q"), str)
+    msg_id, queue = request.get("_msg_id"), request.get("_reply_q")
+    return isinstance(msg_id, str) and isinstance(queue, str) and len(msg_id) <= MAX_ID_LENGTH
 
 
 def _encode_reply(

@@ -39,8 +39,12 @@ class Address(NamedTuple):
             )
 
 
-class Unroutable(MessageDeliveryFailure):
+class Unroutable(MessageDeliveryFailure):  # type: ignore[misc]
     """The bus has no queue at the address."""
+
+    @classmethod
+    def for_queue(cls, name: str) -> Self:
+        return cls(f"the bus has no queue {name}: is its service running?")
 
 
 class Subscription(ABC):
