@@ -20,6 +20,7 @@ from datetime import datetime
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar, overload
 
 from oslo_versionedobjects import base as ovo
+from oslo_versionedobjects.exception import InvalidTargetVersion
 from oslo_versionedobjects.fields import UnspecifiedDefault
 
 from .errors import InvalidRequest, KilonovaError
@@ -113,16 +114,24 @@ class NovaObject(ovo.VersionedObject):
         self, target_version: str | None = None, version_manifest: dict[str, str] | None = None
     ) -> Primitive:
         # oslo's own method walks the whole subtree twice at every level to list the changes.
-        data, changes = {}, []
+        data: dict[str, Any] = {}
+        changes = []
         for name, value in self.set_fields().items():
             data[name] = self.fields[name].to_primitive(self, name, value)
             if name in self._changed_fields or (
                 isinstance(value, NovaObject) and CHANGES in data[name]
             ):
                 changes.append(name)
-        primitive = {NAME: self.obj_name(), NAMESPACE: "nova", VERSION: self.VERSION, DATA: data}
+        primitive: Primitive = {
+            NAME: self.obj_name(),
+            NAMESPACE: "nova",
+            VERSION: self.VERSION,
+            DATA: data,
+        }
         if changes:
             primitive[CHANGES] = changes
+        if target_version and parse_version(target_version) > parse_version(self.VERSION):
+            raise InvalidTargetVersion(version=target_version)
         if target_version or version_manifest:
             own = {self.obj_name(): target_version} if target_version else {}
             type(self)._backport(primitive, {**(version_manifest or {}), **own})

@@ -159,6 +159,8 @@ def _limits(source: object, where: str) -> SchedulerLimits:
     values = dict(as_dict(source, where))
     if NAME not in values:
         values = dict.fromkeys(SchedulerLimits.fields) | values
+        # A limit is a total times a ratio, so it may have a fraction.
+        values |= {name: v // 1 for name, v in values.items() if isinstance(v, float)}
         numa = _decoded(values["numa_topology"], f"{where}.numa_topology")
         values["numa_topology"] = numa or None
     return build(SchedulerLimits, values, where)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
+from oslo_versionedobjects import fields as ovo
+
 from .base import NAME, NovaObject, load
 from .errors import InvalidRequest
 from .schema import MAX_ITEMS, Fault, Kind, expected, quote
@@ -49,7 +51,7 @@ def build(cls: type[_Object], source: object, where: str) -> _Object:
 
 def _assign(target: NovaObject, name: str, kind: Kind, value: Any, where: str) -> None:
     if kind.child and value is not None:
-        if kind.label.startswith("list"):
+        if isinstance(kind.field_type, ovo.List):
             value = [build(kind.child, item, where) for item in as_list(value, where)]
         else:
             value = build(kind.child, value, where)
@@ -69,15 +71,15 @@ def _assign(target: NovaObject, name: str, kind: Kind, value: Any, where: str) -
 
 def _reshape(kind: Kind, value: Any, where: str) -> Any:
     """Undo what JSON did to a set, and stop what oslo would coerce into something else."""
-    if kind.label.startswith(("set", "list")):
-        items = as_list(value, where)
-        if kind.label.startswith("list of set"):
-            return [set(as_list(item, where)) for item in items]
-        return set(items) if kind.label.startswith("set") else items
-    if kind.label.startswith("UUID"):
-        kind.check(value)
-    if isinstance(value, bool) and not kind.label.startswith(("boolean", "string")):
-        raise TypeError
+    match kind.field_type:
+        case ovo.Set():
+            return set(as_list(value, where))
+        case ovo.List():
+            return [_reshape(kind.item or kind, item, where) for item in as_list(value, where)]
+        case ovo.UUID():
+            kind.check(value)
+        case ovo.Integer() if isinstance(value, bool | float):
+            kind.check(int(value) if isinstance(value, float) and value.is_integer() else value)
     return value
 
 

@@ -7,7 +7,7 @@ sender's serialiser produces, and are cheap enough to run on every request.
 import re
 import reprlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_origin
@@ -53,19 +53,26 @@ def expected(what: str, value: object) -> Fault:
 
 @dataclass(frozen=True, slots=True)
 class Kind:
-    """What a field holds. A value whose type is in ``plain`` is valid without ``check``."""
+    """What a field holds. A value whose type is in ``plain`` is valid without ``check``.
+
+    ``child`` is the class of the objects inside it, and ``item`` the kind of a list's items.
+    """
 
     label: str
     field_type: ovo.FieldType[Any]
     check: Callable[[Any], object]
     plain: frozenset[type] = frozenset()
     child: Any = None
+    item: "Kind | None" = None
 
     @property
     def nullable(self) -> bool:
         return NoneType in self.plain
 
-    def field(self, default: object = ovo.UnspecifiedDefault) -> ovo.Field[Any]:
+    def field(self, default: object) -> ovo.Field[Any]:
+        if isinstance(self.field_type, ovo.Object):
+            # oslo recurses only into fields of this class.
+            return ovo.ObjectField(self.child.obj_name(), nullable=self.nullable, default=default)
         return ovo.Field(self.field_type, nullable=self.nullable, default=default)
 
 
@@ -73,8 +80,7 @@ def kind_of(annotation: Any) -> Kind:
     origin, args = get_origin(annotation), get_args(annotation)
     if origin in (Union, UnionType):
         (inner,) = (kind_of(arg) for arg in args if arg is not NoneType)
-        plain = inner.plain | {NoneType}
-        return Kind(f"{inner.label} or null", inner.field_type, inner.check, plain, inner.child)
+        return replace(inner, label=f"{inner.label} or null", plain=inner.plain | {NoneType})
     if origin is Literal:
         return _choice(args)
     if origin in (list, set):
@@ -155,8 +161,10 @@ def _sequence(container: type, item: Kind) -> Kind:
                 except Fault as fault:
                     raise fault.inside(f"[{index}]") from None
 
-    field_type = ovo.List(item.field()) if container is list else ovo.Set(item.field())
-    return Kind(f"{container.__name__} of {item.label}", field_type, check, child=item.child)
+    holder: Any = ovo.List if container is list else ovo.Set
+    field_type = holder(item.field_type, nullable=item.nullable)
+    label = f"{container.__name__} of {_bracketed(item)}"
+    return Kind(label, field_type, check, child=item.child, item=item)
 
 
 def _mapping(item: Kind) -> Kind:
@@ -176,4 +184,9 @@ def _mapping(item: Kind) -> Kind:
                 except Fault as fault:
                     raise fault.inside(f"[{quote(key)}]") from None
 
-    return Kind(f"dict of {item.label}", ovo.Dict(item.field()), check, child=item.child)
+    field_type = ovo.Dict(item.field_type, nullable=item.nullable)
+    return Kind(f"dict of {_bracketed(item)}", field_type, check, child=item.child)
+
+
+def _bracketed(item: Kind) -> str:
+    return f"({item.label})" if item.nullable else item.label

@@ -172,7 +172,7 @@ def selection_primitive(
 ) -> Primitive:
     """Return a Selection's primitive. Version 1.0 has no zone."""
     limits = limits or _NO_LIMITS
-    data = {
+    data: dict[str, Any] = {
         "compute_node_uuid": compute_node_uuid,
         "service_host": service_host,
         "nodename": nodename,
