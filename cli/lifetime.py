@@ -5,17 +5,26 @@ import gc
 import logging
 import os
 import signal
+from argparse import Namespace
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 
-from ..settings import Settings
+from ..rpc.levels import Levels
+from ..settings import Settings, SettingsError
+from .configuration import read_settings
 
 LOG = logging.getLogger(__name__)
 
 
-async def run_until_stopped(service: AbstractAsyncContextManager[str], settings: Settings) -> None:
+async def run_until_stopped(
+    service: Callable[[Settings, Levels], AbstractAsyncContextManager[str]],
+    arguments: Namespace,
+    settings: Settings,
+) -> None:
     """Print the service's ``ready`` line, and wait.
 
     On SIGTERM or Ctrl-C the service finishes its work in hand. A second signal does not wait.
+    SIGHUP reads ``[upgrade_levels]`` again.
     """
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task is not None
@@ -27,12 +36,22 @@ async def run_until_stopped(service: AbstractAsyncContextManager[str], settings:
         if patience := settings.default.graceful_shutdown_timeout:
             loop.call_later(patience, _abandon)
 
+    def reload() -> None:
+        try:
+            levels.configure(read_settings(arguments))
+        except SettingsError as error:
+            LOG.error("Keeping the present [upgrade_levels]. %s", error)
+        else:
+            LOG.info("Read [upgrade_levels] again: %s.", levels)
+
+    levels = Levels(settings)
+    loop.add_signal_handler(signal.SIGHUP, reload)
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop)
     # Most objects here live for one request or for ever. Frequent collections would find neither.
     gc.set_threshold(50_000, 20, 20)
     try:
-        async with service as summary:
+        async with service(settings, levels) as summary:
             gc.collect()
             gc.freeze()
             print(f"ready: {summary}", flush=True)

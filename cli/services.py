@@ -9,49 +9,65 @@ from ..compute.driver import load_driver
 from ..compute.identity import stored_identity
 from ..conductor.service import serve_conductor
 from ..rpc import Transport, open_transport
+from ..rpc.levels import Levels
 from ..scheduler.pipeline import Pipeline
 from ..scheduler.service import serve_scheduler
 from ..settings import Settings, SettingsError
 from ..store import open_store
 from .lifetime import run_until_stopped
+from .versions import following_conductor, registered
 
 
 async def conductor(arguments: Namespace, settings: Settings) -> None:
-    await run_until_stopped(_conductor(settings), settings)
+    await run_until_stopped(_conductor, arguments, settings)
 
 
 async def scheduler(arguments: Namespace, settings: Settings) -> None:
-    await run_until_stopped(_scheduler(settings), settings)
+    await run_until_stopped(_scheduler, arguments, settings)
 
 
 async def compute(arguments: Namespace, settings: Settings) -> None:
-    await run_until_stopped(_compute(settings), settings)
+    await run_until_stopped(_compute, arguments, settings)
 
 
 @contextlib.asynccontextmanager
-async def _conductor(settings: Settings) -> AsyncIterator[str]:
-    bus = _shared_bus(settings)
-    async with open_store(settings) as store, bus, serve_conductor(settings, bus, store):
+async def _conductor(settings: Settings, levels: Levels) -> AsyncIterator[str]:
+    bus = shared_bus(settings)
+    async with (
+        open_store(settings) as store,
+        bus,
+        registered(settings, store, levels, ["conductor"]),
+        serve_conductor(settings, bus, store, levels),
+    ):
         yield "conductor"
 
 
 @contextlib.asynccontextmanager
-async def _scheduler(settings: Settings) -> AsyncIterator[str]:
+async def _scheduler(settings: Settings, levels: Levels) -> AsyncIterator[str]:
     Pipeline(settings)  # a filter that we lack is reported before anything is waited for
-    bus = _shared_bus(settings)
-    async with open_store(settings) as store, bus, serve_scheduler(settings, bus, store) as placer:
+    bus = shared_bus(settings)
+    async with (
+        open_store(settings) as store,
+        bus,
+        registered(settings, store, levels, ["scheduler"]),
+        serve_scheduler(settings, bus, store) as placer,
+    ):
         yield f"scheduler, {len(placer.index.hosts)} hosts"
 
 
 @contextlib.asynccontextmanager
-async def _compute(settings: Settings) -> AsyncIterator[str]:
-    bus, driver, name = _shared_bus(settings), load_driver(settings), settings.default.host
+async def _compute(settings: Settings, levels: Levels) -> AsyncIterator[str]:
+    bus, driver, name = shared_bus(settings), load_driver(settings), settings.default.host
     identity = stored_identity(settings.default.state_path)
-    async with bus, serve_agent(settings, bus, driver, identity, name):
+    async with (
+        bus,
+        following_conductor(settings, bus, levels),
+        serve_agent(settings, bus, levels, driver, identity, name),
+    ):
         yield f"compute, host {name}"
 
 
-def _shared_bus(settings: Settings) -> Transport:
+def shared_bus(settings: Settings) -> Transport:
     if settings.default.transport_url.startswith("memory:"):
         raise SettingsError(
             "A service on its own needs a broker to meet the others on. In --config-file, set "

@@ -2,12 +2,14 @@
 
 import contextlib
 import fcntl
+import functools
 from argparse import Namespace
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from ..fleet import read_fleet, uniform_fleet
 from ..objects.errors import KilonovaError
+from ..rpc.levels import Levels
 from ..scheduler.pipeline import Pipeline
 from ..settings import Settings
 from ..store.dialects import Address
@@ -18,11 +20,11 @@ HOSTS_OF_A_NEW_CLOUD = 10
 
 
 async def up(arguments: Namespace, settings: Settings) -> None:
-    await run_until_stopped(_cloud(arguments, settings), settings)
+    await run_until_stopped(functools.partial(_cloud, arguments), arguments, settings)
 
 
 @contextlib.asynccontextmanager
-async def _cloud(arguments: Namespace, settings: Settings) -> AsyncIterator[str]:
+async def _cloud(arguments: Namespace, settings: Settings, levels: Levels) -> AsyncIterator[str]:
     # All input is checked before the state folder is touched.
     Pipeline(settings)
     Address.from_settings(settings)
@@ -33,7 +35,11 @@ async def _cloud(arguments: Namespace, settings: Settings) -> AsyncIterator[str]
     state = settings.default.state_path
     with _sole_use(state):
         starting = run_cloud(
-            settings, fleet, if_new=uniform_fleet(HOSTS_OF_A_NEW_CLOUD), only=arguments.only
+            settings,
+            fleet,
+            if_new=uniform_fleet(HOSTS_OF_A_NEW_CLOUD),
+            only=arguments.only,
+            levels=levels,
         )
         async with starting as cloud:
             yield f"{cloud.hosts} hosts, state in {state}"

@@ -3,6 +3,7 @@
 import abc
 import asyncio
 import inspect
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
@@ -37,6 +38,7 @@ class ComputeDriver(abc.ABC):
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.booted_at = time.time()  # a driver that knows when its machine started says so
 
     def get_available_nodes(self) -> Sequence[str] | Awaitable[Sequence[str]]:
         """Name the nodes that this host manages. Each is the root of a provider tree."""

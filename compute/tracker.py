@@ -7,14 +7,14 @@ import pydantic
 from ..objects.errors import StaleGeneration
 from ..providers import Provider, ProviderTree
 from ..rpc import Context
-from ..rpc.conductor import ConductorAPI
+from ..rpc.hosts import HostsAPI
 from .driver import ComputeDriver, ask
 
 _MOST_TRIES = 5
 
 
 class ResourceTracker:
-    def __init__(self, driver: ComputeDriver, conductor: ConductorAPI, host_uuid: str) -> None:
+    def __init__(self, driver: ComputeDriver, conductor: HostsAPI, host_uuid: str) -> None:
         self._driver = driver
         self._conductor = conductor
         self._host_uuid = host_uuid

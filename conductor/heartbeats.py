@@ -8,7 +8,7 @@ from oslo_messaging import Target
 
 from ..objects.errors import Unavailable
 from ..rpc import RPC_FAILURES, Context, rpc_method
-from ..rpc.conductor import ConductorAPI
+from ..rpc.hosts import HostsAPI
 from ..store.liveness import Liveness
 from .arguments import Uuid
 
@@ -18,7 +18,7 @@ class Heartbeats:
 
     target = Target(version="1.0")
 
-    def __init__(self, liveness: Liveness, conductor: ConductorAPI) -> None:
+    def __init__(self, liveness: Liveness, conductor: HostsAPI) -> None:
         self._liveness = liveness
         self._conductor = conductor
         self._heard: set[str] = set()

@@ -7,10 +7,20 @@ DEFAULT_CELL = "6b696c6f-6e6f-4661-8000-000000000001"
 
 
 @dataclass(frozen=True, slots=True)
+class PciPool:
+    """Interchangeable devices. Their number is the node's inventory of ``resource_class``."""
+
+    resource_class: str
+    attributes: tuple[tuple[str, str], ...]  # sorted: vendor_id, product_id, dev_type, and tags
+
+
+@dataclass(frozen=True, slots=True)
 class Hypervisor:
     type: str = "unknown"
     version: int = 0
     supported_instances: tuple[tuple[str, str, str], ...] = ()  # architecture, type, VM mode
+    cpu_info: str = "{}"  # JSON, as Nova's hypervisor API shows it
+    pci_pools: tuple[PciPool, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,7 +38,9 @@ class Usage:
     provider_uuid: str
     used: Resources = field(default_factory=dict)
     consumers: int = 0  # kept on a root: how many consumers hold anything in its tree
-    generation: int = 0
+    generation: int = 0  # counts the changes to claims
+    io_ops: int = 0  # kept on a root: builds and moves that are under way there
+    failed_builds: int = 0  # kept on a root: builds that failed since the last that did not
 
     def plus(self, resources: Resources, sign: int = 1, consumers: int = 0) -> "Usage":
         used = dict(self.used)
@@ -47,4 +49,11 @@ class Usage:
                 used[name] = total
             else:
                 used.pop(name, None)
-        return Usage(self.provider_uuid, used, self.consumers + consumers, self.generation + 1)
+        return Usage(
+            self.provider_uuid,
+            used,
+            self.consumers + consumers,
+            self.generation + 1,
+            self.io_ops,
+            self.failed_builds,
+        )

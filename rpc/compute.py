@@ -8,6 +8,7 @@ from ..settings import Settings
 from .client import RpcClient
 from .context import Context
 from .envelope import Json
+from .levels import Levels
 from .transport import Transport
 
 
@@ -17,8 +18,8 @@ class ComputeAPI:
         "1.0": "Builds and destroys",
     }
 
-    def __init__(self, transport: Transport, settings: Settings) -> None:
-        self._client = RpcClient(transport, topic=self.TOPIC)
+    def __init__(self, transport: Transport, settings: Settings, levels: Levels) -> None:
+        self._client = levels.govern("compute", RpcClient(transport, topic=self.TOPIC))
         # After this long the step is sent again, or elsewhere, so an unread message is useless.
         self._life = settings.conductor.lease_time
 

@@ -15,6 +15,7 @@ from ..settings import Settings
 from .client import RpcClient
 from .context import Context
 from .envelope import Json
+from .levels import Levels
 from .transport import Transport
 
 _FIRST_POLL, _SLOWEST_POLL = 0.01, 0.5
@@ -23,16 +24,16 @@ _FIRST_POLL, _SLOWEST_POLL = 0.01, 0.5
 class ConductorAPI:
     # Not "conductor", which a Nova on the same broker would be reading.
     TOPIC = "kilonova-conductor"
-    HEARTBEAT_TOPIC = "kilonova-heartbeat"
     VERSIONS: ClassVar[Mapping[str, str]] = {
         "1.0": "Builds, deletes, hosts, provider trees and object backports",
     }
 
-    def __init__(self, transport: Transport, settings: Settings) -> None:
+    def __init__(
+        self, transport: Transport, settings: Settings, levels: Levels | None = None
+    ) -> None:
         timeout = settings.default.rpc_response_timeout
         self._client = RpcClient(transport, topic=self.TOPIC, timeout=timeout)
-        self._heartbeats = RpcClient(transport, topic=self.HEARTBEAT_TOPIC, timeout=timeout)
-        self._heartbeat_life = settings.default.report_interval
+        (levels or Levels(settings)).govern("conductor", self._client)
 
     async def build_servers(
         self,
@@ -92,40 +93,6 @@ class ConductorAPI:
         await self._call(context, "set_host_disabled", host=host, disabled=disabled, reason=reason)
 
     # What follows is for compute agents.
-
-    async def register_host(
-        self, context: Context, agent_uuid: str, name: str, hypervisor: object
-    ) -> tuple[str, str]:
-        """Return the host's UUID, and the name that it is stored under."""
-        host = await self._call(
-            context, "register_host", agent_uuid=agent_uuid, name=name, hypervisor=hypervisor
-        )
-        return host["uuid"], host["name"]
-
-    async def heartbeat(self, context: Context, host_uuid: str | None) -> None:
-        """Say that a host is alive. With None, a conductor checks that the queue is."""
-        await self._heartbeats.cast(
-            context,
-            "heartbeat",
-            {"host_uuid": host_uuid},
-            version="1.0",
-            expires=self._heartbeat_life,
-        )
-
-    async def get_provider_tree(self, context: Context, host_uuid: str) -> list[Json]:
-        providers: list[Json] = await self._call(context, "get_provider_tree", host_uuid=host_uuid)
-        return providers
-
-    async def update_provider_tree(
-        self,
-        context: Context,
-        host_uuid: str,
-        changed: Sequence[object],
-        removed: Mapping[str, int],
-    ) -> None:
-        await self._call(
-            context, "update_provider_tree", host_uuid=host_uuid, changed=changed, removed=removed
-        )
 
     async def report_result(
         self, context: Context, host_uuid: str, attempt: Attempt, failure: str | None

@@ -109,6 +109,48 @@ _NOTIFICATIONS = """
     bdms_in_notifications default_level default_publisher_id include_share_mapping
     notify_on_api_faults notify_on_state_change
 """
+_PCI = """
+    alias device_spec passthrough_whitelist pci_alias pci_passthrough_whitelist report_in_placement
+"""
+_LIBVIRT = """
+    ceph_mount_options ceph_mount_point_base connection_uri cpu_mode cpu_model cpu_model_extra_flags
+    cpu_models cpu_power_governor_high cpu_power_governor_low cpu_power_management
+    cpu_power_management_strategy device_detach_attempts device_detach_timeout disk_cachemodes
+    disk_prefix enabled_perf_events file_backed_memory gid_maps hw_disk_discard hw_machine_type
+    images_address_space_limit images_cpu_time_limit images_rbd_ceph_conf
+    images_rbd_glance_copy_poll_interval images_rbd_glance_copy_timeout images_rbd_glance_store_name
+    images_rbd_pool images_type images_volume_group inject_key inject_partition inject_password
+    iscsi_iface iscsi_transport iscsi_use_multipath iser_use_multipath live_migration_bandwidth
+    live_migration_completion_timeout live_migration_downtime live_migration_downtime_delay
+    live_migration_downtime_steps live_migration_inbound_addr live_migration_monitor_interval
+    live_migration_parallel_connections live_migration_permit_auto_converge
+    live_migration_permit_post_copy live_migration_scheme live_migration_timeout_action
+    live_migration_tunnelled live_migration_uri live_migration_with_native_tls max_queues
+    mem_stats_period_seconds migration_inbound_addr nfs_mount_options nfs_mount_point_base
+    num_aoe_discover_tries num_intel_tdx_guests num_iscsi_scan_tries num_iser_scan_tries
+    num_nvme_discover_tries num_pcie_ports num_volume_scan_tries pmem_namespaces quobyte_client_cfg
+    quobyte_mount_point_base rbd_connect_timeout rbd_destroy_volume_retries
+    rbd_destroy_volume_retry_interval rbd_secret_uuid rbd_user realtime_scheduler_priority
+    remote_filesystem_transport rescue_image_id rescue_kernel_id rescue_ramdisk_id rng_dev_path
+    rx_queue_size smbfs_mount_options smbfs_mount_point_base snapshot_compression
+    snapshot_image_format snapshots_directory sparse_logical_volumes supported_tpm_secret_security
+    swtpm_enabled swtpm_group swtpm_user sysinfo_serial tb_cache_size tx_queue_size uid_maps
+    use_default_aio_mode_for_volumes use_virtio_for_bridges virt_type volume_clear volume_clear_size
+    volume_enforce_multipath volume_use_multipath vzstorage_cache_path vzstorage_log_path
+    vzstorage_mount_group vzstorage_mount_opts vzstorage_mount_perms vzstorage_mount_point_base
+    vzstorage_mount_user wait_soft_reboot_seconds
+"""
+_IRONIC = """
+    api_endpoint api_max_retries api_retry_interval auth_plugin auth_section auth_type auth_url
+    cafile certfile collect_timing conductor_group connect_retries connect_retry_delay
+    default_domain_id default_domain_name domain_id domain_name endpoint endpoint_override insecure
+    keyfile max_version min_version partition_key password peer_list project_domain_id
+    project_domain_name project_id project_name region_name retriable_status_codes
+    serial_console_state_timeout service_name service_type shard split_loggers status_code_retries
+    status_code_retry_delay system_scope tenant_id tenant_name timeout tls_ciphers tls_min_version
+    token trust_id user_domain_id user_domain_name user_id username valid_interfaces version
+    vnc_console_state_timeout
+"""
 
 NOVA_SECTIONS = tuple(_SECTIONS.split())
 
@@ -124,6 +166,9 @@ NOVA_OPTIONS = MappingProxyType(
         "oslo_messaging_rabbit": _OSLO_MESSAGING_RABBIT,
         "oslo_messaging_notifications": _OSLO_MESSAGING_NOTIFICATIONS,
         "notifications": _NOTIFICATIONS,
+        "pci": _PCI,
+        "libvirt": _LIBVIRT,
+        "ironic": _IRONIC,
     }
 )
 

@@ -6,11 +6,16 @@ from typing import Annotated, Literal, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
+from .api import ApiSettings
+from .conductor import ConductorSettings
+from .fake import FakeSettings
+from .ironic import IronicSettings
+from .libvirt import LibvirtSettings
 from .rabbit import RabbitSettings
+from .scheduling import FilterSchedulerSettings, PciSettings, SchedulerSettings
 from .section import (
     CommaList,
     Count,
-    PositiveCount,
     PositiveSeconds,
     RepeatedList,
     Seconds,
@@ -43,7 +48,6 @@ Interval = Annotated[float, AfterValidator(lambda seconds: seconds or 60.0)]
 TransportUrl = Annotated[str, AfterValidator(check_transport_url)]
 DatabaseUrl = Annotated[str, AfterValidator(check_database_url)]
 NotificationFormat = Annotated[Literal["unversioned", "versioned", "both"], BeforeValidator(_lower)]
-Traits = Annotated[CommaList, AfterValidator(lambda names: tuple(map(str.upper, names)))]
 
 
 class DefaultSettings(Section):
@@ -106,6 +110,10 @@ class DefaultSettings(Section):
         default=None,
         description="The zone of a server that asks for none. Unset, any zone will do.",
     )
+    allow_resize_to_same_host: bool = Field(
+        default=False, description="A resize may leave the server on the host that it is on."
+    )
+    my_ip: Word = Field(default="127.0.0.1", description="The address that an agent reports.")
     graceful_shutdown_timeout: Seconds = Field(
         default=180.0, description="Seconds that a stopping service gives its work. 0 is no limit."
     )
@@ -125,55 +133,8 @@ class DatabaseSettings(Section):
     )
 
 
-class SchedulerSettings(Section):
-    """What the scheduler returns."""
-
-    max_attempts: PositiveCount = Field(
-        default=3, description="Hosts that a build may try: the one selected, and its alternates."
-    )
-
-
-class FilterSchedulerSettings(Section):
-    """Which hosts are acceptable, and which of those is best."""
-
-    enabled_filters: CommaList = Field(
-        default=(
-            "ComputeFilter",
-            "ComputeCapabilitiesFilter",
-            "ImagePropertiesFilter",
-            "ServerGroupAntiAffinityFilter",
-            "ServerGroupAffinityFilter",
-        ),
-        description="The filters that a host must pass, in order.",
-    )
-    weight_classes: CommaList = Field(
-        default=("nova.scheduler.weights.all_weighers",),
-        description="The weighers that rank the hosts.",
-    )
-    ram_weight_multiplier: float = Field(
-        default=1.0,
-        description="How much free memory counts. Positive spreads, and negative packs.",
-    )
-    cpu_weight_multiplier: float = Field(default=1.0, description="The same for free CPUs.")
-    disk_weight_multiplier: float = Field(default=1.0, description="The same for free disk.")
-    host_subset_size: PositiveCount = Field(
-        default=1, description="The host is drawn at random from this many of the best."
-    )
-
-
-class ConductorSettings(Section):
-    """How long the conductor waits for a build."""
-
-    lease_time: PositiveSeconds = Field(
-        default=30.0, description="Seconds that a step may go unanswered before it is repeated."
-    )
-    build_timeout: PositiveSeconds = Field(
-        default=600.0, description="Seconds after which a build that has not ended fails."
-    )
-
-
 class UpgradeLevelsSettings(Section):
-    """The newest RPC version to send, while older services are still running."""
+    """The newest RPC version to send: a number, a release name, or `auto`, the same as unset."""
 
     scheduler: Word | None = Field(default=None, description="The cap on calls to schedulers.")
     conductor: Word | None = Field(default=None, description="The cap on calls to conductors.")
@@ -202,23 +163,6 @@ class NotificationsSettings(Section):
     )
 
 
-class FakeSettings(Section):
-    """The machine that the fake driver pretends to be."""
-
-    vcpus: PositiveCount = Field(default=32, description="Its CPUs.")
-    memory_mb: PositiveCount = Field(default=131072, description="Its memory, in MiB.")
-    disk_gb: PositiveCount = Field(default=1000, description="Its disk, in GiB.")
-    traits: Traits = Field(
-        default=tuple(
-            f"HW_CPU_X86_{feature}"
-            for feature in ("MMX", "SSE", "SSE2", "SSE3", "SSSE3", "SSE41", "SSE42", "AVX", "AVX2")
-        ),
-        description="Its traits.",
-    )
-    fail_builds: bool = Field(default=False, description="Fail every build.")
-    build_seconds: Seconds = Field(default=0.0, description="How long each build takes.")
-
-
 class Settings(Section):
     """The whole configuration. ``Settings()`` is a cloud in one process, which needs no server."""
 
@@ -226,6 +170,7 @@ class Settings(Section):
     database: DatabaseSettings = Field(default_factory=DatabaseSettings)
     scheduler: SchedulerSettings = Field(default_factory=SchedulerSettings)
     filter_scheduler: FilterSchedulerSettings = Field(default_factory=FilterSchedulerSettings)
+    pci: PciSettings = Field(default_factory=PciSettings)
     conductor: ConductorSettings = Field(default_factory=ConductorSettings)
     upgrade_levels: UpgradeLevelsSettings = Field(default_factory=UpgradeLevelsSettings)
     oslo_messaging_rabbit: RabbitSettings = Field(default_factory=RabbitSettings)
@@ -233,6 +178,9 @@ class Settings(Section):
         default_factory=MessagingNotificationsSettings
     )
     notifications: NotificationsSettings = Field(default_factory=NotificationsSettings)
+    kilonova_api: ApiSettings = Field(default_factory=ApiSettings)
+    libvirt: LibvirtSettings = Field(default_factory=LibvirtSettings)
+    ironic: IronicSettings = Field(default_factory=IronicSettings)
     fake: FakeSettings = Field(default_factory=FakeSettings)
 
     _origins: dict[tuple[str, str], str] = PrivateAttr(default_factory=dict)

@@ -1,20 +1,31 @@
 """The books: every row that a batch of changes needs, fetched with a fixed number of statements."""
 
 import contextlib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
+import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ..providers.host import Aggregate, Host
 from ..providers.provider import Provider, Usage
-from . import schema
+from . import schema, statements
 from .feed import Entry
 from .pages import ConsumerPage, Journal, Page
 from .records import Agent, Operation, Server
 
+R = TypeVar("R")
 T_co = TypeVar("T_co", covariant=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet(Generic[R]):
+    """A table whose first column is its key, and the record that its rows are read into."""
+
+    table: sa.Table
+    record: Callable[..., R]
 
 
 @dataclass
@@ -26,16 +37,26 @@ class Needs:
     fences: set[str] = field(default_factory=set)  # a server's operation alone
     consumers: set[str] = field(default_factory=set)  # with the providers it holds
     groups: set[str] = field(default_factory=set)  # every member's consumer
+    consumers_on: set[str] = field(default_factory=set)  # every consumer of a provider
     providers: set[str] = field(default_factory=set)  # with its root, and the usage of both
     provider_names: set[str] = field(default_factory=set)
     nodes: set[str] = field(default_factory=set)  # a provider, with its host
-    tree_names: set[str] = field(default_factory=set)  # the whole tree that a provider is in
+    trees: set[str] = field(default_factory=set)  # the whole tree that a provider is in
+    tree_names: set[str] = field(default_factory=set)
+    hostless: bool = False  # every provider that no host reports, which shared pools are
     host_trees: set[str] = field(default_factory=set)  # all of a host's providers
     hosts: set[str] = field(default_factory=set)
     host_names: set[str] = field(default_factory=set)  # with its agent
     agents: set[str] = field(default_factory=set)  # with its host
     aggregates: set[str] = field(default_factory=set)
     aggregate_names: set[str] = field(default_factory=set)
+    others: defaultdict[tuple[Sheet[Any], str], set[str]] = field(
+        default_factory=lambda: defaultdict(set)
+    )
+
+    def rows(self, sheet: Sheet[Any], column: str, values: Iterable[str] = ()) -> None:
+        """Ask for rows of a table that scheduling does not read. See ``Books.page``."""
+        self.others[sheet, column].update(values)
 
 
 class Change(Protocol[T_co]):
@@ -65,6 +86,12 @@ class Books:
         self.consumers = ConsumerPage(journal)
         self.servers = Page(schema.servers, Server, journal)
         self.operations = Page(schema.operations, Operation, journal)
+        self._others: dict[Sheet[Any], Page[Any]] = {}
+
+    def page(self, sheet: Sheet[R]) -> Page[R]:
+        if sheet not in self._others:
+            self._others[sheet] = Page(sheet.table, sheet.record, self._journal)
+        return self._others[sheet]
 
     def usage(self, provider_uuid: str) -> Usage:
         return self.usages.get(provider_uuid) or Usage(provider_uuid)
@@ -85,11 +112,13 @@ class Books:
         await self._fetch_servers(connection, needs)
         await self._fetch_providers(connection, needs)
         await self._fetch_hosts(connection, needs)
+        for (sheet, column), values in needs.others.items():
+            await self.page(sheet).fetch(connection, column, values)
 
     async def write(self, connection: AsyncConnection) -> Entry | None:
         """Write what changed. Return the feed's entry, if scheduling reads any of it."""
         pages: list[Page[Any]] = [page for page in vars(self).values() if isinstance(page, Page)]
-        changes = {page: page.changes() for page in pages}
+        changes = {page: page.changes() for page in (*pages, *self._others.values())}
         for page, rows in changes.items():
             if rows:
                 await page.write(connection, rows)
@@ -106,6 +135,10 @@ class Books:
         needs.servers.update(operation.server_uuid for operation in self.operations)
         await self.operations.fetch(connection, "server_uuid", needs.servers | needs.fences)
         await self.servers.fetch(connection, "uuid", needs.servers)
+        held = await statements.select_in(
+            connection, schema.allocations.c.provider_uuid, needs.consumers_on
+        )
+        needs.consumers.update(row.consumer_uuid for row in held)
         await self.consumers.fetch(connection, "uuid", needs.consumers | needs.servers)
         await self.consumers.fetch(connection, "group_uuid", needs.groups)
         needs.hosts.update(server.host_uuid for server in self.servers if server.host_uuid)
@@ -116,8 +149,12 @@ class Books:
         providers = self.providers
         await providers.fetch(connection, "host_uuid", needs.host_trees)
         await providers.fetch(connection, "name", needs.provider_names | needs.tree_names)
-        await providers.fetch(connection, "uuid", needs.providers | needs.nodes)
-        roots = {p.root_uuid for p in providers if p.name in needs.tree_names}
+        await providers.fetch(connection, "uuid", needs.providers | needs.nodes | needs.trees)
+        if needs.hostless:
+            await providers.fetch_null(connection, "host_uuid")
+        roots = {
+            p.root_uuid for p in providers if p.uuid in needs.trees or p.name in needs.tree_names
+        }
         await providers.fetch(connection, "root_uuid", roots)
         await providers.fetch(connection, "uuid", {p.root_uuid for p in providers})
         await self.usages.fetch(connection, "provider_uuid", {p.uuid for p in providers})

@@ -15,6 +15,9 @@ class Register:
     agent_uuid: str
     name: str
     hypervisor: Hypervisor
+    version: int
+    host_ip: str
+    booted_at: float
 
     def declare(self, needs: Needs) -> None:
         needs.agents.add(self.agent_uuid)
@@ -37,7 +40,15 @@ class Register:
                     f"[DEFAULT] host or, if this machine replaces that one, write {agent.uuid} "
                     "in the file compute_id under [DEFAULT] state_path."
                 )
-            books.agents.put(replace(agent, uuid=self.agent_uuid))
+        books.agents.put(
+            replace(
+                agent,
+                uuid=self.agent_uuid,
+                version=self.version,
+                host_ip=self.host_ip,
+                booted_at=self.booted_at,
+            )
+        )
         return books.hosts.put(replace(host, hypervisor=self.hypervisor))
 
 

@@ -80,7 +80,15 @@ class Page(Generic[R]):
         if column == self._key.name:
             wanted -= self._rows.keys()
         self._asked[column] |= wanted
-        rows = await statements.select_in(connection, self.table.c[column], wanted)
+        await self._take(
+            connection, await statements.select_in(connection, self.table.c[column], wanted)
+        )
+
+    async def fetch_null(self, connection: AsyncConnection, column: str) -> None:
+        query = self.table.select().where(self.table.c[column].is_(None))
+        await self._take(connection, (await connection.execute(query)).all())
+
+    async def _take(self, connection: AsyncConnection, rows: Sequence[Any]) -> None:
         fresh = [row for row in rows if row[0] not in self._stored]
         for row, record in zip(fresh, await self._records(connection, fresh), strict=True):
             self._stored[row[0]] = record

@@ -24,6 +24,7 @@ class Consumer:
     # The request that last claimed for it, and that request's answer, to repeat if asked again.
     claim_key: str | None = None
     choices: tuple[Candidate, ...] = ()
+    type: str | None = "INSTANCE"
     allocations: Allocations = field(default_factory=dict)
 
 
@@ -34,6 +35,9 @@ class Agent:
     host_uuid: str
     uuid: str | None = None  # None until one registers
     simulation: Mapping[str, Any] | None = None  # the fleet file's entry, for a simulated host
+    version: int | None = None  # its service version
+    host_ip: str | None = None
+    booted_at: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -53,12 +53,13 @@ def _plain(value: Any) -> object:
     return dict(value) if isinstance(value, Mapping) else sorted(value)
 
 
-def _word(words: type[enum.StrEnum]) -> sa.Enum:
+def word(words: type[enum.StrEnum]) -> sa.Enum:
     """A plain string column, so that a later release can add words without a migration."""
     return sa.Enum(words, native_enum=False, length=32, values_callable=lambda e: list(map(str, e)))
 
 
-def _column(name: str, kind: Any, *, nullable: bool = False, **options: Any) -> sa.Column[Any]:
+def column(name: str, kind: Any, *, nullable: bool = False, **options: Any) -> sa.Column[Any]:
+    """Unlike SQLAlchemy's, a column is NOT NULL unless it says otherwise."""
     return sa.Column(name, kind, nullable=nullable, **options)
 
 
@@ -67,124 +68,139 @@ metadata = sa.MetaData()
 revision = sa.Table(
     "revision",
     metadata,
-    _column("id", sa.Integer, primary_key=True, autoincrement=False),
-    _column("value", sa.BigInteger),
+    column("id", sa.Integer, primary_key=True, autoincrement=False),
+    column("value", sa.BigInteger),
 )
 feed = sa.Table(
     "feed",
     metadata,
-    _column("revision", sa.BigInteger, primary_key=True, autoincrement=False),
-    _column("entry", TEXT),
+    column("revision", sa.BigInteger, primary_key=True, autoincrement=False),
+    column("entry", TEXT),
 )
 
 hosts = sa.Table(
     "hosts",
     metadata,
-    _column("uuid", UUID, primary_key=True),
-    _column("name", NAME, unique=True, index=True),
-    _column("cell_uuid", UUID),
-    _column("disabled", sa.Boolean),
-    _column("disabled_reason", TEXT, nullable=True),
-    _column("forced_down", sa.Boolean),
-    _column("aggregates", Document(frozenset[str], common=True)),
-    _column("hypervisor", Document(Hypervisor, common=True)),
+    column("uuid", UUID, primary_key=True),
+    column("name", NAME, unique=True, index=True),
+    column("cell_uuid", UUID),
+    column("disabled", sa.Boolean),
+    column("disabled_reason", TEXT, nullable=True),
+    column("forced_down", sa.Boolean),
+    column("aggregates", Document(frozenset[str], common=True)),
+    column("hypervisor", Document(Hypervisor, common=True)),
 )
 agents = sa.Table(
     "agents",
     metadata,
-    _column("host_uuid", UUID, primary_key=True),
-    _column("uuid", UUID, nullable=True, unique=True, index=True),
-    _column("simulation", Document(dict[str, Any], common=True), nullable=True),
+    column("host_uuid", UUID, primary_key=True),
+    column("uuid", UUID, nullable=True, unique=True, index=True),
+    column("simulation", Document(dict[str, Any], common=True), nullable=True),
+    column("version", sa.Integer, nullable=True, index=True),
+    column("host_ip", NAME, nullable=True),
+    column("booted_at", sa.Double, nullable=True),
+)
+services = sa.Table(
+    "services",
+    metadata,
+    column("uuid", UUID, primary_key=True),
+    column("kind", NAME),
+    column("host", NAME),
+    column("version", sa.Integer),
+    column("seen_at", sa.Double),
 )
 aggregates = sa.Table(
     "aggregates",
     metadata,
-    _column("uuid", UUID, primary_key=True),
-    _column("name", NAME, unique=True, index=True),
-    _column("metadata", Document(dict[str, str])),
+    column("uuid", UUID, primary_key=True),
+    column("name", NAME, unique=True, index=True),
+    column("metadata", Document(dict[str, str])),
 )
 heartbeats = sa.Table(
     "heartbeats",
     metadata,
-    _column("host_uuid", UUID, primary_key=True),
-    _column("seen_at", sa.Double),
-    _column("heard_at", sa.Double, nullable=True),
+    column("host_uuid", UUID, primary_key=True),
+    column("seen_at", sa.Double),
+    column("heard_at", sa.Double, nullable=True),
 )
 listening = sa.Table(
     "listening",
     metadata,
-    _column("id", sa.Integer, primary_key=True, autoincrement=False),
-    _column("seconds", sa.Double),
-    _column("advanced_at", sa.Double),
+    column("id", sa.Integer, primary_key=True, autoincrement=False),
+    column("seconds", sa.Double),
+    column("advanced_at", sa.Double),
 )
 
 providers = sa.Table(
     "providers",
     metadata,
-    _column("uuid", UUID, primary_key=True),
-    _column("name", NAME, unique=True, index=True),
-    _column("root_uuid", UUID, index=True),
-    _column("parent_uuid", UUID, nullable=True),
-    _column("host_uuid", UUID, nullable=True, index=True),
-    _column("generation", sa.BigInteger),
-    _column("inventories", Document(dict[str, Inventory], common=True)),
-    _column("traits", Document(frozenset[str], common=True)),
-    _column("aggregates", Document(frozenset[str], common=True)),
+    column("uuid", UUID, primary_key=True),
+    column("name", NAME, unique=True, index=True),
+    column("root_uuid", UUID, index=True),
+    column("parent_uuid", UUID, nullable=True),
+    column("host_uuid", UUID, nullable=True, index=True),
+    column("generation", sa.BigInteger),
+    column("inventories", Document(dict[str, Inventory], common=True)),
+    column("traits", Document(frozenset[str], common=True)),
+    column("aggregates", Document(frozenset[str], common=True)),
 )
 usages = sa.Table(
     "usages",
     metadata,
-    _column("provider_uuid", UUID, primary_key=True),
-    _column("used", Document(Resources)),
-    _column("consumers", sa.Integer),
-    _column("generation", sa.BigInteger),
+    column("provider_uuid", UUID, primary_key=True),
+    column("used", Document(Resources)),
+    column("consumers", sa.Integer),
+    column("generation", sa.BigInteger),
+    column("io_ops", sa.Integer),
+    column("failed_builds", sa.Integer),
 )
 consumers = sa.Table(
     "consumers",
     metadata,
-    _column("uuid", UUID, primary_key=True),
-    _column("project_id", NAME),
-    _column("user_id", NAME),
-    _column("group_uuid", UUID, nullable=True, index=True),
-    _column("generation", sa.BigInteger),
-    _column("claim_key", NAME, nullable=True),
-    _column("choices", Document(tuple[Candidate, ...])),
+    column("uuid", UUID, primary_key=True),
+    column("project_id", NAME),
+    column("user_id", NAME),
+    column("group_uuid", UUID, nullable=True, index=True),
+    column("generation", sa.BigInteger),
+    column("claim_key", NAME, nullable=True),
+    column("choices", Document(tuple[Candidate, ...])),
+    column("type", NAME, nullable=True),
 )
 allocations = sa.Table(
     "allocations",
     metadata,
-    _column("consumer_uuid", UUID, primary_key=True),
-    _column("provider_uuid", UUID, primary_key=True, index=True),
-    _column("resource_class", NAME, primary_key=True),
-    _column("amount", sa.Integer),
+    column("consumer_uuid", UUID, primary_key=True),
+    column("provider_uuid", UUID, primary_key=True, index=True),
+    column("resource_class", NAME, primary_key=True),
+    column("amount", sa.Integer),
 )
 
 servers = sa.Table(
     "servers",
     metadata,
-    _column("uuid", UUID, primary_key=True),
-    _column("name", NAME),
-    _column("project_id", NAME),
-    _column("user_id", NAME),
-    _column("status", _word(Status)),
-    _column("request_spec", TEXT),
-    _column("created_at", sa.Double),
-    _column("updated_at", sa.Double),
-    _column("host_uuid", UUID, nullable=True, index=True),
-    _column("node_uuid", UUID, nullable=True),
-    _column("fault", TEXT, nullable=True),
+    column("uuid", UUID, primary_key=True),
+    column("name", NAME),
+    column("project_id", NAME),
+    column("user_id", NAME),
+    column("status", word(Status)),
+    column("request_spec", TEXT),
+    column("created_at", sa.Double),
+    column("updated_at", sa.Double),
+    column("host_uuid", UUID, nullable=True, index=True),
+    column("node_uuid", UUID, nullable=True),
+    column("fault", TEXT, nullable=True),
 )
 operations = sa.Table(
     "operations",
     metadata,
-    _column("server_uuid", UUID, primary_key=True),
-    _column("uuid", UUID, index=True),
-    _column("step", _word(Step)),
-    _column("epoch", sa.Integer),
-    _column("step_epoch", sa.Integer),
-    _column("lease_until", sa.Double),
-    _column("deadline", sa.Double),
-    _column("forced_hosts", Document(tuple[str, ...])),
-    _column("alternates", Document(tuple[Candidate, ...])),
-    _column("failures", Document(tuple[Failure, ...])),
+    column("server_uuid", UUID, primary_key=True),
+    column("uuid", UUID, index=True),
+    column("step", word(Step)),
+    column("epoch", sa.Integer),
+    column("step_epoch", sa.Integer),
+    column("lease_until", sa.Double),
+    column("deadline", sa.Double),
+    column("forced_hosts", Document(tuple[str, ...])),
+    column("alternates", Document(tuple[Candidate, ...])),
+    column("failures", Document(tuple[Failure, ...])),
 )

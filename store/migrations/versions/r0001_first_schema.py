@@ -1,42 +1,18 @@
 """Hosts, providers, claims, servers and their operations, and the change feed."""
 
-from typing import Any
-
 import sqlalchemy as sa
 from alembic import op
-from sqlalchemy.dialects import mysql
+from kilonova.store.migrations.ddl import NAME, TEXT, UUID, WORD, create_index, create_table
 
 revision = "0001"
 down_revision = None
 
-UUID = sa.String(36)
-NAME = sa.String(255)
-WORD = sa.String(32)
-TEXT = sa.Text().with_variant(mysql.LONGTEXT(), "mysql")
-
-
-def _table(name: str, key: dict[str, Any], optional: set[str], /, **columns: Any) -> sa.Table:
-    return op.create_table(
-        name,
-        *(sa.Column(n, kind, primary_key=True, autoincrement=False) for n, kind in key.items()),
-        *(sa.Column(n, kind, nullable=n in optional) for n, kind in columns.items()),
-        # MariaDB cannot roll back a table, so an interrupted run has to be repeatable.
-        if_not_exists=True,
-        mysql_engine="InnoDB",
-        mysql_charset="utf8mb4",
-        mysql_collate="utf8mb4_bin",
-    )
-
-
-def _index(table: str, column: str, unique: bool = False) -> None:
-    op.create_index(f"ix_{table}_{column}", table, [column], unique=unique, if_not_exists=True)
-
 
 def upgrade() -> None:
-    latest = _table("revision", {"id": sa.Integer}, set(), value=sa.BigInteger)
-    _table("feed", {"revision": sa.BigInteger}, set(), entry=TEXT)
+    latest = create_table("revision", {"id": sa.Integer}, set(), value=sa.BigInteger)
+    create_table("feed", {"revision": sa.BigInteger}, set(), entry=TEXT)
 
-    _table(
+    create_table(
         "hosts",
         {"uuid": UUID},
         {"disabled_reason"},
@@ -48,12 +24,34 @@ def upgrade() -> None:
         aggregates=TEXT,
         hypervisor=TEXT,
     )
-    _table("agents", {"host_uuid": UUID}, {"uuid", "simulation"}, uuid=UUID, simulation=TEXT)
-    _table("aggregates", {"uuid": UUID}, set(), name=NAME, metadata=TEXT)
-    _table("heartbeats", {"host_uuid": UUID}, {"heard_at"}, seen_at=sa.Double, heard_at=sa.Double)
-    clock = _table("listening", {"id": sa.Integer}, set(), seconds=sa.Double, advanced_at=sa.Double)
+    create_table(
+        "agents",
+        {"host_uuid": UUID},
+        {"uuid", "simulation", "version", "host_ip", "booted_at"},
+        uuid=UUID,
+        simulation=TEXT,
+        version=sa.Integer,
+        host_ip=NAME,
+        booted_at=sa.Double,
+    )
+    create_table(
+        "services",
+        {"uuid": UUID},
+        set(),
+        kind=NAME,
+        host=NAME,
+        version=sa.Integer,
+        seen_at=sa.Double,
+    )
+    create_table("aggregates", {"uuid": UUID}, set(), name=NAME, metadata=TEXT)
+    create_table(
+        "heartbeats", {"host_uuid": UUID}, {"heard_at"}, seen_at=sa.Double, heard_at=sa.Double
+    )
+    clock = create_table(
+        "listening", {"id": sa.Integer}, set(), seconds=sa.Double, advanced_at=sa.Double
+    )
 
-    _table(
+    create_table(
         "providers",
         {"uuid": UUID},
         {"parent_uuid", "host_uuid"},
@@ -66,33 +64,36 @@ def upgrade() -> None:
         traits=TEXT,
         aggregates=TEXT,
     )
-    _table(
+    create_table(
         "usages",
         {"provider_uuid": UUID},
         set(),
         used=TEXT,
         consumers=sa.Integer,
         generation=sa.BigInteger,
+        io_ops=sa.Integer,
+        failed_builds=sa.Integer,
     )
-    _table(
+    create_table(
         "consumers",
         {"uuid": UUID},
-        {"group_uuid", "claim_key"},
+        {"group_uuid", "claim_key", "type"},
         project_id=NAME,
         user_id=NAME,
         group_uuid=UUID,
         generation=sa.BigInteger,
         claim_key=NAME,
         choices=TEXT,
+        type=NAME,
     )
-    _table(
+    create_table(
         "allocations",
         {"consumer_uuid": UUID, "provider_uuid": UUID, "resource_class": NAME},
         set(),
         amount=sa.Integer,
     )
 
-    _table(
+    create_table(
         "servers",
         {"uuid": UUID},
         {"host_uuid", "node_uuid", "fault"},
@@ -107,7 +108,7 @@ def upgrade() -> None:
         node_uuid=UUID,
         fault=TEXT,
     )
-    _table(
+    create_table(
         "operations",
         {"server_uuid": UUID},
         set(),
@@ -123,14 +124,15 @@ def upgrade() -> None:
     )
 
     for table in ("hosts", "aggregates", "providers"):
-        _index(table, "name", unique=True)
-    _index("agents", "uuid", unique=True)
-    _index("providers", "root_uuid")
-    _index("providers", "host_uuid")
-    _index("consumers", "group_uuid")
-    _index("allocations", "provider_uuid")
-    _index("servers", "host_uuid")
-    _index("operations", "uuid")
+        create_index(table, "name", unique=True)
+    create_index("agents", "uuid", unique=True)
+    create_index("agents", "version")
+    create_index("providers", "root_uuid")
+    create_index("providers", "host_uuid")
+    create_index("consumers", "group_uuid")
+    create_index("allocations", "provider_uuid")
+    create_index("servers", "host_uuid")
+    create_index("operations", "uuid")
 
     for table_of_one, row in ((latest, {"value": 0}), (clock, {"seconds": 0, "advanced_at": 0})):
         op.execute(table_of_one.delete())

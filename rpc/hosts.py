@@ -1,0 +1,72 @@
+"""The part of the conductor's API through which an agent looks after its host."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..settings import Settings
+from .client import RpcClient
+from .conductor import ConductorAPI
+from .context import Context
+from .envelope import Json
+from .levels import SERVICE_VERSION, Levels
+from .transport import Transport
+
+
+class HostsAPI:
+    HEARTBEAT_TOPIC = "kilonova-heartbeat"
+
+    def __init__(self, transport: Transport, settings: Settings, levels: Levels) -> None:
+        timeout = settings.default.rpc_response_timeout
+        self._client = RpcClient(transport, topic=ConductorAPI.TOPIC, timeout=timeout)
+        levels.govern("conductor", self._client)
+        self._heartbeats = RpcClient(transport, topic=self.HEARTBEAT_TOPIC, timeout=timeout)
+        self._heartbeat_life = settings.default.report_interval
+        self._host_ip = settings.default.my_ip
+
+    async def register_host(
+        self, context: Context, agent_uuid: str, name: str, hypervisor: object, booted_at: float
+    ) -> tuple[str, str]:
+        """Return the host's UUID, and the name that it is stored under."""
+        host = await self._call(
+            context,
+            "register_host",
+            agent_uuid=agent_uuid,
+            name=name,
+            hypervisor=hypervisor,
+            version=SERVICE_VERSION,
+            host_ip=self._host_ip,
+            booted_at=booted_at,
+        )
+        return host["uuid"], host["name"]
+
+    async def heartbeat(self, context: Context, host_uuid: str | None) -> None:
+        """Say that a host is alive. With None, a conductor checks that the queue is."""
+        await self._heartbeats.cast(
+            context,
+            "heartbeat",
+            {"host_uuid": host_uuid},
+            version="1.0",
+            expires=self._heartbeat_life,
+        )
+
+    async def get_provider_tree(self, context: Context, host_uuid: str) -> list[Json]:
+        providers: list[Json] = await self._call(context, "get_provider_tree", host_uuid=host_uuid)
+        return providers
+
+    async def update_provider_tree(
+        self,
+        context: Context,
+        host_uuid: str,
+        changed: Sequence[object],
+        removed: Mapping[str, int],
+    ) -> None:
+        await self._call(
+            context, "update_provider_tree", host_uuid=host_uuid, changed=changed, removed=removed
+        )
+
+    async def get_oldest_versions(self, context: Context) -> dict[str, int]:
+        """Return the oldest service version that is registered, for each kind of service."""
+        return dict(await self._call(context, "get_oldest_versions"))
+
+    async def _call(self, context: Context, method: str, /, **args: object) -> Any:
+        return await self._client.call(context, method, args, version="1.0")

@@ -1,0 +1,7 @@
+"""The ironic driver's options."""
+
+from .section import Section
+
+
+class IronicSettings(Section):
+    """The ironic driver."""

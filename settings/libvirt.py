@@ -1,0 +1,7 @@
+"""The libvirt driver's options."""
+
+from .section import Section
+
+
+class LibvirtSettings(Section):
+    """The libvirt driver."""

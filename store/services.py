@@ -1,0 +1,66 @@
+"""Which services are running, and at which service version."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from . import statements
+from .schema import agents, hosts, services
+from .store import Store
+
+_FORGET_SECONDS = 7 * 24 * 3600
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    """A process that has a database. Agents, which do not, are recorded with their hosts."""
+
+    uuid: str
+    kind: str
+    host: str
+    version: int
+
+
+async def record(store: Store, running: Sequence[Service]) -> None:
+    rows = [asdict(service) | {"seen_at": store.clock()} for service in running]
+
+    async def transaction(connection: AsyncConnection) -> None:
+        await statements.upsert(connection, services, rows)
+        await connection.execute(
+            services.delete().where(services.c.seen_at < store.clock() - _FORGET_SECONDS)
+        )
+
+    await store.database.write(transaction)
+
+
+async def withdraw(store: Store, uuids: Collection[str]) -> None:
+    await store.database.write(lambda c: statements.delete_in(c, services.c.uuid, uuids))
+
+
+async def oldest_versions(store: Store, down_time: float) -> dict[str, int]:
+    """Return the oldest version of each kind of service.
+
+    An agent counts even while it is silent, as builds for its host would wait for it in a queue.
+    Forcing its host down takes it out.
+    """
+    live = services.c.seen_at >= store.clock() - down_time
+    by_kind = (
+        sa.select(services.c.kind, sa.func.min(services.c.version))
+        .where(live)
+        .group_by(services.c.kind)
+    )
+    oldest_agent = (
+        sa.select(sa.literal("compute"), agents.c.version)
+        .join(hosts, hosts.c.uuid == agents.c.host_uuid)
+        .where(agents.c.version.is_not(None), sa.not_(hosts.c.forced_down))
+        .order_by(agents.c.version)
+        .limit(1)
+    )
+
+    async def read(connection: AsyncConnection) -> dict[str, int]:
+        rows = [*await connection.execute(by_kind), *await connection.execute(oldest_agent)]
+        return {row[0]: row[1] for row in rows}
+
+    return await store.database.read(read)
