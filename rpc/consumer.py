@@ -46,9 +46,8 @@ class Consumer(Subscription):
             arguments = {"x-stream-offset": self._stream_offset} if self.queue.is_stream else None
             link.inbox.consumers[self.tag] = partial(self._receive, link)
             with interruptible():
-                # Deliveries come through the inbox, so aiormq never calls this callback.
                 await link.incoming.basic_consume(
-                    self.queue.name, lambda _: None, consumer_tag=self.tag, arguments=arguments
+                    self.queue.name, _never_called, consumer_tag=self.tag, arguments=arguments
                 )
             self.link = link
 
@@ -112,3 +111,7 @@ class Consumer(Subscription):
                     return
                 link.inbox.accept(tag)
             self._held.popleft()
+
+
+async def _never_called(message: object) -> None:
+    """aiormq needs a callback, but deliveries come through the inbox."""

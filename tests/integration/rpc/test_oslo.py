@@ -4,11 +4,13 @@ import asyncio
 
 import oslo_messaging
 import pytest
-from kilonova.rpc import Context
+from kilonova.rpc import Context, SelectionNotifier
+from kilonova.settings import Settings
 
 from tests.harness import eventually
+from tests.unit.rpc.endpoints import small_spec
 
-from .buses import call, oslo_server, oslo_target, oslo_transport, our_client, our_server
+from .buses import call, connect, oslo_server, oslo_target, oslo_transport, our_client, our_server
 
 QUORUM = {"rabbit_quorum_queue": True, "rabbit_transient_quorum_queue": True}
 OPTIONS = {
@@ -59,3 +61,25 @@ async def test_an_oslo_servers_failure_is_a_remote_error(transport_url):
     ):
         with pytest.raises(oslo_messaging.RemoteError, match="NoSuchMethod"):
             await call(ours, "missing")
+
+
+async def test_an_oslo_listener_reads_notifications_sent_before_it_started(transport_url):
+    heard = []
+
+    class Listener:
+        def info(self, context, publisher, event_type, payload, metadata):
+            heard.append((event_type, payload["request_spec"]["instance_type"]["name"]))
+
+    settings = Settings(oslo_messaging_notifications={"driver": "messagingv2"})
+    async with connect(transport_url) as bus:
+        await SelectionNotifier(bus, settings).notify(Context(), "start", small_spec())
+    async with oslo_transport(transport_url) as transport:
+        target = oslo_messaging.Target(exchange="nova", topic="notifications")
+        listener = oslo_messaging.get_notification_listener(transport, [target], [Listener()])
+        await asyncio.to_thread(listener.start)
+        try:
+            await eventually(lambda: heard)
+        finally:
+            await asyncio.to_thread(listener.stop)
+            await asyncio.to_thread(listener.wait)
+    assert heard == [("scheduler.select_destinations.start", "small")]

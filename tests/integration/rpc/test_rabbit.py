@@ -182,3 +182,28 @@ async def test_managed_queue_names_are_distinct_and_come_back(transport_url):
     assert names == ["reply_test:names:1", "reply_test:names:2"]
     async with connect(transport_url, **options) as again:
         assert await again.reply_queue() == names[0]
+
+
+async def test_a_body_that_cannot_be_read_costs_one_line_and_is_not_requeued(
+    transport_url, raw_channel, caplog
+):
+    async with our_server(transport_url), our_client(transport_url) as client:
+        for headers in ({}, {"compression": "application/x-gzip"}, {"compression": "unknown"}):
+            await raw_channel.default_exchange.publish(
+                aio_pika.Message(b"\xffjunk", headers=headers), "desk"
+            )
+        assert await call(client, "echo", value=1) == 1
+    assert [line.startswith("Dropped a message on desk") for line in caplog.messages] == [True] * 3
+    queue = await raw_channel.declare_queue("desk", passive=True)
+    assert queue.declaration_result.message_count == 0
+
+
+async def test_a_transient_queue_drops_what_has_expired(transport_url):
+    async with connect(transport_url, rabbit_quorum_queue=True) as bus:
+        desk, client = Desk(), RpcClient(bus, topic="desk")
+        async with RpcServer(bus, [desk], topic="desk", durable_backlog=False):
+            pass
+        await client.cast(Context(), "note", {"value": "stale"}, version="2.0", expires=0)
+        await client.cast(Context(), "note", {"value": "kept"}, version="2.0", expires=60)
+        async with RpcServer(bus, [desk], topic="desk", durable_backlog=False):
+            assert await eventually(lambda: desk.notes) == ["kept"]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from kilonova.objects import Flavor, RequestSpec
 from kilonova.objects.errors import Conflict, NoValidHost
 from kilonova.rpc import Context, current_request_id, rpc_method
 from oslo_messaging import Target
@@ -67,3 +68,12 @@ class Desk:
 
     async def unmarked(self, context):
         self.notes.append("unmarked")
+
+
+def small_spec():
+    return RequestSpec.for_build(
+        instance_uuid="5bf20614-0000-4000-8000-000000000001",
+        flavor=Flavor(name="small", vcpus=1, memory_mb=2048, root_gb=20),
+        project_id="project",
+        user_id="user",
+    )
