@@ -38,6 +38,13 @@ class DeclareMismatch(KilonovaError):
             f" Change {option} in [oslo_messaging_rabbit] to match the other users of this bus."
         )
 
+    @classmethod
+    def durability_required(cls) -> "DeclareMismatch":
+        return cls(
+            "This RabbitMQ refuses queues that are not durable. Set rabbit_quorum_queue and"
+            " rabbit_transient_quorum_queue to true in [oslo_messaging_rabbit]."
+        )
+
 
 @dataclass(frozen=True, slots=True)
 class Exchange:

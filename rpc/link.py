@@ -12,6 +12,7 @@ from aiormq.abc import AbstractChannel
 from aiormq.exceptions import (
     ChannelAccessRefused,
     ChannelPreconditionFailed,
+    ConnectionInternalError,
     DeliveryError,
     PublishError,
 )
@@ -116,6 +117,10 @@ class Link:
                     raise DeclareMismatch.from_broker(
                         str(error), transient=queue.transient
                     ) from None
+                except ConnectionInternalError as error:
+                    if "transient_nonexcl_queues" not in str(error):
+                        raise
+                    raise DeclareMismatch.durability_required() from None
                 await channel.queue_bind(queue.name, queue.exchange.name, routing_key=queue.name)
 
     async def delete(self, queue: Queue) -> None:
