@@ -39,8 +39,11 @@ def forbidden_imports(path, code):
     package = path.parts[0]
     importer = ".".join(["kilonova", *path.parent.parts])
 
+    # alembic loads a migration by its path, outside any package.
+    absolute = ("kilonova.",) if path.is_relative_to("store/migrations/versions") else ()
+
     def allowed(name):
-        if name.startswith("."):
+        if name.startswith((".", *absolute)):
             return resolve_name(name, importer).split(".")[1] in {package, *MAY_IMPORT[package]}
         return name.split(".")[0] not in {"kilonova", *MAY_IMPORT, *source.NOT_SHIPPED}
 
