@@ -5,7 +5,8 @@ import contextlib
 from collections.abc import AsyncIterator, Sequence
 
 from ..compute.agent import serve_agent
-from ..compute.drivers.fake import FakeDriver, Machine
+from ..compute.drivers.fake import FakeDriver
+from ..compute.drivers.fake_machine import Machine
 from ..fleet.enrol import SimulatedHost
 from ..rpc import Transport
 from ..rpc.levels import Levels

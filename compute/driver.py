@@ -4,9 +4,10 @@ import abc
 import asyncio
 import inspect
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
+from types import MappingProxyType
 from typing import Any, TypeVar, cast
 
 from ..objects import RequestSpec
@@ -35,6 +36,8 @@ class ComputeDriver(abc.ABC):
     """A method may be a coroutine. Any other runs in a thread, so it is free to block."""
 
     hypervisor = Hypervisor()
+    # Under Nova's names, such as supports_image_type_qcow2. Each becomes a COMPUTE_* trait.
+    capabilities: Mapping[str, bool] = MappingProxyType({})
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

@@ -42,6 +42,9 @@ class Hosts:
         """Return the total times its allocation ratio."""
         return self.index.stock(resource_class).oversold[self.rows]
 
+    def capacity(self, resource_class: str) -> Figures:
+        return self.index.stock(resource_class).capacity[self.rows]
+
     def used(self, resource_class: str) -> Figures:
         return self.index.stock(resource_class).used[self.rows]
 

@@ -51,6 +51,10 @@ class Order:
             )
         return cls(spec, query, count, alternates, claimant, _locate(spec, uuids))
 
+    def without(self, root_uuid: str, reason: str) -> "Order":
+        turned_down = (*self.query.turned_down, (root_uuid, reason))
+        return replace(self, query=replace(self.query, turned_down=turned_down))
+
     def among(self, found: Whereabouts, index: Index, pending: Counter[str]) -> Query:
         """Return the query with its neighbours. ``pending`` counts members not yet committed."""
         assert self.locate is not None

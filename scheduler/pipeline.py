@@ -8,7 +8,7 @@ from .filters.base import Filter
 from .filters.compute import Enabled
 from .filters.groups import ServerGroupAffinityFilter, ServerGroupAntiAffinityFilter
 from .filters.resources import Ceiling, Room, UnitSize
-from .filters.targeting import Forced, NotIgnored, NotTried, Requested
+from .filters.targeting import Forced, NotIgnored, NotTried, NotTurnedDown, Requested
 from .filters.traits import HasTrait, InAggregates, LacksTrait, RootTraits
 from .filters.zone import InZone
 from .query import Query
@@ -61,5 +61,6 @@ class Pipeline:
             if sum(name in dict(demand.resources) for demand in request.demands) == 1:
                 yield UnitSize(name, amount)
             yield Room(name, amount)
+        yield NotTurnedDown(settings)
         for name, limit in query.ceilings:
             yield Ceiling(name, totals.get(name, 0), limit)

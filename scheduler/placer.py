@@ -14,6 +14,7 @@ from ..objects.errors import ClaimRefused, NoValidHost, Unavailable
 from ..providers.index import Index
 from ..store import Store
 from ..store.claims import Choices, Claim, Whereabouts
+from ..store.ledger import WrongSize
 from .chooser import Chooser
 from .order import Order
 from .pipeline import Pipeline
@@ -176,6 +177,8 @@ class Placer:
                 waiting.settle(outcome)
             elif waiting.losses < MOST_LOSSES:
                 waiting.losses += 1
+                if isinstance(outcome, WrongSize):
+                    waiting.order = waiting.order.without(outcome.root_uuid, str(outcome))
                 lost.append(waiting)
             else:
                 waiting.settle(

@@ -34,6 +34,9 @@ class Query:
     force_nodes: tuple[str, ...] = ()
     ignore_hosts: tuple[str, ...] = ()
     tried: tuple[tuple[str | None, str | None], ...] = ()
+    # Nodes that the ledger has turned down for good, each with its reason. It happens in a move,
+    # where the claim is added to one that the scheduler does not see.
+    turned_down: tuple[tuple[str, str], ...] = ()
     rebuild: bool = False  # a new image on the same host, which needs no more room
     skip_filters: bool = False
     neighbours: Neighbours | None = None

@@ -1,6 +1,5 @@
 """The conductor's deadlines."""
 
-
 from pydantic import Field
 
 from .section import PositiveSeconds, Section

@@ -1,6 +1,5 @@
 """How hosts are chosen."""
 
-
 from pydantic import Field
 
 from .section import CommaList, PositiveCount, Section

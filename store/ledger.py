@@ -11,6 +11,14 @@ from .books import Books, Needs
 from .records import Consumer
 
 
+class WrongSize(ClaimRefused):
+    """The provider would refuse this amount however much were free, so trying again is useless."""
+
+    def __init__(self, message: str, root_uuid: str = "") -> None:
+        super().__init__(message)
+        self.root_uuid = root_uuid
+
+
 def allocate(books: Books, consumer: Consumer, *, check: bool = True) -> None:
     """Make a consumer hold exactly its allocations, and keep the usage totals in step.
 
@@ -80,9 +88,10 @@ def _check_room(books: Books, wanted: Allocations, held: Allocations) -> None:
             if amount == held.get(uuid, {}).get(name):
                 continue
             if not inventory.allows_size(amount):
-                raise ClaimRefused(
+                raise WrongSize(
                     f'"{provider.name}" gives {name} from {inventory.min_unit} to '
-                    f"{inventory.max_unit} in steps of {inventory.step_size}, not {amount}."
+                    f"{inventory.max_unit} in steps of {inventory.step_size}, not {amount}.",
+                    provider.root_uuid,
                 )
             if (free := inventory.capacity - used.get(name, 0)) < amount:
                 raise ClaimRefused(

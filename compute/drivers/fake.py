@@ -1,29 +1,13 @@
 """A driver with no hypervisor: its guests are entries in a set."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any
 
-from ...providers import Inventory, ProviderTree
-from ...providers.host import Hypervisor
+from ...providers import ProviderTree
 from ...settings import Settings
 from ..driver import ComputeDriver, Guest
-from ..inventories import machine_inventories
-
-_HYPERVISOR = Hypervisor("fake", 1000, (("x86_64", "kvm", "hvm"), ("x86_64", "qemu", "hvm")))
-
-
-@dataclass(frozen=True, slots=True)
-class Machine:
-    """What a fake host pretends to be."""
-
-    name: str
-    traits: frozenset[str]
-    inventories: Mapping[str, Inventory] | None = None  # None takes the sizes in [fake]
-    hypervisor: Hypervisor = _HYPERVISOR
-    fail_builds: bool = False
-    build_seconds: float = 0.0
+from .fake_machine import Machine
 
 
 class FakeDriver(ComputeDriver):
@@ -31,32 +15,17 @@ class FakeDriver(ComputeDriver):
         self, settings: Settings, machine: Machine | None = None, guests: Iterable[str] = ()
     ) -> None:
         super().__init__(settings)
-        fake = settings.fake
-        self.machine = machine or Machine(
-            settings.default.host,
-            frozenset(fake.traits),
-            fail_builds=fake.fail_builds,
-            build_seconds=fake.build_seconds,
-        )
+        self.machine = machine or Machine.from_settings(settings)
         self.hypervisor = self.machine.hypervisor
         self.guests = set(guests)
 
     async def get_available_nodes(self) -> list[str]:
-        return [self.machine.name]
+        return self.machine.nodes()
 
     def update_provider_tree(
         self, provider_tree: ProviderTree, nodename: str, allocations: Any = None
     ) -> None:
-        fake = self.settings.fake
-        inventories = self.machine.inventories or machine_inventories(
-            self.settings,
-            provider_tree.data(nodename).inventories,
-            vcpus=fake.vcpus,
-            memory_mb=fake.memory_mb,
-            disk_gb=fake.disk_gb,
-        )
-        provider_tree.update_inventory(nodename, inventories)
-        provider_tree.add_traits(nodename, *self.machine.traits)
+        self.machine.describe(self.settings, provider_tree, nodename, allocations)
 
     async def spawn(self, guest: Guest) -> None:
         await asyncio.sleep(self.machine.build_seconds)

@@ -24,7 +24,7 @@ class Room(Filter):
 
 
 class UnitSize(Filter):
-    """A host that lacks the class altogether is left for ``Room`` to report."""
+    """A host that is too small even when empty is left for ``Room`` to report."""
 
     def __init__(self, name: str, amount: int) -> None:
         self.name, self.amount = name, amount
@@ -32,7 +32,8 @@ class UnitSize(Filter):
         self.reason = Reason(f"unit_size.{name}", text)
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        return narrowing.allows_size(hosts, self.name, self.amount) | (hosts.total(self.name) < 1)
+        too_small = hosts.capacity(self.name) < self.amount
+        return narrowing.allows_size(hosts, self.name, self.amount) | too_small
 
     def miss(self, host: Hosts, query: Query) -> str:
         if (inventory := host.nodes()[0].inventories.get(self.name)) is None:

@@ -60,6 +60,21 @@ class NotTried(Filter):
         return ~_any_of(hosts, query.tried)
 
 
+class NotTurnedDown(Filter):
+    reason = Reason("claim.size", "the host cannot hold the old and the new claim as one")
+
+    def applies(self, query: Query) -> bool:
+        return bool(query.turned_down)
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        passing = np.ones(len(hosts.index.roots), np.bool_)
+        passing[[hosts.index.rows[uuid] for uuid, _ in query.turned_down]] = False
+        return passing[hosts.rows]
+
+    def miss(self, host: Hosts, query: Query) -> str:
+        return dict(query.turned_down)[host.nodes()[0].uuid].rstrip(".")
+
+
 def _any_of(hosts: Hosts, names: Iterable[tuple[str | None, str | None]]) -> Mask:
     found = np.zeros(len(hosts), np.bool_)
     for host, node in names:

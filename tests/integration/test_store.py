@@ -1,0 +1,135 @@
+"""The store on each database."""
+
+import asyncio
+import contextlib
+import dataclasses
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from kilonova.objects.errors import ClaimRefused
+from kilonova.providers.request import Candidate
+from kilonova.store import feed, migrations, open_store, schema
+from kilonova.store.claims import Claim, Claimant
+from kilonova.store.hosts import SetDisabled
+
+from tests.clouds import cloud_of, host, new_uuid, settings_for
+
+NODE = new_uuid()
+
+
+@pytest.fixture
+async def cloud(tmp_path, any_database_url):
+    hosts = host("a", vcpus=100, uuid=NODE), host("b")
+    async with cloud_of(
+        tmp_path, *hosts, only=[], database={"connection": any_database_url}
+    ) as cloud:
+        yield cloud
+
+
+def claim(*vcpus, project="project"):
+    choices = [(Candidate(NODE, {NODE: {"VCPU": amount}}, {}),) for amount in vcpus]
+    return Claim(Claimant(new_uuid(), tuple(new_uuid() for _ in vcpus), project, "user"), choices)
+
+
+async def outcomes(store, claims):
+    done = await asyncio.gather(*map(store.write, claims), return_exceptions=True)
+    return [type(outcome) for outcome in done]
+
+
+async def test_migrations_build_exactly_the_schema(cloud):
+    def differences(connection):
+        options = {"version_table": migrations.VERSION_TABLE, "compare_type": False}
+        return compare_metadata(
+            MigrationContext.configure(connection, opts=options), schema.metadata
+        )
+
+    assert await cloud.store.database.read(lambda c: c.run_sync(differences)) == []
+
+
+async def test_migrating_twice_at_once_is_harmless(tmp_path, database_url):
+    settings = settings_for(tmp_path, database={"connection": database_url})
+
+    async def migrate():
+        async with open_store(settings, migrate=True) as store:
+            return await store.feed.revision()
+
+    assert await asyncio.gather(migrate(), migrate()) == [0, 0]
+
+
+async def test_refused_member_of_a_batch_is_undone_whole_and_alone(cloud):
+    before = await cloud.store.feed.revision()
+    assert await outcomes(cloud.store, [claim(60), claim(30, 30), claim(40)]) == [
+        list,
+        ClaimRefused,
+        list,
+    ]
+    assert await cloud.used() == {"a": 100}
+    assert await cloud.store.feed.revision() == before + 1
+
+
+async def test_member_that_the_database_itself_refuses_fails_alone(cloud):
+    kinds = await outcomes(cloud.store, [claim(1), claim(2, project=None), claim(4)])
+    assert kinds == [list, sa.exc.IntegrityError, list]
+    assert await cloud.used() == {"a": 5}
+
+
+async def test_racing_writers_never_overcommit(cloud):
+    async with contextlib.AsyncExitStack() as stack:
+        stores = [await stack.enter_async_context(open_store(cloud.settings)) for _ in range(4)]
+
+        async def write(store):
+            return [
+                kind
+                for _ in range(10)
+                for kind in await outcomes(store, [claim(1) for _ in range(5)])
+            ]
+
+        kinds = [kind for each in await asyncio.gather(*map(write, stores)) for kind in each]
+    assert (kinds.count(list), kinds.count(ClaimRefused)) == (100, 100)
+    assert await cloud.used() == {"a": 100}
+
+
+async def test_statements_per_batch_do_not_grow_with_it(cloud):
+    statements = []
+    engine = cloud.store.database._engine.sync_engine
+    await cloud.store.write(claim(1))
+    sa.event.listen(engine, "before_cursor_execute", lambda *event: statements.append(event[2]))
+    await outcomes(cloud.store, [claim(1)])
+    alone = len(statements)
+    await outcomes(cloud.store, [claim(1) for _ in range(50)])
+    assert len(statements) == 2 * alone
+
+
+async def test_feed_tells_only_what_changed(cloud):
+    store = cloud.store
+    start = await store.feed.revision()
+    await store.write(claim(3))
+    await store.write(SetDisabled("b", True))
+    news = await store.feed.news(start)
+    assert (news.revision, news.whole, news.providers) == (start + 2, False, {})
+    assert [(host.name, host.disabled) for host in news.hosts.values()] == [("b", True)]
+    assert [(usage.provider_uuid, usage.used) for usage in news.usages] == [(NODE, {"VCPU": 3})]
+    assert dataclasses.replace(await store.feed.news(news.revision), usages=()) == type(news)(
+        news.revision
+    )
+
+
+async def test_reader_left_behind_by_trimming_gets_everything(cloud, monkeypatch):
+    monkeypatch.setattr(feed, "KEPT_ENTRIES", 2)
+    monkeypatch.setattr(feed, "_TRIM_EVERY", 1)
+    start = await cloud.store.feed.revision()
+    for _ in range(4):
+        await cloud.store.write(claim(1))
+    news = await cloud.store.feed.news(start)
+    assert (news.whole, len(news.providers), news.usages[0].used) == (True, 2, {"VCPU": 4})
+
+
+async def test_text_is_stored_as_text(cloud):
+    reason = "'); DROP TABLE hosts; -- 100% \N{GRINNING FACE} 主机"
+    await cloud.store.write(SetDisabled("a", True, reason))
+    assert {row.disabled_reason for row in await cloud.rows(schema.hosts.select())} == {
+        reason,
+        None,
+    }

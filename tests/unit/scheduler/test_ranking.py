@@ -1,0 +1,79 @@
+"""The ranking that is patched as claims come and go equals one worked out plainly, each time."""
+
+import random
+
+import numpy as np
+import pytest
+from kilonova.objects import read_spec
+from kilonova.providers import Inventory, Provider
+from kilonova.providers.host import Host
+from kilonova.providers.index import Index
+from kilonova.providers.news import News
+from kilonova.scheduler.pipeline import Pipeline
+from kilonova.scheduler.ranking import Ranking
+from kilonova.scheduler.translate import query_for
+from kilonova.settings import Settings
+
+from tests.clouds import flavor, spec
+
+WEIGHERS = {"MEMORY_MB": "ram", "VCPU": "cpu", "DISK_GB": "disk"}
+
+
+def random_index(chance, count):
+    def inventory():
+        return Inventory(chance.randint(4, 12), chance.randint(0, 2), chance.choice([1.0, 1.5]))
+
+    names = [f"h{n}" for n in range(count)]
+    nodes = {
+        n: Provider(n, n, n, host_uuid=n, inventories={name: inventory() for name in WEIGHERS})
+        for n in names
+    }
+    index = Index()
+    index.apply(News(1, providers=nodes, hosts={n: Host(n, n) for n in names}))
+    return index
+
+
+def plain_scores(index, wanted, multipliers):
+    forest = index.forest
+    fitting = [
+        node
+        for node in forest.providers.values()
+        if all(node.inventories[n].fits(wanted[n], forest.used(node.uuid, n)) for n in wanted)
+    ]
+    scores = dict.fromkeys((node.uuid for node in fitting), 0.0)
+    for name, multiplier in multipliers.items():
+        free = {}
+        for node in fitting:
+            stock = node.inventories[name]
+            total = stock.total * (stock.allocation_ratio if name == "VCPU" else 1)
+            free[node.uuid] = max(0, total - stock.reserved - forest.used(node.uuid, name))
+        if most := max(free.values(), default=0):
+            for uuid in free:
+                scores[uuid] += multiplier * free[uuid] / most
+    return scores
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_patched_ranking_equals_a_plain_one(seed):
+    chance = random.Random(seed)
+    index = random_index(chance, chance.choice([1, 5, 70]))
+    multipliers = {name: chance.choice([-2.0, 0.0, 1.0, 3.0]) for name in WEIGHERS}
+    options = {f"{WEIGHERS[name]}_weight_multiplier": m for name, m in multipliers.items()}
+    options["weight_classes"] = "RAMWeigher,CPUWeigher,DiskWeigher"
+    query = query_for(read_spec(spec(flavor(2, 1, 1)).obj_to_primitive()))
+    pipeline = Pipeline(Settings(filter_scheduler=options))
+    ranking = Ranking(index, pipeline, query, np.random.default_rng(seed))
+    wanted = query.resources.totals()
+
+    for _ in range(40):
+        expected = plain_scores(index, wanted, multipliers)
+        order = [index.roots[row] for row in iter(ranking.best_first().pop, None)]
+        assert sorted(order) == sorted(expected)
+        assert [expected[uuid] for uuid in order] == pytest.approx(
+            sorted(expected.values(), reverse=True)
+        )
+        if order and chance.random() < 0.85:
+            chosen = chance.choice([order[0], order[-1], chance.choice(order)])
+            index.hold(chosen, {chosen: wanted})
+        else:
+            index.release(chance.randint(0, index.held))
