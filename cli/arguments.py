@@ -67,6 +67,9 @@ def parser() -> argparse.ArgumentParser:
     command("scheduler", "services:scheduler", "run a scheduler", configured)
     command("compute", "services:compute", "run a compute agent", configured)
 
+    audit = command("audit", "audit:audit", "check the books, and list the rows at fault", stored)
+    audit.add_argument("--json", action="store_true", help="print the faults as JSON")
+
     database = commands.add_parser("db", help="look after the database")
     actions = database.add_subparsers(dest="action", required=True, metavar="ACTION")
     sync = actions.add_parser("sync", help="create or migrate the schema", parents=[stored])

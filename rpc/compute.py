@@ -16,6 +16,7 @@ class ComputeAPI:
     TOPIC = "kilonova-compute"
     VERSIONS: ClassVar[Mapping[str, str]] = {
         "1.0": "Builds and destroys",
+        "1.1": "Moves",
     }
 
     def __init__(self, transport: Transport, settings: Settings, levels: Levels) -> None:

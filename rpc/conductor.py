@@ -26,6 +26,7 @@ class ConductorAPI:
     TOPIC = "kilonova-conductor"
     VERSIONS: ClassVar[Mapping[str, str]] = {
         "1.0": "Builds, deletes, hosts, provider trees and object backports",
+        "1.1": "Moves, and reshapes of provider trees",
     }
 
     def __init__(

@@ -30,6 +30,7 @@ class Release:
 RELEASES = MappingProxyType(
     {
         1: Release("antares", scheduler="4.5", conductor="1.0", compute="1.0"),
+        2: Release("betelgeuse", scheduler="4.5", conductor="1.1", compute="1.1"),
     }
 )
 SERVICE_VERSION = max(RELEASES)

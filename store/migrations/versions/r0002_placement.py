@@ -1,0 +1,8 @@
+"""Custom traits and resource classes."""
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,8 @@
+"""A node's resource class."""
+
+revision = "0005"
+down_revision = "0004"
+
+
+def upgrade() -> None:
+    pass
