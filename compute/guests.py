@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import weakref
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
 from oslo_messaging import Target
 
@@ -21,7 +21,16 @@ LOG = logging.getLogger(__name__)
 class Guests:
     target = Target(version=max(ComputeAPI.VERSIONS))
 
-    def __init__(self, driver: ComputeDriver, conductor: ConductorAPI, host_uuid: str) -> None:
+    def __init__(
+        self,
+        driver: ComputeDriver,
+        conductor: ConductorAPI,
+        host_uuid: str,
+        *,
+        after_change: Callable[[Context], Awaitable[None]] | None = None,
+    ) -> None:
+        """`after_change` is awaited after each spawn and destroy, before the result is reported."""
+        self._after_change = after_change
         self._driver = driver
         self._conductor = conductor
         self._host_uuid = host_uuid
@@ -41,14 +50,18 @@ class Guests:
         guest = Guest(uuid, name, node, await self._load(context, request_spec), allocations)
         async with self._turn(uuid):
             failure = await _failure_of(self._spawn(guest))
+            await self._announce(context)
             if not await self._report(context, attempt, failure):
                 await ask(self._driver.destroy, uuid)
+                await self._announce(context)
 
     @rpc_method
     async def destroy_server(self, context: Context, attempt: Attempt) -> None:
         async with self._turn(attempt.server_uuid):
             failure = await _failure_of(ask(self._driver.destroy, attempt.server_uuid))
-            await self._report(context, attempt, failure)
+            # The claim is freed by the report, so the machine's new state must be known first.
+            if await self._announce(context):
+                await self._report(context, attempt, failure)
 
     async def remove_disowned(self, context: Context) -> None:
         """Destroy the guests that were deleted, or built elsewhere, while this host was away."""
@@ -57,6 +70,15 @@ class Guests:
                 if await self._disowned(context, [uuid]):  # it may have come back meanwhile
                     LOG.info("Destroying the guest %s, which no longer belongs here.", uuid)
                     await ask(self._driver.destroy, uuid)
+                    await self._announce(context)
+
+    async def _announce(self, context: Context) -> bool:
+        if self._after_change is None:
+            return True
+        failure = await _failure_of(self._after_change(context))
+        if failure is not None:
+            LOG.warning("Could not report the host's state after a change: %s", failure)
+        return failure is None
 
     async def _spawn(self, guest: Guest) -> None:
         if guest.uuid in await ask(self._driver.list_guests):
