@@ -1,5 +1,7 @@
 """The compute agent, and the contract that its drivers keep."""
 
 from .driver import ComputeDriver, Guest
+from .inventories import machine_inventories
+from .reshape import ReshapeNeeded
 
-__all__ = ["ComputeDriver", "Guest"]
+__all__ = ["ComputeDriver", "Guest", "ReshapeNeeded", "machine_inventories"]
