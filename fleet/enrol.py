@@ -134,7 +134,9 @@ class _Enrol:
             self.fleet.cell_uuid or DEFAULT_CELL,
             disabled=entry.disabled,
             aggregates=frozenset(self.memberships.get(entry.name, ())),
-            hypervisor=Hypervisor(kind.type, kind.version, kind.supported_instances),
+            hypervisor=Hypervisor(
+                kind.type, kind.version, kind.supported_instances, kind.cpu_info, kind.pci_pools
+            ),
         )
         node = Provider(
             entry.uuid,

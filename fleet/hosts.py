@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from ..settings.options import DefaultSettings
 from .aggregates import AggregateReader
+from .hardware import read_cpu_info, read_hypervisor, read_pci_pools
 from .identity import Register, count_of, names_of
 from .instances import InstanceReader
 from .model import FleetFaults, FleetHost, FleetHypervisor
@@ -18,6 +19,7 @@ MAX_HOSTS = 200_000
 _KEYS = (
     *("name", "inventories", "traits", "zone", "aggregates", "instances", "count", "start"),
     *("uuid", "service_uuid", "disabled", "down", "hypervisor", "faults", "numa_cells"),
+    *("pci_pools", "cpu_info"),
 )
 
 T = TypeVar("T")
@@ -75,6 +77,13 @@ class HostReader:
         names = names_of(fields, count_of(fields, MAX_HOSTS))
         self._aggregates.join(names, fields)
         inventories = self._inventories(fields["inventories"])
+        hypervisor = read_hypervisor(fields.get("hypervisor"), self._hypervisor)
+        if "cpu_info" in fields:
+            hypervisor = replace(hypervisor, cpu_info=read_cpu_info(fields["cpu_info"]))
+        if "pci_pools" in fields:
+            pools = read_pci_pools(fields["pci_pools"], inventories)
+            hypervisor = replace(hypervisor, pci_pools=tuple(pools))
+            inventories = {**inventories, **{p.resource_class: n for p, n in pools.items()}}
         instances = _instance_entries(fields)
         host = partial(
             FleetHost,
@@ -83,7 +92,7 @@ class HostReader:
             numa_cells=fields["numa_cells"].whole(0, 1024) if "numa_cells" in fields else 0,
             inventories=inventories,
             traits=self._traits(fields["traits"]) if "traits" in fields else frozenset[str](),
-            hypervisor=read_hypervisor(fields.get("hypervisor"), self._hypervisor),
+            hypervisor=hypervisor,
             faults=_read_faults(fields.get("faults")),
         )
         for name in names:
@@ -94,27 +103,6 @@ class HostReader:
                 service_uuid=self._services.take_uuid(name, fields.get("service_uuid"), entry),
                 instances=self._instances.read(instances, name, inventories),
             )
-
-
-def read_hypervisor(node: Node | None, usual: FleetHypervisor) -> FleetHypervisor:
-    """Read a hypervisor, and take what is left out from the usual one."""
-    fields = node.fields(("type", "version", "supported_instances")) if node else {}
-    if "type" in fields:
-        usual = replace(usual, type=fields["type"].text())
-    if "version" in fields:
-        usual = replace(usual, version=fields["version"].whole())
-    if "supported_instances" in fields:
-        guests = tuple(map(_guest_kind, fields["supported_instances"].items()))
-        usual = replace(usual, supported_instances=guests)
-    return usual
-
-
-def _guest_kind(node: Node) -> tuple[str, str, str]:
-    parts = node.names()
-    if len(parts) != 3:
-        node.expected("an architecture, a hypervisor and a mode, such as [x86_64, kvm, hvm]")
-    architecture, hypervisor, mode = (part.text().lower() for part in parts)
-    return architecture, hypervisor, mode
 
 
 def _read_faults(node: Node | None) -> FleetFaults:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..objects.errors import KilonovaError
+from ..providers.host import PciPool
 from ..providers.inventory import Inventory, Resources
 
 
@@ -39,6 +40,8 @@ class FleetHypervisor:
         ("x86_64", "kvm", "hvm"),
         ("x86_64", "qemu", "hvm"),
     )
+    cpu_info: str = "{}"
+    pci_pools: tuple[PciPool, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,8 @@ from pathlib import Path
 from ..settings import Settings
 from ..settings.text import UnreadableFile, printable, read_text
 from .aggregates import AggregateReader
-from .hosts import MAX_HOSTS, HostReader, read_hypervisor
+from .hardware import read_hypervisor
+from .hosts import MAX_HOSTS, HostReader
 from .identity import derived_uuid
 from .instances import InstanceReader
 from .model import Fleet, FleetError, FleetHypervisor

@@ -58,6 +58,10 @@ def read_traits(node: Node) -> frozenset[str]:
     return frozenset(_standard(item.text(), item, check_trait) for item in node.names())
 
 
+def read_class(node: Node) -> str:
+    return _standard(node.text(), node, check_resource_class)
+
+
 def read_amounts(node: Node) -> Resources:
     amounts = {name: amount.whole() for name, amount in _by_class(node).items()}
     if not any(amounts.values()):
