@@ -1,0 +1,1 @@
+"""The REST APIs. ``app`` says how they fit together."""

@@ -1,0 +1,45 @@
+"""The Compute API, at microversions 2.1 to 2.88."""
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import JSONResponse
+
+from ..bodies import no_other_parameters
+from ..errors import ApiError
+from ..frame import Api
+from . import moves, versions
+
+_KINDS = {
+    400: "badRequest",
+    401: "unauthorized",
+    403: "forbidden",
+    404: "itemNotFound",
+    405: "badMethod",
+    409: "conflictingRequest",
+    413: "overLimit",
+    415: "badMediaType",
+    501: "notImplemented",
+    503: "serviceUnavailable",
+}
+
+
+def _render_error(request: Request, error: ApiError) -> Response:
+    kind = _KINDS.get(error.status, "computeFault")
+    return JSONResponse({kind: {"code": error.status, "message": error.message}}, error.status)
+
+
+def _router() -> APIRouter:
+    router = APIRouter(dependencies=[Depends(no_other_parameters)])
+    router.include_router(versions.router)
+    for resource in (moves,):
+        router.include_router(resource.router, prefix="/v2.1")
+    return router
+
+
+API = Api(
+    "/compute",
+    _router(),
+    _render_error,
+    versions.MICROVERSIONS,
+    public=frozenset({"", "/v2.1"}),
+    ignores_trailing_slash=True,
+)

@@ -1,0 +1,91 @@
+"""One FastAPI application that serves every API on one port.
+
+Each API is a package that exports a ``frame.Api``: a prefix, a router, and an error format.
+Before a handler runs, ``edge.Edge`` has, in this order:
+
+1. checked the token, unless the path is in ``Api.public`` (401);
+2. chosen the microversion from ``Api.microversions`` (400, 406), which the response will echo;
+3. read the body, within the size limit (413), and refused NUL and broken Unicode (400).
+
+A handler takes what it needs as annotated parameters, or from the request:
+
+    backend: backend.TheBackend             request.app.state.backend
+    caller: auth.AnyUser, or auth.Admin     request.state.caller
+    version: microversions.Microversion     request.state.version (None until it is chosen)
+    context: auth.RpcContext                request.state.request_id
+    what ``Api.lifespan`` yielded           request.state.resources
+
+``APIRouter(dependencies=[Depends(auth.require_admin)])`` keeps a whole router from members, and
+``backend.base_url(request)`` starts a link. Handlers and dependencies are ``async``.
+
+To refuse, raise ``errors.ApiError`` or a ``KilonovaError``: NotFound is 404, Conflict 409,
+Unavailable 503, and the others 400, as is a request that fails validation. Each of those, and an
+unknown route or method, reaches ``Api.render_error`` as an ``ApiError``.
+"""
+
+import contextlib
+from collections.abc import AsyncIterator
+from importlib.metadata import version
+from typing import Any, NoReturn
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import iter_route_contexts
+from starlette.exceptions import HTTPException
+from starlette.routing import Match
+
+from . import baremetal, compute, identity, placement
+from .backend import Backend
+from .edge import Edge
+from .errors import ApiError
+from .frame import Api
+from .identity.tokens import Tokens
+from .openapi import ROOT, describe
+
+_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+
+
+def apis() -> list[Api]:
+    found = (getattr(each, "API", None) for each in (identity, compute, placement, baremetal))
+    return [*filter(None, found), ROOT]
+
+
+@contextlib.asynccontextmanager
+async def open_app(backend: Backend) -> AsyncIterator[FastAPI]:
+    tokens, served = await Tokens.load(backend), apis()
+    app = FastAPI(
+        title="kilonova",
+        version=version("kilonova"),
+        redirect_slashes=False,
+        redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
+        exception_handlers={HTTPException: _to_the_edge, RequestValidationError: _to_the_edge},
+    )
+    app.state.backend, app.state.tokens = backend, tokens
+    describe(app, served)
+    async with contextlib.AsyncExitStack() as stack:
+        resources: dict[str, Any] = {}
+        for api in served:
+            app.include_router(api.router, prefix=api.prefix, tags=[api.prefix[1:] or "root"])
+            if api.lifespan:
+                resources[api.prefix] = await stack.enter_async_context(api.lifespan(backend))
+        most_bytes = backend.settings.kilonova_api.max_request_body_size
+        app.add_middleware(Edge, served, resources, tokens, most_bytes)
+        yield app
+
+
+async def _to_the_edge(request: Request, error: Exception) -> NoReturn:
+    """Stand in for FastAPI's own handlers, which would answer in FastAPI's format."""
+    if isinstance(error, HTTPException) and error.detail in ("Not Found", "Method Not Allowed"):
+        routes = list(iter_route_contexts(request.app.routes))
+        allowed = ", ".join(
+            method
+            for method in _METHODS
+            if any(r.matches({**request.scope, "method": method})[0] is Match.FULL for r in routes)
+        )
+        message = f"{request.method} {request.scope['path']} is not served."
+        if error.status_code == 405:
+            message += f" Use {allowed}."
+            raise ApiError(405, message, headers={"Allow": allowed}, cause=error)
+        raise ApiError(404, f"{message} /docs lists what is.", cause=error)
+    raise error

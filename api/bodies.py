@@ -1,0 +1,43 @@
+"""The types that requests are checked against, and the way that times are shown."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+from fastapi import Request
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from .errors import ApiError
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+def _printable(text: str) -> str:
+    if any(ord(c) < 32 or 127 <= ord(c) < 160 for c in text) or text != text.strip():
+        raise ValueError("must have no control character, and no space at either end")
+    return text
+
+
+Name = Annotated[str, Field(min_length=1, max_length=255), AfterValidator(_printable)]
+Text = Annotated[str, Field(max_length=255)]
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+async def no_other_parameters(request: Request) -> None:
+    """Refuse a query parameter that the handler does not take, as it would be ignored."""
+    if not request.query_params:
+        return
+    waiting, known = [request.scope["route"].dependant], set()
+    for dependant in waiting:
+        known.update(parameter.alias for parameter in dependant.query_params)
+        waiting.extend(dependant.dependencies)
+    if unknown := request.query_params.keys() - known:
+        raise ApiError(
+            400,
+            f'The parameter "{min(unknown)[:80]}" is not supported. '
+            f"This request takes {', '.join(sorted(known)) or 'none'}.",
+        )

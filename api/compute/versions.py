@@ -1,0 +1,65 @@
+"""Version discovery, and fields that come and go with the microversion."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fastapi import APIRouter, Request
+
+from ..backend import base_url
+from ..errors import ApiError
+from ..microversions import Microversions, Version
+
+Json = dict[str, Any]
+Spans = Mapping[str, range]
+"""The minor versions at which each field exists. A field that is not listed always does."""
+
+MICROVERSIONS = Microversions(
+    "compute", Version(2, 1), Version(2, 88), "X-OpenStack-Nova-API-Version"
+)
+router = APIRouter()
+
+
+def since(minor: int) -> range:
+    return range(minor, MICROVERSIONS.maximum.minor + 1)
+
+
+def before(minor: int) -> range:
+    return range(MICROVERSIONS.minimum.minor, minor)
+
+
+def as_of(version: Version, spans: Spans, fields: Json) -> Json:
+    """Leave out of a response what its microversion lacks."""
+    return {k: v for k, v in fields.items() if k not in spans or version.minor in spans[k]}
+
+
+def check_fields(version: Version, spans: Spans, given: Iterable[str]) -> None:
+    """Refuse in a request what its microversion lacks."""
+    for name in sorted(spans.keys() & given):
+        if version.minor not in (span := spans[name]):
+            raise ApiError(
+                400, f"{name} needs a microversion from 2.{span[0]} to 2.{span[-1]}, not {version}."
+            )
+
+
+def check_route(version: Version, span: range, advice: str = "") -> None:
+    if version.minor not in span:
+        message = f"This route is served from 2.{span[0]} to 2.{span[-1]}, not at {version}."
+        raise ApiError(404, f"{message} {advice}".strip())
+
+
+@router.get("")
+async def list_compute_versions(request: Request) -> Json:
+    return {"versions": [(await show_compute_version(request))["version"]]}
+
+
+@router.get("/v2.1")
+async def show_compute_version(request: Request) -> Json:
+    return {
+        "version": {
+            "id": "v2.1",
+            "status": "CURRENT",
+            "min_version": str(MICROVERSIONS.minimum),
+            "version": str(MICROVERSIONS.maximum),
+            "links": [{"rel": "self", "href": f"{base_url(request)}/compute/v2.1/"}],
+        }
+    }

@@ -1,0 +1,25 @@
+"""What one API gives the application."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+
+from fastapi import APIRouter, Request, Response
+
+from .backend import Backend
+from .errors import ApiError
+from .microversions import Microversions
+
+
+@dataclass(frozen=True)
+class Api:
+    prefix: str  # such as "/placement". The router's paths follow it, and its root is ""
+    router: APIRouter
+    render_error: Callable[[Request, ApiError], Response]
+    microversions: Microversions | None = None
+    # Paths after the prefix that need no token. Every other one does.
+    public: frozenset[str] = frozenset({""})
+    # Open while the API is served. What it yields is ``request.state.resources``.
+    lifespan: Callable[[Backend], AbstractAsyncContextManager[object]] | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)  # on every response
+    ignores_trailing_slash: bool = False  # the root's is always ignored

@@ -1,0 +1,25 @@
+"""As much of Keystone v3 as stock clients need: a password gets a token and a catalog."""
+
+from http import HTTPStatus
+
+from fastapi import Request, Response
+from fastapi.responses import JSONResponse
+
+from ..errors import ApiError
+from ..frame import Api
+from .routes import router
+
+
+def render_error(request: Request, error: ApiError) -> Response:
+    title = HTTPStatus(error.status).phrase
+    body = {"error": {"code": error.status, "title": title, "message": error.message}}
+    return JSONResponse(body, error.status)
+
+
+API = Api(
+    "/identity",
+    router,
+    render_error,
+    public=frozenset({"", "/v3", "/v3/auth/tokens"}),
+    ignores_trailing_slash=True,
+)

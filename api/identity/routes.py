@@ -1,0 +1,155 @@
+"""Version discovery, logging in, and looking up projects and users."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Request, Response
+from pydantic import Field
+
+from ...objects.errors import NotFound
+from ...settings.api import User
+from ..auth import AnyUser, Caller
+from ..backend import TheBackend, base_url
+from ..bodies import Body, Text, no_other_parameters, timestamp
+from ..errors import ApiError
+from .passwords import is_password
+from .tokens import Tokens, project_id, user_id
+
+Json = dict[str, Any]
+router = APIRouter(dependencies=[Depends(no_other_parameters)])
+
+_DOMAIN = {"id": "default", "name": "Default"}
+_CATALOG = {
+    "identity": "/identity/v3",
+    "compute": "/compute/v2.1",
+    "image": "/image",
+    "placement": "/placement",
+    "baremetal": "/baremetal",
+}
+
+
+class Named(Body):
+    id: Text | None = None
+    name: Text | None = None
+
+    def means(self, its_id: str, its_name: str) -> bool:
+        return self.id == its_id if self.id else self.name == its_name
+
+
+class InDomain(Named):
+    domain: Named | None = None
+
+    def means(self, its_id: str, its_name: str) -> bool:
+        known = self.domain is None or self.domain.means(_DOMAIN["id"], _DOMAIN["name"])
+        return known and super().means(its_id, its_name)
+
+
+class PasswordUser(InDomain):
+    password: Annotated[str, Field(max_length=4096, repr=False)]
+
+
+class Password(Body):
+    user: PasswordUser
+
+
+class Identity(Body):
+    methods: Annotated[list[Literal["password"]], Field(min_length=1)]
+    password: Password
+
+
+class Scope(Body):
+    project: InDomain
+
+
+class Auth(Body):
+    identity: Identity
+    scope: Scope | None = None
+
+
+class Login(Body):
+    auth: Auth
+
+
+@router.get("", status_code=300)
+async def list_identity_versions(request: Request) -> Json:
+    return {"versions": {"values": [(await show_identity_version(request))["version"]]}}
+
+
+@router.get("/v3")
+async def show_identity_version(request: Request) -> Json:
+    links = [{"rel": "self", "href": f"{base_url(request)}/identity/v3/"}]
+    return {"version": {"id": "v3.14", "status": "stable", "links": links}}
+
+
+@router.post("/v3/auth/tokens", status_code=201)
+async def log_in(body: Login, request: Request, response: Response, backend: TheBackend) -> Json:
+    tokens: Tokens = request.app.state.tokens
+    claimed, scope = body.auth.identity.password.user, body.auth.scope
+    user = next((u for key, u in tokens.users.items() if claimed.means(key, u.name)), None)
+    if user is None or not await is_password(backend.store, user, claimed.password):
+        raise ApiError(401, "The user name or the password is wrong.")
+    if scope and not scope.project.means(project_id(user.project), user.project):
+        raise ApiError(401, f'"{user.name}" belongs only to the project "{user.project}".')
+
+    response.headers["X-Subject-Token"], expires_at = tokens.issue(user)
+    roles = ("admin", "member", "reader") if user.is_admin else ("member", "reader")
+    return {
+        "token": {
+            "methods": ["password"],
+            "issued_at": timestamp(backend.store.clock()),
+            "expires_at": timestamp(expires_at),
+            "user": _user(user) | {"domain": _DOMAIN},
+            "project": _project(user) | {"domain": _DOMAIN},
+            "roles": [{"id": role, "name": role} for role in roles],
+            "catalog": [_service(kind, base_url(request) + p) for kind, p in _CATALOG.items()],
+        }
+    }
+
+
+@router.get("/v3/projects")
+async def list_projects(request: Request, caller: AnyUser, name: str | None = None) -> Json:
+    projects = {user.project: _project(user) for user in _visible(request, caller)}
+    return {"projects": [each for each in projects.values() if name in (None, each["name"])]}
+
+
+@router.get("/v3/projects/{project}")
+async def show_project(project: str, request: Request, caller: AnyUser) -> Json:
+    for user in _visible(request, caller):
+        if project_id(user.project) == project:
+            return {"project": _project(user)}
+    raise NotFound(f"There is no project {project}.")
+
+
+@router.get("/v3/users")
+async def list_users(request: Request, caller: AnyUser, name: str | None = None) -> Json:
+    return {"users": [_user(u) for u in _visible(request, caller) if name in (None, u.name)]}
+
+
+@router.get("/v3/users/{user}")
+async def show_user(user: str, request: Request, caller: AnyUser) -> Json:
+    for each in _visible(request, caller):
+        if user_id(each.name) == user:
+            return {"user": _user(each)}
+    raise NotFound(f"There is no user {user}.")
+
+
+def _visible(request: Request, caller: Caller) -> list[User]:
+    tokens: Tokens = request.app.state.tokens
+    return [user for user in tokens.users.values() if caller.may_see(project_id(user.project))]
+
+
+def _user(user: User) -> Json:
+    return {"id": user_id(user.name), "name": user.name, "domain_id": "default", "enabled": True}
+
+
+def _project(user: User) -> Json:
+    name = user.project
+    return {"id": project_id(name), "name": name, "domain_id": "default", "enabled": True}
+
+
+def _service(kind: str, url: str) -> Json:
+    region = {"region": "RegionOne", "region_id": "RegionOne"}
+    endpoints = [
+        {"id": f"{kind}-{interface}", "interface": interface, "url": url, **region}
+        for interface in ("public", "internal", "admin")
+    ]
+    return {"id": kind, "type": kind, "name": kind, "endpoints": endpoints}

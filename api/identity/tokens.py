@@ -1,0 +1,53 @@
+"""Tokens that are checked without a query: a user and an expiry, signed with the store's key."""
+
+import hmac
+import uuid
+from typing import Self
+
+from ...settings.api import User
+from ...store import identities
+from ..auth import Caller
+from ..backend import Backend
+
+_NAMESPACE = uuid.UUID("6b696c6f-6e6f-4661-8000-000000000002")
+
+
+def user_id(name: str) -> str:
+    return uuid.uuid5(_NAMESPACE, f"user:{name}").hex
+
+
+def project_id(name: str) -> str:
+    return uuid.uuid5(_NAMESPACE, f"project:{name}").hex
+
+
+class Tokens:
+    """Rights come from the settings, so a user who is taken out of them loses every token."""
+
+    def __init__(self, backend: Backend, key: bytes) -> None:
+        options = backend.settings.kilonova_api
+        self.users = {user_id(user.name): user for user in options.accounts}
+        self._callers = {
+            key: Caller(key, project_id(user.project), user.is_admin)
+            for key, user in self.users.items()
+        }
+        self._key, self._clock, self._lifetime = key, backend.store.clock, options.token_lifetime
+
+    @classmethod
+    async def load(cls, backend: Backend) -> Self:
+        return cls(backend, await backend.store.write(identities.SigningKey()))
+
+    def issue(self, user: User) -> tuple[str, float]:
+        """Return a token, and when it expires."""
+        expires_at = self._clock() + self._lifetime
+        claim = f"{user_id(user.name)}_{expires_at:.3f}"
+        return f"{claim}_{self._sign(claim)}", expires_at
+
+    async def validate(self, token: str) -> Caller | None:
+        claim, _, signature = token.rpartition("_")
+        if not hmac.compare_digest(signature.encode(), self._sign(claim).encode()):
+            return None
+        user, _, expires_at = claim.partition("_")
+        return self._callers.get(user) if self._clock() < float(expires_at) else None
+
+    def _sign(self, claim: str) -> str:
+        return hmac.new(self._key, claim.encode(), "sha256").hexdigest()

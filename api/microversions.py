@@ -1,0 +1,66 @@
+"""Choosing the microversion of a request."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+from fastapi import Depends, Request
+
+from .errors import ApiError
+
+HEADER = "OpenStack-API-Version"
+_NUMBER = re.compile(r"([0-9]{1,6})\.([0-9]{1,6})")
+
+
+class Version(NamedTuple):
+    """Compares with plain tuples: ``version >= (2, 88)``."""
+
+    major: int
+    minor: int
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}"
+
+
+@dataclass(frozen=True)
+class Microversions:
+    service: str  # as in "OpenStack-API-Version: compute 2.88"
+    minimum: Version
+    maximum: Version
+    legacy_header: str | None = None  # holds the bare number
+    malformed_status: int = 400
+
+    def negotiate(self, headers: Mapping[str, str]) -> Version:
+        """A request that names no version gets the minimum."""
+        asked = headers.get(self.legacy_header) if self.legacy_header else None
+        for entry in headers.get(HEADER, "").split(","):
+            service, _, number = entry.strip().partition(" ")
+            if service.lower() == self.service:
+                asked = number.strip()
+        if asked is None:
+            return self.minimum
+        if asked.lower() == "latest":
+            return self.maximum
+        if not (match := _NUMBER.fullmatch(asked)):
+            message = f"invalid version string: {asked[:40]}. Send MAJOR.MINOR, or latest."
+            raise ApiError(self.malformed_status, message)
+        version = Version(int(match[1]), int(match[2]))
+        if not self.minimum <= version <= self.maximum:
+            served = f"This API serves {self.minimum} to {self.maximum}."
+            raise ApiError(406, f"Unacceptable version header: {version}. {served}")
+        return version
+
+    def response_headers(self, version: Version) -> dict[str, str]:
+        headers = {HEADER: f"{self.service} {version}"}
+        if self.legacy_header:
+            headers[self.legacy_header] = str(version)
+        return headers | {"Vary": ", ".join(headers).lower()}
+
+
+async def _negotiated(request: Request) -> Version:
+    version: Version = request.state.version
+    return version
+
+
+Microversion = Annotated[Version, Depends(_negotiated)]

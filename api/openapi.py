@@ -1,0 +1,53 @@
+"""The root of the port, and the OpenAPI document."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from fastapi import APIRouter, FastAPI, Request
+from fastapi.responses import RedirectResponse
+
+from .auth import TOKEN_HEADER
+from .frame import Api
+from .identity import render_error
+from .microversions import HEADER
+
+router = APIRouter()
+
+
+@router.get("/", include_in_schema=False)
+async def home(request: Request) -> RedirectResponse:
+    return RedirectResponse("docs")
+
+
+ROOT = Api("", router, render_error, public=frozenset({"", "/docs", "/openapi.json"}))
+
+
+def describe(app: FastAPI, apis: Sequence[Api]) -> None:
+    """Add to the document what the edge does, which FastAPI cannot see."""
+    generate = app.openapi
+
+    @functools.cache
+    def document() -> dict[str, Any]:
+        described = generate()
+        token = {"type": "apiKey", "in": "header", "name": TOKEN_HEADER}
+        described.setdefault("components", {})["securitySchemes"] = {"token": token}
+        for path, operations in described["paths"].items():
+            api = next(api for api in apis if path.startswith(api.prefix))
+            for operation in operations.values():
+                _complete(operation, api, path.removeprefix(api.prefix))
+        return described
+
+    app.openapi = document  # type: ignore[method-assign]
+
+
+def _complete(operation: dict[str, Any], api: Api, path: str) -> None:
+    operation["responses"].pop("422", None)
+    operation["responses"]["4XX"] = {"description": "A refusal, in this API's own format"}
+    if path not in api.public:
+        operation["security"] = [{"token": []}]
+    if versions := api.microversions:
+        minors = range(versions.maximum.minor, versions.minimum.minor - 1, -1)
+        choices = [f"{versions.service} {versions.maximum.major}.{minor}" for minor in minors]
+        header = {"name": HEADER, "in": "header", "schema": {"type": "string", "enum": choices}}
+        operation.setdefault("parameters", []).append(header)
