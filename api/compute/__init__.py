@@ -29,7 +29,8 @@ def _render_error(request: Request, error: ApiError) -> Response:
 
 def _router() -> APIRouter:
     router = APIRouter(dependencies=[Depends(no_other_parameters)])
-    router.include_router(versions.router)
+    router.add_api_route("", versions.list_compute_versions)
+    router.add_api_route("/v2.1", versions.show_compute_version)
     for resource in (moves,):
         router.include_router(resource.router, prefix="/v2.1")
     return router

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from fastapi import APIRouter, Request
+from fastapi import Request
 
 from ..backend import base_url
 from ..errors import ApiError
@@ -16,7 +16,6 @@ Spans = Mapping[str, range]
 MICROVERSIONS = Microversions(
     "compute", Version(2, 1), Version(2, 88), "X-OpenStack-Nova-API-Version"
 )
-router = APIRouter()
 
 
 def since(minor: int) -> range:
@@ -47,12 +46,10 @@ def check_route(version: Version, span: range, advice: str = "") -> None:
         raise ApiError(404, f"{message} {advice}".strip())
 
 
-@router.get("")
 async def list_compute_versions(request: Request) -> Json:
     return {"versions": [(await show_compute_version(request))["version"]]}
 
 
-@router.get("/v2.1")
 async def show_compute_version(request: Request) -> Json:
     return {
         "version": {
