@@ -1,0 +1,45 @@
+"""The Placement API. Error messages keep the phrases that Placement's clients match on."""
+
+import contextlib
+
+from fastapi import APIRouter
+
+from ..frame import Api
+from . import (
+    aggregates,
+    allocations,
+    candidates,
+    inventories,
+    providers,
+    reshaper,
+    resource_classes,
+    root,
+    traits,
+    usages,
+)
+from .call import PREFIX, Sources
+from .errors import render_error
+from .versions import MICROVERSIONS
+
+__all__ = ["API"]
+
+_RESOURCES = (
+    root,
+    candidates,
+    allocations,
+    providers,
+    inventories,
+    aggregates,
+    traits,
+    resource_classes,
+    usages,
+    reshaper,
+)
+
+API = Api(
+    PREFIX,
+    APIRouter(routes=[route for each in _RESOURCES for route in each.route.router.routes]),
+    render_error,
+    MICROVERSIONS,
+    lifespan=lambda backend: contextlib.nullcontext(Sources(backend.store)),
+)

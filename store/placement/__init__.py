@@ -1,0 +1,1 @@
+"""What the Placement API reads from the store and writes to it."""

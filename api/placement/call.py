@@ -1,0 +1,87 @@
+"""One request, with all that its handler works with."""
+
+from dataclasses import dataclass
+from email.utils import formatdate
+from typing import Any
+
+import orjson
+from fastapi import Request, Response
+from starlette.datastructures import QueryParams
+
+from ...objects.errors import InvalidRequest
+from ...store import Store
+from ...store.follower import Follower
+from ...store.placement.generations import Standing
+from ...store.placement.providers import no_such_provider
+from ...store.placement.vocabulary import Kind, Vocabulary
+from ..backend import base_url
+from ..errors import ApiError
+from .media import JSON
+from .shapes import Shape, canonical
+from .versions import Since
+
+PREFIX = "/placement"
+
+
+class Sources:
+    """What lasts from one request to the next."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.follower = Follower(store.feed)
+        self.traits = Vocabulary(Kind.TRAIT, store, self.follower)
+        self.classes = Vocabulary(Kind.RESOURCE_CLASS, store, self.follower)
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    request: Request
+    minor: int
+    sources: Sources
+
+    @property
+    def store(self) -> Store:
+        return self.sources.store
+
+    def has(self, feature: Since) -> bool:
+        return self.minor >= feature
+
+    def query(self, shape: Shape) -> QueryParams:
+        parameters = self.request.query_params
+        shape.check(dict(parameters), self.minor, "Invalid query string parameters")
+        return parameters
+
+    async def body(self, shape: Shape) -> Any:
+        content = await self.request.body()
+        media_type = self.request.headers.get("Content-Type", "").partition(";")[0].strip()
+        if content and not media_type:
+            raise InvalidRequest(f"No media type: content-type header required, as {JSON}.")
+        if media_type.lower() != JSON:
+            shown = media_type[:64] or None
+            raise ApiError(415, f"The media type {shown} is not supported, use {JSON}.")
+        try:
+            value = orjson.loads(content)
+        except orjson.JSONDecodeError as error:
+            raise InvalidRequest(f"Malformed JSON: {error}.") from None
+        shape.check(value, self.minor, "JSON does not validate")
+        return value
+
+    async def provider(self, uuid: str) -> Standing:
+        forest = (await self.sources.follower.current()).forest
+        if (provider := forest.providers.get(canonical(uuid))) is None:
+            raise no_such_provider(uuid)
+        return Standing(provider, forest.usage(provider.uuid))
+
+    def answer(self, body: object, status: int = 200, location: str | None = None) -> Response:
+        headers = self._headers(location, dated=True)
+        return Response(orjson.dumps(body), status, headers, JSON)
+
+    def done(self, status: int = 204, location: str | None = None, dated: bool = False) -> Response:
+        return Response(None, status, self._headers(location, dated))
+
+    def _headers(self, location: str | None, dated: bool) -> dict[str, str]:
+        headers = {"Location": base_url(self.request) + PREFIX + location} if location else {}
+        if dated and self.has(Since.CACHE_HEADERS):
+            now = formatdate(self.store.clock(), usegmt=True)
+            headers |= {"Cache-Control": "no-cache", "Last-Modified": now}
+        return headers

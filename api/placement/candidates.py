@@ -1,0 +1,103 @@
+"""/allocation_candidates"""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from fastapi import Response
+
+from ...objects.errors import InvalidRequest
+from ...providers.forest import Forest
+from ...providers.provider import Provider
+from ...providers.request import Candidate
+from ...providers.search import search
+from .call import Call
+from .groups import QUERY, request_of
+from .routes import Routes
+from .summaries import Layout, summaries
+from .terms import check_names
+from .versions import Since
+
+MOST_CANDIDATES = 100_000
+SEARCH_SECONDS = 10
+_CANDIDATES_PER_PAUSE = 256
+
+route = Routes(Since.CANDIDATES)
+
+
+def _listed(candidate: Candidate) -> object:
+    shares = candidate.allocations.items()
+    return {"allocations": [{"resource_provider": {"uuid": u}, "resources": r} for u, r in shares]}
+
+
+def _keyed(candidate: Candidate) -> object:
+    return {"allocations": {u: {"resources": r} for u, r in candidate.allocations.items()}}
+
+
+def _mapped(candidate: Candidate) -> object:
+    allocations = {u: {"resources": r} for u, r in candidate.allocations.items()}
+    return {"allocations": allocations, "mappings": candidate.mappings}
+
+
+_FORMS: Sequence[tuple[Since, Callable[[Candidate], object]]] = (
+    (Since.MAPPINGS, _mapped),
+    (Since.ALLOCATIONS_BY_PROVIDER, _keyed),
+    (Since.CANDIDATES, _listed),
+)
+
+
+@route("GET /allocation_candidates", query=QUERY)
+async def list_allocation_candidates(call: Call) -> Response:
+    request = request_of(call)
+    await check_names(call, request.demands, request.root_traits)
+    limit = call.request.query_params.get("limit")
+    nested = call.has(Since.NESTED_CANDIDATES)
+
+    index = await call.sources.follower.current()
+    structure = index.structure
+    found = await _collect(search(index, request, int(limit) if limit else None, nested))
+    forest = index.forest
+    if index.structure != structure:  # a provider may have gone while the search was paused
+        found = [one for one in found if all(uuid in forest.providers for uuid in _serving([one]))]
+
+    form = next(form for since, form in _FORMS if call.has(since))
+    layout = Layout(
+        traits=call.has(Since.CANDIDATES_BY_TRAIT),
+        ancestry=nested,
+        classes=None if call.has(Since.ALL_CLASSES_IN_SUMMARIES) else frozenset(request.totals()),
+    )
+    providers = [forest.providers[uuid] for uuid in _serving(found)]
+    shown = summaries(index, _whole_trees(forest, providers) if nested else providers, layout)
+    return call.answer({"allocation_requests": list(map(form, found)), "provider_summaries": shown})
+
+
+async def _collect(turns: Iterator[Candidate | None]) -> list[Candidate]:
+    """Run a search to its end, letting other requests in at each pause."""
+    found: list[Candidate] = []
+    deadline = time.monotonic() + SEARCH_SECONDS
+    for candidate in turns:
+        if candidate is not None:
+            found.append(candidate)
+            if len(found) > MOST_CANDIDATES:
+                raise InvalidRequest(
+                    f"There are more than {MOST_CANDIDATES} candidates. Give a limit within that."
+                )
+            if len(found) % _CANDIDATES_PER_PAUSE:
+                continue
+        if time.monotonic() > deadline:
+            raise InvalidRequest(
+                f"The search was stopped after {SEARCH_SECONDS} seconds, with {len(found)} "
+                "candidates found. Give a lower limit, or fewer groups."
+            )
+        await asyncio.sleep(0)
+    return found
+
+
+def _serving(candidates: Iterable[Candidate]) -> Iterable[str]:
+    """The mappings also name the providers that meet a group without resources."""
+    return {uuid: None for one in candidates for uuids in one.mappings.values() for uuid in uuids}
+
+
+def _whole_trees(forest: Forest, providers: Iterable[Provider]) -> list[Provider]:
+    roots = {provider.root_uuid: None for provider in providers}
+    return [member for root in roots for member in forest.trees[root].values()]

@@ -1,0 +1,33 @@
+"""/reshaper"""
+
+from fastapi import Response
+
+from ...store.placement.allocations import Allocate, Restock
+from . import allocations, inventories
+from .call import Call
+from .routes import Routes
+from .shapes import GENERATION, UUID_KEY, Field, Record, by_uuid, keyed
+from .versions import Since
+
+route = Routes(Since.RESHAPER)
+
+RESHAPE = Record(
+    Field("inventories", keyed(UUID_KEY, inventories.ALL)),
+    Field("allocations", keyed(UUID_KEY, allocations.ONE_OF_MANY, fewest=0)),
+)
+
+
+@route("POST /reshaper", body=RESHAPE, status=204)
+async def reshape(call: Call) -> Response:
+    body = await call.body(RESHAPE)
+    restocks = {
+        uuid: Restock(
+            record[GENERATION.name], inventories.inventories_of(call, uuid, record["inventories"])
+        )
+        for uuid, record in by_uuid(body["inventories"].items()).items()
+    }
+    classes = (name for restock in restocks.values() for name in restock.inventories)
+    await inventories.check_classes(call, classes, "Unable to reshape")
+    holdings = await allocations.holdings_of(call, body["allocations"])
+    await call.store.write(Allocate(holdings, restocks))
+    return call.done()

@@ -1,0 +1,81 @@
+"""Declaring a route: when it appeared, and what the OpenAPI document says of it."""
+
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from ..errors import ApiError
+from .call import Call
+from .media import JSON, accepts
+from .shapes import STRING, Shape
+from .versions import LATEST, Since
+
+Handler = Callable[..., Awaitable[Response]]
+
+
+class Routes:
+    """A handler takes a ``Call``, then the parts of its path by name."""
+
+    def __init__(self, since: Since = Since.ALWAYS) -> None:
+        self.router = APIRouter()
+        self._since = since
+
+    def __call__(
+        self,
+        line: str,
+        *,
+        since: Since | None = None,
+        status_before: int = 404,
+        body: Shape | None = None,
+        query: Shape | None = None,
+        status: int = 200,
+    ) -> Callable[[Handler], Handler]:
+        """``body`` and ``query`` are for the document: a handler checks them when it reads them."""
+        method, _, path = line.partition(" ")
+        first = since or self._since
+
+        def declare(handler: Handler) -> Handler:
+            async def endpoint(request: Request) -> Response:
+                call = Call(request, request.state.version.minor, request.state.resources)
+                if path:
+                    request.state.caller.must_be_admin("use the Placement API")
+                if not call.has(first):
+                    raise ApiError(status_before, f"{line} needs microversion 1.{first.value}.")
+                if path and method == "GET" and not accepts(request, JSON):
+                    raise ApiError(406, f"Only {JSON} is provided.")
+                return await handler(call, **request.path_params)
+
+            self.router.add_api_route(
+                path,
+                endpoint,
+                methods=[method],
+                name=handler.__name__,
+                description=f"From microversion 1.{first.value}. Shown as at 1.{LATEST.value}.",
+                status_code=status,
+                openapi_extra=_described(path, body, query),
+            )
+            return handler
+
+        return declare
+
+
+def _described(path: str, body: Shape | None, query: Shape | None) -> dict[str, Any]:
+    parameters = [
+        {"name": name, "in": "path", "required": True, "schema": STRING}
+        for name in re.findall(r"{(\w+)}", path)
+    ]
+    if query:
+        schema = query.at(LATEST)
+        # A parameter that takes a suffix is shown without one.
+        suffixed = {p[1 : p.index("(")]: s for p, s in schema.get("patternProperties", {}).items()}
+        parameters += [
+            {"name": n, "in": "query", "required": n in schema.get("required", ()), "schema": s}
+            for n, s in (suffixed | schema["properties"]).items()
+        ]
+    described: dict[str, Any] = {"parameters": parameters}
+    if body:
+        content = {JSON: {"schema": body.at(LATEST)}}
+        described["requestBody"] = {"required": True, "content": content}
+    return described

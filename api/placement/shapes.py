@@ -1,0 +1,164 @@
+"""JSON schemas that vary with the microversion, and checking a request against one.
+
+Placement's clients match on the words of the ``jsonschema`` library's errors, so requests are
+checked with that library here, and not with pydantic as in the other APIs.
+"""
+
+import functools
+import re
+import uuid
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import jsonschema
+from jsonschema.protocols import Validator
+from oslo_utils.uuidutils import is_uuid_like
+
+from ...objects.errors import InvalidRequest
+from ...providers.inventory import MAX_AMOUNT
+from ...providers.names import MAX_NAME_LENGTH
+from .versions import LATEST, Since
+
+T = TypeVar("T")
+
+MOST_VALUES = 100_000
+_DEEPEST = 8
+_LONGEST_PROBLEM = 600
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    schema: object
+    since: Since = Since.ALWAYS
+    until: int = LATEST + 1  # the first microversion without it
+    required: bool = True
+    is_pattern: bool = False
+
+
+class Shape:
+    """A schema for each microversion. Shapes and plain schemas nest in each other."""
+
+    def at(self, minor: int) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def check(self, value: Any, minor: int, preamble: str) -> None:
+        _check_size_and_text(value, preamble)
+        if error := jsonschema.exceptions.best_match(_validator(self, minor).iter_errors(value)):
+            rule = "".join(f"[{step!r}]" for step in list(error.absolute_schema_path)[:-1])
+            raise InvalidRequest(
+                f"{preamble}: {_shortened(error.message)}. Failed validating {error.validator!r} "
+                f"in schema{rule}, at {_shortened(error.json_path)}."
+            )
+
+
+class Record(Shape):
+    """An object with these fields, and no others."""
+
+    def __init__(self, *fields: Field) -> None:
+        self.fields = fields
+
+    def at(self, minor: int) -> dict[str, Any]:
+        schema: dict[str, Any] = {"type": "object", "properties": {}}
+        for field in self.fields:
+            if field.since <= minor < field.until:
+                kind = "patternProperties" if field.is_pattern else "properties"
+                schema.setdefault(kind, {})[field.name] = _resolved(field.schema, minor)
+                if field.required and not field.is_pattern:
+                    schema.setdefault("required", []).append(field.name)
+        return schema | {"additionalProperties": False}
+
+
+class Eras(Shape):
+    """Schemas that took each other's place."""
+
+    def __init__(self, schemas: Mapping[Since, object]) -> None:
+        self._schemas = schemas
+
+    def at(self, minor: int) -> dict[str, Any]:
+        era = max(since for since in self._schemas if since <= minor)
+        schema: dict[str, Any] = _resolved(self._schemas[era], minor)
+        return schema
+
+
+def optional(name: str, schema: object, since: Since = Since.ALWAYS) -> Field:
+    return Field(name, schema, since, required=False)
+
+
+def keyed(pattern: str, values: object, fewest: int = 1) -> dict[str, Any]:
+    """An object whose keys match a pattern."""
+    return {
+        "type": "object",
+        "minProperties": fewest,
+        "patternProperties": {pattern: values},
+        "additionalProperties": False,
+    }
+
+
+UUID_KEY = "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
+CAPITALS = "^[A-Z0-9_]+$"
+
+STRING = {"type": "string"}
+INTEGER = {"type": "integer"}
+UUID = {"type": "string", "format": "uuid"}
+NAME = {"type": "string", "minLength": 1, "maxLength": MAX_NAME_LENGTH}
+CUSTOM_NAME = NAME | {"pattern": "^CUSTOM_[A-Z0-9_]+$"}
+AMOUNT = {"type": "integer", "minimum": 1, "maximum": MAX_AMOUNT}
+GENERATION = Field("resource_provider_generation", INTEGER)
+
+
+def canonical(text: str) -> str:
+    """Return a UUID as it is stored, however it was spelled. Other text comes back as it is."""
+    return str(uuid.UUID(text)) if is_uuid_like(text) else text
+
+
+def by_uuid(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
+    found: dict[str, T] = {}
+    for text, value in pairs:
+        if (key := canonical(text)) in found:
+            raise InvalidRequest(f"The request names {key} twice.")
+        found[key] = value
+    return found
+
+
+def _resolved(schema: object, minor: int) -> Any:
+    if isinstance(schema, Shape):
+        return schema.at(minor)
+    if isinstance(schema, dict):
+        return {key: _resolved(part, minor) for key, part in schema.items()}
+    return schema
+
+
+@functools.cache
+def _validator(shape: Shape, minor: int) -> Validator:
+    formats = jsonschema.FormatChecker(())
+    formats.checks("uuid")(lambda value: not isinstance(value, str) or is_uuid_like(value))
+    # Draft 4 is the last in which 1.0 is not an integer.
+    return jsonschema.Draft4Validator(shape.at(minor), format_checker=formats)
+
+
+def _check_size_and_text(value: object, preamble: str) -> None:
+    """Bound the validator's work. A pattern's ``$`` would also let a final newline through."""
+    level, seen = [value], 0
+    for _ in range(_DEEPEST):
+        below: list[object] = []
+        for item in level:
+            if isinstance(item, dict):
+                below += (*item, *item.values())
+            elif isinstance(item, list):
+                below += item
+            elif isinstance(item, str) and _CONTROL.search(item):
+                raise InvalidRequest(f"{preamble}: {item[:64]!r} holds a control character.")
+        if not (level := below):
+            return
+        if (seen := seen + len(level)) > MOST_VALUES:
+            raise InvalidRequest(f"{preamble}: it has more than {MOST_VALUES} keys and values.")
+    raise InvalidRequest(f"{preamble}: it is nested more than {_DEEPEST} deep.")
+
+
+def _shortened(text: str) -> str:
+    """The library quotes the value first and says what is wrong last, so both ends are kept."""
+    half = _LONGEST_PROBLEM // 2
+    return text if len(text) <= _LONGEST_PROBLEM else f"{text[:half]} ... {text[-half:]}"

@@ -1,0 +1,132 @@
+"""The values of the parameters that select providers: resources, required, member_of, in_tree."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from oslo_utils.uuidutils import is_uuid_like
+
+from ...objects.errors import InvalidRequest
+from ...providers.inventory import MAX_AMOUNT
+from ...providers.request import Demand, Terms
+from .call import Call
+from .shapes import canonical
+from .versions import Since
+
+_INVALID = "Invalid query string parameters"
+_NUMBER = re.compile(r"\s*[-+]?[0-9]{1,20}\s*")
+_LONGEST_QUOTE = 300
+
+
+def demand_of(call: Call, suffix: str = "") -> Demand:
+    """Read one request group. Of a parameter that cannot be repeated, the last one counts."""
+    query = call.request.query_params
+    resources, in_tree = query.get(f"resources{suffix}"), query.get(f"in_tree{suffix}")
+    traits = query.getlist(f"required{suffix}")
+    return Demand(
+        suffix,
+        resources=() if resources is None else _resources(resources),
+        traits=trait_terms(call, traits if call.has(Since.ANY_TRAITS) else traits[-1:]),
+        aggregates=_aggregate_terms(call, f"member_of{suffix}"),
+        in_tree=None if in_tree is None else _uuid(in_tree, "in_tree", "be a format of uuid"),
+    )
+
+
+def trait_terms(call: Call, values: Iterable[str]) -> Terms:
+    required: list[frozenset[str]] = []
+    forbidden: set[str] = set()
+    for value in values:
+        names = [name.strip() for name in value.removeprefix("in:").split(",")]
+        negated = {name[1:] for name in names if name.startswith("!")}
+        may_forbid = call.has(Since.FORBIDDEN_TRAITS)
+        if "" in names or "" in negated or (negated and not may_forbid):
+            form = f"HW_CPU_X86_VMX,{'!' * may_forbid}CUSTOM_MAGIC"
+            raise _bad(
+                f"{_INVALID}: Expected 'required' parameter value of the form: {form}", value
+            )
+        if not value.startswith("in:"):
+            required += [frozenset([name]) for name in names if not name.startswith("!")]
+            forbidden |= negated
+        elif not call.has(Since.ANY_TRAITS):
+            form = "The format 'in:HW_CPU_X86_VMX,CUSTOM_MAGIC'"
+            raise _bad(f"{_INVALID}: {form} only supported since microversion 1.39", value)
+        elif negated:
+            raise _bad(f"{_INVALID}: a list after 'in:' cannot forbid a trait", value)
+        else:
+            required.append(frozenset(names))
+    return Terms(tuple(dict.fromkeys(required)), frozenset(forbidden))
+
+
+async def check_names(call: Call, demands: Sequence[Demand], *more_traits: Terms) -> None:
+    """A name that does not exist is more likely a slip than a search for nothing."""
+    classes = (name for demand in demands for name, _ in demand.resources)
+    if unknown := await call.sources.classes.unknown(classes):
+        raise InvalidRequest(
+            "Invalid resource class in resources parameter: "
+            f"No such resource class {listed(unknown)}."
+        )
+    terms = (*(demand.traits for demand in demands), *more_traits)
+    traits = (name for one in terms for name in one.forbidden.union(*one.required))
+    if unknown := await call.sources.traits.unknown(traits):
+        raise InvalidRequest(f"No such trait(s): {listed(unknown)}.")
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(names)[:_LONGEST_QUOTE]
+
+
+def _resources(value: str) -> tuple[tuple[str, int], ...]:
+    amounts = {}
+    for entry in value.split(","):
+        name, colon, number = entry.partition(":")
+        if not colon:
+            raise _bad(
+                "Badly formed resources parameter. Expected resources query string parameter in "
+                "form: resources=CLASS:AMOUNT,CLASS:AMOUNT",
+                entry if value.strip() else "empty string",
+            )
+        requested = f"Requested resource {listed([name])}"
+        if not _NUMBER.fullmatch(number):
+            raise _bad(f"{requested} expected positive integer amount", number)
+        if not 1 <= (amount := int(number.strip())) <= MAX_AMOUNT:
+            bound = ">= 1" if amount < 1 else f"<= {MAX_AMOUNT}"
+            raise _bad(f"{requested} requires amount {bound}", number)
+        amounts[name] = amount
+    return tuple(amounts.items())
+
+
+def _aggregate_terms(call: Call, key: str) -> Terms:
+    values = call.request.query_params.getlist(key)
+    if len(values) > 1 and not call.has(Since.REPEATED_MEMBER_OF):
+        raise InvalidRequest(f"Multiple {key} parameters are not supported before 1.24.")
+    required: list[frozenset[str]] = []
+    forbidden: set[str] = set()
+    for value in values:
+        listing = value.removeprefix("!")
+        if "," in listing and not listing.startswith("in:"):
+            raise _bad(
+                "Multiple values for 'member_of' must be prefixed with the 'in:' or '!in:' "
+                "keyword using the valid microversion",
+                value,
+            )
+        texts = listing.removeprefix("in:").split(",")
+        uuids = frozenset(_uuid(text, "member_of", "contain valid UUID(s)") for text in texts)
+        if listing == value:
+            required.append(uuids)
+        elif call.has(Since.FORBIDDEN_AGGREGATES):
+            forbidden |= uuids
+        else:
+            raise InvalidRequest(
+                f"Forbidden {key} parameters are not supported in the specified microversion. "
+                "They need 1.32."
+            )
+    return Terms(tuple(required), frozenset(forbidden))
+
+
+def _uuid(text: str, parameter: str, expected: str) -> str:
+    if not is_uuid_like(text.strip()):
+        raise _bad(f"{_INVALID}: Expected '{parameter}' parameter to {expected}", text)
+    return canonical(text.strip())
+
+
+def _bad(problem: str, value: str) -> InvalidRequest:
+    return InvalidRequest(f"{problem}. Got: {value[:_LONGEST_QUOTE]}.")

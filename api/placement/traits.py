@@ -1,0 +1,121 @@
+"""/traits, and /resource_providers/{uuid}/traits"""
+
+from dataclasses import replace
+
+from fastapi import Response
+
+from ...objects.errors import Conflict, InvalidRequest, NotFound
+from ...providers.names import check_trait
+from ...store.placement.generations import Standing
+from ...store.placement.providers import EditProvider
+from .call import Call
+from .routes import Routes
+from .shapes import GENERATION, NAME, STRING, Field, Record, optional
+from .terms import listed
+from .versions import Since
+
+route = Routes(Since.TRAITS)
+
+FILTERS = Record(optional("name", STRING), optional("associated", STRING))
+TRAITS = Record(Field("traits", {"type": "array", "items": NAME}), GENERATION)
+
+
+@route("GET /traits", query=FILTERS)
+async def list_traits(call: Call) -> Response:
+    query, traits = call.query(FILTERS), call.sources.traits
+    names = await traits.everything()
+    if "name" in query:
+        names = _matching(names, query["name"])
+    if "associated" in query:
+        if (associated := query["associated"].lower()) not in ("true", "false"):
+            raise InvalidRequest('The query parameter "associated" only accepts "true" or "false".')
+        in_use = await traits.in_use()
+        names = names & in_use if associated == "true" else names - in_use
+    return call.answer({"traits": sorted(names)})
+
+
+@route("GET /traits/{name}", status=204)
+async def check_for_trait(call: Call, name: str) -> Response:
+    await _check_exists(call, name)
+    return call.done(dated=True)
+
+
+@route("PUT /traits/{name}", status=201)
+async def create_trait(call: Call, name: str) -> Response:
+    if not _is_custom(name):
+        raise InvalidRequest(
+            "The trait is invalid. A valid trait must be no longer than 255 characters, start "
+            'with the prefix "CUSTOM_" and use following characters: "A"-"Z", "0"-"9" and "_".'
+        )
+    is_new = await call.sources.traits.create(name)
+    return call.done(201 if is_new else 204, f"/traits/{name}", dated=True)
+
+
+@route("DELETE /traits/{name}", status=204)
+async def delete_trait(call: Call, name: str) -> Response:
+    traits = call.sources.traits
+    await _check_exists(call, name)
+    if name in traits.standard:
+        raise InvalidRequest(f"Cannot delete standard trait {name}.")
+    if name in await traits.in_use():
+        raise Conflict(f"The trait {name} is in use by a resource provider.")
+    await traits.delete(name)
+    return call.done()
+
+
+@route("GET /resource_providers/{uuid}/traits")
+async def list_provider_traits(call: Call, uuid: str) -> Response:
+    return _answer(call, await call.provider(uuid))
+
+
+@route("PUT /resource_providers/{uuid}/traits", body=TRAITS)
+async def replace_provider_traits(call: Call, uuid: str) -> Response:
+    body = await call.body(TRAITS)
+    standing, generation = await call.provider(uuid), body[GENERATION.name]
+    standing.expect(generation)
+    if unknown := await call.sources.traits.unknown(body["traits"]):
+        raise InvalidRequest(f"No such trait {listed(unknown)}. PUT /traits/NAME creates one.")
+    return _answer(call, await _set(call, standing, frozenset(body["traits"]), generation))
+
+
+@route("DELETE /resource_providers/{uuid}/traits", status=204)
+async def delete_provider_traits(call: Call, uuid: str) -> Response:
+    await _set(call, await call.provider(uuid), frozenset(), None)
+    return call.done()
+
+
+def _matching(names: set[str], rule: str) -> set[str]:
+    match rule.partition(":"):
+        case "in", ":", wanted:
+            return names.intersection(wanted.split(","))
+        case "startswith", ":", prefix:
+            return {name for name in names if name.startswith(prefix)}
+    raise InvalidRequest(
+        "Badly formatted name parameter. Expected name query string parameter in form: "
+        f'?name=[in|startswith]:[name1,name2|prefix]. Got: "{listed([rule])}"'
+    )
+
+
+def _is_custom(name: str) -> bool:
+    try:
+        return name.startswith("CUSTOM_") and bool(check_trait(name))
+    except ValueError:
+        return False
+
+
+async def _check_exists(call: Call, name: str) -> None:
+    if await call.sources.traits.unknown([name]):
+        raise NotFound(f"No such trait(s): {listed([name])}.")
+
+
+async def _set(
+    call: Call, standing: Standing, traits: frozenset[str], generation: int | None
+) -> Standing:
+    uuid = standing.provider.uuid
+    change = EditProvider(uuid, lambda p: replace(p, traits=traits), generation, steps=None)
+    return await call.store.write(change)
+
+
+def _answer(call: Call, standing: Standing) -> Response:
+    traits = sorted(standing.provider.traits)
+    return call.answer({"traits": traits, GENERATION.name: standing.generation})

@@ -1,0 +1,54 @@
+"""What each microversion added."""
+
+import enum
+
+from ..microversions import Microversions, Version
+
+
+class Since(enum.IntEnum):
+    """Each value is a minor number: ``TRAITS`` came with 1.6."""
+
+    ALWAYS = 0
+    AGGREGATES = 1
+    RESOURCE_CLASSES = 2
+    PROVIDERS_BY_AGGREGATE = 3
+    PROVIDERS_BY_RESOURCES = 4
+    DELETE_ALL_INVENTORIES = 5
+    TRAITS = 6
+    PUT_CREATES_CLASS = 7
+    CONSUMER_OWNERS = 8
+    PROJECT_USAGES = 9
+    CANDIDATES = 10
+    ALLOCATIONS_LINK = 11
+    ALLOCATIONS_BY_PROVIDER = 12
+    MANY_CONSUMERS = 13
+    PARENTS = 14
+    CACHE_HEADERS = 15
+    CANDIDATE_LIMIT = 16
+    CANDIDATES_BY_TRAIT = 17
+    PROVIDERS_BY_TRAIT = 18
+    AGGREGATE_GENERATIONS = 19
+    NEW_PROVIDER_SHOWN = 20
+    CANDIDATES_BY_AGGREGATE = 21
+    FORBIDDEN_TRAITS = 22
+    ERROR_CODES = 23
+    REPEATED_MEMBER_OF = 24
+    NUMBERED_GROUPS = 25
+    ALL_RESERVED = 26
+    ALL_CLASSES_IN_SUMMARIES = 27
+    CONSUMER_GENERATIONS = 28
+    NESTED_CANDIDATES = 29
+    RESHAPER = 30
+    CANDIDATES_IN_TREE = 31
+    FORBIDDEN_AGGREGATES = 32
+    NAMED_GROUPS = 33
+    MAPPINGS = 34
+    ROOT_TRAITS = 35
+    SAME_SUBTREE = 36
+    REPARENTING = 37
+    CONSUMER_TYPES = 38
+    ANY_TRAITS = 39
+
+
+LATEST = max(Since)
+MICROVERSIONS = Microversions("placement", Version(1, 0), Version(1, LATEST.value))

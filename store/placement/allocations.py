@@ -1,0 +1,171 @@
+"""Replacing the allocations of several consumers, and inventories with them, in one step."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ...objects.errors import ClaimRefused, Conflict, InvalidRequest, NotFound, StaleGeneration
+from ...providers.inventory import Allocations, Inventory, Resources
+from .. import ledger
+from ..books import Books, Needs
+from ..records import UNKNOWN_OWNER, Consumer
+from ..trees import put_provider
+from .errors import UnknownProvider
+from .generations import Standing, consumer_generation, counted, with_roots
+from .providers import check_nothing_used_is_lost
+
+
+@dataclass(frozen=True, slots=True)
+class Holding:
+    """All that one consumer is to hold. Early microversions have no way to say the rest."""
+
+    consumer_uuid: str
+    allocations: Allocations
+    project_id: str = UNKNOWN_OWNER
+    user_id: str = UNKNOWN_OWNER
+    type: str | None = None  # None leaves it as it is
+    checks_generation: bool = False
+    generation: int | None = None  # None expects a consumer that holds nothing yet
+
+
+@dataclass(frozen=True, slots=True)
+class Restock:
+    """All of the inventory that one provider is to have."""
+
+    generation: int
+    inventories: Mapping[str, Inventory]
+
+
+@dataclass(frozen=True, slots=True)
+class Allocate:
+    """Only the outcome is judged, so consumers may swap, and inventory may move under them."""
+
+    holdings: Sequence[Holding]
+    restocks: Mapping[str, Restock] = field(default_factory=dict)
+
+    def declare(self, needs: Needs) -> None:
+        needs.providers.update(self.restocks)
+        for holding in self.holdings:
+            needs.servers.add(holding.consumer_uuid)
+            needs.providers.update(holding.allocations)
+
+    def apply(self, books: Books) -> None:
+        for uuid, restock in self.restocks.items():
+            if books.providers.get(uuid) is None:
+                raise UnknownProvider(f"The resource provider {uuid} does not exist.")
+            Standing.of(books, uuid).expect(restock.generation)
+        changes = [_consumer_after(books, holding) for holding in self.holdings]
+
+        touched = {uuid for pair in changes for one in pair for uuid in one.allocations}
+        used_before = {uuid: books.usage(uuid).used for uuid in touched}
+        with counted(books, with_roots(books, {*touched, *self.restocks}), self._steps(changes)):
+            for _, after in changes:
+                ledger.allocate(books, after, check=False)
+                if after.allocations:  # Placement counts even a write that changes nothing
+                    books.consumers.put(after)
+            for uuid, restock in self.restocks.items():
+                check_nothing_used_is_lost(Standing.of(books, uuid), restock.inventories)
+                put_provider(books, replace(books.providers[uuid], inventories=restock.inventories))
+        for before, after in changes:
+            for uuid, resources in after.allocations.items():
+                held = before.allocations.get(uuid, {})
+                _check_fit(Standing.of(books, uuid), resources, held, used_before[uuid])
+
+    def _steps(self, changes: Sequence[tuple[Consumer, Consumer]]) -> Counter[str]:
+        """Placement counts the claims once, and writes inventory both before and after them."""
+        steps = Counter(
+            {uuid for old, new in changes for uuid in new.allocations or old.allocations}
+        )
+        for uuid, restock in self.restocks.items():
+            steps[uuid] += 2 if restock.inventories else 1
+        return steps
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    consumer_uuid: str
+
+    def declare(self, needs: Needs) -> None:
+        needs.servers.add(self.consumer_uuid)
+
+    def apply(self, books: Books) -> None:
+        if (consumer := books.consumers.get(self.consumer_uuid)) is None:
+            raise no_allocations(self.consumer_uuid)
+        _protect_server(books, consumer, replace(consumer, allocations={}))
+        with counted(books, with_roots(books, consumer.allocations), {}):
+            ledger.release(books, consumer.uuid)
+
+
+def no_allocations(consumer_uuid: str) -> NotFound:
+    return NotFound(f"No allocations for consumer '{consumer_uuid[:64]}'.")
+
+
+def _consumer_after(books: Books, holding: Holding) -> tuple[Consumer, Consumer]:
+    """Return a consumer as it is and as it would be, unless that is out of the question."""
+    uuid = holding.consumer_uuid
+    stored = books.consumers.get(uuid)
+    actual = consumer_generation(stored) if stored else None
+    if holding.checks_generation and holding.generation != actual:
+        expected, given = ("null" if n is None else n for n in (actual, holding.generation))
+        raise StaleGeneration(
+            f"There is a consumer generation conflict - expected {expected} but got {given}, "
+            f"for {uuid}. Read its allocations again."
+        )
+    for provider_uuid in holding.allocations:
+        if books.providers.get(provider_uuid) is None:
+            raise InvalidRequest(
+                f"Allocation for resource provider '{provider_uuid}' that does not exist."
+            )
+    before = stored or Consumer(uuid, holding.project_id, holding.user_id, type=None)
+    after = replace(
+        before,
+        project_id=holding.project_id,
+        user_id=holding.user_id,
+        type=holding.type or before.type,
+        generation=stored.generation + 1 if stored else 0,
+        allocations=holding.allocations,
+    )
+    _protect_server(books, before, after)
+    return before, after
+
+
+def _protect_server(books: Books, before: Consumer, after: Consumer) -> None:
+    """The claim of one of our own servers may be rearranged, but it stays what and where it is."""
+    if books.servers.get(before.uuid) is None:
+        return
+
+    def essence(consumer: Consumer) -> object:
+        totals: Counter[tuple[str | None, str]] = Counter()
+        for uuid, resources in consumer.allocations.items():
+            provider = books.providers[uuid]
+            node = provider.root_uuid if provider.host_uuid else None
+            totals.update({(node, name): amount for name, amount in resources.items()})
+        return consumer.project_id, consumer.user_id, consumer.type, totals
+
+    if essence(before) != essence(after):
+        raise Conflict(
+            f"The consumer {before.uuid} is a server of this cloud, so its owner, type, node and "
+            "amounts stay as they are. Resize, move or delete it through the Compute API."
+        )
+    if books.operations.get(before.uuid):
+        raise StaleGeneration(f"The server {before.uuid} is busy. Try again when it has settled.")
+
+
+def _check_fit(now: Standing, wanted: Resources, held: Resources, used_before: Resources) -> None:
+    """A provider that has shrunk keeps its consumers, but its usage may not grow."""
+    for name, amount in wanted.items():
+        where = f"'{name}' on resource provider '{now.provider.uuid}'"
+        if (inventory := now.provider.inventories.get(name)) is None:
+            raise ClaimRefused(f"Unable to allocate inventory: Inventory for {where} is missing.")
+        if amount != held.get(name) and not inventory.allows_size(amount):
+            raise ClaimRefused(
+                f"Unable to allocate inventory: {where} comes in amounts from "
+                f"{inventory.min_unit} to {inventory.max_unit} in steps of {inventory.step_size}, "
+                f"not {amount}. The requested amount would violate inventory constraints."
+            )
+        used = now.usage.used[name]
+        if used > max(inventory.capacity, used_before.get(name, 0)):
+            raise ClaimRefused(
+                f"Unable to allocate inventory: {where} would have {used} of "
+                f"{inventory.capacity} in use. The requested amount would exceed the capacity."
+            )

@@ -1,0 +1,61 @@
+"""Generations as Placement counts them.
+
+Placement keeps one counter for a provider and its claims, from 0. The store keeps one for each,
+so that a claim never makes an agent's report stale, and the API shows their sum. Clients predict
+how far a request moves that sum, so a write through the API settles the difference in the usage's
+counter. The provider's own counter, which agents check, rises with every edit as always.
+"""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from ...objects.errors import StaleGeneration
+from ...providers.provider import Provider, Usage
+from ..books import Books
+from ..records import Consumer
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """A provider and its usage, as they stood at one moment."""
+
+    provider: Provider
+    usage: Usage
+
+    @classmethod
+    def of(cls, books: Books, uuid: str) -> "Standing":
+        return cls(books.providers[uuid], books.usage(uuid))
+
+    @property
+    def generation(self) -> int:
+        return self.provider.generation - 1 + self.usage.generation
+
+    def expect(self, generation: int) -> None:
+        if generation != self.generation:
+            raise StaleGeneration(
+                f'There is a resource provider generation conflict on "{self.provider.name}" '
+                f"(actual: {self.generation}, given: {generation}). Resource provider's "
+                "generation already changed. Please update the generation and try again."
+            )
+
+
+def consumer_generation(consumer: Consumer) -> int:
+    """Placement counts the write that made the consumer."""
+    return consumer.generation + 1
+
+
+@contextlib.contextmanager
+def counted(books: Books, watched: Iterable[str], steps: Mapping[str, int]) -> Iterator[None]:
+    """Let the edits inside raise each watched provider's generation by its steps, and no more."""
+    goals = {uuid: Standing.of(books, uuid).generation + steps.get(uuid, 0) for uuid in watched}
+    yield
+    for uuid, goal in goals.items():
+        now = Standing.of(books, uuid)
+        if excess := now.generation - goal:
+            books.usages.put(replace(now.usage, generation=now.usage.generation - excess))
+
+
+def with_roots(books: Books, uuids: Iterable[str]) -> set[str]:
+    """A claim on a provider is also counted on its root."""
+    return {one for uuid in uuids for one in (uuid, books.providers[uuid].root_uuid)}

@@ -1,0 +1,93 @@
+"""The traits and resource classes that exist: standard, created through the API, or in use.
+
+Agents and fleet files use custom names without creating them. As use alone makes a name exist,
+deleting one cannot race with a provider taking it up, and no lock is shared with the books.
+"""
+
+import enum
+from collections.abc import Collection, Iterable
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from ...providers.index import Index
+from ...providers.names import standard_classes, standard_traits
+from .. import schema
+from ..follower import Follower
+from ..store import Store
+
+custom_names = sa.Table(
+    "custom_names",
+    schema.metadata,
+    schema.column("kind", sa.String(32), primary_key=True),
+    schema.column("name", schema.NAME, primary_key=True),
+)
+
+
+class Kind(enum.StrEnum):
+    TRAIT = "trait"
+    RESOURCE_CLASS = "resource_class"
+
+
+class Vocabulary:
+    """The names of one kind."""
+
+    def __init__(self, kind: Kind, store: Store, follower: Follower) -> None:
+        self.standard = standard_traits() if kind is Kind.TRAIT else standard_classes()
+        self._kind = kind
+        self._store = store
+        self._follower = follower
+        self._rows = custom_names.c.kind == kind.value
+
+    async def everything(self) -> set[str]:
+        created = await self._store.database.read(self._created)
+        return created | self.standard | await self.in_use()
+
+    async def in_use(self) -> frozenset[str]:
+        index = await self._follower.current()
+        if self._kind not in index.memo:
+            index.memo[self._kind] = frozenset().union(*self._names_of_providers(index))
+        names: frozenset[str] = index.memo[self._kind]
+        return names
+
+    async def unknown(self, names: Iterable[str]) -> list[str]:
+        """Return those of the names that do not exist, asking no further than is needed."""
+        missing = set(names) - self.standard
+        if missing:
+            missing -= await self.in_use()
+        if missing:
+            missing -= await self._store.database.read(self._created)
+        return sorted(missing)
+
+    async def create(self, name: str, *, instead_of: str | None = None) -> bool:
+        """Store a name, perhaps in another's place. Say whether it is new."""
+        used = name in await self.in_use()
+
+        async def write(connection: AsyncConnection) -> bool:
+            await self._store.feed.lock(connection)  # of two who create a name, one comes first
+            same = custom_names.select().where(self._rows, custom_names.c.name == name)
+            if (await connection.execute(same)).first():
+                return False
+            await connection.execute(custom_names.insert(), {"kind": self._kind, "name": name})
+            if instead_of and not used:
+                await self._delete(connection, instead_of)
+            return not used
+
+        return await self._store.database.write(write)
+
+    async def delete(self, name: str) -> None:
+        await self._store.database.write(lambda connection: self._delete(connection, name))
+
+    async def _delete(self, connection: AsyncConnection, name: str) -> None:
+        await connection.execute(
+            custom_names.delete().where(self._rows, custom_names.c.name == name)
+        )
+
+    async def _created(self, connection: AsyncConnection) -> set[str]:
+        return set(await connection.scalars(sa.select(custom_names.c.name).where(self._rows)))
+
+    def _names_of_providers(self, index: Index) -> Iterable[Collection[str]]:
+        providers = index.forest.providers.values()
+        if self._kind is Kind.TRAIT:
+            return {provider.traits for provider in providers}
+        return (provider.inventories for provider in providers)
