@@ -1,0 +1,81 @@
+"""The fields of a node that a caller may set, and the rules for each."""
+
+import json
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field
+
+from ...objects.node import LONGEST_RESOURCE_CLASS, Node
+from ...providers.names import check_uuid
+from ..bodies import Body
+
+DOCUMENTS = ("properties", "instance_info", "driver_info", "extra")
+MOST_DEPTH = 16
+MOST_DOCUMENT_BYTES = 64 * 1024
+
+_LIKE_A_UUID = re.compile(r"-*(?:[0-9a-fA-F]-*){32}")
+
+
+def _usable_in_a_path(name: str) -> str:
+    if name in ("detail", ".", "..") or _LIKE_A_UUID.fullmatch(name):
+        raise ValueError("must not be a UUID, or a word that the API's paths use")
+    return name
+
+
+def _within_limits(document: dict[str, Any]) -> dict[str, Any]:
+    level: list[Any] = [document]
+    for _ in range(MOST_DEPTH):
+        inside = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [value for each in inside for value in each if isinstance(value, dict | list)]
+    if level:
+        raise ValueError(f"must not be nested more than {MOST_DEPTH} deep")
+    if len(_text(document).encode()) > MOST_DOCUMENT_BYTES:
+        raise ValueError(f"must have at most {MOST_DOCUMENT_BYTES} bytes")
+    return document
+
+
+def _text(document: dict[str, Any]) -> str:
+    return json.dumps(document, allow_nan=False, ensure_ascii=False)
+
+
+Uuid = Annotated[str, AfterValidator(check_uuid)]
+NodeName = Annotated[
+    str, Field(max_length=255, pattern=r"^[A-Za-z0-9._~-]+$"), AfterValidator(_usable_in_a_path)
+]
+ResourceClass = Annotated[
+    str, Field(max_length=LONGEST_RESOURCE_CLASS, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")
+]
+Group = Annotated[
+    str, Field(max_length=255, pattern=r"^[A-Za-z0-9._-]*$"), AfterValidator(str.lower)
+]
+Reason = Annotated[str, Field(max_length=4096)]
+Document = Annotated[dict[str, Any], AfterValidator(_within_limits)]
+
+
+class Settable(Body):
+    driver: Literal["fake-hardware"]
+    name: NodeName | None = None
+    resource_class: ResourceClass | None = None
+    conductor_group: Group = ""
+    instance_uuid: Uuid | None = None
+    maintenance: bool = False
+    maintenance_reason: Reason | None = None
+    properties: Document = Field(default_factory=dict)
+    instance_info: Document = Field(default_factory=dict)
+    driver_info: Document = Field(default_factory=dict)
+    extra: Document = Field(default_factory=dict)
+
+    @classmethod
+    def of(cls, node: Node) -> Self:
+        values = {name: getattr(node, name) for name in cls.model_fields}
+        return cls.model_construct(**values | {n: json.loads(values[n]) for n in DOCUMENTS})
+
+    def node_fields(self) -> dict[str, object]:
+        values = {name: getattr(self, name) for name in Settable.model_fields}
+        reason = self.maintenance_reason if self.maintenance else None
+        return values | {n: _text(values[n]) for n in DOCUMENTS} | {"maintenance_reason": reason}
+
+
+class NewNode(Settable):
+    uuid: Uuid | None = None

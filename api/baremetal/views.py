@@ -1,0 +1,66 @@
+"""How a node is shown."""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from fastapi import Request
+
+from ...objects.node import Node
+from ..backend import base_url
+from ..errors import ApiError
+from ..microversions import Version
+from . import versions
+from .fields import DOCUMENTS
+
+# Simulated hardware finishes at once, and never fails.
+_ALWAYS_NULL = ("target_power_state", "target_provision_state", "last_error", "reservation")
+_SECRET = re.compile(r"password|secret|token|configdrive", re.IGNORECASE)
+
+SUMMARY = ("uuid", "name", "instance_uuid", "power_state", "provision_state", "maintenance")
+EVERYTHING = (*Node.fields, *_ALWAYS_NULL)
+
+
+def chosen_fields(asked: str | None, version: Version, default: Sequence[str]) -> Sequence[str]:
+    if asked is None:
+        return default
+    names = list(dict.fromkeys(asked.split(",")))
+    for name in names:
+        if name not in EVERYTHING:
+            raise ApiError(400, f"A node has no {name[:80]!r}. It has {', '.join(EVERYTHING)}.")
+    versions.require(version, ["fields", *names])
+    return names
+
+
+def show(request: Request, node: Node, fields: Sequence[str] = EVERYTHING) -> dict[str, Any]:
+    return values(request.state.version, node, fields) | {
+        "links": [{"rel": "self", "href": address(request, node)}]
+    }
+
+
+def values(version: Version, node: Node, fields: Sequence[str]) -> dict[str, Any]:
+    shown = {name: _value(node, name) for name in fields if versions.has(version, name)}
+    if shown.get("provision_state") == "available" and not versions.has(version, "available"):
+        shown["provision_state"] = None
+    return shown
+
+
+def address(request: Request, node: Node) -> str:
+    return f"{base_url(request)}/baremetal/v1/nodes/{node.uuid}"
+
+
+def _value(node: Node, name: str) -> object:
+    if name in _ALWAYS_NULL or (value := getattr(node, name)) is None:
+        return None
+    if name in DOCUMENTS:
+        masked = name in ("driver_info", "instance_info")
+        return json.loads(value, object_hook=_mask if masked else None)
+    if name.endswith("_at"):
+        return datetime.fromtimestamp(value, UTC).isoformat(timespec="seconds")
+    return value
+
+
+def _mask(document: dict[str, Any]) -> dict[str, Any]:
+    return {key: "******" if _SECRET.search(key) else value for key, value in document.items()}

@@ -1,0 +1,128 @@
+"""The ironic driver. Each node is a provider that is named by its UUID."""
+
+import asyncio
+import logging
+from typing import Any, Self
+
+import httpx
+
+from ....objects.errors import KilonovaError
+from ....providers import ProviderTree
+from ....providers.host import Hypervisor
+from ....settings import Settings
+from ...driver import ComputeDriver, Guest
+from ...reshape import ReshapeNeeded
+from .client import Client
+from .node import Node
+from .provisioning import Provisioner
+from .resources import inventories_of, wholly_reserved
+from .traits import ReportedTraits, traits_of
+
+LOG = logging.getLogger(__name__)
+
+
+class IronicDriver(ComputeDriver):
+    hypervisor = Hypervisor("ironic", 1, (("x86_64", "baremetal", "hvm"),))
+    # A node has to be reserved for its cleaning before its server's claim is freed.
+    reports_after_changes = True
+
+    def __init__(
+        self, settings: Settings, transport: httpx.AsyncBaseTransport | None = None
+    ) -> None:
+        super().__init__(settings)
+        options = settings.ironic
+        share = {"conductor_group": options.conductor_group, "shard": options.shard}
+        self._share = {name: value for name, value in share.items() if value}
+        self._reported = ReportedTraits(settings.default.state_path / "ironic_traits.json")
+        self._client = Client(options, transport)
+        owner = settings.default.host.lower()  # a host keeps its identity when its case changes
+        self._provisioner = Provisioner(self._client, owner, options.api_max_retries)
+        self._nodes: dict[str, Node] = {}
+        self._busy: set[str] = set()  # guests that the agent is spawning or destroying
+        self._resumed: dict[str, asyncio.Task[None]] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        for uuid in list(self._resumed):
+            await self._interrupt(uuid)
+        await self._client.close()
+
+    async def get_available_nodes(self) -> list[str]:
+        """This one listing serves the whole report."""
+        nodes = await self._client.nodes(**self._share)
+        await asyncio.to_thread(self._reported.record, nodes)
+        self._nodes = {node.uuid: node for node in nodes}
+        return list(self._nodes)
+
+    async def update_provider_tree(
+        self, provider_tree: ProviderTree, nodename: str, allocations: Any = None
+    ) -> None:
+        node, provider = self._nodes[nodename], provider_tree.data(nodename)
+        inventories, usable = inventories_of(node), node.ready
+        if provider.inventories.keys() - inventories.keys():
+            if allocations is None:
+                raise ReshapeNeeded
+            held = (consumer["allocations"].get(provider.uuid) for consumer in allocations.values())
+            claims = [claim for claim in held if claim]
+            if len(claims) == 1 and inventories:
+                # The claim covers the whole node, and needs it unreserved to be written.
+                claims[0]["resources"] = {name: each.total for name, each in inventories.items()}
+                usable = True
+            elif claims:  # they cannot be carried over, so the old inventory stays, closed
+                inventories, usable = dict(provider.inventories), False
+        provider_tree.update_inventory(
+            nodename, inventories if usable else wholly_reserved(inventories)
+        )
+
+        traits = traits_of(node)
+        lapsed = self._reported.lapsed(nodename, traits, provider.traits)
+        provider_tree.remove_traits(nodename, *lapsed)
+        provider_tree.add_traits(nodename, *traits)
+
+    async def spawn(self, guest: Guest) -> None:
+        self._busy.add(guest.uuid)
+        try:
+            await self._interrupt(guest.uuid)
+            await self._provisioner.claim(guest)
+            await self._provisioner.deploy(guest.node, guest.uuid)
+        finally:
+            self._busy.discard(guest.uuid)
+
+    async def destroy(self, uuid: str) -> None:
+        self._busy.add(uuid)
+        try:
+            await self._interrupt(uuid)
+            await self._provisioner.release(uuid)
+        finally:
+            self._busy.discard(uuid)
+
+    async def list_guests(self) -> list[str]:
+        """A listed guest counts as built, so one that a crash left half built is finished first."""
+        guests = []
+        for node in await self._client.nodes(associated="true"):
+            if (uuid := node.instance_uuid) is None or not self._provisioner.owns(node):
+                continue
+            if not node.half_built:
+                guests.append(uuid)
+            elif uuid not in self._busy and uuid not in self._resumed:
+                self._resumed[uuid] = asyncio.create_task(self._resume(node.uuid, uuid))
+        return guests
+
+    async def _resume(self, node_uuid: str, uuid: str) -> None:
+        try:
+            try:
+                await self._provisioner.deploy(node_uuid, uuid)
+            except KilonovaError as error:
+                LOG.warning("Releasing the node of the half-built server %s. %s", uuid, error)
+                await self._provisioner.release(uuid)
+        except KilonovaError as error:
+            LOG.warning("The node %s could not be released. %s", node_uuid, error)
+        finally:
+            self._resumed.pop(uuid, None)
+
+    async def _interrupt(self, uuid: str) -> None:
+        if task := self._resumed.pop(uuid, None):
+            task.cancel()
+            await asyncio.wait([task])

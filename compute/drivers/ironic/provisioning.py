@@ -1,0 +1,144 @@
+"""Walking a node through ironic's provision states.
+
+Each walk looks at the node before every step, so it can start from wherever an earlier one
+stopped, and a request whose answer was lost does no harm.
+"""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+
+from ....objects.errors import Conflict, KilonovaError, Unavailable
+from ...driver import Guest
+from .client import Client
+from .node import CLEANING, DEPLOYING, NOT_DEPLOYED, OWNER, Node
+
+
+class Provisioner:
+    def __init__(self, client: Client, owner: str, most_retries: int) -> None:
+        self._client = client
+        self._owner = owner
+        self._most_retries = most_retries
+
+    def owns(self, node: Node) -> bool:
+        return node.instance_uuid is not None and node.owner == self._owner
+
+    async def claim(self, guest: Guest) -> None:
+        """Ironic lets only one instance_uuid be set, whatever our own books say."""
+
+        async def step() -> bool:
+            node = await self._client.node(guest.node)
+            if node.instance_uuid == guest.uuid and self.owns(node):
+                return True
+            if not node.ready:
+                raise KilonovaError(f"The node {node.uuid} is {_obstacle(node)}.")
+            info = _instance_info(guest, node) | {OWNER: self._owner}
+            await self._client.patch(
+                node.uuid,
+                {"op": "add", "path": "/instance_uuid", "value": guest.uuid},
+                *(
+                    {"op": "add", "path": f"/instance_info/{key}", "value": value}
+                    for key, value in info.items()
+                ),
+            )
+            return True
+
+        await self._walk(step)
+
+    async def deploy(self, node_uuid: str, guest_uuid: str) -> None:
+        """Return once a claimed node is active. Ironic has its own limit on how long that takes."""
+        asked = False
+
+        async def step() -> bool:
+            nonlocal asked
+            node = await self._client.node(node_uuid)
+            state = node.provision_state
+            if node.instance_uuid != guest_uuid:
+                raise KilonovaError(f"The node {node_uuid} was released during its deployment.")
+            if state == "available" and not asked:
+                if faults := await self._client.faults(node_uuid):
+                    raise KilonovaError(f"The node {node_uuid} is not valid. {'; '.join(faults)}")
+                await self._client.provision(node_uuid, "active")
+                asked = True
+            elif state != "active" and state not in DEPLOYING:
+                cause = node.last_error or "ironic gave no reason"
+                raise KilonovaError(f'The node {node_uuid} ended in "{state}": {cause}')
+            return state == "active"
+
+        await self._walk(step)
+
+    async def release(self, guest_uuid: str) -> None:
+        """Return once the guest is off its node. Cleaning goes on without us."""
+        asked = False
+
+        async def step() -> bool:
+            nonlocal asked
+            nodes = await self._client.nodes(instance_uuid=guest_uuid)
+            if not nodes or not self.owns(node := nodes[0]):
+                return True
+            state = node.provision_state
+            if state in NOT_DEPLOYED or state in CLEANING:
+                await self._client.patch(
+                    node.uuid,
+                    {"op": "remove", "path": "/instance_uuid"},
+                    {"op": "add", "path": "/instance_info", "value": {}},
+                )
+                return True
+            if state == "error" and asked:
+                raise KilonovaError(f"The node {node.uuid} was not torn down: {node.last_error}")
+            if state not in ("deleting", "deploying"):  # ironic interrupts neither
+                await self._client.provision(node.uuid, "deleted")
+                asked = True
+            raise Conflict(f'The node {node.uuid} is still in "{state}".')
+
+        await self._walk(step)
+
+    async def _walk(self, step: Callable[[], Awaitable[bool]]) -> None:
+        """Repeat a step until it is done, bearing with a locked node or an absent ironic."""
+        setbacks = 0
+        for pause in self._client.pauses():
+            try:
+                if await step():
+                    return
+                setbacks = 0
+            except (Conflict, Unavailable):
+                setbacks += 1
+                if setbacks > self._most_retries:
+                    raise
+            await asyncio.sleep(pause)
+
+
+def _obstacle(node: Node) -> str:
+    if node.instance_uuid:
+        return "taken by another server"
+    if node.maintenance:
+        return "in maintenance"
+    if node.provision_state != "available":
+        return f'in the state "{node.provision_state}"'
+    return "in an unknown power state"
+
+
+def _instance_info(guest: Guest, node: Node) -> dict[str, object]:
+    flavor, image = guest.spec.flavor, guest.spec.image
+    info: dict[str, object] = {
+        "display_name": guest.name,
+        "vcpus": str(flavor.vcpus),
+        "memory_mb": str(flavor.memory_mb),
+        "root_gb": str(flavor.root_gb),
+    }
+    if image and (source := image.set_fields().get("id")):
+        info |= {"image_source": source, "image_type": "whole-disk"}
+
+    capabilities, traits = {}, set()
+    for key, value in (flavor.set_fields().get("extra_specs") or {}).items():
+        scope, _, name = key.partition(":")
+        if scope == "capabilities":
+            capabilities[name] = value
+        elif scope.startswith("trait") and value == "required":
+            traits.add(name)
+    if capabilities:
+        info["capabilities"] = json.dumps(capabilities)
+    # Traits pick deploy templates. Ironic refuses one that only the node's provider has.
+    if shared := traits & node.traits:
+        info["traits"] = sorted(shared)
+    return info

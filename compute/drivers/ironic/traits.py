@@ -1,0 +1,69 @@
+"""A node's traits, and the memory of which traits came from ironic and not from an operator."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Iterator, Set
+from pathlib import Path
+
+import os_traits
+import pydantic
+
+from ....objects.errors import KilonovaError
+from ....providers.names import check_trait
+from .node import Node
+
+
+def traits_of(node: Node) -> frozenset[str]:
+    """Leave out a trait that only a newer os-traits knows, as it would stop the whole report."""
+    known = set()
+    for trait in (*node.traits, *_capability_traits((node.properties or {}).get("capabilities"))):
+        with contextlib.suppress(ValueError):
+            known.add(check_trait(trait))
+    return frozenset(known)
+
+
+def _capability_traits(capabilities: object) -> Iterator[str]:
+    """Read ``key:value,key:value``, in which a bare value is one more for the key before it."""
+    if isinstance(capabilities, dict):
+        capabilities = ",".join(f"{key}:{value}" for key, value in capabilities.items())
+    key = ""
+    for item in capabilities.split(",") if isinstance(capabilities, str) else ():
+        head, colon, tail = (part.strip() for part in item.partition(":"))
+        key, value = (head, tail) if colon else (key, head)
+        if key and value:
+            yield os_traits.normalize_name(f"CAPABILITY_{key}_{value}")
+
+
+class ReportedTraits:
+    """Kept in a file, so that a trait which a node loses while the agent is down is withdrawn."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._format = pydantic.TypeAdapter(dict[str, frozenset[str]])
+        try:
+            self._saved = self._format.validate_json(path.read_bytes()) if path.exists() else {}
+        except pydantic.ValidationError:
+            raise KilonovaError(
+                f"{path} is damaged. Delete it, then check the traits of the nodes' providers."
+            ) from None
+        self._traits = dict(self._saved)
+
+    def record(self, nodes: Iterable[Node]) -> None:
+        """Note the traits that are about to be reported. This may block on the disk."""
+        each = ((n.uuid, traits_of(n) | self._traits.get(n.uuid, frozenset())) for n in nodes)
+        self._traits = {uuid: traits for uuid, traits in each if traits}
+        if self._traits != self._saved:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            draft = self._path.with_suffix(".new")
+            with draft.open("wb") as file:
+                file.write(self._format.dump_json(self._traits))
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self._path)
+            self._saved = dict(self._traits)
+
+    def lapsed(self, uuid: str, current: frozenset[str], stored: Set[str]) -> frozenset[str]:
+        """Return the traits to withdraw. Each stays ours until a report finds it gone."""
+        lapsed = (self._traits.get(uuid, frozenset()) - current).intersection(stored)
+        self._traits[uuid] = current | lapsed
+        return lapsed
