@@ -12,6 +12,7 @@ from ..rpc.repeating import every, until_answered
 from ..settings import Settings
 from .driver import ComputeDriver
 from .guests import Guests
+from .inventories import IgnoredSettings
 from .tracker import ResourceTracker
 
 
@@ -23,33 +24,48 @@ async def serve_agent(
     driver: ComputeDriver,
     identity: str,
     name: str,
-) -> AsyncIterator[None]:
+    ignored: IgnoredSettings | None = None,
+) -> AsyncIterator[ResourceTracker]:
     """Enter once the host can be scheduled to."""
     conductor = HostsAPI(transport, settings, levels)
     options = settings.default
-    host_uuid, name = await until_answered(
-        lambda: conductor.register_host(
-            Context(), identity, name, driver.hypervisor, driver.booted_at
+    async with contextlib.AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        if isinstance(driver, contextlib.AbstractAsyncContextManager):
+            await enter(driver)
+        host_uuid, name = await until_answered(
+            lambda: conductor.register_host(
+                Context(), identity, name, driver.hypervisor, driver.booted_at
+            )
         )
-    )
-    guests = Guests(driver, ConductorAPI(transport, settings, levels), host_uuid)
-    tracker = ResourceTracker(driver, conductor, host_uuid)
+        tracker = ResourceTracker(driver, conductor, host_uuid, name, ignored)
 
-    async def reconcile() -> None:
-        context = Context()
-        await guests.remove_disowned(context)
-        await tracker.report(context)
+        async def after_change(context: Context) -> None:
+            if getattr(driver, "reports_after_changes", False):
+                await tracker.report(context)
 
-    # Heartbeats start first, as a driver's first report can be slow. The queue comes before the
-    # report, so that no build is sent to a host that cannot hear it.
-    async with (
-        every(
-            options.report_interval,
-            "A heartbeat",
-            lambda: conductor.heartbeat(Context(), host_uuid),
-        ),
-        RpcServer(transport, [guests], topic=ComputeAPI.TOPIC, server=name, shared=False),
-    ):
-        await until_answered(reconcile)
-        async with every(options.update_resources_interval, f"The report of {name}", reconcile):
-            yield
+        guests = Guests(
+            driver, ConductorAPI(transport, settings, levels), host_uuid, after_change=after_change
+        )
+
+        # Heartbeats start first, as a driver's first report can be slow. The queue comes before
+        # the report, so that no build is sent to a host that cannot hear it.
+        await enter(
+            every(
+                options.report_interval,
+                "A heartbeat",
+                lambda: conductor.heartbeat(Context(), host_uuid),
+            )
+        )
+        await enter(
+            RpcServer(transport, [guests], topic=ComputeAPI.TOPIC, server=name, shared=False)
+        )
+        # Each repeats on its own, so that a driver that is stuck in one still does the other.
+        chores = {
+            f"The check of the guests on {name}": lambda: guests.remove_disowned(Context()),
+            f"The report of {name}": lambda: tracker.report(Context()),
+        }
+        for what, chore in chores.items():
+            await until_answered(chore)
+            await enter(every(options.update_resources_interval, what, chore))
+        yield tracker

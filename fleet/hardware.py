@@ -97,7 +97,7 @@ def _pci_id(node: Node) -> str:
 
 
 def _device_type(node: Node) -> str:
-    for kind in _DEVICE_TYPES:
-        if kind.lower() == node.text().lower():
-            return kind
-    node.expected(f"one of {', '.join(_DEVICE_TYPES)}")
+    kinds = {kind.lower(): kind for kind in _DEVICE_TYPES}
+    if node.text().lower() not in kinds:
+        node.expected(f"one of {', '.join(_DEVICE_TYPES)}")
+    return kinds[node.text().lower()]

@@ -2,14 +2,17 @@
 
 import contextlib
 import uuid as uuids
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..objects.errors import InvalidProvider
-from .inventory import Inventory
+from .inventory import MAX_AMOUNT, Allocations, Inventory
 from .names import check_name, check_resource_class, check_trait, check_uuid
 from .provider import Provider
+
+NODE_TRAIT = "COMPUTE_NODE"  # on the root of every node's tree
 
 
 class ProviderTree:
@@ -19,6 +22,9 @@ class ProviderTree:
         self._read = {provider.uuid: provider for provider in providers}
         self._providers = dict(self._read)
         self._uuids = {provider.name: uuid for uuid, provider in self._read.items()}
+        self._children: defaultdict[str | None, set[str]] = defaultdict(set)
+        for uuid, provider in self._read.items():
+            self._children[provider.parent_uuid].add(uuid)
 
     def __iter__(self) -> Iterator[Provider]:
         return iter(list(self._providers.values()))
@@ -38,13 +44,16 @@ class ProviderTree:
 
     def new_child(self, name: str, parent: str, uuid: str | None = None) -> str:
         """Add a provider under another, and return its UUID."""
+        if parent in (name, uuid):
+            raise InvalidProvider(f'Provider "{name}" cannot be its own parent.')
         return self._add(name, uuid, self.data(parent))
 
     def remove(self, name_or_uuid: str) -> None:
         """Remove a provider, and everything under it."""
         doomed = [self.data(name_or_uuid)]
+        self._children[doomed[0].parent_uuid].remove(doomed[0].uuid)
         for provider in doomed:
-            doomed.extend(child for child in self if child.parent_uuid == provider.uuid)
+            doomed.extend(self._providers[uuid] for uuid in self._children.pop(provider.uuid, ()))
             del self._providers[provider.uuid], self._uuids[provider.name]
 
     def update_inventory(
@@ -75,13 +84,6 @@ class ProviderTree:
         removed = {aggregate.lower() for aggregate in aggregates}
         self._edit(name_or_uuid, aggregates=self.data(name_or_uuid).aggregates - removed)
 
-    def changed(self) -> list[Provider]:
-        """Return the providers that are new or edited, each at the generation it was read."""
-        return [p for uuid, p in self._providers.items() if p != self._read.get(uuid)]
-
-    def removed(self) -> list[Provider]:
-        return [p for uuid, p in self._read.items() if uuid not in self._providers]
-
     def _add(self, name: str, uuid: str | None, parent: Provider | None) -> str:
         with _blaming(name, "identity"):
             name, uuid = check_name(name), check_uuid(uuid or str(uuids.uuid4()))
@@ -92,11 +94,48 @@ class ProviderTree:
         generation = self._read[uuid].generation if uuid in self._read else 0
         self._providers[uuid] = Provider(uuid, name, root_uuid, parent_uuid, generation=generation)
         self._uuids[name] = uuid
+        self._children[parent_uuid].add(uuid)
         return uuid
 
     def _edit(self, name_or_uuid: str, **fields: Any) -> None:
         provider = self.data(name_or_uuid)
         self._providers[provider.uuid] = replace(provider, **fields)
+
+
+@dataclass(frozen=True, slots=True)
+class TreeEdit:
+    """How one node's tree is to change. Each provider is at the generation that was read."""
+
+    node: str
+    changed: Sequence[Provider]
+    removed: Mapping[str, int]  # generations, by UUID
+    # In a reshape, by consumer: all that was held when the driver was asked, and what it changed.
+    held: Mapping[str, Allocations] | None = None
+    moved: Mapping[str, Allocations] = field(default_factory=dict)
+
+    @property
+    def changes_anything(self) -> bool:
+        return bool(self.changed or self.removed or self.moved)
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """Why a node's edit was not stored. A stale one may be made again, from a fresh read."""
+
+    node: str
+    reason: str
+    stale: bool = False
+
+
+def check_allocations(allocations: Allocations) -> None:
+    if not allocations or not all(allocations.values()):
+        raise ValueError("an allocation cannot be empty.")
+    for uuid, resources in allocations.items():
+        check_uuid(uuid)
+        for name, amount in resources.items():
+            check_resource_class(name)
+            if type(amount) is not int or not 1 <= amount <= MAX_AMOUNT:
+                raise ValueError(f"{name} on {uuid} must be from 1 to {MAX_AMOUNT}: {amount!r}")
 
 
 def check_provider(provider: Provider) -> None:

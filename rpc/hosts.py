@@ -1,6 +1,6 @@
 """The part of the conductor's API through which an agent looks after its host."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ..settings import Settings
@@ -49,9 +49,31 @@ class HostsAPI:
             expires=self._heartbeat_life,
         )
 
-    async def get_provider_tree(self, context: Context, host_uuid: str) -> list[Json]:
-        providers: list[Json] = await self._call(context, "get_provider_tree", host_uuid=host_uuid)
-        return providers
+    @property
+    def can_reshape(self) -> bool:
+        """Whether pools, allocations and ``report_trees`` are within the version cap."""
+        return self._client.can_send_version("1.1")
+
+    async def get_provider_tree(
+        self, context: Context, host_uuid: str, named_pools: Collection[str] = ()
+    ) -> list[Json]:
+        """Return the host's providers. From 1.1, add the pools around them, and those named."""
+        args: Json = {"host_uuid": host_uuid}
+        if self.can_reshape:
+            return list(
+                await self._call_1_1(context, "get_surroundings", **args, named=[*named_pools])
+            )
+        return list(await self._call(context, "get_provider_tree", **args))
+
+    async def get_allocations(self, context: Context, provider_uuids: Sequence[str]) -> Json:
+        """Return all that the consumers of these providers hold, by consumer."""
+        return dict(await self._call_1_1(context, "get_allocations", provider_uuids=provider_uuids))
+
+    async def report_trees(
+        self, context: Context, host_uuid: str, edits: Sequence[object]
+    ) -> list[Json]:
+        """Store each node's edit or reshape whole or not at all, and return the refusals."""
+        return list(await self._call_1_1(context, "report_trees", host_uuid=host_uuid, edits=edits))
 
     async def update_provider_tree(
         self,
@@ -70,3 +92,6 @@ class HostsAPI:
 
     async def _call(self, context: Context, method: str, /, **args: object) -> Any:
         return await self._client.call(context, method, args, version="1.0")
+
+    async def _call_1_1(self, context: Context, method: str, /, **args: object) -> Any:
+        return await self._client.call(context, method, args, version="1.1")

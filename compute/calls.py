@@ -1,0 +1,63 @@
+"""Asking a driver about its machine, when it may never answer."""
+
+import asyncio
+import concurrent.futures
+import inspect
+import threading
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar, cast
+
+from ..objects.errors import KilonovaError
+
+T = TypeVar("T")
+
+REPORT_TIMEOUT = 120.0
+MOST_STUCK_THREADS = 8
+
+
+class DriverStuck(KilonovaError):
+    """A driver did not answer in time."""
+
+
+class Calls:
+    """A thread cannot be stopped, so what is stuck in one is not asked again until it returns."""
+
+    def __init__(self, driver: object) -> None:
+        self._driver = driver
+        self._running: dict[str, concurrent.futures.Future[Any]] = {}
+
+    async def ask(self, subject: str, method: Callable[..., T | Awaitable[T]], *args: object) -> T:
+        seconds = getattr(self._driver, "report_timeout", REPORT_TIMEOUT)
+        try:
+            async with asyncio.timeout(seconds) as clock:
+                if inspect.iscoroutinefunction(method):
+                    await asyncio.sleep(0)  # thousands of nodes must not hold up a heartbeat
+                    return cast(T, await method(*args))
+                return cast(T, await asyncio.wrap_future(self._start(subject, method, args)))
+        except TimeoutError:
+            if not clock.expired():
+                raise
+            raise DriverStuck(f"The driver did not {subject} within {seconds:g} s.") from None
+
+    def _start(
+        self, subject: str, method: Callable[..., object], args: tuple[object, ...]
+    ) -> concurrent.futures.Future[Any]:
+        self._running = {key: call for key, call in self._running.items() if not call.done()}
+        if subject in self._running:
+            raise DriverStuck(f"The driver is still stuck in the last call to {subject}.")
+        if len(self._running) >= MOST_STUCK_THREADS:
+            raise DriverStuck(
+                f"The driver is stuck in {MOST_STUCK_THREADS} calls, so was not asked to {subject}."
+            )
+        future = self._running[subject] = concurrent.futures.Future()
+        future.set_running_or_notify_cancel()
+
+        def run() -> None:
+            try:
+                future.set_result(method(*args))
+            except Exception as error:
+                future.set_exception(error)
+
+        # Not an executor's thread: a stuck one would starve the builds, and keep us from exiting.
+        threading.Thread(target=run, name="driver-report", daemon=True).start()
+        return future
