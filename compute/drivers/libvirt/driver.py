@@ -1,0 +1,147 @@
+"""The driver: reports the machine, and starts and ends this agent's domains."""
+
+import logging
+import time
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from ....objects import RequestSpec
+from ....objects.errors import Conflict
+from ....objects.view import read_spec
+from ....providers import ProviderTree
+from ....providers.flavors import resource_request
+from ....settings import Settings
+from ....settings.text import printable
+from ...driver import ComputeDriver, Guest
+from ...identity import stored_identity
+from ...inventories import machine_inventories
+from .connection import Connection
+from .cpus import configured_cpus
+from .disks import GuestFolders, UnusableImage, inspect_image
+from .domains import NAMESPACE, agent_of, domain_xml
+from .flags import FLAG_OF_TRAIT
+from .machine import read_machine
+from .refusal import refusal
+
+LOG = logging.getLogger(__name__)
+
+
+class LibvirtDriver(ComputeDriver):
+    capabilities = MappingProxyType(
+        {"supports_image_type_qcow2": True, "supports_image_type_raw": True}
+    )
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._connection = Connection(settings.libvirt.connection_uri)
+        self._machine = read_machine(self._connection, settings)
+        self._cpus = configured_cpus(settings, self._machine.cpus)
+        state_path = settings.default.state_path.resolve()
+        self._folders = GuestFolders(state_path / "instances", _checked_image(settings))
+        self._agent = stored_identity(state_path)
+        self.hypervisor = self._machine.hypervisor
+        self.booted_at = time.time() - _uptime()
+        for uuid in self._folders.unfinished():
+            LOG.info("Removing the guest %s, whose build was cut short.", uuid)
+            self.destroy(uuid)
+
+    def update_provider_tree(
+        self, provider_tree: ProviderTree, nodename: str, allocations: Any = None
+    ) -> None:
+        with self._connection.to("measure the machine") as libvirt:
+            _, memory_mb, vcpus, *_ = libvirt.getInfo()
+        stored = provider_tree.data(nodename).inventories
+        measured = machine_inventories(
+            self.settings,
+            stored,
+            vcpus=vcpus,
+            memory_mb=memory_mb,
+            disk_gb=self._folders.capacity_gb(),
+        )
+        provider_tree.update_inventory(nodename, {**stored, **measured})
+        provider_tree.remove_traits(nodename, *FLAG_OF_TRAIT)
+        arch = f"HW_ARCH_{self._machine.arch.upper()}"
+        provider_tree.add_traits(nodename, arch, *self._cpus.traits())
+
+    def spawn(self, guest: Guest) -> None:
+        cpu = self._cpus.choose(_required_traits(guest.spec))
+        self.destroy(guest.uuid)  # whatever a failed attempt left
+        with self._connection.to("look for the guest") as libvirt:
+            # Defining it again would take the domain over.
+            if self._find(libvirt, guest.uuid) is not None:
+                raise Conflict(f"libvirt has a domain {guest.uuid} that this agent did not make.")
+        disks = self._folders.begin(guest.uuid, guest.spec.flavor)
+        xml = domain_xml(
+            guest,
+            agent=self._agent,
+            arch=self._machine.arch,
+            virt_type=self._machine.virt_type,
+            cpu=cpu,
+            disks=disks,
+        )
+        api = self._connection.api
+        growing = [disk for disk in disks if disk.grow_to]
+        with self._connection.to("start the guest") as libvirt:
+            domain = libvirt.defineXML(xml)
+            domain.createWithFlags(api.VIR_DOMAIN_START_PAUSED if growing else 0)
+            for disk in growing:
+                domain.blockResize(str(disk.path), disk.grow_to, api.VIR_DOMAIN_BLOCK_RESIZE_BYTES)
+            if growing:
+                domain.resume()
+            domain.setAutostart(True)  # its claim outlasts a reboot of the host
+        self._folders.finish(guest.uuid)
+
+    def destroy(self, uuid: str) -> None:
+        with self._connection.to("destroy the guest") as libvirt:
+            domain = self._find(libvirt, uuid)
+            if domain is None or not self._is_ours(domain):
+                self._folders.remove(uuid)
+                return
+            with self._connection.ignoring("OPERATION_INVALID", "NO_DOMAIN"):  # it is not running
+                domain.destroy()
+            # The definition goes last: while it is listed, a failure here is tried again.
+            self._folders.remove(uuid)
+            api = self._connection.api
+            with self._connection.ignoring("NO_DOMAIN"):
+                domain.undefineFlags(
+                    api.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE
+                    | api.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA
+                )
+
+    def list_guests(self) -> list[str]:
+        with self._connection.to("list the guests") as libvirt:
+            ours = {each.UUIDString() for each in libvirt.listAllDomains() if self._is_ours(each)}
+        return sorted(ours - self._folders.unfinished())
+
+    def _find(self, libvirt: Any, uuid: str) -> Any:
+        with self._connection.ignoring("NO_DOMAIN"):
+            return libvirt.lookupByUUIDString(uuid)
+        return None
+
+    def _is_ours(self, domain: Any) -> bool:
+        with self._connection.ignoring("NO_DOMAIN", "NO_DOMAIN_METADATA"):
+            mark = domain.metadata(self._connection.api.VIR_DOMAIN_METADATA_ELEMENT, NAMESPACE)
+            return agent_of(mark) == self._agent
+        return False
+
+
+def _required_traits(spec: RequestSpec) -> frozenset[str]:
+    """Read them as the scheduler did: from the flavor, the image and the request's groups."""
+    request = resource_request(read_spec(spec.obj_to_primitive()))
+    terms = (request.root_traits, *(demand.traits for demand in request.demands))
+    return frozenset(trait for each in terms for any_of in each.required for trait in any_of)
+
+
+def _checked_image(settings: Settings) -> Path | None:
+    if (image := settings.libvirt.image_file) is not None:
+        try:
+            inspect_image(image)
+        except UnusableImage as error:
+            raise refusal(settings, "image_file", printable(str(error))) from None
+    return image
+
+
+def _uptime() -> float:
+    # Only Linux has the clock that counts time spent suspended.
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))

@@ -1,0 +1,9 @@
+"""The error for an option that only the machine can show to be wrong."""
+
+from ....settings import Settings, SettingsError
+
+
+def refusal(settings: Settings, option: str, problem: str) -> SettingsError:
+    origin = settings.origin("libvirt", option)
+    where = f"{origin}: " if origin else ""
+    return SettingsError(f"{where}[libvirt] {option} {problem}.")
