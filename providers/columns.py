@@ -34,6 +34,11 @@ class Coded(Generic[T]):
     def grow(self, length: int) -> None:
         self._codes = grown(self._codes, length)
 
+    def distinct(self, rows: Mask) -> list[T]:
+        """Return the values that some of these rows have."""
+        values = list(self._values)
+        return [values[code] for code in np.unique(self._codes[: len(rows)][rows])]
+
     def where(self, test: Callable[[T], bool], rows: Rows) -> Mask:
         return np.fromiter(map(test, self._values), np.bool_)[self._codes[rows]]
 
@@ -44,7 +49,7 @@ class Coded(Generic[T]):
 class Stock:
     """One resource class, summed over the providers of each tree."""
 
-    FIGURES = ("total", "reserved", "oversold", "capacity", "used", "free")
+    FIGURES = ("total", "reserved", "oversold", "capacity", "used", "free", "idle", "idle_oversold")
 
     def __init__(self, length: int) -> None:
         self.total: Figures = np.zeros(length)
@@ -53,6 +58,10 @@ class Stock:
         self.capacity: Figures = np.zeros(length)
         self.used: Figures = np.zeros(length)
         self.free: Figures = np.zeros(length)
+        # What the weighers read for every placement, kept ready: total or oversold, less what is
+        # reserved and what is used.
+        self.idle: Figures = np.zeros(length)
+        self.idle_oversold: Figures = np.zeros(length)
         # Each provider's (min_unit, max_unit, step_size).
         self.units: Coded[frozenset[tuple[int, int, int]]] = Coded(frozenset(), length)
 

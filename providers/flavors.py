@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from ..objects.errors import InvalidRequest
 from ..objects.view import FlavorView, ImageView, RequestGroupView, SpecView
+from .features import needs_of
 from .inventory import MAX_AMOUNT
 from .names import check_resource_class, check_trait
 from .request import Demand, ResourceRequest, Terms
@@ -52,6 +53,9 @@ def _resources(
     drafts = _read_extra_specs(flavor)
     image_traits = dict(image.properties).get("traits_required") if image else None
     drafts[""].required.update(image_traits if isinstance(image_traits, tuple) else ())
+    needs = needs_of(flavor, image)
+    drafts[""].required.update(needs.traits)
+    drafts[""].resources.update(needs.resources)
 
     # A class that is named anywhere, even as 0, replaces the flavor's own figure.
     named = {name for draft in drafts.values() for name in draft.resources}
@@ -70,11 +74,18 @@ def _resources(
 
     demands = [draft.demand(suffix) for suffix, draft in sorted(drafts.items())]
     demands += [_demand_of(group, number) for number, group in enumerate(groups)]
+    policy = dict(flavor.extra_specs).get("group_policy", "none")
+    if policy not in ("none", "isolate"):
+        raise InvalidRequest(
+            f'The extra spec \'group_policy\' must be "none" or "isolate", not {policy[:64]!r}.'
+        )
     request = ResourceRequest(
         tuple(d for d in demands if d.resources or d.traits or d.aggregates),
-        isolate=dict(flavor.extra_specs).get("group_policy") == "isolate",
+        isolate=policy == "isolate",
         same_subtree=tuple(map(frozenset, same_subtree)),
-        root_traits=root_traits,
+        root_traits=Terms(
+            _each(needs.root_traits.union(*root_traits.required)), root_traits.forbidden
+        ),
     )
     _check(request)
     return request

@@ -4,8 +4,10 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .columns import Figures, Mask, Rows
+from .columns import Figures, Mask, Rows, Scalar
+from .host import Aggregate
 from .index import Index, Profile
 from .provider import Provider
 
@@ -57,9 +59,26 @@ class Hosts:
                 free = free + spare * self.reaches(pool)
         return free
 
+    def idle(self, resource_class: str) -> Figures:
+        """Return the total less what is reserved or used. It is negative on an oversold host."""
+        return self.index.stock(resource_class).idle[self.rows]
+
+    def idle_oversold(self, resource_class: str) -> Figures:
+        """Return the same, with the total multiplied by its allocation ratio."""
+        return self.index.stock(resource_class).idle_oversold[self.rows]
+
     @property
     def instances(self) -> Figures:
         return self.index.consumers[self.rows]
+
+    @property
+    def io_ops(self) -> Figures:
+        """Builds and moves under way, with the picks that are not yet committed."""
+        return self.index.io_ops[self.rows]
+
+    @property
+    def failed_builds(self) -> Figures:
+        return self.index.failed_builds[self.rows]
 
     @property
     def silent(self) -> Mask:
@@ -79,12 +98,36 @@ class Hosts:
 
         return self.remembered("simple", find)
 
-    def where(self, test: Callable[[Profile], bool]) -> Mask:
-        """Run a test on the hosts' profiles, once for each distinct one."""
-        return self.index.profiles.where(test, self.rows)
+    def where(self, test: Callable[[Profile], bool], key: Hashable = None) -> Mask:
+        """Run a test on the hosts' profiles, once for each distinct one.
 
-    def figures(self, figure: Callable[[Profile], float]) -> Figures:
-        return self.index.profiles.figures(figure, self.rows)
+        With a key that stands for the test, the mask is kept until the fleet itself changes.
+        """
+        if key is None:
+            return self.index.profiles.where(test, self.rows)
+        return self.remembered(key, lambda every: every.where(test))
+
+    def figures(self, figure: Callable[[Profile], float], key: Hashable = None) -> Figures:
+        if key is None:
+            return self.index.profiles.figures(figure, self.rows)
+        return self.remembered(key, lambda every: every.figures(figure))
+
+    def profiles(self) -> list[Profile]:
+        """Return the distinct profiles of the whole fleet's nodes."""
+        index = self.index
+        return self.once("profiles", lambda: index.profiles.distinct(index.is_node[index.all_rows]))
+
+    def aggregates_of(self, host: Profile) -> list[Aggregate]:
+        known = self.index.aggregates
+        return [known[uuid] for uuid in host.aggregates if uuid in known]
+
+    def metadata_of(self, host: Profile) -> dict[str, set[str]]:
+        """Merge the metadata of a host's aggregates. Each value is a list with commas."""
+        merged: dict[str, set[str]] = {}
+        for aggregate in self.aggregates_of(host):
+            for key, listed in aggregate.metadata.items():
+                merged.setdefault(key, set()).update(map(str.strip, listed.split(",")))
+        return merged
 
     def reaches(self, pool: Provider) -> Mask:
         def find(every: Hosts) -> Mask:
@@ -101,6 +144,9 @@ class Hosts:
 
     def per_host(self, figures: Mapping[str, int]) -> Figures:
         """Spread figures, given by host UUID, over those hosts' nodes. The rest get 0."""
+        if not isinstance(self.rows, slice):
+            owners = (self.index.host_of(self.index.roots[row]) for row in self.rows.tolist())
+            return np.array([figures.get(host.uuid, 0) if host else 0 for host in owners], float)
         column = np.zeros(len(self.index.roots))
         for host_uuid, figure in figures.items():
             for row in self.index.rows_of_host.get(host_uuid, ()):
@@ -110,7 +156,7 @@ class Hosts:
     def named(self, host: str | None = None, node: str | None = None) -> Mask:
         """Return the nodes with this host name and node name. A host's letter case is ignored."""
         named = np.zeros(len(self.index.roots), np.bool_)
-        by_host, by_node = self._memo("names", self._rows_by_name)
+        by_host, by_node = self.once("names", self._rows_by_name)
         choices = [] if host is None else [by_host.get(host.lower(), set())]
         choices += [] if node is None else [by_node.get(node, set())]
         if choices:
@@ -119,15 +165,18 @@ class Hosts:
 
     def uuids_named(self, host: str) -> set[str]:
         """Return the UUIDs of the hosts with this name, in any letter case."""
-        by_host, _ = self._memo("names", self._rows_by_name)
+        by_host, _ = self.once("names", self._rows_by_name)
         nodes = map(self.index.node, by_host.get(host.lower(), ()))
         return {node.host_uuid for node in nodes if node.host_uuid}
 
-    def remembered(self, key: Hashable, find: Callable[["Hosts"], Mask]) -> Mask:
-        """Work out a mask that does not depend on usage once, for the whole fleet."""
-        return self._memo(key, lambda: find(Hosts(self.index)))[self.rows]
+    def remembered(
+        self, key: Hashable, find: Callable[["Hosts"], NDArray[Scalar]]
+    ) -> NDArray[Scalar]:
+        """Work out a column that does not depend on usage once, for the whole fleet."""
+        return self.once(key, lambda: find(Hosts(self.index)))[self.rows]
 
-    def _memo(self, key: Hashable, make: Callable[[], T]) -> T:
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Keep any result that does not depend on usage, until the fleet itself changes."""
         memo = self.index.memo
         if key not in memo:
             made = make()

@@ -54,6 +54,9 @@ class Index:
         self.is_node: Mask = np.zeros(self._length, np.bool_)
         self.is_nested: Mask = np.zeros(self._length, np.bool_)
         self.consumers: Figures = np.zeros(self._length)
+        self.io_ops: Figures = np.zeros(self._length)
+        self.failed_builds: Figures = np.zeros(self._length)
+        self.has_seen_failures = False  # until it has, no ranking needs to weigh them
         self.profiles = Coded(Profile(), self._length)
         self.traits = Coded(Names(), self._length)
         self.memberships = Coded(Names(), self._length)
@@ -71,6 +74,9 @@ class Index:
         """Take in what the feed reports. No pick may be held meanwhile."""
         for usage in news.usages:
             self.forest.usages[usage.provider_uuid] = usage
+            if usage.failed_builds and not self.has_seen_failures:
+                self.has_seen_failures = True
+                self._forget()
         if news.providers or news.hosts or news.aggregates:
             self._restructure(news)
         for usage in news.usages:
@@ -89,9 +95,17 @@ class Index:
         for uuid in {root_uuid, *allocations}:
             usage = self.forest.usage(uuid)
             self._held.append(usage)
-            self.forest.usages[uuid] = usage.plus(
-                allocations.get(uuid, {}), consumers=uuid == root_uuid
-            )
+            usage = usage.plus(allocations.get(uuid, {}))
+            if uuid == root_uuid:  # one more server, which is also one more build under way
+                usage = Usage(
+                    uuid,
+                    usage.used,
+                    usage.consumers + 1,
+                    usage.generation,
+                    usage.io_ops + 1,
+                    usage.failed_builds,
+                )
+            self.forest.usages[uuid] = usage
             self._recount(uuid)
 
     @property
@@ -195,17 +209,26 @@ class Index:
         stock.units[row] = frozenset((i.min_unit, i.max_unit, i.step_size) for i in inventories)
 
     def _write_usage(self, row: int, members: Iterable[Provider]) -> None:
-        sums: dict[str, tuple[int, int]] = {}
+        sums: dict[str, tuple[float, float, float, float]] = {}
         for member in members:
             claimed = self.forest.usage(member.uuid).used
             for name, inventory in member.inventories.items():
-                used, free = sums.get(name, (0, 0))
+                used, free, idle, idle_oversold = sums.get(name, (0.0, 0.0, 0.0, 0.0))
                 amount = claimed.get(name, 0)
-                sums[name] = used + amount, free + max(0, inventory.capacity - amount)
-        for name, (used, free) in sums.items():
+                taken = inventory.reserved + amount
+                sums[name] = (
+                    used + amount,
+                    free + max(0, inventory.capacity - amount),
+                    idle + inventory.total - taken,
+                    idle_oversold + inventory.total * inventory.allocation_ratio - taken,
+                )
+        for name, figures in sums.items():
             stock = self.stocks[name]
-            stock.used[row], stock.free[row] = used, free
-        self.consumers[row] = self.forest.usage(self.roots[row]).consumers
+            stock.used[row], stock.free[row], stock.idle[row], stock.idle_oversold[row] = figures
+        usage = self.forest.usage(self.roots[row])
+        self.consumers[row] = usage.consumers
+        self.io_ops[row] = usage.io_ops
+        self.failed_builds[row] = usage.failed_builds
 
     def _recount(self, provider_uuid: str) -> None:
         if (provider := self.forest.providers.get(provider_uuid)) is None:
@@ -232,6 +255,8 @@ class Index:
             self.is_node = grown(self.is_node, self._length)
             self.is_nested = grown(self.is_nested, self._length)
             self.consumers = grown(self.consumers, self._length)
+            self.io_ops = grown(self.io_ops, self._length)
+            self.failed_builds = grown(self.failed_builds, self._length)
             for column in (self.profiles, self.traits, self.memberships):
                 column.grow(self._length)
             for stock in self.stocks.values():

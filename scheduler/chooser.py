@@ -7,9 +7,11 @@ import numpy as np
 
 from ..objects.errors import NoValidHost
 from ..providers import Hosts
+from ..providers.groups import AFFINITY
 from ..providers.index import Index
 from ..providers.request import Candidate
 from ..providers.search import candidates
+from .devices import with_devices
 from .pipeline import Pipeline
 from .query import Query
 from .ranking import Queue, Ranking, Rankings
@@ -34,6 +36,7 @@ class Chooser:
 
         If any instance has no host, raise NoValidHost. The caller releases what was held.
         """
+        query = self._pipeline.keyed(query)
         ranking = self._rankings.of(query)
         picks: list[Candidate] = []
         while len(picks) < count:
@@ -96,15 +99,23 @@ class Chooser:
         for candidate in candidates(forest, root_uuid, query.resources):
             if candidate is None:
                 await asyncio.sleep(0)
-            elif not forest.trees[root_uuid].keys().isdisjoint(candidate.allocations):
-                return candidate  # one made only of pools would tie the server to no host
+            elif forest.trees[root_uuid].keys().isdisjoint(candidate.allocations):
+                continue  # one made only of pools would tie the server to no host
+            elif not (query.pci_requests or query.pci_aliases):
+                return candidate
+            elif equipped := with_devices(self.index, candidate, self._pipeline.devices(query)):
+                return equipped
         return None
 
     def _hold(self, pick: Candidate, query: Query, ranking: Ranking) -> None:
         self.index.hold(pick.root_uuid, pick.allocations)
-        if query.neighbours and (host := self.index.host_of(pick.root_uuid)):
-            query.neighbours.members[host.uuid] += 1
-            ranking.invalidate()
+        if query.neighbours and query.group and (host := self.index.host_of(pick.root_uuid)):
+            members = query.neighbours.members
+            binds_the_group = query.group.policy == AFFINITY and not members
+            members[host.uuid] += 1
+            # Otherwise only the picked node is affected, and the hold has marked that one.
+            if binds_the_group or len(self.index.rows_of_host[host.uuid]) > 1:
+                ranking.invalidate()
 
     def _cell(self, candidate: Candidate) -> str:
         return self._cell_of(candidate.root_uuid)

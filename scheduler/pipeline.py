@@ -1,31 +1,55 @@
 """The whole pipeline: which rules a query meets, and in what order."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from ..objects.view import PciRequestView
 from ..settings import Settings
-from . import plugins
-from .filters.base import Filter
+from . import devices, plugins
+from .filters.base import Compound, Filter
 from .filters.compute import Enabled
 from .filters.groups import ServerGroupAffinityFilter, ServerGroupAntiAffinityFilter
+from .filters.pci import PciPassthroughFilter
+from .filters.prefilters import enabled_prefilters
 from .filters.resources import Ceiling, Room, UnitSize
 from .filters.targeting import Forced, NotIgnored, NotTried, NotTurnedDown, Requested
-from .filters.traits import HasTrait, InAggregates, LacksTrait, RootTraits
+from .filters.traits import HasTrait, InAggregates, LacksTrait, NodeHasTrait, NodeLacksTrait
 from .filters.zone import InZone
 from .query import Query
 from .weighers.base import Weigher
 
-_GROUP_FILTERS = (ServerGroupAffinityFilter, ServerGroupAntiAffinityFilter)
+# The ledger holds every claim to its group's policy and to the devices that exist, so these run
+# whatever is configured.
+_BINDING = (ServerGroupAffinityFilter, ServerGroupAntiAffinityFilter, PciPassthroughFilter)
 
 
 class Pipeline:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         configured = plugins.enabled_filters(settings)
-        self._filters = [rule for rule in configured if not isinstance(rule, _GROUP_FILTERS)]
+        self._filters = [rule for rule in configured if type(rule) not in _BINDING]
+        self._prefilters = enabled_prefilters(settings)
         self._weighers = plugins.enabled_weighers(settings)
+        reads = {name for rule in (*configured, *self._prefilters) for name in rule.reads}
+        # A plugin that forgot to say what it reads would hand one project's hosts to another.
+        if any(map(plugins.is_foreign, (*configured, *self._weighers))):
+            reads = {"project_id", "image_id"}
+        self._reads = sorted(reads)
+
+    def keyed(self, query: Query) -> Query:
+        """Return a query that equals only those which these rules cannot tell from it."""
+        if not self._reads:
+            return query
+        return replace(query, identity=tuple(getattr(query, name) for name in self._reads))
+
+    def devices(self, query: Query) -> tuple[PciRequestView, ...]:
+        return devices.requests_of(query, self.settings)
 
     def filters(self, query: Query) -> list[Filter]:
-        rules = (rule for rule in self._every_filter(query) if rule.applies(query))
+        rules: list[Filter] = []
+        for rule in self._every_filter(query):
+            if rule.applies(query):
+                rules += rule.parts(query) if isinstance(rule, Compound) else [rule]
         return [rule for rule in rules if rule.runs_on_rebuild or not query.rebuild]
 
     def weighers(self, query: Query) -> list[Weigher]:
@@ -42,18 +66,18 @@ class Pipeline:
             yield InZone(settings, query.zone)
 
         yield Enabled(settings)
+        yield from self._prefilters
         if not query.skip_filters:
             yield from self._filters
 
-        if request.root_traits:
-            yield RootTraits(request.root_traits)
+        yield from map(NodeHasTrait, request.root_traits.required)
+        yield from map(NodeLacksTrait, sorted(request.root_traits.forbidden))
         for demand in request.demands:
             yield from map(HasTrait, demand.traits.required)
             yield from map(LacksTrait, sorted(demand.traits.forbidden))
 
-        # The ledger holds every claim to its group's policy, so these run whatever is configured.
-        for group_filter in _GROUP_FILTERS:
-            yield group_filter(settings)
+        for binding in _BINDING:
+            yield binding(settings)
 
         # Room comes last: a host counted here is one that would do, if only it were emptier.
         totals = request.totals()

@@ -1,51 +1,110 @@
-"""The filters and weighers that the configuration names."""
+"""The filters and weighers that the configuration names: ours, and those of entry points."""
 
-from collections.abc import Iterable, Mapping
-from typing import TypeVar
+import inspect
+from collections.abc import Sequence
+from importlib.metadata import entry_points
+from typing import Any
 
 from ..settings import Settings, SettingsError
-from .filters.base import Filter
-from .filters.capabilities import ComputeCapabilitiesFilter
-from .filters.compute import ComputeFilter
-from .filters.groups import ServerGroupAffinityFilter, ServerGroupAntiAffinityFilter
-from .filters.image import ImagePropertiesFilter
+from .filters import aggregates, capabilities, compute, groups, hints, image, load, pci
+from .filters.base import Compound, Filter, Reason
+from .weighers import groups as soft_groups
+from .weighers import hypervisor, resources
+from .weighers import load as busy
 from .weighers.base import Weigher
-from .weighers.resources import CPUWeigher, DiskWeigher, RAMWeigher
 
-P = TypeVar("P")
-
-_FILTERS = (
-    ComputeFilter,
-    ComputeCapabilitiesFilter,
-    ImagePropertiesFilter,
-    ServerGroupAffinityFilter,
-    ServerGroupAntiAffinityFilter,
+FILTERS: Sequence[type[Filter]] = (
+    compute.AllHostsFilter,
+    compute.ComputeFilter,
+    capabilities.ComputeCapabilitiesFilter,
+    image.ImagePropertiesFilter,
+    image.IsolatedHostsFilter,
+    groups.ServerGroupAffinityFilter,
+    groups.ServerGroupAntiAffinityFilter,
+    hints.SameHostFilter,
+    hints.DifferentHostFilter,
+    aggregates.AggregateInstanceExtraSpecsFilter,
+    aggregates.AggregateImagePropertiesIsolation,
+    aggregates.AggregateMultiTenancyIsolation,
+    aggregates.AggregateTypeAffinityFilter,
+    load.NumInstancesFilter,
+    load.AggregateNumInstancesFilter,
+    load.IoOpsFilter,
+    load.AggregateIoOpsFilter,
+    pci.PciPassthroughFilter,
 )
-_WEIGHERS = (RAMWeigher, CPUWeigher, DiskWeigher)
+WEIGHERS: Sequence[type[Weigher]] = (
+    resources.RAMWeigher,
+    resources.CPUWeigher,
+    resources.DiskWeigher,
+    busy.IoOpsWeigher,
+    busy.NumInstancesWeigher,
+    busy.BuildFailureWeigher,
+    hypervisor.HypervisorVersionWeigher,
+    hypervisor.PCIWeigher,
+    hypervisor.CrossCellWeigher,
+    soft_groups.ServerGroupSoftAffinityWeigher,
+    soft_groups.ServerGroupSoftAntiAffinityWeigher,
+)
 
 
 def enabled_filters(settings: Settings) -> list[Filter]:
-    known: dict[str, type[Filter]] = {kind.__name__: kind for kind in _FILTERS}
-    names = settings.filter_scheduler.enabled_filters
-    return [kind(settings) for kind in _look_up(settings, "enabled_filters", names, known)]
+    shelf = _Shelf(settings, "enabled_filters", "kilonova.filters", Filter, FILTERS)
+    kinds = dict.fromkeys(map(shelf.find, settings.filter_scheduler.enabled_filters))
+    return [kind(settings) for kind in kinds]
 
 
 def enabled_weighers(settings: Settings) -> list[Weigher]:
-    known: dict[str, type[Weigher]] = {kind.__name__: kind for kind in _WEIGHERS}
-    names = [path.rpartition(".")[2] for path in settings.filter_scheduler.weight_classes]
-    if "all_weighers" in names:
-        names = list(known)
-    return [kind(settings) for kind in _look_up(settings, "weight_classes", names, known)]
+    shelf = _Shelf(settings, "weight_classes", "kilonova.weighers", Weigher, WEIGHERS)
+    kinds: list[type[Weigher]] = []
+    for name in settings.filter_scheduler.weight_classes:
+        is_all = name in ("all_weighers", "nova.scheduler.weights.all_weighers")
+        kinds += WEIGHERS if is_all else [shelf.find(name)]
+    return [kind(settings) for kind in dict.fromkeys(kinds)]
 
 
-def _look_up(
-    settings: Settings, option: str, names: Iterable[str], known: Mapping[str, P]
-) -> list[P]:
-    for name in names:
-        if name not in known:
-            where = settings.origin("filter_scheduler", option) or "[filter_scheduler]"
+def is_foreign(rule: Filter | Weigher) -> bool:
+    return type(rule) not in (*FILTERS, *WEIGHERS)
+
+
+class _Shelf:
+    """The classes that one option may name."""
+
+    def __init__(
+        self, settings: Settings, option: str, group: str, base: type, ours: Sequence[type]
+    ) -> None:
+        where = settings.origin("filter_scheduler", option) or "[filter_scheduler]"
+        self._where = f"{where}: {option}"
+        self._group, self._base = group, base
+        self._ours = {kind.__name__: kind for kind in ours}
+
+    def find(self, path: str) -> Any:
+        """Look up a name, or the last part of a dotted path. Only Nova's paths lead to ours."""
+        module, _, name = path.rpartition(".")
+        if name in self._ours and (not module or module.startswith("nova.scheduler.")):
+            return self._ours[name]
+        installed = entry_points(group=self._group)
+        if name not in installed.names:
             raise SettingsError(
-                f"{where}: {option} names {name}, which kilonova does not have. "
-                f"It has {', '.join(sorted(known))}."
+                f"{self._where} names {path}, which kilonova does not have. "
+                f"It has {', '.join(sorted({*self._ours, *installed.names}))}. "
+                f"Your own are loaded from the entry point group {self._group}."
             )
-    return [known[name] for name in dict.fromkeys(names)]
+        problem = f"{self._where} names {path}, whose entry point {installed[name].value}"
+        try:
+            kind = installed[name].load()
+        except Exception as error:
+            raise SettingsError(f"{problem} did not load: {error!r}.") from error
+        if flaw := self._flaw(kind):
+            raise SettingsError(f"{problem} {flaw}.")
+        return kind
+
+    def _flaw(self, kind: Any) -> str | None:
+        if not (isinstance(kind, type) and issubclass(kind, self._base)):
+            return f"is not a subclass of kilonova.scheduler.{self._base.__name__}"
+        if inspect.isabstract(kind):
+            return f"does not define {', '.join(sorted(vars(kind)['__abstractmethods__']))}"
+        needs_reason = issubclass(kind, Filter) and not issubclass(kind, Compound)
+        if needs_reason and not isinstance(getattr(kind, "reason", None), Reason):
+            return "has no reason, which is a kilonova.scheduler.Reason"
+        return None

@@ -40,6 +40,13 @@ class Query:
     rebuild: bool = False  # a new image on the same host, which needs no more room
     skip_filters: bool = False
     neighbours: Neighbours | None = None
+    pci_aliases: tuple[tuple[str, int], ...] = ()  # devices that only the flavor names
+    boots_from_volume: bool = False
+    # These two would split the cache for nothing, so equality leaves them out. When a configured
+    # rule reads them, ``Pipeline.keyed`` copies them into ``identity``, which counts.
+    project_id: str | None = field(default=None, compare=False)
+    image_id: str | None = field(default=None, compare=False)
+    identity: tuple[str | None, ...] = ()
 
     @property
     def group(self) -> ServerGroup | None:

@@ -1,7 +1,10 @@
 """What a filter is."""
 
 import abc
+from collections.abc import Iterable
 from typing import NamedTuple
+
+import numpy as np
 
 from ...providers import Figures, Hosts, Mask
 from ...settings import Settings
@@ -22,9 +25,11 @@ class Filter(abc.ABC):
     follows_usage = False
     runs_on_rebuild = False
     names_hosts = False  # the caller chose these hosts, so the nearest miss is sought among them
+    reads: tuple[str, ...] = ()  # which of the query's project_id and image_id it depends on
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.options = settings.filter_scheduler
 
     def applies(self, query: Query) -> bool:
         """Say whether this rule could remove any host for the query."""
@@ -41,3 +46,17 @@ class Filter(abc.ABC):
     def miss(self, host: Hosts, query: Query) -> str:
         """Say why one host fails, with its own figures if the rule has any."""
         return self.reason.text
+
+
+class Compound(Filter):
+    """A rule with a part for each thing that a query asks, so that a refusal names the thing."""
+
+    @abc.abstractmethod
+    def parts(self, query: Query) -> Iterable[Filter]:
+        """Return the filters that stand in for this one."""
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        passing = np.ones(len(hosts), np.bool_)
+        for part in self.parts(query):
+            passing &= part.passes(hosts, query)
+        return passing

@@ -11,8 +11,11 @@ class Enabled(Filter):
     reason = Reason("host.disabled", "the host is disabled")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        marked = hosts.index.traits.where(lambda names: _DISABLED_TRAIT in names.root, hosts.rows)
-        return ~marked & hosts.where(lambda host: not host.disabled)
+        def find(every: Hosts) -> Mask:
+            marked = every.index.traits.where(lambda has: _DISABLED_TRAIT in has.root, every.rows)
+            return ~marked & every.where(lambda host: not host.disabled)
+
+        return hosts.remembered(Enabled, find)
 
 
 class ComputeFilter(Filter):
@@ -21,4 +24,19 @@ class ComputeFilter(Filter):
     reason = Reason("host.down", "the host is down")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        return ~hosts.silent & hosts.where(lambda host: not host.forced_down)
+        return hosts.remembered(
+            ComputeFilter,
+            lambda every: ~every.silent & every.where(lambda host: not host.forced_down),
+        )
+
+
+class AllHostsFilter(Filter):
+    """What Nova's operators name to have no filter."""
+
+    reason = Reason("host.any", "no host is ruled out")
+
+    def applies(self, query: Query) -> bool:
+        return False
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        return hosts.where(lambda host: True)

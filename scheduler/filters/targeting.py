@@ -33,9 +33,9 @@ class Requested(Filter):
         wanted = query.destination
         assert wanted is not None
         cell = None if wanted.allow_cross_cell_move else wanted.cell_uuid
-        passing = hosts.where(lambda host: cell in (None, host.cell_uuid))
+        passing = hosts.where(lambda host: cell in (None, host.cell_uuid), (Requested, cell))
         if wanted.host or wanted.node:
-            passing &= hosts.named(wanted.host, wanted.node)
+            return passing & hosts.named(wanted.host, wanted.node)
         return passing
 
 

@@ -25,12 +25,22 @@ class LacksTrait(Filter):
         return narrowing.may_lack_trait(hosts, self.trait)
 
 
-class RootTraits(Filter):
-    def __init__(self, terms: Terms) -> None:
-        self.terms = terms
-        wanted = [" or ".join(sorted(any_of)) for any_of in terms.required]
-        wanted += [f"not {trait}" for trait in sorted(terms.forbidden)]
-        self.reason = Reason("trait.root", f"the node's traits are not: {', '.join(wanted)}")
+class NodeHasTrait(Filter):
+    """A trait of the node itself. A child's or a pool's will not do."""
+
+    def __init__(self, any_of: frozenset[str]) -> None:
+        self.terms = Terms((any_of,))
+        names = " or ".join(sorted(any_of))
+        self.reason = Reason("trait.root", f"the node lacks the trait {names}")
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        return narrowing.root_meets(hosts, self.terms)
+
+
+class NodeLacksTrait(Filter):
+    def __init__(self, trait: str) -> None:
+        self.terms = Terms(forbidden=frozenset([trait]))
+        self.reason = Reason("trait.root_forbidden", f"the node has the forbidden trait {trait}")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
         return narrowing.root_meets(hosts, self.terms)
@@ -48,4 +58,8 @@ class InAggregates(Filter):
     def passes(self, hosts: Hosts, query: Query) -> Mask:
         assert query.destination is not None
         terms = Terms(query.destination.aggregates, query.destination.forbidden_aggregates)
-        return hosts.index.memberships.where(lambda names: terms.met_by(names.root), hosts.rows)
+        memberships = hosts.index.memberships
+        return hosts.remembered(
+            (InAggregates, terms),
+            lambda every: memberships.where(lambda names: terms.met_by(names.root), every.rows),
+        )

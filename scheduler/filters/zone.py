@@ -15,4 +15,7 @@ class InZone(Filter):
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
         zone_of = hosts.index.zone_of
-        return hosts.where(lambda host: (zone_of(host.aggregates) or self.default) == self.zone)
+        return hosts.where(
+            lambda host: (zone_of(host.aggregates) or self.default) == self.zone,
+            (InZone, self.zone, self.default),
+        )

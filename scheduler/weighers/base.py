@@ -4,6 +4,7 @@ import abc
 
 from ...providers import Figures, Hosts
 from ...settings import Settings
+from ..overrides import per_aggregate
 from ..query import Query
 
 
@@ -15,6 +16,9 @@ class Weigher(abc.ABC):
     """
 
     floor: float | None = None  # the figure that scales to 0. Unset, it is the lowest one
+    # Clear this if neither claims nor picks can change a figure. It is then worked out only once.
+    follows_usage = True
+    option: str | None = None  # the multiplier's name, in the settings and in aggregates' metadata
 
     def __init__(self, settings: Settings) -> None:
         self.options = settings.filter_scheduler
@@ -24,7 +28,10 @@ class Weigher(abc.ABC):
         return True
 
     def multiplier(self, hosts: Hosts) -> Figures | float:
-        return 1.0
+        """With 0 for every host, the weigher is not run until the fleet itself changes."""
+        if self.option is None:
+            return 1.0
+        return per_aggregate(hosts, self.option, getattr(self.options, self.option, 1.0))
 
     @abc.abstractmethod
     def weigh(self, hosts: Hosts, query: Query) -> Figures:

@@ -6,32 +6,26 @@ from .base import Weigher
 
 
 class RAMWeigher(Weigher):
+    option = "ram_weight_multiplier"
     floor = 0.0
 
-    def multiplier(self, hosts: Hosts) -> float:
-        return self.options.ram_weight_multiplier
-
     def weigh(self, hosts: Hosts, query: Query) -> Figures:
-        return hosts.total("MEMORY_MB") - hosts.reserved("MEMORY_MB") - hosts.used("MEMORY_MB")
+        return hosts.idle("MEMORY_MB")
 
 
 class CPUWeigher(Weigher):
     """Unlike the other two, Nova counts the allocation ratio here."""
 
+    option = "cpu_weight_multiplier"
     floor = 0.0
 
-    def multiplier(self, hosts: Hosts) -> float:
-        return self.options.cpu_weight_multiplier
-
     def weigh(self, hosts: Hosts, query: Query) -> Figures:
-        return hosts.oversold("VCPU") - hosts.reserved("VCPU") - hosts.used("VCPU")
+        return hosts.idle_oversold("VCPU")
 
 
 class DiskWeigher(Weigher):
+    option = "disk_weight_multiplier"
     floor = 0.0
 
-    def multiplier(self, hosts: Hosts) -> float:
-        return self.options.disk_weight_multiplier
-
     def weigh(self, hosts: Hosts, query: Query) -> Figures:
-        return hosts.total("DISK_GB") - hosts.reserved("DISK_GB") - hosts.used("DISK_GB")
+        return hosts.idle("DISK_GB")

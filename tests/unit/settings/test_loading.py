@@ -103,8 +103,8 @@ def test_the_rest_of_a_nova_conf_is_left_alone(load, caplog):
         "[api_database]\nconnection = nonsense\n"
         "[database]\nslave_connection = x\nmin_pool_size = x\n"
         "[scheduler]\ndriver = filter_scheduler\n"
-        "[filter_scheduler]\npci_weight_multiplier = x\n"
-        '[pci]\nalias = {"name": "a",\n  "vendor_id": "8086"}\n[vendor_plugin]\nkey = 1'
+        "[filter_scheduler]\ntrack_instance_changes = x\n"
+        '[pci]\ndevice_spec = {"name": "a",\n  "vendor_id": "8086"}\n[vendor_plugin]\nkey = 1'
     )
     assert settings.model_dump() == Settings().model_dump()
     assert not caplog.records

@@ -1,0 +1,46 @@
+"""Limits on how many servers a host has, and on how many it is building or moving."""
+
+from ...providers import Figures, Hosts, Mask
+from ..overrides import per_aggregate
+from ..query import Query
+from .base import Filter, Reason
+
+
+class NumInstancesFilter(Filter):
+    reason = Reason("host.instances", "the host has reached max_instances_per_host")
+    follows_usage = True
+
+    def limit(self, hosts: Hosts) -> Figures | float:
+        return self.options.max_instances_per_host
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        return hosts.instances < self.limit(hosts)
+
+    def miss(self, host: Hosts, query: Query) -> str:
+        return f"it has {host.instances[0]:.0f} servers, and max_instances_per_host allows no more"
+
+
+class AggregateNumInstancesFilter(NumInstancesFilter):
+    def limit(self, hosts: Hosts) -> Figures | float:
+        default = self.options.max_instances_per_host
+        return per_aggregate(hosts, "max_instances_per_host", default, int)
+
+
+class IoOpsFilter(Filter):
+    reason = Reason("host.io_ops", "the host has reached max_io_ops_per_host")
+    follows_usage = True
+
+    def limit(self, hosts: Hosts) -> Figures | float:
+        return self.options.max_io_ops_per_host
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        return hosts.io_ops < self.limit(hosts)
+
+    def miss(self, host: Hosts, query: Query) -> str:
+        busy = f"{host.io_ops[0]:.0f} builds and moves"
+        return f"it has {busy} under way, and max_io_ops_per_host allows no more"
+
+
+class AggregateIoOpsFilter(IoOpsFilter):
+    def limit(self, hosts: Hosts) -> Figures | float:
+        return per_aggregate(hosts, "max_io_ops_per_host", self.options.max_io_ops_per_host, int)

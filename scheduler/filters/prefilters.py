@@ -1,0 +1,109 @@
+"""The request filters that ``[scheduler]`` turns on. They bind a forced request too."""
+
+from collections.abc import Iterator
+
+from ...providers import Hosts, Mask, narrowing
+from ...providers.host import Aggregate
+from ...providers.names import standard_traits
+from ...providers.request import Terms
+from ...settings import Settings
+from ..query import Query
+from .aggregates import TENANT_KEY
+from .base import Compound, Filter, Reason
+
+_DEVICE_TRAITS = (
+    ("hw_architecture", "HW_ARCH"),
+    ("hw_emulation_architecture", "COMPUTE_ARCH"),
+    ("hw_cdrom_bus", "COMPUTE_STORAGE_BUS"),
+    ("hw_disk_bus", "COMPUTE_STORAGE_BUS"),
+    ("hw_video_model", "COMPUTE_GRAPHICS_MODEL"),
+    ("hw_vif_model", "COMPUTE_NET_VIF_MODEL"),
+    ("hw_viommu_model", "COMPUTE_VIOMMU"),
+)
+
+
+def enabled_prefilters(settings: Settings) -> list[Filter]:
+    options = settings.scheduler
+    switches: tuple[tuple[bool, type[Filter]], ...] = (
+        (options.limit_tenants_to_placement_aggregate, InTenantAggregate),
+        (options.enable_isolated_aggregate_filtering, OutsideIsolatedAggregates),
+        (options.query_placement_for_image_type_support, SupportsImageType),
+        (options.image_metadata_prefilter, SupportsImageDevices),
+    )
+    return [kind(settings) for is_on, kind in switches if is_on]
+
+
+class InTenantAggregate(Filter):
+    """Unlike in AggregateMultiTenancyIsolation, a value is one id and not a list."""
+
+    reason = Reason(
+        "aggregate.not_tenants", f"the host is in no aggregate whose {TENANT_KEY} is the project"
+    )
+    reads = ("project_id",)
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        def is_own(aggregate: Aggregate) -> bool:
+            items = aggregate.metadata.items()
+            return any(key.startswith(TENANT_KEY) and id_ == query.project_id for key, id_ in items)
+
+        def find(every: Hosts) -> Mask:
+            own = {a.uuid for a in every.index.aggregates.values() if is_own(a)}
+            anywhere = not (own or required)
+            return every.where(lambda host: anywhere or not own.isdisjoint(host.aggregates))
+
+        required = self.settings.scheduler.placement_aggregate_required_for_tenants
+        return hosts.remembered((InTenantAggregate, query.project_id, required), find)
+
+
+class OutsideIsolatedAggregates(Filter):
+    reason = Reason(
+        "aggregate.isolated",
+        "the host is kept for requests that require its aggregate's traits (trait:NAME=required)",
+    )
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        required = (
+            any_of for demand in query.resources.demands for any_of in demand.traits.required
+        )
+        keys = frozenset(f"trait:{trait}" for any_of in required for trait in any_of)
+
+        def is_closed(aggregate: Aggregate) -> bool:
+            return any(
+                key.startswith("trait:") and value == "required" and key not in keys
+                for key, value in aggregate.metadata.items()
+            )
+
+        return hosts.where(
+            lambda host: not any(map(is_closed, hosts.aggregates_of(host))), (type(self), keys)
+        )
+
+
+class SupportsImageType(Compound):
+    def parts(self, query: Query) -> Iterator[Filter]:
+        if query.image and query.image.disk_format and not query.boots_from_volume:
+            trait = f"COMPUTE_IMAGE_TYPE_{query.image.disk_format.upper()}"
+            if trait in standard_traits():
+                yield Supports("image.type", "disk_format", trait)
+
+
+class SupportsImageDevices(Compound):
+    """As in Nova, one value that has no trait turns this off for the whole image."""
+
+    def parts(self, query: Query) -> Iterator[Filter]:
+        has = dict(query.image.properties) if query.image else {}
+        traits = {
+            name: f"{prefix}_{has[name]}".replace("-", "_").upper()
+            for name, prefix in _DEVICE_TRAITS
+            if name in has
+        }
+        if standard_traits().issuperset(traits.values()):
+            yield from (Supports("image.device", name, trait) for name, trait in traits.items())
+
+
+class Supports(Filter):
+    def __init__(self, code: str, source: str, trait: str) -> None:
+        self.terms = Terms((frozenset([trait]),))
+        self.reason = Reason(code, f"the node lacks {trait}, which the image's {source} needs")
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        return narrowing.root_meets(hosts, self.terms)

@@ -1,0 +1,28 @@
+"""The soft policies of server groups."""
+
+from ...providers import Figures, Hosts
+from ...providers.groups import SOFT_AFFINITY, SOFT_ANTI_AFFINITY
+from ..query import Query
+from .base import Weigher
+
+
+class ServerGroupSoftAffinityWeigher(Weigher):
+    option = "soft_affinity_weight_multiplier"
+
+    def applies(self, query: Query) -> bool:
+        return query.group is not None and query.group.policy == SOFT_AFFINITY
+
+    def weigh(self, hosts: Hosts, query: Query) -> Figures:
+        assert query.neighbours
+        return hosts.per_host(query.neighbours.members)
+
+
+class ServerGroupSoftAntiAffinityWeigher(Weigher):
+    option = "soft_anti_affinity_weight_multiplier"
+
+    def applies(self, query: Query) -> bool:
+        return query.group is not None and query.group.policy == SOFT_ANTI_AFFINITY
+
+    def weigh(self, hosts: Hosts, query: Query) -> Figures:
+        assert query.neighbours
+        return -hosts.per_host(query.neighbours.members)

@@ -1,0 +1,60 @@
+"""What a host is: its version, its devices and its cell."""
+
+import numpy as np
+
+from ...providers import Figures, Hosts, Mask
+from ..devices import layouts
+from ..query import Query
+from .base import Weigher
+
+_MOST_DEVICES = 99  # Nova tells no greater numbers apart
+
+
+class HypervisorVersionWeigher(Weigher):
+    option = "hypervisor_version_weight_multiplier"
+    follows_usage = False
+
+    def multiplier(self, hosts: Hosts) -> Figures | float:
+        versions = hosts.once("versions", lambda: {p.hypervisor.version for p in hosts.profiles()})
+        return super().multiplier(hosts) if len(versions) > 1 else 0.0
+
+    def weigh(self, hosts: Hosts, query: Query) -> Figures:
+        return hosts.figures(lambda host: host.hypervisor.version, HypervisorVersionWeigher)
+
+
+class PCIWeigher(Weigher):
+    """Prefer the fewest free devices, which leaves hosts with many to those who need them."""
+
+    option = "pci_weight_multiplier"
+
+    def multiplier(self, hosts: Hosts) -> Figures | float:
+        return super().multiplier(hosts) if layouts(hosts) else 0.0
+
+    def weigh(self, hosts: Hosts, query: Query) -> Figures:
+        free = np.zeros(len(hosts))
+        for name in {pool.resource_class for pools in layouts(hosts) for pool in pools}:
+            free += hosts.free(name) * _has_pool(hosts, name)
+        return -np.minimum(free, _MOST_DEVICES)
+
+
+class CrossCellWeigher(Weigher):
+    """Prefer the server's own cell, in a move that may leave it."""
+
+    option = "cross_cell_move_weight_multiplier"
+    follows_usage = False
+
+    def applies(self, query: Query) -> bool:
+        wanted = query.destination
+        return bool(wanted and wanted.cell_uuid and wanted.allow_cross_cell_move)
+
+    def weigh(self, hosts: Hosts, query: Query) -> Figures:
+        assert query.destination is not None
+        cell = query.destination.cell_uuid
+        return hosts.figures(lambda host: host.cell_uuid == cell, (CrossCellWeigher, cell))
+
+
+def _has_pool(hosts: Hosts, name: str) -> Mask:
+    return hosts.where(
+        lambda host: any(pool.resource_class == name for pool in host.hypervisor.pci_pools),
+        (PCIWeigher, name),
+    )
