@@ -34,25 +34,20 @@ from fastapi.routing import iter_route_contexts
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
-from . import baremetal, compute, identity, placement
+from . import baremetal, compute, identity, image, placement
 from .backend import Backend
 from .edge import Edge
 from .errors import ApiError
-from .frame import Api
 from .identity.tokens import Tokens
 from .openapi import ROOT, describe
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 
-def apis() -> list[Api]:
-    found = (getattr(each, "API", None) for each in (identity, compute, placement, baremetal))
-    return [*filter(None, found), ROOT]
-
-
 @contextlib.asynccontextmanager
 async def open_app(backend: Backend) -> AsyncIterator[FastAPI]:
-    tokens, served = await Tokens.load(backend), apis()
+    tokens = await Tokens.load(backend)
+    served = (identity.API, compute.API, image.API, placement.API, baremetal.API, ROOT)
     app = FastAPI(
         title="kilonova",
         version=version("kilonova"),

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from fastapi.exceptions import RequestValidationError
+from oslo_messaging import MessageDeliveryFailure, MessagingTimeout, RPCVersionCapError
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
@@ -41,6 +42,8 @@ def translate(error: Exception) -> ApiError | None:
             return ApiError(400, explain(error), cause=error)
         case HTTPException():
             return ApiError(error.status_code, error.detail, headers=error.headers, cause=error)
+    if isinstance(error, MessagingTimeout | MessageDeliveryFailure | RPCVersionCapError):
+        return ApiError(503, f"Another service could not be asked. {error}", cause=error)
     return None
 
 

@@ -34,6 +34,14 @@ def parser() -> argparse.ArgumentParser:
     )
     stored.add_argument("--database", metavar="URL", help="default: SQLite in the state folder")
 
+    listening = argparse.ArgumentParser(add_help=False)
+    listening.add_argument(
+        "--port",
+        type=_between(0, 65535),
+        metavar="P",
+        help="the REST API's port, or 0 for any free one (default: 8774)",
+    )
+
     def command(
         name: str, run: str, purpose: str, *parents: argparse.ArgumentParser
     ) -> argparse.ArgumentParser:
@@ -44,7 +52,9 @@ def parser() -> argparse.ArgumentParser:
     demo = command("demo", "demo:demo", "place servers on a small simulated cloud, and show why")
     demo.add_argument("--json", action="store_true", help="print the servers as JSON")
 
-    up = command("up", "up:up", "run a whole cloud in one process, until it is stopped", stored)
+    up = command(
+        "up", "up:up", "run a whole cloud in one process, until it is stopped", stored, listening
+    )
     fleet = up.add_mutually_exclusive_group()
     fleet.add_argument(
         "--hosts",
@@ -53,7 +63,6 @@ def parser() -> argparse.ArgumentParser:
         help="simulate N identical hosts (a new cloud gets 10)",
     )
     fleet.add_argument("--fleet", type=Path, metavar="FILE", help="simulate a fleet file's hosts")
-    up.add_argument("--port", type=_between(0, 65535), metavar="P", help="the REST API's port")
     up.add_argument("--transport-url", metavar="URL", help="default: a bus inside the process")
     up.add_argument(
         "--only",
@@ -63,6 +72,7 @@ def parser() -> argparse.ArgumentParser:
         help=f"run only some of: {', '.join(SERVICES)}",
     )
 
+    command("api", "api:api", "run the REST APIs", configured, listening)
     command("conductor", "services:conductor", "run a conductor", configured)
     command("scheduler", "services:scheduler", "run a scheduler", configured)
     command("compute", "services:compute", "run a compute agent", configured)

@@ -12,6 +12,7 @@ _FLAGS = {
     "state_dir": ("default", "state_path"),
     "transport_url": ("default", "transport_url"),
     "database": ("database", "connection"),
+    "port": ("kilonova_api", "port"),
 }
 
 

@@ -32,17 +32,24 @@ async def _cloud(arguments: Namespace, settings: Settings, levels: Levels) -> As
     if arguments.hosts is not None:
         fleet = uniform_fleet(arguments.hosts)
 
-    state = settings.default.state_path
-    with _sole_use(state):
-        starting = run_cloud(
-            settings,
-            fleet,
-            if_new=uniform_fleet(HOSTS_OF_A_NEW_CLOUD),
-            only=arguments.only,
-            levels=levels,
-        )
-        async with starting as cloud:
-            yield f"{cloud.hosts} hosts, state in {state}"
+    state, only = settings.default.state_path, arguments.only
+    start = functools.partial(
+        run_cloud, settings, if_new=uniform_fleet(HOSTS_OF_A_NEW_CLOUD), only=only, levels=levels
+    )
+    if "api" not in only:
+        with _sole_use(state):
+            async with start(fleet) as cloud:
+                yield f"{cloud.hosts} hosts, state in {state}"
+        return
+
+    from .api import adopted, listen_anywhere, run_api_of
+
+    with _sole_use(state), listen_anywhere(settings) as listener:
+        async with (
+            start(fleet and adopted(fleet)) as cloud,
+            run_api_of(cloud, levels, listener, fleet, with_agent="compute" in only) as url,
+        ):
+            yield f"{cloud.hosts} hosts, API at {url}, state in {state}"
 
 
 @contextlib.contextmanager

@@ -15,6 +15,7 @@ from fastapi import FastAPI
 from kilonova.api.app import open_app
 from kilonova.api.backend import Backend
 from kilonova.api.identity.passwords import enrol_users
+from kilonova.api.stock import stock_catalog
 
 URL = "http://kilonova.test"
 USERS = ("alice:research:member", "bob:sales:member")
@@ -55,6 +56,7 @@ async def api_of(cloud):
     options = cloud.settings.kilonova_api.model_copy(update={"users": USERS})
     settings = cloud.settings.model_copy(update={"kilonova_api": options})
     backend = Backend.of(settings, cloud.store, cloud.transport)
+    await stock_catalog(cloud.store)
     credentials = await enrol_users(backend, "tests", {})
     async with open_app(backend) as app, contextlib.AsyncExitStack() as stack:
         anonymous, *clients = [

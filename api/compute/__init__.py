@@ -6,7 +6,19 @@ from fastapi.responses import JSONResponse
 from ..bodies import no_other_parameters
 from ..errors import ApiError
 from ..frame import Api
-from . import moves, versions
+from . import (
+    aggregates,
+    builds,
+    extra_specs,
+    flavors,
+    hypervisors,
+    moves,
+    server_groups,
+    servers,
+    services,
+    versions,
+    zones,
+)
 
 _KINDS = {
     400: "badRequest",
@@ -31,7 +43,18 @@ def _router() -> APIRouter:
     router = APIRouter(dependencies=[Depends(no_other_parameters)])
     router.add_api_route("", versions.list_compute_versions)
     router.add_api_route("/v2.1", versions.show_compute_version)
-    for resource in (moves,):
+    for resource in (
+        servers,
+        builds,
+        moves,
+        flavors,
+        extra_specs,
+        server_groups,
+        aggregates,
+        zones,
+        services,
+        hypervisors,
+    ):
         router.include_router(resource.router, prefix="/v2.1")
     return router
 

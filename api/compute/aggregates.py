@@ -1,0 +1,159 @@
+"""Host aggregates."""
+
+import uuid
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Response
+from pydantic import Field
+
+from ...objects.errors import Conflict, InvalidRequest, NotFound
+from ...providers.host import Aggregate
+from ...store.aggregates import (
+    CreateAggregate,
+    Edit,
+    HostAggregate,
+    edit_aggregate,
+    list_aggregates,
+    read_aggregates,
+)
+from ..auth import require_admin
+from ..backend import Backend, TheBackend
+from ..bodies import Body, Name, Text
+from ..microversions import Microversion, Version
+from .fields import MOST_KEYS, Key, number_of, numbered
+from .versions import Json, as_of, since
+
+router = APIRouter(prefix="/os-aggregates", dependencies=[Depends(require_admin)])
+
+_ZONE = "availability_zone"
+
+
+class Details(Body):
+    name: Name | None = None
+    availability_zone: Name | None = None
+
+
+class NewAggregate(Details):
+    name: Name
+
+
+class CreateBody(Body):
+    aggregate: NewAggregate
+
+
+class UpdateBody(Body):
+    aggregate: Details
+
+
+class OneHost(Body):
+    host: Name
+
+
+class Metadata(Body):
+    metadata: Annotated[dict[Key, Text | None], Field(max_length=MOST_KEYS)]
+
+
+class AggregateAction(Body):
+    add_host: OneHost | None = None
+    remove_host: OneHost | None = None
+    set_metadata: Metadata | None = None
+
+    def __call__(self, stored: HostAggregate) -> HostAggregate:
+        name = stored.aggregate.name
+        if self.add_host:
+            if (host := self.add_host.host) in stored.hosts:
+                raise Conflict(f'"{host}" is in "{name}" already.')
+            return replace(stored, hosts=stored.hosts | {host})
+        if self.remove_host:
+            if (host := self.remove_host.host) not in stored.hosts:
+                raise NotFound(f'"{host}" is not in "{name}".')
+            return replace(stored, hosts=stored.hosts - {host})
+        assert self.set_metadata
+        return replace(stored, aggregate=_with(stored.aggregate, self.set_metadata.metadata))
+
+
+@router.get("")
+async def list_host_aggregates(backend: TheBackend, version: Microversion) -> Json:
+    return {"aggregates": [_show(version, each) for each in await list_aggregates(backend.store)]}
+
+
+@router.post("")
+async def create_aggregate(body: CreateBody, backend: TheBackend, version: Microversion) -> Json:
+    new = Aggregate(str(uuid.uuid4()), body.aggregate.name)
+    creation = CreateAggregate(_with(new, {_ZONE: body.aggregate.availability_zone}))
+    return {"aggregate": _show(version, await backend.store.write(creation))}
+
+
+@router.get("/{aggregate_id}")
+async def show_aggregate(aggregate_id: str, backend: TheBackend, version: Microversion) -> Json:
+    found = {each.aggregate.uuid: each for each in await list_aggregates(backend.store)}
+    return {"aggregate": _show(version, found[_resolve(aggregate_id, found)])}
+
+
+@router.put("/{aggregate_id}")
+async def update_aggregate(
+    aggregate_id: str, body: UpdateBody, backend: TheBackend, version: Microversion
+) -> Json:
+    zone = body.aggregate.model_dump(include={_ZONE}, exclude_unset=True)
+
+    def edit(stored: HostAggregate) -> HostAggregate:
+        renamed = replace(stored.aggregate, name=body.aggregate.name or stored.aggregate.name)
+        return replace(stored, aggregate=_with(renamed, zone))
+
+    return {"aggregate": _show(version, await _edit(backend, aggregate_id, edit))}
+
+
+@router.post("/{aggregate_id}/action")
+async def act_on_aggregate(
+    aggregate_id: str, body: AggregateAction, backend: TheBackend, version: Microversion
+) -> Json:
+    if len(body.model_dump(exclude_none=True)) != 1:
+        raise InvalidRequest("Send one of add_host, remove_host and set_metadata.")
+    return {"aggregate": _show(version, await _edit(backend, aggregate_id, body))}
+
+
+@router.delete("/{aggregate_id}")
+async def delete_aggregate(aggregate_id: str, backend: TheBackend) -> Response:
+    await _edit(backend, aggregate_id, lambda _: None)
+    return Response()
+
+
+async def _edit(backend: Backend, aggregate_id: str, edit: Edit) -> HostAggregate:
+    known = await backend.store.database.read(read_aggregates)
+    default_zone = backend.settings.default.default_availability_zone
+    return await edit_aggregate(backend.store, _resolve(aggregate_id, known), edit, default_zone)
+
+
+def _resolve(aggregate_id: str, known: Mapping[str, object]) -> str:
+    if not (found := aggregate_id if aggregate_id in known else numbered(aggregate_id, known)):
+        raise NotFound(f"There is no aggregate {aggregate_id[:255]}.")
+    return found
+
+
+def _with(aggregate: Aggregate, changes: Mapping[str, str | None]) -> Aggregate:
+    """A value of None removes its key."""
+    if any(key != _ZONE and key.lower() == _ZONE for key in changes):
+        raise InvalidRequest(f"Write {_ZONE} in lower case.")
+    if (zone := changes.get(_ZONE)) is not None and (not zone.strip() or ":" in zone):
+        raise InvalidRequest("A zone's name cannot be empty, or hold a colon.")
+    metadata = {k: v for k, v in {**aggregate.metadata, **changes}.items() if v is not None}
+    if len(metadata) > MOST_KEYS:
+        raise InvalidRequest(f"An aggregate may have at most {MOST_KEYS} keys of metadata.")
+    return replace(aggregate, metadata=metadata)
+
+
+def _show(version: Version, stored: HostAggregate) -> Json:
+    aggregate = stored.aggregate
+    fields = {
+        "id": number_of(aggregate.uuid),
+        "uuid": aggregate.uuid,
+        "name": aggregate.name,
+        "availability_zone": aggregate.zone,
+        "hosts": sorted(stored.hosts),
+        "metadata": aggregate.metadata,
+        "deleted": False,
+        **dict.fromkeys(("created_at", "updated_at", "deleted_at")),
+    }
+    return as_of(version, {"uuid": since(41)}, fields)

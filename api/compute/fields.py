@@ -1,0 +1,46 @@
+"""Values as the Compute API spells them."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import Request
+from pydantic import BeforeValidator, Field
+
+from ...providers.inventory import MAX_AMOUNT
+from ..backend import base_url
+from .versions import Json
+
+MOST_KEYS = 128  # of one flavor's extra specs, or one aggregate's metadata
+
+
+def _from_digits(value: object) -> object:
+    is_number = isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 20
+    return int(str(value)) if is_number else value
+
+
+def _from_word(value: object) -> object:
+    words = {"true": True, "false": False}
+    return words.get(value.lower(), value) if isinstance(value, str) else value
+
+
+# Nova takes these as strings too, and clients send them so.
+Amount = Annotated[int, Field(ge=0, le=MAX_AMOUNT), BeforeValidator(_from_digits)]
+Positive = Annotated[int, Field(ge=1, le=MAX_AMOUNT), BeforeValidator(_from_digits)]
+Flag = Annotated[bool, BeforeValidator(_from_word)]
+Key = Annotated[str, Field(pattern=r"^[a-zA-Z0-9_:. -]{1,255}$")]
+
+
+def number_of(uuid: str) -> int:
+    """Return the integer id that the API gives to what the store knows only by its UUID."""
+    return int.from_bytes(hashlib.blake2b(uuid.encode(), digest_size=6).digest())
+
+
+def numbered(number: str, uuids: Iterable[str]) -> str | None:
+    return next((uuid for uuid in uuids if str(number_of(uuid)) == number), None)
+
+
+def links(request: Request, collection: str, key: str) -> list[Json]:
+    href = f"{base_url(request)}/compute/v2.1/{collection}/{quote(key)}"
+    return [{"rel": "self", "href": href}, {"rel": "bookmark", "href": href}]

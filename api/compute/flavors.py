@@ -1,0 +1,225 @@
+"""Flavors, and which projects may use a private one."""
+
+import uuid
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import sqlalchemy as sa
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import AfterValidator, Field
+
+from ...objects import Flavor
+from ...objects.errors import Conflict, InvalidRequest, NotFound
+from ...providers.inventory import MAX_AMOUNT
+from ...store import Store, listings
+from ...store.catalog import FLAVORS, Add, Edit, FlavorRecord, Get, flavors
+from ...store.schema import to_json
+from ..auth import Admin, AnyUser, Caller
+from ..backend import TheBackend
+from ..bodies import Body, Name
+from ..microversions import Microversion, Version
+from ..paging import Paging
+from .fields import Amount, Flag, Positive, links
+from .versions import Json, as_of, check_fields, check_route, since
+
+router = APIRouter(prefix="/flavors")
+
+_SPANS = {"description": since(55), "extra_specs": since(61)}
+_SUMMARY = ("id", "name", "description", "links")
+_MOST_PROJECTS = 1000
+
+
+def _addressable(text: str) -> str:
+    if text != text.strip() or text in ("detail", ".", ".."):
+        raise ValueError("could not be told apart in a URL")
+    return text
+
+
+FlavorId = Annotated[str, Field(pattern=r"^[a-zA-Z0-9_. -]{0,255}$"), AfterValidator(_addressable)]
+Description = Annotated[str, Field(max_length=65535)]
+Minimum = Annotated[int, Field(ge=0, le=MAX_AMOUNT)]
+
+
+class NewFlavor(Body):
+    id: FlavorId | Amount | None = None
+    name: Name
+    vcpus: Positive
+    ram: Positive
+    disk: Amount
+    ephemeral: Amount = Field(default=0, alias="OS-FLV-EXT-DATA:ephemeral")
+    swap: Amount = 0
+    rxtx_factor: float = Field(default=1, ge=1, le=1, strict=False)
+    is_public: Flag = Field(default=True, alias="os-flavor-access:is_public")
+    description: Description | None = None
+
+
+class CreateFlavor(Body):
+    flavor: NewFlavor
+
+
+class Described(Body):
+    description: Description | None
+
+
+class UpdateFlavor(Body):
+    flavor: Described
+
+
+class Tenant(Body):
+    tenant: Name
+
+
+class FlavorAction(Body):
+    add: Tenant | None = Field(default=None, alias="addTenantAccess")
+    remove: Tenant | None = Field(default=None, alias="removeTenantAccess")
+
+
+async def visible_flavor(store: Store, caller: Caller, flavor_id: str) -> FlavorRecord:
+    flavor = await store.read(Get(FLAVORS, flavor_id))
+    if not (flavor.is_public or caller.is_admin or caller.project_id in flavor.projects):
+        raise FLAVORS.missing(flavor_id)
+    return flavor
+
+
+async def flavor_to_build(store: Store, caller: Caller, reference: str) -> Flavor:
+    """Return the flavor that a body's ``flavorRef``, an id or a URL, means."""
+    try:
+        flavor = await visible_flavor(store, caller, reference.rpartition("/")[2])
+    except NotFound as error:
+        raise InvalidRequest(str(error)) from None
+    return Flavor(
+        flavorid=flavor.id,
+        name=flavor.name,
+        vcpus=flavor.vcpus,
+        memory_mb=flavor.memory_mb,
+        root_gb=flavor.root_gb,
+        ephemeral_gb=flavor.ephemeral_gb,
+        swap=flavor.swap,
+        is_public=flavor.is_public,
+        extra_specs=dict(flavor.extra_specs),
+    )
+
+
+@router.get("")
+@router.get("/detail")
+async def list_flavors(
+    request: Request,
+    caller: AnyUser,
+    backend: TheBackend,
+    version: Microversion,
+    pager: Paging,
+    is_public: bool | Literal["None", "none"] = True,
+    min_ram: Annotated[Minimum, Query(alias="minRam")] = 0,
+    min_disk: Annotated[Minimum, Query(alias="minDisk")] = 0,
+) -> Json:
+    listed = sa.type_coerce(flavors.c.projects, sa.Text)
+    shared = listed.contains(to_json(caller.project_id), autoescape=True)
+    where = [flavors.c.memory_mb >= min_ram, flavors.c.root_gb >= min_disk]
+    if is_public is True or not caller.is_admin:
+        where.append(sa.or_(flavors.c.is_public, shared))
+    if is_public is False:
+        where.append(sa.not_(flavors.c.is_public))
+    found = await listings.list_records(backend.store, FLAVORS, where, pager.window)
+    shown = [_show(request, version, flavor) for flavor in found]
+    if not request.scope["path"].endswith("/detail"):
+        shown = [{key: each[key] for key in _SUMMARY if key in each} for each in shown]
+    return pager.page("flavors", shown)
+
+
+@router.post("")
+async def create_flavor(
+    body: CreateFlavor, request: Request, _: Admin, backend: TheBackend, version: Microversion
+) -> Json:
+    new = body.flavor
+    check_fields(version, _SPANS, new.model_fields_set)
+    flavor = FlavorRecord(
+        str(uuid.uuid4() if new.id in (None, "") else new.id),
+        new.name,
+        new.vcpus,
+        new.ram,
+        new.disk,
+        new.ephemeral,
+        new.swap,
+        new.is_public,
+        new.description,
+    )
+    return {"flavor": _show(request, version, await backend.store.write(Add(FLAVORS, flavor)))}
+
+
+@router.get("/{flavor_id}")
+async def show_flavor(
+    flavor_id: str, request: Request, caller: AnyUser, backend: TheBackend, version: Microversion
+) -> Json:
+    flavor = await visible_flavor(backend.store, caller, flavor_id)
+    return {"flavor": _show(request, version, flavor)}
+
+
+@router.put("/{flavor_id}")
+async def describe_flavor(
+    flavor_id: str,
+    body: UpdateFlavor,
+    request: Request,
+    _: Admin,
+    backend: TheBackend,
+    version: Microversion,
+) -> Json:
+    check_route(version, since(55))
+    edit = Edit(FLAVORS, flavor_id, lambda f: replace(f, description=body.flavor.description))
+    return {"flavor": _show(request, version, await backend.store.write(edit))}
+
+
+@router.delete("/{flavor_id}", status_code=202)
+async def delete_flavor(flavor_id: str, _: Admin, backend: TheBackend) -> Response:
+    await backend.store.write(Edit(FLAVORS, flavor_id, lambda _: None))
+    return Response(status_code=202)
+
+
+@router.get("/{flavor_id}/os-flavor-access")
+async def list_flavor_access(flavor_id: str, _: Admin, backend: TheBackend) -> Json:
+    flavor = await backend.store.read(Get(FLAVORS, flavor_id))
+    if flavor.is_public:
+        raise NotFound(f'"{flavor.name}" is public, so it has no access list.')
+    return _access(flavor)
+
+
+@router.post("/{flavor_id}/action")
+async def change_flavor_access(
+    flavor_id: str, body: FlavorAction, _: Admin, backend: TheBackend
+) -> Json:
+    if not (named := body.add or body.remove) or (body.add and body.remove):
+        raise InvalidRequest("Send either addTenantAccess or removeTenantAccess.")
+
+    def edit(flavor: FlavorRecord) -> FlavorRecord:
+        if body.remove and named.tenant not in flavor.projects:
+            raise NotFound(f'The project {named.tenant} has no access to "{flavor.name}".')
+        if body.add and (flavor.is_public or named.tenant in flavor.projects):
+            raise Conflict(f'The project {named.tenant} may use "{flavor.name}" already.')
+        if body.add and len(flavor.projects) >= _MOST_PROJECTS:
+            raise InvalidRequest(f"A flavor may be shared with at most {_MOST_PROJECTS} projects.")
+        return replace(flavor, projects=flavor.projects ^ {named.tenant})
+
+    return _access(await backend.store.write(Edit(FLAVORS, flavor_id, edit)))
+
+
+def _access(flavor: FlavorRecord) -> Json:
+    projects = sorted(flavor.projects)
+    return {"flavor_access": [{"flavor_id": flavor.id, "tenant_id": each} for each in projects]}
+
+
+def _show(request: Request, version: Version, flavor: FlavorRecord) -> Json:
+    fields = {
+        "id": flavor.id,
+        "name": flavor.name,
+        "vcpus": flavor.vcpus,
+        "ram": flavor.memory_mb,
+        "disk": flavor.root_gb,
+        "swap": flavor.swap or (0 if version >= (2, 75) else ""),
+        "OS-FLV-EXT-DATA:ephemeral": flavor.ephemeral_gb,
+        "OS-FLV-DISABLED:disabled": False,
+        "os-flavor-access:is_public": flavor.is_public,
+        "rxtx_factor": 1.0,
+        "description": flavor.description,
+        "extra_specs": flavor.extra_specs,
+        "links": links(request, "flavors", flavor.id),
+    }
+    return as_of(version, _SPANS, fields)

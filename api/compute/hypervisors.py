@@ -1,0 +1,191 @@
+"""Hypervisors: the root of each host's provider trees. Their figures come from the claims."""
+
+from datetime import UTC, datetime
+
+import orjson
+import sqlalchemy as sa
+from fastapi import APIRouter, Depends, Request
+
+from ...objects.errors import InvalidRequest, NotFound
+from ...store import Store, listings, schema
+from ...store.listings import ListedNode, Window
+from ..auth import require_admin
+from ..backend import TheBackend
+from ..errors import ApiError
+from ..microversions import Microversion, Version
+from ..paging import Paging
+from .fields import numbered
+from .services import service_id
+from .versions import Json, as_of, before, check_fields, check_route, since
+
+router = APIRouter(prefix="/os-hypervisors", dependencies=[Depends(require_admin)])
+
+_FIGURES = (
+    *("vcpus", "vcpus_used", "memory_mb", "memory_mb_used", "free_ram_mb"),
+    *("local_gb", "local_gb_used", "free_disk_gb", "disk_available_least"),
+    *("running_vms", "current_workload"),
+)
+_SPANS = {
+    **dict.fromkeys((*_FIGURES, "cpu_info"), before(88)),
+    "uptime": since(88),
+    **dict.fromkeys(("limit", "marker"), since(33)),
+    **dict.fromkeys(("hypervisor_hostname_pattern", "with_servers"), since(53)),
+}
+
+
+@router.get("")
+@router.get("/detail")
+async def list_hypervisors(
+    request: Request,
+    backend: TheBackend,
+    version: Microversion,
+    pager: Paging,
+    hypervisor_hostname_pattern: str | None = None,
+    with_servers: bool = False,
+) -> Json:
+    check_fields(version, _SPANS, request.query_params)
+    store, window = backend.store, pager.window if version >= (2, 33) else Window()
+    if window.marker is not None and version < (2, 53):
+        window = Window(window.limit, await _numbered(store, window.marker) or window.marker)
+    nodes = await _matching(store, hypervisor_hostname_pattern, window, with_servers)
+    detailed = request.scope["path"].endswith("/detail")
+    shown = [
+        (_detail(version, each, store.clock()) if detailed else _summary(version, each))
+        | (_servers(version, each) if with_servers else {})
+        for each in nodes
+    ]
+    return pager.page("hypervisors", shown) if window.limit else {"hypervisors": shown}
+
+
+@router.get("/statistics")
+async def sum_hypervisors(backend: TheBackend, version: Microversion) -> Json:
+    check_route(version, before(88), "Placement has the inventories and the usage.")
+    figures = [_figures(each) for each in await listings.list_nodes(backend.store, [], Window())]
+    sums = {name: sum(each[name] for each in figures) for name in _FIGURES}
+    return {"hypervisor_statistics": {"count": len(figures), **sums}}
+
+
+@router.get("/{hypervisor}")
+async def show_hypervisor(
+    hypervisor: str,
+    request: Request,
+    backend: TheBackend,
+    version: Microversion,
+    with_servers: bool = False,
+) -> Json:
+    check_fields(version, _SPANS, request.query_params)
+    listed = await _one(backend.store, version, hypervisor, with_servers)
+    servers = _servers(version, listed) if with_servers else {}
+    return {"hypervisor": _detail(version, listed, backend.store.clock()) | servers}
+
+
+@router.get("/{hypervisor}/uptime")
+async def show_uptime(hypervisor: str, backend: TheBackend, version: Microversion) -> Json:
+    check_route(version, before(88), "GET /os-hypervisors/ID has the uptime.")
+    listed = await _one(backend.store, version, hypervisor)
+    if not listed.up:
+        raise InvalidRequest(f'The host "{listed.host.name}" is down.')
+    if (uptime := _uptime(listed, backend.store.clock())) is None:
+        raise ApiError(501, f'No agent has said when "{listed.host.name}" started.')
+    return {"hypervisor": _summary(version, listed) | {"uptime": uptime}}
+
+
+@router.get("/{pattern}/search")
+@router.get("/{pattern}/servers")
+async def search_hypervisors(
+    pattern: str, request: Request, backend: TheBackend, version: Microversion
+) -> Json:
+    check_route(version, before(53), "Use hypervisor_hostname_pattern and with_servers.")
+    with_servers = request.scope["path"].endswith("/servers")
+    nodes = await _matching(backend.store, pattern, Window(), with_servers)
+    return {"hypervisors": [_summary(version, each) | _servers(version, each) for each in nodes]}
+
+
+async def _matching(
+    store: Store, pattern: str | None, window: Window, with_servers: bool
+) -> list[ListedNode]:
+    where = [schema.providers.c.name.icontains(pattern, autoescape=True)] if pattern else []
+    nodes = await listings.list_nodes(store, where, window, with_servers)
+    if pattern and not nodes and window.marker is None:
+        raise NotFound(f'No hypervisor has "{pattern[:255]}" in its name.')
+    return nodes
+
+
+async def _one(store: Store, version: Version, key: str, with_servers: bool = False) -> ListedNode:
+    uuid = key if version >= (2, 53) else await _numbered(store, key)
+    where = [schema.providers.c.uuid == uuid]
+    if not (found := await listings.list_nodes(store, where, Window(), with_servers)):
+        raise NotFound(f"There is no hypervisor {key[:255]}.")
+    return found[0]
+
+
+async def _numbered(store: Store, number: str) -> str | None:
+    query = sa.select(schema.providers.c.uuid).where(listings.is_node())
+    return numbered(number, (row.uuid for row in await listings.select(store, query)))
+
+
+def _summary(version: Version, listed: ListedNode) -> Json:
+    return {
+        "id": service_id(version, listed.node.uuid),
+        "hypervisor_hostname": listed.node.name,
+        "state": "up" if listed.up else "down",
+        "status": "disabled" if listed.host.disabled else "enabled",
+    }
+
+
+def _detail(version: Version, listed: ListedNode, now: float) -> Json:
+    host, kind = listed.host, listed.host.hypervisor
+    fields = {
+        **_summary(version, listed),
+        "host_ip": listed.agent.host_ip,
+        "hypervisor_type": kind.type,
+        "hypervisor_version": kind.version,
+        "service": {
+            "id": service_id(version, host.uuid),
+            "host": host.name,
+            "disabled_reason": host.disabled_reason,
+        },
+        "uptime": _uptime(listed, now),
+        "cpu_info": orjson.loads(kind.cpu_info or "{}") if version >= (2, 28) else kind.cpu_info,
+        **_figures(listed),
+    }
+    return as_of(version, _SPANS, fields)
+
+
+def _figures(listed: ListedNode) -> dict[str, int]:
+    """As in Nova, what the host reserves counts as used, and ratios count for nothing."""
+
+    def of(*classes: str) -> tuple[int, int]:
+        total = sum(listed.total.get(name, 0) for name in classes)
+        return total, sum(listed.used.get(n, 0) + listed.reserved.get(n, 0) for n in classes)
+
+    vcpus, vcpus_used = of("VCPU", "PCPU")
+    memory, memory_used = of("MEMORY_MB")
+    disk, disk_used = of("DISK_GB")
+    return {
+        "vcpus": vcpus,
+        "vcpus_used": vcpus_used,
+        "memory_mb": memory,
+        "memory_mb_used": memory_used,
+        "free_ram_mb": memory - memory_used,
+        "local_gb": disk,
+        "local_gb_used": disk_used,
+        "free_disk_gb": disk - disk_used,
+        "disk_available_least": disk - disk_used,
+        "running_vms": listed.usage.consumers,
+        "current_workload": listed.usage.io_ops,
+    }
+
+
+def _servers(version: Version, listed: ListedNode) -> Json:
+    servers = [{"uuid": server.uuid, "name": server.name} for server in listed.servers]
+    return {"servers": servers} if servers or version >= (2, 75) else {}
+
+
+def _uptime(listed: ListedNode, now: float) -> str | None:
+    """In the words of uptime(1), which clients take apart."""
+    if not listed.up or listed.agent.booted_at is None:
+        return None
+    days, minutes = divmod(max(0, int(now - listed.agent.booted_at)) // 60, 24 * 60)
+    clock = datetime.fromtimestamp(now, UTC)
+    return f" {clock:%H:%M:%S} up {days} days, {minutes // 60}:{minutes % 60:02}"

@@ -1,0 +1,133 @@
+"""Server groups. A server is a member for as long as it holds a claim."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import sqlalchemy as sa
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from ...objects.errors import InvalidRequest
+from ...providers.groups import ANTI_AFFINITY
+from ...store import Store, listings, schema
+from ...store.catalog import GROUPS, Add, Edit, Get, GroupRecord, server_groups
+from ..auth import AnyUser, Caller
+from ..backend import TheBackend
+from ..bodies import Body, Name
+from ..microversions import Microversion, Version
+from ..paging import Paging
+from .fields import Positive
+from .versions import Json, as_of, before, check_fields, since
+
+router = APIRouter(prefix="/os-server-groups")
+
+_SPANS = {
+    **dict.fromkeys(("policies", "metadata"), before(64)),
+    **dict.fromkeys(("policy", "rules"), since(64)),
+    **dict.fromkeys(("project_id", "user_id"), since(13)),
+    **dict.fromkeys(("soft-affinity", "soft-anti-affinity"), since(15)),
+}
+
+Policy = Literal["affinity", "anti-affinity", "soft-affinity", "soft-anti-affinity"]
+
+
+class Rules(Body):
+    max_server_per_host: Positive | None = None
+
+
+class NewGroup(Body):
+    name: Name
+    policy: Policy | None = None
+    policies: list[Policy] = Field(default=[], max_length=1)
+    rules: Rules = Rules()
+
+
+class CreateGroup(Body):
+    server_group: NewGroup
+
+
+async def visible_group(store: Store, caller: Caller, group_id: str) -> GroupRecord:
+    group = await store.read(Get(GROUPS, group_id))
+    if not caller.may_see(group.project_id):
+        raise GROUPS.missing(group_id)
+    return group
+
+
+@router.get("")
+async def list_server_groups(
+    caller: AnyUser,
+    backend: TheBackend,
+    version: Microversion,
+    pager: Paging,
+    all_projects: bool = False,
+    offset: Annotated[int, Query(ge=0, le=2**31)] = 0,
+) -> Json:
+    if all_projects:
+        caller.must_be_admin("list other projects' server groups")
+    where = [] if all_projects else [server_groups.c.project_id == caller.project_id]
+    window = replace(pager.window, offset=offset)
+    groups = await listings.list_records(backend.store, GROUPS, where, window)
+    return pager.page("server_groups", await _show(backend.store, version, groups))
+
+
+@router.post("")
+async def create_server_group(
+    body: CreateGroup, caller: AnyUser, backend: TheBackend, version: Microversion
+) -> Json:
+    new, most = body.server_group, body.server_group.rules.max_server_per_host
+    policy = new.policy or next(iter(new.policies), None)
+    check_fields(version, _SPANS, {*new.model_fields_set, policy or ""})
+    if policy is None:
+        raise InvalidRequest("A server group needs a policy.")
+    if most and policy != ANTI_AFFINITY:
+        raise InvalidRequest("Only the anti-affinity policy takes max_server_per_host.")
+    group = GroupRecord(
+        str(uuid.uuid4()), new.name, caller.project_id, caller.user_id, policy, most
+    )
+    await backend.store.write(Add(GROUPS, group))
+    return {"server_group": (await _show(backend.store, version, [group]))[0]}
+
+
+@router.get("/{group_id}")
+async def show_server_group(
+    group_id: str, caller: AnyUser, backend: TheBackend, version: Microversion
+) -> Json:
+    group = await visible_group(backend.store, caller, group_id)
+    return {"server_group": (await _show(backend.store, version, [group]))[0]}
+
+
+@router.delete("/{group_id}", status_code=204)
+async def delete_server_group(group_id: str, caller: AnyUser, backend: TheBackend) -> None:
+    await visible_group(backend.store, caller, group_id)
+    await backend.store.write(Edit(GROUPS, group_id, lambda _: None))
+
+
+async def _show(store: Store, version: Version, groups: Sequence[GroupRecord]) -> list[Json]:
+    consumers, servers = schema.consumers.c, schema.servers
+    query = (
+        sa.select(consumers.group_uuid, consumers.uuid)
+        .join(servers, servers.c.uuid == consumers.uuid)
+        .where(consumers.group_uuid.in_([group.id for group in groups]))
+    )
+    members = defaultdict(list)
+    for group_id, member in await listings.select(store, query):
+        members[group_id].append(member)
+    return [as_of(version, _SPANS, _fields(group, sorted(members[group.id]))) for group in groups]
+
+
+def _fields(group: GroupRecord, members: list[str]) -> Json:
+    most = group.max_server_per_host
+    return {
+        "id": group.id,
+        "name": group.name,
+        "policy": group.policy,
+        "policies": [group.policy],
+        "rules": {"max_server_per_host": most} if most else {},
+        "members": members,
+        "metadata": {},
+        "project_id": group.project_id,
+        "user_id": group.user_id,
+    }

@@ -1,0 +1,68 @@
+"""The body of ``POST /servers``."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from ..bodies import Body, Name, Text
+from .fields import Amount, Flag
+from .versions import since
+
+MOST_AT_ONCE = 1000
+SPANS = {
+    "description": since(19),
+    "tags": since(52),
+    "host": since(74),
+    "hypervisor_hostname": since(74),
+}
+
+
+def _empty(value: object) -> object:
+    if value:
+        raise ValueError("is not supported, so it must be empty or left out")
+    return value
+
+
+Unsupported = Annotated[Any, AfterValidator(_empty)]
+Count = Annotated[Amount, Field(ge=1, le=MOST_AT_ONCE)]
+Hints = Annotated[
+    dict[Name, Name | Annotated[list[Name], Field(max_length=1000)]], Field(max_length=32)
+]
+
+
+class BootDisk(Body):
+    """Clients spell out the ordinary case: a local disk, made from the server's image."""
+
+    uuid: Text
+    source_type: Literal["image"]
+    destination_type: Literal["local"]
+    boot_index: Literal[0, "0"] = 0
+    delete_on_termination: Flag = True
+
+
+class NewServer(Body):
+    name: Name
+    flavor: Text | Amount = Field(alias="flavorRef")
+    image: Text = Field(alias="imageRef")
+    min_count: Count = 1
+    max_count: Count | None = None
+    availability_zone: Name | None = None
+    host: Name | None = None
+    hypervisor_hostname: Name | None = None
+    networks: Literal["auto", "none"] | Annotated[list[Any], Field(max_length=0)] = "none"
+    block_device_mapping_v2: list[BootDisk] = Field(default=[], max_length=1)
+    # Clients send these empty when they have nothing to say.
+    metadata: Unsupported = None
+    description: Unsupported = None
+    tags: Unsupported = None
+    key_name: Unsupported = None
+    user_data: Unsupported = None
+    security_groups: Unsupported = None
+    config_drive: Unsupported = None
+    personality: Unsupported = None
+
+
+class CreateServer(Body):
+    server: NewServer
+    hints: Hints = Field(default={}, alias="os:scheduler_hints")
+    legacy_hints: Hints = Field(default={}, alias="OS-SCH-HNT:scheduler_hints")

@@ -1,0 +1,151 @@
+"""Services: each host's agent, and the conductors and schedulers."""
+
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from fastapi import APIRouter, Depends
+
+from ...objects.errors import InvalidRequest, NotFound
+from ...store import listings, schema
+from ...store.hosts import SetDisabled
+from ...store.listings import ListedHost
+from ...store.retirement import SetForcedDown, delete_host
+from ..auth import require_admin
+from ..backend import Backend, TheBackend
+from ..bodies import Body, Name, Text, timestamp
+from ..microversions import Microversion, Version
+from .fields import Flag, number_of
+from .versions import Json, as_of, before, check_route, since
+
+router = APIRouter(prefix="/os-services", dependencies=[Depends(require_admin)])
+
+# Tools select services by Nova's names for them.
+AGENT = "nova-compute"
+_CONTROL_PLANE = {"conductor": "nova-conductor", "scheduler": "nova-scheduler"}
+
+# Before 2.53 the change is named in the URL: its span, the field that it needs, and its status.
+_OLD_ACTIONS: dict[str, tuple[range, set[str], Literal["enabled", "disabled"] | None]] = {
+    "enable": (before(53), set(), "enabled"),
+    "disable": (before(53), set(), "disabled"),
+    "disable-log-reason": (before(53), {"disabled_reason"}, "disabled"),
+    "force-down": (range(11, 53), {"forced_down"}, None),
+}
+
+
+class ServiceChange(Body):
+    status: Literal["enabled", "disabled"] | None = None
+    disabled_reason: Text | None = None
+    forced_down: Flag | None = None
+    host: Name | None = None
+    binary: Name | None = None
+
+
+def service_id(version: Version, uuid: str) -> str | int:
+    return uuid if version >= (2, 53) else number_of(uuid)
+
+
+@router.get("")
+async def list_services(
+    backend: TheBackend, version: Microversion, host: str | None = None, binary: str | None = None
+) -> Json:
+    shown = await _control_plane(backend, version)
+    if binary in (None, AGENT):
+        where = [] if host is None else [schema.hosts.c.name == host]
+        shown += [_show(version, each) for each in await _hosts(backend, where)]
+    wanted = (s for s in shown if host in (None, s["host"]) and binary in (None, s["binary"]))
+    return {"services": list(wanted)}
+
+
+@router.put("/{service}")
+async def update_service(
+    service: str, body: ServiceChange, backend: TheBackend, version: Microversion
+) -> Json:
+    given = body.model_dump(exclude_none=True).keys()
+    if service in _OLD_ACTIONS:
+        span, needed, status = _OLD_ACTIONS[service]
+        check_route(version, span, "Use PUT /os-services/UUID.")
+        if given != (needed := needed | {"host", "binary"}):
+            raise InvalidRequest(f"{service} takes exactly {', '.join(sorted(needed))}.")
+        if body.binary != AGENT:
+            raise InvalidRequest(f"Only {AGENT} services can be changed.")
+        found = await _hosts(backend, [schema.hosts.c.name == body.host])
+        if not found:
+            raise NotFound(f'There is no host "{body.host}".')
+        listed = found[0]
+    else:
+        check_route(version, since(53), f"Use {', '.join(_OLD_ACTIONS)}.")
+        if given & {"host", "binary"} or not given & {"status", "forced_down"}:
+            raise InvalidRequest("Send status or forced_down, and neither host nor binary.")
+        listed, status = await _agent(backend, version, service), body.status
+    if body.disabled_reason is not None and status != "disabled":
+        raise InvalidRequest("disabled_reason needs the status disabled.")
+
+    host = listed.host
+    if status:
+        await backend.store.write(
+            SetDisabled(host.name, status == "disabled", body.disabled_reason)
+        )
+    if body.forced_down is not None:
+        await backend.store.write(SetForcedDown(host.uuid, body.forced_down))
+    return {"service": _show(version, await _agent(backend, Version(2, 53), host.uuid))}
+
+
+@router.delete("/{service}", status_code=204)
+async def delete_service(service: str, backend: TheBackend, version: Microversion) -> None:
+    await delete_host(backend.store, (await _agent(backend, version, service)).host.uuid)
+
+
+async def _agent(backend: Backend, version: Version, service: str) -> ListedHost:
+    where = [schema.hosts.c.uuid == service] if version >= (2, 53) else []
+    for listed in await _hosts(backend, where):
+        if str(service_id(version, listed.host.uuid)) == service:
+            return listed
+    if any(str(each["id"]) == service for each in await _control_plane(backend, version)):
+        raise InvalidRequest(f"Only {AGENT} services can be changed. The others come and go.")
+    raise NotFound(f"There is no service {service[:255]}.")
+
+
+async def _hosts(backend: Backend, where: list[sa.ColumnElement[bool]]) -> list[ListedHost]:
+    default_zone = backend.settings.default.default_availability_zone
+    return await listings.list_hosts(backend.store, where, default_zone)
+
+
+async def _control_plane(backend: Backend, version: Version) -> list[Json]:
+    services = schema.services
+    query = services.select().where(services.c.kind.in_(_CONTROL_PLANE))
+    rows = await listings.select(backend.store, query.order_by(services.c.kind, services.c.host))
+    oldest = backend.store.clock() - backend.settings.default.service_down_time
+    return [
+        _fields(
+            version,
+            row.uuid,
+            binary=_CONTROL_PLANE[row.kind],
+            host=row.host,
+            state="up" if row.seen_at >= oldest else "down",
+            updated_at=timestamp(row.seen_at),
+        )
+        for row in rows
+    ]
+
+
+def _show(version: Version, listed: ListedHost) -> Json:
+    host = listed.host
+    return _fields(
+        version,
+        host.uuid,
+        binary=AGENT,
+        host=host.name,
+        zone=listed.zone,
+        state="up" if listed.up else "down",
+        status="disabled" if host.disabled else "enabled",
+        disabled_reason=host.disabled_reason,
+        forced_down=host.forced_down,
+        updated_at=listed.seen_at and timestamp(listed.seen_at),
+    )
+
+
+def _fields(version: Version, uuid: str, **fields: Any) -> Json:
+    usual = {"zone": "internal", "status": "enabled", "disabled_reason": None, "forced_down": False}
+    return as_of(
+        version, {"forced_down": since(11)}, {"id": service_id(version, uuid), **usual, **fields}
+    )

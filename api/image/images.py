@@ -1,0 +1,217 @@
+"""Images. One is active as soon as it is created, as there is no data to wait for."""
+
+import uuid
+from dataclasses import asdict, replace
+from typing import Annotated, Any, Literal
+
+import sqlalchemy as sa
+from fastapi import APIRouter, Query, Request
+from pydantic import ConfigDict, Field, ValidationError
+
+from ...objects import ImageMeta
+from ...objects.errors import Conflict, InvalidRequest, NotFound
+from ...providers.inventory import MAX_AMOUNT
+from ...providers.names import check_trait
+from ...store import Store, listings
+from ...store.catalog import IMAGES, Add, Edit, Get, ImageRecord, images
+from ..auth import AnyUser, Caller
+from ..backend import TheBackend
+from ..bodies import Body, Name, timestamp
+from ..errors import ApiError, explain
+from ..paging import Paging
+
+Json = dict[str, Any]
+Visibility = Literal["public", "community", "shared", "private"]
+router = APIRouter()
+
+_OPEN = ("public", "community")
+_MOST_PROPERTIES, _LONGEST_VALUE = 128, 65535
+_READ_ONLY = frozenset(
+    ("id", "owner", "status", "size", "checksum", "created_at", "updated_at", "self", "file")
+)
+
+
+class ImageFields(Body):
+    """Any other key is a property."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Annotated[str, Field(max_length=_LONGEST_VALUE)]]
+
+    name: Name | None = None
+    visibility: Visibility = "shared"
+    protected: bool = False
+    min_ram: int = Field(default=0, ge=0, le=MAX_AMOUNT)
+    min_disk: int = Field(default=0, ge=0, le=MAX_AMOUNT)
+    disk_format: Name | None = None
+    container_format: Name | None = None
+    tags: list[Name] = Field(default=[], max_length=128)
+
+
+class NewImage(ImageFields):
+    id: Annotated[uuid.UUID, Field(strict=False)] | None = None
+
+
+class Patch(Body):
+    op: Literal["add", "replace", "remove"]
+    path: Annotated[str, Field(pattern="^/[^/]+$", max_length=512)]
+    value: Any = None
+
+
+async def image_to_build(store: Store, caller: Caller, image_id: str) -> ImageMeta:
+    """Return the image that a body's ``imageRef`` means."""
+    try:
+        return _meta(_visible(caller, await store.read(Get(IMAGES, image_id))))
+    except NotFound as error:
+        raise InvalidRequest(f"{error} imageRef takes an image's UUID.") from None
+
+
+@router.get("")
+async def list_images(
+    caller: AnyUser,
+    backend: TheBackend,
+    pager: Paging,
+    name: str | None = None,
+    ids: Annotated[str | None, Query(alias="id", max_length=40_000)] = None,
+    owner: str | None = None,
+    visibility: Visibility | Literal["all"] = "all",
+    status: str = "active",
+    os_hidden: bool = False,
+) -> Json:
+    columns = images.c
+    equal = (
+        (columns.name, name),
+        (columns.owner, owner),
+        (columns.visibility, None if visibility == "all" else visibility),
+    )
+    where = [column == value for column, value in equal if value is not None]
+    if ids is not None:
+        where.append(columns.id.in_(set(ids.removeprefix("in:").split(","))))
+    if os_hidden or status != "active":
+        where.append(sa.false())
+    if not caller.is_admin:
+        where.append(sa.or_(columns.visibility.in_(_OPEN), columns.owner == caller.project_id))
+    found = await listings.list_records(backend.store, IMAGES, where, pager.window)
+    shown = [_show(image) for image in found]
+    following = pager.next_path(shown)
+    return {"images": shown} | ({"next": following.removeprefix("/image")} if following else {})
+
+
+@router.post("", status_code=201)
+async def create_image(body: NewImage, caller: AnyUser, backend: TheBackend) -> Json:
+    now = backend.store.clock()
+    blank = ImageRecord(str(body.id or uuid.uuid4()), None, caller.project_id, "private", now, now)
+    return _show(await backend.store.write(Add(IMAGES, _filled(caller, blank, body))))
+
+
+@router.get("/{image_id}")
+async def show_image(image_id: str, caller: AnyUser, backend: TheBackend) -> Json:
+    return _show(_visible(caller, await backend.store.read(Get(IMAGES, image_id))))
+
+
+@router.patch("/{image_id}")
+async def update_image(
+    image_id: str,
+    body: Annotated[list[Patch], Field(max_length=2 * _MOST_PROPERTIES)],
+    caller: AnyUser,
+    backend: TheBackend,
+) -> Json:
+    def edit(image: ImageRecord) -> ImageRecord:
+        fields = {k: v for k, v in _show(_owned(caller, image)).items() if k not in _READ_ONLY}
+        for patch in body:
+            key = patch.path[1:].replace("~1", "/").replace("~0", "~")
+            if patch.op != "add" and key not in fields.keys() | _READ_ONLY:
+                raise Conflict(f'The image has no property "{key}".')
+            if patch.op == "remove" and key not in _READ_ONLY:
+                del fields[key]
+            else:
+                fields[key] = patch.value
+        try:
+            patched = ImageFields.model_validate(fields)
+        except ValidationError as error:
+            raise InvalidRequest(explain(error)) from None
+        return replace(_filled(caller, image, patched), updated_at=backend.store.clock())
+
+    return _show(await backend.store.write(Edit(IMAGES, image_id, edit)))
+
+
+@router.put("/{image_id}/file", status_code=204)
+async def upload_nothing(
+    image_id: str, request: Request, caller: AnyUser, backend: TheBackend
+) -> None:
+    """The CLI uploads its standard input, even when that is empty."""
+    _owned(caller, await backend.store.read(Get(IMAGES, image_id)))
+    if await request.body():
+        raise InvalidRequest("kilonova keeps no image data. Create the image without a file.")
+
+
+@router.delete("/{image_id}", status_code=204)
+async def delete_image(image_id: str, caller: AnyUser, backend: TheBackend) -> None:
+    def edit(image: ImageRecord) -> None:
+        if _owned(caller, image).protected:
+            raise ApiError(403, f"The image {image.id} is protected.")
+
+    await backend.store.write(Edit(IMAGES, image_id, edit))
+
+
+def _visible(caller: Caller, image: ImageRecord) -> ImageRecord:
+    if image.visibility not in _OPEN and not caller.may_see(image.owner or ""):
+        raise IMAGES.missing(image.id)
+    return image
+
+
+def _owned(caller: Caller, image: ImageRecord) -> ImageRecord:
+    if _visible(caller, image).owner != caller.project_id:
+        caller.must_be_admin("change another project's image")
+    return image
+
+
+def _filled(caller: Caller, image: ImageRecord, given: ImageFields) -> ImageRecord:
+    properties = given.model_extra or {}
+    if fixed := _READ_ONLY & properties.keys():
+        raise ApiError(403, f"{min(fixed)} is read-only.")
+    if len(properties) > _MOST_PROPERTIES or any(not 0 < len(key) <= 255 for key in properties):
+        raise InvalidRequest(
+            f"An image may have {_MOST_PROPERTIES} properties, with names of 1 to 255 characters."
+        )
+    if given.visibility == "public" != image.visibility:
+        caller.must_be_admin("make an image public")
+    fields = {name: getattr(given, name) for name in ImageFields.model_fields}
+    filled = replace(
+        image, **fields | {"tags": frozenset(given.tags), "properties": dict(properties)}
+    )
+    # Refuse now what would fail every build of the image.
+    _meta(filled)
+    for key, value in properties.items():
+        if key.startswith("trait:"):
+            _check_trait(key.removeprefix("trait:"), value)
+    return filled
+
+
+def _check_trait(trait: str, value: str) -> None:
+    try:
+        check_trait(trait)
+    except ValueError as error:
+        raise InvalidRequest(str(error)) from None
+    if value != "required":
+        raise InvalidRequest(f'The value of an image\'s trait:{trait} must be "required".')
+
+
+def _meta(image: ImageRecord) -> ImageMeta:
+    names = ("id", "name", "min_ram", "min_disk", "disk_format", "container_format", "properties")
+    return ImageMeta.from_glance({n: v for n in names if (v := getattr(image, n)) is not None})
+
+
+def _show(image: ImageRecord) -> Json:
+    fields = asdict(image)
+    return {
+        **fields.pop("properties"),
+        **fields,
+        "tags": sorted(image.tags),
+        "status": "active",
+        "size": 0,
+        "checksum": None,
+        "created_at": timestamp(image.created_at),
+        "updated_at": timestamp(image.updated_at),
+        "self": f"/v2/images/{image.id}",
+        "file": f"/v2/images/{image.id}/file",
+    }

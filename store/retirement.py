@@ -1,0 +1,70 @@
+"""Forcing a host down, and deleting it."""
+
+from dataclasses import dataclass, replace
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from ..objects.errors import Conflict
+from ..objects.server import Status
+from . import ledger, schema, trees
+from .books import Books, Needs
+from .store import Store
+from .surveys import write_surveyed
+
+
+@dataclass(frozen=True, slots=True)
+class SetForcedDown:
+    host_uuid: str
+    forced_down: bool
+
+    def declare(self, needs: Needs) -> None:
+        needs.hosts.add(self.host_uuid)
+
+    def apply(self, books: Books) -> None:
+        host = trees.known_host(books, self.host_uuid)
+        books.hosts.put(replace(host, forced_down=self.forced_down))
+
+
+async def delete_host(store: Store, host_uuid: str) -> None:
+    """Remove a host with its trees and the claims left on them, or remove nothing."""
+    servers, providers = schema.servers.c, schema.providers.c
+
+    async def survey(connection: AsyncConnection) -> _DeleteHost:
+        living = sa.and_(servers.host_uuid == host_uuid, servers.status != Status.DELETED)
+        resident = await connection.scalar(sa.select(servers.uuid).where(living).limit(1))
+        owned = sa.select(providers.uuid).where(providers.host_uuid == host_uuid)
+        beats = schema.heartbeats
+        await connection.execute(beats.delete().where(beats.c.host_uuid == host_uuid))
+        return _DeleteHost(host_uuid, frozenset(await connection.scalars(owned)), resident)
+
+    await write_surveyed(store, survey)
+
+
+@dataclass(frozen=True, slots=True)
+class _DeleteHost:
+    host_uuid: str
+    providers: frozenset[str]
+    resident: str | None
+
+    def declare(self, needs: Needs) -> None:
+        needs.host_trees.add(self.host_uuid)
+        needs.trees.update(self.providers)
+        needs.consumers_on.update(self.providers)
+
+    def apply(self, books: Books) -> None:
+        host = trees.known_host(books, self.host_uuid)
+        if self.resident:
+            raise Conflict(
+                f'"{host.name}" still has servers, such as {self.resident}. '
+                "Move, evacuate or delete them first."
+            )
+        doomed = [p for p in books.providers if p.root_uuid in self.providers]
+        gone = {provider.uuid for provider in doomed}
+        for consumer in list(books.consumers):
+            kept = {uuid: held for uuid, held in consumer.allocations.items() if uuid not in gone}
+            ledger.allocate(books, replace(consumer, allocations=kept), check=False)
+        for provider in doomed:
+            trees.remove_provider(books, provider)
+        books.agents.delete(host.uuid)
+        books.hosts.delete(host.uuid)

@@ -1,0 +1,140 @@
+import pytest
+import sqlalchemy as sa
+from kilonova.store import schema
+
+from tests.clouds import host, new_uuid
+from tests.functional.api.compute import build, call, get, pages, refusal, server_body
+
+HOST = "OS-EXT-SRV-ATTR:host"
+
+
+async def test_server_is_built_shown_and_deleted(serve):
+    api = await serve(host("a"))
+    server = await build(api, name="сервер ☁")
+    assert (server["name"], server["status"], server[HOST]) == ("сервер ☁", "ACTIVE", "a")
+    assert server["flavor"]["original_name"] == "m1.tiny"
+    assert (await get(api.admin, f"/servers/{server['id']}", "2.46"))["flavor"]["id"] == "1"
+
+    await call(api.admin, "DELETE", f"/servers/{server['id']}", expect=204)
+    await api.cloud.settle([server["id"]])
+    await refusal(api.admin, "GET", f"/servers/{server['id']}", status=404)
+    assert await get(api.admin, "/servers") == []
+    assert len(await get(api.admin, "/servers?deleted=True")) == 1
+    assert await api.cloud.used() == {}
+
+
+async def test_member_sees_only_its_own_servers_and_no_host(serve):
+    api = await serve(host("secret-host"))
+    server = await build(api, api.member)
+    assert "secret-host" not in str(await get(api.member, "/servers/detail"))
+    assert await get(api.stranger, "/servers") == await get(api.admin, "/servers") == []
+    assert len(await get(api.admin, "/servers?all_tenants=True")) == 1
+    for method in ("GET", "DELETE"):
+        await refusal(api.stranger, method, f"/servers/{server['id']}", status=404)
+    for query in ("all_tenants=1", f"project_id={api.member.project_id}", "host=a", "node=a"):
+        await refusal(api.stranger, "GET", f"/servers?{query}", status=403)
+    for fields in ({"host": "secret-host"}, {"availability_zone": "nova:nowhere"}):
+        await refusal(api.member, "POST", "/servers", server_body(**fields), status=403)
+
+
+@pytest.mark.parametrize(
+    "broken", [{"memory_mb": 256}, {"faults": {"fail_builds": True}}], ids=["small", "failing"]
+)
+async def test_fault_names_hosts_to_admins_only(serve, broken):
+    api = await serve(host("secret-host", **broken))
+    server = await build(api, api.member)
+    assert server["status"] == "ERROR"
+    assert "No valid host" in server["fault"]["message"]
+    assert "secret-host" not in str(server)
+    assert "secret-host" in (await get(api.admin, f"/servers/{server['id']}"))["fault"]["message"]
+
+
+async def test_named_host_is_filtered_and_forced_host_is_not(serve):
+    api = await serve(host("a", zone="east"), host("b"), host("c"))
+    assert (await build(api, availability_zone="east"))["OS-EXT-AZ:availability_zone"] == "east"
+    assert (await build(api, host="c"))[HOST] == "c"
+    assert (await build(api, hypervisor_hostname="b"))[HOST] == "b"
+    specs = {"extra_specs": {"capabilities:hypervisor_type": "other"}}
+    await call(api.admin, "POST", "/flavors/1/os-extra_specs", specs)
+    assert (await build(api, host="c"))["status"] == "ERROR"
+    assert (await build(api, availability_zone="nova:c"))[HOST] == "c"
+
+
+async def test_group_spreads_its_members_and_lists_them(serve):
+    api = await serve(host("a"), host("b"))
+    new = {"name": "g", "policy": "anti-affinity", "rules": {"max_server_per_host": "2"}}
+    created = await call(api.member, "POST", "/os-server-groups", {"server_group": new})
+    group = created["server_group"]["id"]
+    servers = [await build(api, api.member, hints={"group": group}) for _ in range(5)]
+    assert [s["status"] for s in servers] == ["ACTIVE"] * 4 + ["ERROR"]
+    assert servers[0]["server_groups"] == [group]
+    shown = await get(api.member, f"/os-server-groups/{group}", "2.63")
+    assert shown["members"] == sorted(s["id"] for s in servers[:4])
+    assert shown["policies"] == ["anti-affinity"]
+
+    assert await get(api.stranger, "/os-server-groups") == []
+    await refusal(api.stranger, "DELETE", f"/os-server-groups/{group}", status=404)
+    await refusal(api.stranger, "POST", "/servers", server_body({"group": group}))
+    await call(api.member, "DELETE", f"/os-server-groups/{group}", expect=204)
+
+
+async def test_what_would_be_ignored_is_refused_and_nothing_is_stored(serve):
+    api = await serve(host("a"))
+    volume = {"uuid": new_uuid(), "source_type": "volume", "destination_type": "volume"}
+    for fields, cause in [
+        ({"key_name": "mine"}, "key_name"),
+        ({"metadata": {"a": "b"}}, "metadata"),
+        ({"networks": [{"uuid": new_uuid()}]}, "networks"),
+        ({"block_device_mapping_v2": [volume]}, "source_type"),
+        ({"colour": "red"}, "colour"),
+        ({"flavorRef": "99"}, "no flavor 99"),
+        ({"imageRef": "cirros"}, "UUID"),
+        ({"availability_zone": "moon"}, "moon"),
+        ({"host": "z"}, 'host "z"'),
+        ({"min_count": 3, "max_count": 2}, "min_count"),
+        ({"max_count": 10**30}, "max_count"),
+        ({"name": "n" * 255, "max_count": 2}, "255"),
+        ({"name": "\x1b[2J"}, "control character"),
+        ({"hints": {"_nova_check_type": "rebuild"}}, "not supported"),
+        ({"hints": {"same_host": new_uuid()}}, "SameHostFilter"),
+    ]:
+        assert cause in await refusal(api.admin, "POST", "/servers", server_body(**fields))
+    old = await refusal(api.admin, "POST", "/servers", server_body(host="a"), version="2.73")
+    assert "2.74" in old
+    assert "ip6" in await refusal(api.admin, "GET", "/servers?ip6=1")
+    assert await api.cloud.rows(schema.servers.select()) == []
+
+
+async def test_list_is_filtered_and_paged(serve):
+    api = await serve(host("a"), host("b"))
+    await build(api, name="web", max_count=5, host="a")
+    await build(api, name="100%", host="b")
+    await api.cloud.settle([s["id"] for s in await get(api.admin, "/servers")])
+    found = await pages(api.admin, "/servers/detail?host=a&limit=2", "servers")
+    assert [len(page) for page in found] == [2, 2, 1]
+    assert {s["name"] for page in found for s in page} == {f"web-{n}" for n in range(1, 6)}
+    for query, count in [
+        ("name=eb-", 5),
+        ("name=^w.*3$", 1),
+        ("name=%25", 1),
+        ("name=^eb", 0),
+        ("status=active", 6),
+        ("status=SHUTOFF", 0),
+        ("changes-since=2999-01-01T00:00:00Z", 0),
+    ]:
+        assert len(await get(api.admin, f"/servers?{query}")) == count, query
+    assert "marker" in await refusal(api.admin, "GET", "/servers?marker=x")
+
+
+async def test_lists_cost_no_query_for_each_row(serve):
+    hosts = [host(f"h{n}", instances=[{"resources": {"VCPU": 1}, "count": 3}]) for n in range(9)]
+    api, statements = await serve(*hosts, only=[]), []
+    engine = api.cloud.store.database._engine.sync_engine
+    sa.event.listen(engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
+    for path in ("/servers/detail?all_tenants=1", "/os-hypervisors/detail?with_servers=1"):
+        costs = set()
+        for limit in (1, 9):
+            statements.clear()
+            assert len(await get(api.admin, f"{path}&limit={limit}")) == limit
+            costs.add(len(statements))
+        assert len(costs) == 1
