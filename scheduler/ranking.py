@@ -40,6 +40,9 @@ class Ranking:
 
         self._open: Mask = np.zeros(count, np.bool_)
         self._figures: Figures = np.zeros((len(weighed), count))  # a line for each weigher
+        for line, weigher in enumerate(self._weighers):
+            if not weigher.follows_usage:
+                self._figures[line] = weigher.weigh(hosts, query)
         self._scores: Figures = np.full(count, -np.inf)
         self._jitter = random.random(count) * _TIE
         self._range: _Range | None = None
@@ -73,9 +76,10 @@ class Ranking:
         passing = self._eligible[rows]
         for rule in self._changing:
             passing = passing & rule.passes(hosts, query)
-        figures = np.empty((len(self._weighers), len(passing)))
+        figures = self._figures[:, rows].copy()
         for line, weigher in enumerate(self._weighers):
-            figures[line] = weigher.weigh(hosts, query)
+            if weigher.follows_usage:
+                figures[line] = weigher.weigh(hosts, query)
         np.maximum(figures, self._floors, out=figures)
         self._open[rows], self._figures[:, rows] = passing, figures
 
