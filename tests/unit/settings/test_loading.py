@@ -80,8 +80,8 @@ def test_an_empty_value_is_an_empty_list_or_the_default(load):
 
 def test_a_dollar_name_stands_for_another_option(load):
     settings = load(
-        "[database]\nconnection = mysql://$control_exchange:a$$b\\$c@$my_ip/${fake.vcpus}\n"
-        "[DEFAULT]\nmy_ip = db1"
+        "[database]\nconnection = mysql://$control_exchange:a$$b\\$c@$my_block_storage_ip/${fake.vcpus}\n"
+        "[DEFAULT]\nmy_block_storage_ip = db1"
     )
     assert settings.database.connection == "mysql://nova:a$b$c@db1/32"
 
@@ -99,7 +99,7 @@ def test_a_deprecated_name_counts_unless_the_current_one_is_set(load):
 
 def test_the_rest_of_a_nova_conf_is_left_alone(load, caplog):
     settings = load(
-        "[DEFAULT]\nlog_format = %(x)s $unset\nmy_ip = ?\nscheduler_max_attempts = x\n"
+        "[DEFAULT]\nlog_format = %(x)s $unset\nmy_block_storage_ip = ?\nscheduler_max_attempts = x\n"
         "[api_database]\nconnection = nonsense\n"
         "[database]\nslave_connection = x\nmin_pool_size = x\n"
         "[scheduler]\ndriver = filter_scheduler\n"

@@ -16,7 +16,7 @@ from kilonova.settings import SettingsError, load_settings
         ("[database]\nconnection = sqlite:///a ; mine", 2, "a line of its own"),
         ("[DEFAULT]\nhost = a\n  debug = true", 2, "the next is indented"),
         ("[DEFAULT]\nhost = $nothing", 2, "write $$"),
-        ("[DEFAULT]\nmy_ip = $host\nhost = $my_ip", 3, "in a circle"),
+        ("[DEFAULT]\nmy_block_storage_ip = $host\nhost = $my_block_storage_ip", 3, "in a circle"),
         ("[scheduler]\n\nmax_attemps = 1", 3, "Did you mean max_attempts?"),
         ("[scheduler]\nenabled_filters = A", 2, "It belongs in [filter_scheduler]."),
         ("[fake]\nzebra = 1", 2, "[fake] has no option zebra. Its options are vcpus,"),
