@@ -32,7 +32,7 @@ class _Wish:
     memory_gb: int
     story: str
     zone: str | None = "east"
-    traits: dict[str, str] = field(default_factory=dict)
+    specs: dict[str, str] = field(default_factory=dict)
     apart: bool = False
 
     async def grant(self, conductor: ConductorAPI) -> list[ServerInfo]:
@@ -42,7 +42,7 @@ class _Wish:
             vcpus=self.vcpus,
             memory_mb=self.memory_gb * 1024,
             root_gb=20,
-            extra_specs={f"trait:{trait}": need for trait, need in self.traits.items()},
+            extra_specs=self.specs,
         )
         group = InstanceGroup(uuid=_GROUP, policy="anti-affinity") if self.apart else None
         uuids = await conductor.build_servers(
@@ -52,11 +52,12 @@ class _Wish:
 
 
 def _wishes() -> list[_Wish]:
-    vector = "HW_CPU_X86_AVX512F"
+    vector = "trait:HW_CPU_X86_AVX512F"
     return [
         _Wish(["web-1", "web-2", "web-3"], 2, 4, "zone east, never on the same host", apart=True),
         _Wish(["database"], 8, 32, "zone west; its first host is faulty", zone="west"),
-        _Wish(["batch"], 4, 16, "zone east, without AVX-512", traits={vector: "forbidden"}),
+        _Wish(["batch"], 4, 16, "zone east, without AVX-512", specs={vector: "forbidden"}),
+        _Wish(["render"], 4, 16, "a VGPU, and disk from a pool", None, {"resources:VGPU": "1"}),
         _Wish(["training-1"], 16, 64, "AVX-512 and 64 GB", None, {vector: "required"}),
         _Wish(["training-2"], 16, 64, "the same again", None, {vector: "required"}),
     ]

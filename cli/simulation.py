@@ -7,7 +7,9 @@ from collections.abc import AsyncIterator, Sequence
 from ..compute.agent import serve_agent
 from ..compute.drivers.fake import FakeDriver
 from ..compute.drivers.fake_machine import Machine
+from ..compute.inventories import IgnoredSettings
 from ..fleet.enrol import SimulatedHost
+from ..providers import Provider
 from ..rpc import Transport
 from ..rpc.levels import Levels
 from ..settings import Settings
@@ -22,14 +24,14 @@ async def simulate(
 ) -> AsyncIterator[dict[str, FakeDriver]]:
     drivers: dict[str, FakeDriver] = {}
     stacks = [contextlib.AsyncExitStack() for _ in range(min(_AGENTS_AT_ONCE, len(hosts)))]
-    waiting = iter(hosts)
+    waiting, ignored = iter(hosts), IgnoredSettings(settings)
 
     async def start_some(stack: contextlib.AsyncExitStack) -> None:
         for each in waiting:
             host = each.host
             driver = drivers[host.name] = FakeDriver(settings, _machine(each), each.guests)
             await stack.enter_async_context(
-                serve_agent(settings, transport, levels, driver, host.uuid, host.name)
+                serve_agent(settings, transport, levels, driver, host.uuid, host.name, ignored)
             )
             advance(1)
 
@@ -55,4 +57,14 @@ def _machine(simulated: SimulatedHost) -> Machine:
         simulated.host.hypervisor,
         faults.fail_builds,
         faults.build_seconds,
+        faults.fail_reports,
+        faults.report_seconds,
+        None if simulation.providers is None else _by_node(simulation.providers),
     )
+
+
+def _by_node(providers: Sequence[Provider]) -> dict[str, list[Provider]]:
+    trees: dict[str, list[Provider]] = {}
+    for provider in providers:
+        trees.setdefault(provider.root_uuid, []).append(provider)
+    return {tree[0].name: tree for tree in trees.values()}

@@ -3,9 +3,11 @@
 from .model import (
     Fleet,
     FleetAggregate,
+    FleetConsumer,
     FleetError,
     FleetFaults,
     FleetFlavor,
+    FleetGroup,
     FleetHost,
     FleetHypervisor,
     FleetInstance,
@@ -15,9 +17,11 @@ from .reading import read_fleet, uniform_fleet
 __all__ = [
     "Fleet",
     "FleetAggregate",
+    "FleetConsumer",
     "FleetError",
     "FleetFaults",
     "FleetFlavor",
+    "FleetGroup",
     "FleetHost",
     "FleetHypervisor",
     "FleetInstance",

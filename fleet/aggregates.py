@@ -1,5 +1,6 @@
 """Aggregates and zones, whose members may be named on the aggregate or on the host."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
@@ -32,26 +33,37 @@ class AggregateReader:
         self._drafts: dict[str, _Draft] = {}
         self._zones: dict[str, _Draft] = {}
         self._zone_of: dict[str, str] = {}
+        self._of_host: dict[str, list[str]] = {}
         self._memberships = 0
         for entry in node.items() if node else ():
             self._read(entry)
         self._declared = set(self._drafts)
 
-    def join(self, hosts: list[str], fields: Mapping[str, Node]) -> None:
-        """Put the hosts of one entry in the aggregates and the zone that it names."""
+    def join(self, hosts: list[str], fields: Mapping[str, Node]) -> frozenset[str]:
+        """Put an entry's hosts in its aggregates and zone. Return the UUIDs that it gives."""
+        uuids = set()
         for node in fields["aggregates"].names() if "aggregates" in fields else ():
-            name = node.text()
-            if name not in self._declared:
-                hint = guess(name, self._declared)
-                node.fail(f"{quoted(name)} is not among the file's aggregates.{hint}")
-            for host in hosts:
-                self._add(self._drafts[name], host, node)
+            if node.text() in self._declared:
+                for host in hosts:
+                    self._add(self._drafts[node.text()], host, node)
+            else:
+                uuids.add(self._uuid(node))
         if "zone" in fields:
             node = fields["zone"]
             zone = _zone_name(node)
             for host in hosts:
                 if self._zone_of.get(host) != zone:
                     self._add(self._zones.get(zone) or self._make_zone(zone, node), host, node)
+        return frozenset(uuids)
+
+    def uuids(self, fields: Mapping[str, Node]) -> frozenset[str]:
+        """Read the aggregates of a provider that is no host."""
+        return frozenset(
+            map(self._uuid, fields["aggregates"].names() if "aggregates" in fields else ())
+        )
+
+    def of(self, host: str) -> Collection[str]:
+        return self._of_host.get(host, ())
 
     def finish(self, hosts: Collection[str]) -> tuple[FleetAggregate, ...]:
         for draft in self._drafts.values():
@@ -62,6 +74,14 @@ class AggregateReader:
             FleetAggregate(d.uuid, d.name, MappingProxyType(d.metadata), tuple(d.hosts))
             for d in self._drafts.values()
         )
+
+    def _uuid(self, node: Node) -> str:
+        if (name := node.text()) in self._declared:
+            return self._drafts[name].uuid
+        if not re.fullmatch(r"[0-9a-fA-F-]{32,36}", name):
+            hint = guess(name, self._declared)
+            node.fail(f"{quoted(name)} is not among the file's aggregates, nor a UUID.{hint}")
+        return node.uuid()
 
     def _read(self, entry: Node) -> None:
         fields = entry.fields(_KEYS, "aggregate")
@@ -99,6 +119,7 @@ class AggregateReader:
         if zone and (other := self._zone_of.setdefault(host, zone)) != zone:
             node.fail(f"{quoted(host)} would be in two zones, {quoted(other)} and {quoted(zone)}.")
         draft.hosts.setdefault(host, node)
+        self._of_host.setdefault(host, []).append(draft.uuid)
 
 
 def _zone_name(node: Node) -> str:

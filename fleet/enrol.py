@@ -1,43 +1,30 @@
-"""Writing a fleet into the store, and reading back the hosts that are to be simulated."""
+"""Writing a fleet into the store."""
 
-import functools
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import orjson
-import pydantic
 import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import AsyncConnection
 
-from ..objects import Flavor, RequestSpec
-from ..objects.errors import Conflict
-from ..objects.server import Status
-from ..providers import Inventory, Provider
+from ..objects.errors import Conflict, InvalidProvider
+from ..providers import Provider
 from ..providers.host import DEFAULT_CELL, Aggregate, Host, Hypervisor
-from ..store import Store, ledger, schema, trees
+from ..providers.tree import NODE_TRAIT
+from ..store import Store, schema, trees
 from ..store.books import Books, Needs
-from ..store.records import Agent, Consumer, Server
-from .model import Fleet, FleetError, FleetFaults, FleetHost, FleetInstance
+from ..store.records import Agent
+from .model import Fleet, FleetConsumer, FleetError, FleetHost
+from .servers import add_consumer, add_server
+from .simulation import SimulatedHost, Simulation, follow_edits, simulated_hosts, simulations
+
+__all__ = ["SimulatedHost", "enrol", "simulated_hosts"]
+
+LOG = logging.getLogger(__name__)
 
 _HOSTS_IN_A_TRANSACTION = 500
-
-
-@dataclass(frozen=True, slots=True)
-class Simulation:
-    """What the store keeps of a host's entry, so that it can be simulated again after a restart."""
-
-    inventories: Mapping[str, Inventory]
-    traits: frozenset[str]
-    faults: FleetFaults
-    down: bool
-
-
-@dataclass(frozen=True, slots=True)
-class SimulatedHost:
-    host: Host
-    simulation: Simulation
-    guests: Sequence[str]
+_RATIOS = frozenset(f"{kind}_allocation_ratio" for kind in ("cpu", "ram", "disk"))
 
 
 async def enrol(
@@ -51,44 +38,41 @@ async def enrol(
     for aggregate in fleet.aggregates:
         for name in aggregate.hosts:
             memberships[name].add(aggregate.uuid)
-    starts = range(0, len(fleet.hosts), _HOSTS_IN_A_TRANSACTION)
-    parts = [
-        _Enrol(fleet, fleet.hosts[n : n + _HOSTS_IN_A_TRANSACTION], memberships) for n in starts
+        for key in sorted(_RATIOS.intersection(aggregate.metadata)):
+            LOG.warning(
+                "The %s of the aggregate %r is ignored. Set allocation_ratio in its hosts' "
+                "inventories.",
+                *(key, aggregate.name),
+            )
+    entangled = _entangled(fleet)
+    first = [host for host in fleet.hosts if host.name in entangled]
+    rest = [host for host in fleet.hosts if host.name not in entangled]
+    parts = [_Enrol(fleet, first, memberships, fleet.consumers)] + [
+        _Enrol(fleet, rest[n : n + _HOSTS_IN_A_TRANSACTION], memberships)
+        for n in range(0, len(rest), _HOSTS_IN_A_TRANSACTION)
     ]
     try:
-        if await store.database.read(lambda c: c.scalar(sa.select(schema.hosts.c.uuid).limit(1))):
+        if await store.database.read(
+            lambda c: c.scalar(sa.select(schema.feed.c.revision).limit(1))
+        ):
             for part in parts:
                 await store.read(part)  # a rehearsal: what a lookup edits is thrown away
         for part in parts:
             await store.write(part)
             advance(len(part.hosts))
-    except Conflict as conflict:
+    except (Conflict, InvalidProvider) as conflict:
         raise FleetError(f"The fleet does not match the cloud that is stored. {conflict}") from None
 
 
-async def simulated_hosts(store: Store) -> list[SimulatedHost]:
-    """Return the enrolled hosts that no real agent has taken over."""
-    agents, hosts, servers = schema.agents, schema.hosts, schema.servers
-    unclaimed = sa.or_(agents.c.uuid.is_(None), agents.c.uuid == agents.c.host_uuid)
-    enrolled = (
-        sa.select(sa.type_coerce(agents.c.simulation, sa.Text), hosts)
-        .join(hosts, hosts.c.uuid == agents.c.host_uuid)
-        .where(agents.c.simulation.is_not(None), unclaimed)
-        .order_by(hosts.c.name)
-    )
-    running = sa.select(servers.c.host_uuid, servers.c.uuid).where(
-        servers.c.status == Status.ACTIVE
-    )
-
-    async def read(connection: AsyncConnection) -> list[SimulatedHost]:
-        guests: defaultdict[str, list[str]] = defaultdict(list)
-        for host_uuid, uuid in await connection.execute(running):
-            guests[host_uuid].append(uuid)
-        parse = functools.cache(pydantic.TypeAdapter(Simulation).validate_json)
-        rows = await connection.execute(enrolled)
-        return [SimulatedHost(Host(*host), parse(text), guests[host[0]]) for text, *host in rows]
-
-    return await store.database.snapshot(read)
+def _entangled(fleet: Fleet) -> set[str]:
+    """Name the hosts that a claim ties to something else, which must be enrolled together."""
+    owners = {provider.uuid: host.name for host in fleet.hosts for provider in host.providers}
+    names = {owners.get(uuid) for consumer in fleet.consumers for uuid in consumer.allocations}
+    for host in fleet.hosts:
+        used = {owners.get(uuid) for instance in host.instances for uuid in instance.allocations}
+        if used - {host.name, None}:
+            names |= used | {host.name}
+    return set(filter(None, names))
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,16 +80,20 @@ class _Enrol:
     fleet: Fleet
     hosts: Sequence[FleetHost]
     memberships: Mapping[str, set[str]]
+    consumers: Sequence[FleetConsumer] = ()
 
     def declare(self, needs: Needs) -> None:
         needs.aggregates.update(aggregate.uuid for aggregate in self.fleet.aggregates)
         needs.aggregate_names.update(aggregate.name for aggregate in self.fleet.aggregates)
+        needs.consumers.update(consumer.uuid for consumer in self.consumers)
+        providers = list(self.fleet.pools)
         for entry in self.hosts:
-            needs.hosts.add(entry.service_uuid)
+            needs.host_trees.add(entry.service_uuid)
             needs.host_names.add(entry.name)
-            needs.providers.add(entry.uuid)
-            needs.provider_names.add(entry.name)
             needs.servers.update(instance.uuid for instance in entry.instances)
+            providers += entry.providers
+        needs.providers.update(provider.uuid for provider in providers)
+        needs.provider_names.update(provider.name for provider in providers)
 
     def apply(self, books: Books) -> None:
         for wanted in self.fleet.aggregates:
@@ -115,97 +103,78 @@ class _Enrol:
             )
             if namesake is None:
                 books.aggregates.put(Aggregate(wanted.uuid, wanted.name, wanted.metadata))
+        added: set[str] = set()
+        for pool in self.fleet.pools:
+            stored = books.providers.first("name", pool.name)
+            _check_same("pool", pool.name, pool.uuid, stored, books.providers.get(pool.uuid))
+            if stored is None:
+                trees.put_provider(books, pool)
+                added.add(pool.uuid)
         for entry in self.hosts:
-            uuid, known = entry.service_uuid, books.hosts.first("name", entry.name)
-            _check_same("host", entry.name, uuid, known, books.hosts.get(uuid))
-            if known is None:
-                self._add_host(books, entry)
-            simulation = Simulation(entry.inventories, entry.traits, entry.faults, entry.down)
-            agent = books.agents.get(uuid) or Agent(uuid)
-            books.agents.put(replace(agent, simulation=orjson.loads(schema.to_json(simulation))))
+            added.update(self._enrol_host(books, entry))
+        for entry in self.hosts:
+            for instance in entry.instances:
+                if instance.node_uuid in added:
+                    add_server(books, self.fleet, instance)
+        for consumer in self.consumers:
+            if not added.isdisjoint(consumer.allocations):
+                add_consumer(books, self.fleet, consumer)
 
-    def _add_host(self, books: Books, entry: FleetHost) -> None:
-        if taken := books.providers.get(entry.uuid):
-            raise Conflict(f'The UUID of "{entry.name}" belongs to the provider "{taken.name}".')
+    def _enrol_host(self, books: Books, entry: FleetHost) -> list[str]:
+        """Return the providers that were added: the trees of the nodes that are new."""
+        uuid, known = entry.service_uuid, books.hosts.first("name", entry.name)
+        _check_same("host", entry.name, uuid, known, books.hosts.get(uuid))
+        agent, simulation = books.agents.get(uuid) or Agent(uuid), Simulation.of(entry)
+        record = orjson.loads(schema.to_json(simulation))
+        books.agents.put(replace(agent, simulation=record))
+        host = known or books.hosts.put(self._host(entry))
+        if known:
+            if agent.simulation in (None, record) or agent.uuid not in (None, uuid):
+                return []
+            if (before := simulations().validate_python(agent.simulation)) == simulation:
+                return []
+            follow_edits(books, before, entry)
+            books.hosts.put(replace(known, hypervisor=self._host(entry).hypervisor))
+        present = {p.name for p in books.providers.where("host_uuid", uuid)}
+        nodes = {p.uuid for p in entry.providers if not p.parent_uuid and p.name not in present}
+        new = [provider for provider in entry.providers if provider.root_uuid in nodes]
+        for provider in new:
+            _add_provider(books, host, provider)
+        return [provider.uuid for provider in new]
+
+    def _host(self, entry: FleetHost) -> Host:
         kind = entry.hypervisor
-        host = Host(
+        return Host(
             entry.service_uuid,
             entry.name,
-            self.fleet.cell_uuid or DEFAULT_CELL,
+            entry.cell_uuid or self.fleet.cell_uuid or DEFAULT_CELL,
             disabled=entry.disabled,
+            disabled_reason=entry.disabled_reason,
+            forced_down=entry.forced_down,
             aggregates=frozenset(self.memberships.get(entry.name, ())),
             hypervisor=Hypervisor(
                 kind.type, kind.version, kind.supported_instances, kind.cpu_info, kind.pci_pools
             ),
         )
-        node = Provider(
-            entry.uuid,
-            entry.name,
-            root_uuid=entry.uuid,
-            host_uuid=host.uuid,
-            inventories=entry.inventories,
-            traits=entry.traits | {"COMPUTE_NODE"},
-            aggregates=host.aggregates,
-        )
-        books.hosts.put(host)
-        trees.put_provider(books, node)
-        for instance in entry.instances:
-            self._add_server(books, instance, node)
-
-    def _add_server(self, books: Books, instance: FleetInstance, node: Provider) -> None:
-        if books.servers.get(instance.uuid) or books.consumers.get(instance.uuid):
-            raise Conflict(f'The server {instance.uuid}, listed on "{node.name}", exists already.')
-        owner = self.fleet.project_id, self.fleet.user_id
-        flavor = self.fleet.flavors.get(instance.flavor or "")
-        spec = _spec(
-            instance.flavor or instance.name,
-            tuple(instance.resources.items()),
-            tuple(flavor.extra_specs.items()) if flavor else (),
-            *owner,
-        )
-        books.servers.put(
-            Server(
-                instance.uuid,
-                instance.name,
-                *owner,
-                Status.ACTIVE,
-                spec,
-                created_at=books.now,
-                updated_at=books.now,
-                host_uuid=node.host_uuid,
-                node_uuid=node.uuid,
-            )
-        )
-        ledger.allocate(
-            books, Consumer(instance.uuid, *owner, allocations={node.uuid: instance.resources})
-        )
 
 
-def _check_same(kind: str, name: str, uuid: str, *found: Host | Aggregate | None) -> None:
+def _add_provider(books: Books, host: Host, provider: Provider) -> None:
+    if taken := books.providers.get(provider.uuid):
+        raise Conflict(f'The UUID of "{provider.name}" belongs to the provider "{taken.name}".')
+    traits, aggregates = provider.traits, provider.aggregates
+    if provider.parent_uuid is None:
+        traits, aggregates = traits | {NODE_TRAIT}, aggregates | host.aggregates
+    trees.put_provider(
+        books, replace(provider, host_uuid=host.uuid, traits=traits, aggregates=aggregates)
+    )
+
+
+def _check_same(
+    kind: str, name: str, uuid: str, *found: Host | Aggregate | Provider | None
+) -> None:
     for stored in found:
         if stored and (stored.name, stored.uuid) != (name, uuid):
             raise Conflict(
                 f'The {kind} "{name}" ({uuid}) clashes with the stored "{stored.name}" '
                 f"({stored.uuid}). Use another state folder or database for this fleet."
             )
-
-
-@functools.lru_cache(maxsize=256)
-def _spec(
-    flavor_name: str,
-    resources: tuple[tuple[str, int], ...],
-    extra_specs: tuple[tuple[str, str], ...],
-    project_id: str,
-    user_id: str,
-) -> str:
-    """Return a RequestSpec, as JSON, that asks for what a listed server holds."""
-    others = dict(resources)
-    flavor = Flavor(
-        name=flavor_name,
-        vcpus=others.pop("VCPU", 0),
-        memory_mb=others.pop("MEMORY_MB", 0),
-        root_gb=others.pop("DISK_GB", 0),
-        extra_specs={f"resources:{name}": str(n) for name, n in others.items()} | dict(extra_specs),
-    )
-    spec = RequestSpec(flavor=flavor, project_id=project_id, user_id=user_id)
-    return schema.to_json(spec.obj_to_primitive())

@@ -29,10 +29,14 @@ def count_of(fields: Mapping[str, Node], most: int) -> int:
     return count
 
 
-def names_of(fields: Mapping[str, Node], count: int) -> list[str]:
+def names_of(fields: Mapping[str, Node], count: int, host: str | None = None) -> list[str]:
     """Return an entry's name, or with a ``count`` the names that its pattern makes."""
     node = fields["name"]
     pattern = node.text(limit=MAX_NAME_LENGTH)
+    if host is not None:
+        pattern = pattern.replace("{host}", host)
+        if len(pattern) > MAX_NAME_LENGTH:
+            node.fail(f"the name would be longer than {MAX_NAME_LENGTH} characters.")
     number = _NUMBER.search(pattern)
     if "count" not in fields and (number or "start" in fields):
         node.fail("numbered names need a count.")
@@ -53,8 +57,9 @@ def names_of(fields: Mapping[str, Node], count: int) -> list[str]:
 class Register:
     """The names and UUIDs that things of one kind have taken."""
 
-    def __init__(self, kind: str) -> None:
+    def __init__(self, kind: str, namespace: str | None = None) -> None:
         self._kind = kind
+        self._namespace = namespace or kind
         self._names: dict[str, str] = {}
         self._uuids: dict[str, str] = {}
 
@@ -66,7 +71,7 @@ class Register:
 
     def take_uuid(self, name: str, given: Node | None, entry: Node) -> str:
         """Return the UUID that is given, or else the one that follows from the name."""
-        uuid = given.uuid() if given else derived_uuid(self._kind, name)
+        uuid = given.uuid() if given else derived_uuid(self._namespace, name)
         if uuid in self._uuids:
             owner = f"{self._kind} {quoted(self._uuids[uuid])}"
             if given:

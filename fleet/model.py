@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from ..objects.errors import KilonovaError
 from ..providers.host import PciPool
-from ..providers.inventory import Inventory, Resources
+from ..providers.inventory import Allocations, Inventory, Resources
+from ..providers.provider import Provider
+from ..settings.fake import ReportFault
 
 
 class FleetError(KilonovaError):
@@ -50,38 +52,83 @@ class FleetFaults:
 
     fail_builds: bool = False
     build_seconds: float = 0.0
+    fail_reports: ReportFault | None = None
+    report_seconds: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class FleetGroup:
+    """A server group. Here and below, an owner of None is the fleet's."""
+
+    uuid: str
+    name: str
+    policy: str
+    max_server_per_host: int
+    project_id: str | None
+    user_id: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class FleetInstance:
-    """A server that is already on its host, and what it holds there."""
+    """A server that is already on its node: what it asks for, and what it holds."""
 
     uuid: str
     name: str
     flavor: str | None
     resources: Resources
+    node_uuid: str
+    allocations: Allocations
+    group: FleetGroup | None
+    project_id: str | None
+    user_id: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class FleetConsumer:
+    """A holder of allocations that is no server here, such as another cloud's migration."""
+
+    uuid: str
+    allocations: Allocations
+    type: str | None
+    project_id: str | None
+    user_id: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class FleetHost:
-    """A compute host. ``uuid`` is its root provider's, and ``down`` means no agent runs on it."""
+    """A compute host. ``down`` means that no agent runs on it."""
 
     name: str
-    uuid: str
     service_uuid: str
+    cell_uuid: str | None
     disabled: bool
+    disabled_reason: str | None
     down: bool
+    forced_down: bool
     numa_cells: int
-    inventories: Mapping[str, Inventory]
-    traits: frozenset[str]
     hypervisor: FleetHypervisor
     faults: FleetFaults
-    instances: tuple[FleetInstance, ...]
+    providers: tuple[Provider, ...]  # each node's tree in turn, parents first
+    instances: tuple[FleetInstance, ...] = ()
+
+    # Of its first node's root, which on most hosts is the only provider:
+
+    @property
+    def uuid(self) -> str | None:
+        return self.providers[0].uuid if self.providers else None
+
+    @property
+    def inventories(self) -> Mapping[str, Inventory]:
+        return self.providers[0].inventories if self.providers else {}
+
+    @property
+    def traits(self) -> frozenset[str]:
+        return self.providers[0].traits if self.providers else frozenset()
 
 
 @dataclass(frozen=True, slots=True)
 class Fleet:
-    """The hosts of one cell. ``project_id`` and ``user_id`` own the instances on them."""
+    """A cloud. ``cell_uuid``, ``project_id`` and ``user_id`` serve whatever names none."""
 
     cell_uuid: str | None
     project_id: str
@@ -89,3 +136,7 @@ class Fleet:
     flavors: Mapping[str, FleetFlavor]
     aggregates: tuple[FleetAggregate, ...]
     hosts: tuple[FleetHost, ...]
+    pools: tuple[Provider, ...] = ()  # the providers of no host, parents first
+    groups: tuple[FleetGroup, ...] = ()
+    consumers: tuple[FleetConsumer, ...] = ()
+    allow_overcommit: bool = False

@@ -5,14 +5,16 @@ from pathlib import Path
 from ..settings import Settings
 from ..settings.text import UnreadableFile, printable, read_text
 from .aggregates import AggregateReader
+from .claims import Claims
 from .hardware import read_hypervisor
 from .hosts import MAX_HOSTS, HostReader
 from .identity import derived_uuid
-from .instances import InstanceReader
+from .instances import InstanceReader, read_groups
 from .model import Fleet, FleetError, FleetHypervisor
 from .node import Mistake, Node, normal_key
 from .resources import read_flavors
 from .syntax import BadSyntax, line_of, parse
+from .trees import TreeReader
 
 FORMAT = 1
 MAX_FILE_MIB = 256
@@ -20,6 +22,7 @@ MAX_FILE_MIB = 256
 _KEYS = (
     *("hosts", "flavors", "aggregates", "hypervisor", "format"),
     *("cell_uuid", "project_id", "user_id", "seed", "templates"),
+    *("pools", "server_groups", "consumers", "allow_overcommit"),
 )
 
 
@@ -70,7 +73,12 @@ def _fleet(top: Node) -> Fleet:
     flavors = read_flavors(fields.get("flavors"))
     aggregates = AggregateReader(fields.get("aggregates"))
     hypervisor = read_hypervisor(fields.get("hypervisor"), FleetHypervisor())
-    hosts = HostReader(hypervisor, aggregates, InstanceReader(flavors)).read(fields["hosts"])
+    overcommit = "allow_overcommit" in fields and fields["allow_overcommit"].flag()
+    groups, trees = read_groups(fields.get("server_groups")), TreeReader(aggregates)
+    instances = InstanceReader(flavors, groups, Claims(overcommit))
+    pools = trees.pools(fields.get("pools"))
+    instances.offer(pools)
+    hosts = HostReader(hypervisor, aggregates, trees, instances).read(fields["hosts"])
     project_id, user_id = (
         fields[key].text() if key in fields else derived_uuid(key, "fleet")
         for key in ("project_id", "user_id")
@@ -82,6 +90,10 @@ def _fleet(top: Node) -> Fleet:
         flavors=flavors,
         aggregates=aggregates.finish({host.name for host in hosts}),
         hosts=hosts,
+        pools=pools,
+        groups=groups,
+        consumers=instances.consumers(fields.get("consumers")),
+        allow_overcommit=overcommit,
     )
 
 

@@ -1,5 +1,6 @@
 """What providers have and servers need: inventories, traits, amounts and flavors."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from types import MappingProxyType
@@ -58,8 +59,12 @@ def read_traits(node: Node) -> frozenset[str]:
     return frozenset(_standard(item.text(), item, check_trait) for item in node.names())
 
 
-def read_class(node: Node) -> str:
-    return _standard(node.text(), node, check_resource_class)
+def read_class(node: Node, *, custom: bool = False) -> str:
+    """With ``custom``, a name such as baremetal.gold means CUSTOM_BAREMETAL_GOLD, as in ironic."""
+    name = node.text()
+    if custom:
+        name = "CUSTOM_" + re.sub(r"[^0-9A-Z]+", "_", name.upper()).removeprefix("CUSTOM_")
+    return _standard(name, node, check_resource_class)
 
 
 def read_amounts(node: Node) -> Resources:

@@ -13,6 +13,7 @@ from ..providers.provider import SHARING_TRAIT, Provider
 from ..providers.tree import Refusal, TreeEdit
 from . import schema, trees
 from .books import Books, Needs
+from .placement.generations import Standing, consumer_generation
 from .records import Consumer
 from .reshape import reshape
 from .store import Store
@@ -65,12 +66,15 @@ class ReadAllocations:
         return {
             consumer.uuid: {
                 "allocations": {
-                    uuid: {"generation": books.providers[uuid].generation, "resources": resources}
+                    uuid: {
+                        "generation": Standing.of(books, uuid).generation,
+                        "resources": resources,
+                    }
                     for uuid, resources in consumer.allocations.items()
                 },
                 "project_id": consumer.project_id,
                 "user_id": consumer.user_id,
-                "consumer_generation": consumer.generation,
+                "consumer_generation": consumer_generation(consumer),
             }
             for consumer in books.consumers
             if not asked.isdisjoint(consumer.allocations)

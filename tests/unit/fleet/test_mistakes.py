@@ -33,7 +33,7 @@ ANOTHER = "- inventories: {VCPU: 2}\n  "
         ("  instances:\n  - &x {flavor: small, name: x}\n  - *x", 7, "the same UUID"),
         (f"{ANOTHER}name: A", 6, 'the host "a" already has this name'),
         (f"{ANOTHER}name: b{{n}}", 6, "need a count"),
-        (f"  uuid: {UUID}\n{ANOTHER}name: b\n  uuid: {UUID}", 8, 'already the UUID of host "a"'),
+        (f"  uuid: {UUID}\n{ANOTHER}name: b\n  uuid: {UUID}", 8, 'the UUID of provider "a"'),
         ("- name: b", 5, 'host "b": needs inventories'),
         ("- {name: b, inventories: {VCPUS: 1}}", 5, "Did you mean VCPU?"),
         ("- {name: b, inventories: {VCPU: 1, vcpu: 2}}", 5, "given twice"),

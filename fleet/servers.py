@@ -1,0 +1,89 @@
+"""A fleet file's instance as a stored server."""
+
+import functools
+
+from ..objects import Flavor, InstanceGroup, RequestSpec
+from ..objects.errors import Conflict
+from ..objects.server import Status
+from ..store import ledger, schema
+from ..store.books import Books
+from ..store.records import Consumer, Server
+from .model import Fleet, FleetConsumer, FleetGroup, FleetInstance
+
+
+def add_server(books: Books, fleet: Fleet, instance: FleetInstance) -> None:
+    node = books.providers[instance.node_uuid]
+    if books.servers.get(instance.uuid) or books.consumers.get(instance.uuid):
+        raise Conflict(f'The server {instance.uuid}, listed on "{node.name}", exists already.')
+    owner, group = _owner(fleet, instance), instance.group
+    flavor = fleet.flavors.get(instance.flavor or "")
+    spec = _spec(
+        instance.flavor or instance.name,
+        tuple(instance.resources.items()),
+        tuple(flavor.extra_specs.items()) if flavor else (),
+        group,
+        *owner,
+    )
+    books.servers.put(
+        Server(
+            instance.uuid,
+            instance.name,
+            *owner,
+            Status.ACTIVE,
+            spec,
+            created_at=books.now,
+            updated_at=books.now,
+            host_uuid=node.host_uuid,
+            node_uuid=node.uuid,
+        )
+    )
+    group_uuid = group.uuid if group else None
+    held = Consumer(instance.uuid, *owner, group_uuid, allocations=instance.allocations)
+    _allocate(books, fleet, held)
+
+
+def add_consumer(books: Books, fleet: Fleet, consumer: FleetConsumer) -> None:
+    if books.consumers.get(consumer.uuid):
+        raise Conflict(f"The consumer {consumer.uuid} exists already.")
+    owner = _owner(fleet, consumer)
+    held = Consumer(consumer.uuid, *owner, type=consumer.type, allocations=consumer.allocations)
+    _allocate(books, fleet, held)
+
+
+def _allocate(books: Books, fleet: Fleet, consumer: Consumer) -> None:
+    for uuid, resources in consumer.allocations.items():
+        provider = books.providers.get(uuid)
+        if provider is None or resources.keys() - provider.inventories.keys():
+            raise Conflict(f"The provider {uuid} lacks what {consumer.uuid} is to hold there.")
+    ledger.allocate(books, consumer, check=not fleet.allow_overcommit)
+
+
+def _owner(fleet: Fleet, owned: FleetInstance | FleetConsumer) -> tuple[str, str]:
+    return owned.project_id or fleet.project_id, owned.user_id or fleet.user_id
+
+
+@functools.lru_cache(maxsize=256)
+def _spec(
+    flavor_name: str,
+    resources: tuple[tuple[str, int], ...],
+    extra_specs: tuple[tuple[str, str], ...],
+    group: FleetGroup | None,
+    project_id: str,
+    user_id: str,
+) -> str:
+    """Return a RequestSpec, as JSON, that asks for what a listed server holds."""
+    others = dict(resources)
+    flavor = Flavor(
+        name=flavor_name,
+        vcpus=others.pop("VCPU", 0),
+        memory_mb=others.pop("MEMORY_MB", 0),
+        root_gb=others.pop("DISK_GB", 0),
+        extra_specs={f"resources:{name}": str(n) for name, n in others.items()} | dict(extra_specs),
+    )
+    spec = RequestSpec(flavor=flavor, project_id=project_id, user_id=user_id)
+    if group:
+        most = group.max_server_per_host if group.max_server_per_host > 1 else None
+        spec.instance_group = InstanceGroup(
+            uuid=group.uuid, name=group.name, policy=group.policy, max_server_per_host=most
+        )
+    return schema.to_json(spec.obj_to_primitive())
