@@ -11,6 +11,7 @@ from types import MappingProxyType
 from typing import Any, TypeVar, cast
 
 from ..objects import RequestSpec
+from ..objects.server import Route
 from ..providers import ProviderTree
 from ..providers.host import Hypervisor
 from ..providers.inventory import Allocations
@@ -35,7 +36,7 @@ class Guest:
 class ComputeDriver(abc.ABC):
     """A method may be a coroutine. Any other runs in a thread, so it is free to block."""
 
-    hypervisor = Hypervisor()
+    hypervisor = Hypervisor()  # its ``moves`` are those that the driver can do: none, by default
     # Under Nova's names, such as supports_image_type_qcow2. Each becomes a COMPUTE_* trait.
     capabilities: Mapping[str, bool] = MappingProxyType({})
 
@@ -63,7 +64,34 @@ class ComputeDriver(abc.ABC):
 
     @abc.abstractmethod
     def list_guests(self) -> Sequence[str] | Awaitable[Sequence[str]]:
-        """Return the UUIDs of the guests that this driver has started."""
+        """Return the UUIDs of the guests that this host has, stopped or half-moved ones too."""
+
+    # The stages of a move. Each may be asked for again after it was done, or was cut short.
+    # `guest` is the server as it is, or is to be, on this host.
+
+    def prepare_move(self, guest: Guest, route: Route) -> Awaitable[None] | None:
+        """On the destination: get ready. If this raises, another host is tried."""
+        raise NotImplementedError("This driver does not move guests.")
+
+    def send_guest(self, guest: Guest, route: Route) -> Awaitable[None] | None:
+        """On the source: hand the guest over, and keep it stopped. An evacuation skips this."""
+        raise NotImplementedError("This driver does not move guests.")
+
+    def receive_guest(self, guest: Guest, route: Route) -> Awaitable[None] | None:
+        """On the destination: run the guest that was sent or, in an evacuation, build it anew."""
+        raise NotImplementedError("This driver does not move guests.")
+
+    def release_source(self, guest: Guest, route: Route) -> Awaitable[None] | None:
+        """On the source: drop the old copy. In place, the new one stays."""
+        raise NotImplementedError("This driver does not move guests.")
+
+    def clear_destination(self, guest: Guest, route: Route) -> Awaitable[None] | None:
+        """On the destination: stop and drop the new copy, if any. In place, the old one stays."""
+        raise NotImplementedError("This driver does not move guests.")
+
+    def restore_guest(self, guest: Guest, route: Route) -> Awaitable[None] | None:
+        """On the source: run the old copy again."""
+        raise NotImplementedError("This driver does not move guests.")
 
 
 async def ask(method: Callable[..., T | Awaitable[T]], *args: object) -> T:

@@ -8,7 +8,8 @@ from collections.abc import Awaitable, Callable
 from oslo_messaging import Target
 
 from ..objects import ObjectTooNew, RequestSpec, load, versions_for
-from ..objects.server import Attempt
+from ..objects.errors import KilonovaError
+from ..objects.server import Attempt, Route, Stage
 from ..providers.inventory import Allocations
 from ..rpc import RPC_FAILURES, Context, Json, rpc_method
 from ..rpc.compute import ComputeAPI
@@ -49,11 +50,41 @@ class Guests:
         uuid = attempt.server_uuid
         guest = Guest(uuid, name, node, await self._load(context, request_spec), allocations)
         async with self._turn(uuid):
-            failure = await _failure_of(self._spawn(guest))
+            was_here = uuid in await ask(self._driver.list_guests)
+            failure = None if was_here else await _failure_of(self._spawn(guest))
             await self._announce(context)
-            if not await self._report(context, attempt, failure):
+            if await self._report(context, attempt, failure):
+                return
+            if was_here:  # it may be the stopped copy of a move that came after this build
+                await self._remove_if_disowned(context, uuid)
+            else:
                 await ask(self._driver.destroy, uuid)
                 await self._announce(context)
+
+    @rpc_method
+    async def move_server(
+        self,
+        context: Context,
+        attempt: Attempt,
+        stage: Stage,
+        route: Route,
+        name: str,
+        node: str,
+        request_spec: Json,
+        allocations: Allocations,
+    ) -> None:
+        uuid = attempt.server_uuid
+        guest = Guest(uuid, name, node, await self._load(context, request_spec), allocations)
+        async with self._turn(uuid):
+            # A stage that came late could stop or remove a guest that has since come to stay.
+            if not await self._is_due(context, attempt):
+                return
+            failure = await _failure_of(self._do(stage, guest, route))
+            frees_a_claim = stage in (Stage.RELEASE, Stage.CLEAR)
+            if not await self._announce(context) and frees_a_claim:
+                return
+            if not await self._report(context, attempt, failure):
+                await self._remove_if_disowned(context, uuid)
 
     @rpc_method
     async def destroy_server(self, context: Context, attempt: Attempt) -> None:
@@ -64,13 +95,38 @@ class Guests:
                 await self._report(context, attempt, failure)
 
     async def remove_disowned(self, context: Context) -> None:
-        """Destroy the guests that were deleted, or built elsewhere, while this host was away."""
+        """Destroy the guests that were deleted, or put elsewhere, while this host was away."""
         for uuid in await self._disowned(context, list(await ask(self._driver.list_guests))):
             async with self._turn(uuid):
-                if await self._disowned(context, [uuid]):  # it may have come back meanwhile
-                    LOG.info("Destroying the guest %s, which no longer belongs here.", uuid)
-                    await ask(self._driver.destroy, uuid)
-                    await self._announce(context)
+                await self._remove_if_disowned(context, uuid)  # it may have come back meanwhile
+
+    async def _remove_if_disowned(self, context: Context, uuid: str) -> None:
+        if uuid in await ask(self._driver.list_guests) and await self._disowned(context, [uuid]):
+            LOG.info("Destroying the guest %s, which no longer belongs here.", uuid)
+            await ask(self._driver.destroy, uuid)
+            await self._announce(context)
+
+    async def _do(self, stage: Stage, guest: Guest, route: Route) -> None:
+        driver = self._driver
+        arriving = stage is Stage.PREPARE and not route.in_place
+        if arriving and guest.uuid in await ask(driver.list_guests):
+            await ask(driver.destroy, guest.uuid)  # left from an earlier stay
+        methods = {
+            Stage.PREPARE: driver.prepare_move,
+            Stage.SEND: driver.send_guest,
+            Stage.RECEIVE: driver.receive_guest,
+            Stage.RELEASE: driver.release_source,
+            Stage.CLEAR: driver.clear_destination,
+            Stage.RESTORE: driver.restore_guest,
+        }
+        await ask(methods[stage], guest, route)
+
+    async def _is_due(self, context: Context, attempt: Attempt) -> bool:
+        try:
+            return await self._conductor.is_step_due(context, self._host_uuid, attempt)
+        except (KilonovaError, *RPC_FAILURES) as error:
+            LOG.warning("Could not ask about the server %s: %s", attempt.server_uuid, error)
+            return False  # if it is, it will come again
 
     async def _announce(self, context: Context) -> bool:
         if self._after_change is None:
@@ -81,8 +137,6 @@ class Guests:
         return failure is None
 
     async def _spawn(self, guest: Guest) -> None:
-        if guest.uuid in await ask(self._driver.list_guests):
-            return
         try:
             await ask(self._driver.spawn, guest)
         except Exception:
@@ -98,7 +152,7 @@ class Guests:
             return load(older, expected=RequestSpec)
 
     async def _report(self, context: Context, attempt: Attempt, failure: str | None) -> bool:
-        """Return whether to keep the guest. If the result is lost, the step will come again."""
+        """Return whether the server is here. If the result is lost, the step will come again."""
         if failure is not None:
             LOG.warning("The driver failed on the server %s: %s", attempt.server_uuid, failure)
         try:

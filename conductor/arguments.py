@@ -5,10 +5,18 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from ..providers.names import check_name, check_uuid
+from ..rpc import Context
+from ..store.actions import Asker
+from ..store.records import UNKNOWN_OWNER
 
 MOST_SERVERS = 10_000
 MOST_PROVIDERS = 100_000
 _LONGEST_TEXT = 1000
+
+
+def asker_of(context: Context) -> Asker:
+    owner = context.project_id or UNKNOWN_OWNER, context.user_id or UNKNOWN_OWNER
+    return Asker(context.request_id, *owner)
 
 
 def _one_line(text: str) -> str:

@@ -15,7 +15,7 @@ from ..store import Store
 from ..store.operations import Finish, OpenBuild, OpenDelete, Rules
 from ..store.records import UNKNOWN_OWNER, Server
 from ..store.servers import Describe, FindDisowned
-from .arguments import MOST_SERVERS, Name, Text, Uuid
+from .arguments import MOST_SERVERS, Name, Text, Uuid, asker_of
 from .specs import lasting_specs
 from .steps import Steps
 
@@ -62,12 +62,15 @@ class Servers:
                 servers.items(), lasting_specs(spec, list(servers)), strict=True
             )
         ]
-        opening = OpenBuild(self._rules, str(uuid.uuid4()), records, force_hosts)
+        opening = OpenBuild(
+            self._rules, str(uuid.uuid4()), records, force_hosts, context.request_id
+        )
         self._steps.start(await self._store.write(opening))
 
     @rpc_method
     async def delete_server(self, context: Context, server_uuid: Uuid) -> None:
-        opening = OpenDelete(self._rules, str(uuid.uuid4()), server_uuid, self._steps.silent_hosts)
+        silent, asker = self._steps.silent_hosts, asker_of(context)
+        opening = OpenDelete(self._rules, str(uuid.uuid4()), server_uuid, silent, asker)
         self._steps.start(await self._store.write(opening))
 
     @rpc_method
@@ -78,7 +81,8 @@ class Servers:
     async def report_result(
         self, context: Context, host_uuid: Uuid, attempt: Attempt, failure: Text | None
     ) -> bool:
-        tasks, owned = await self._store.write(Finish(self._rules, host_uuid, attempt, failure))
+        result = Finish(self._rules, host_uuid, attempt, failure, self._steps.silent_hosts)
+        tasks, owned = await self._store.write(result)
         self._steps.start(tasks)
         return owned
 

@@ -14,6 +14,7 @@ from ..store import Store
 from ..store.operations import Rules
 from .heartbeats import Heartbeats
 from .hosts import Hosts
+from .moves import Moves
 from .servers import Servers
 from .steps import Steps
 
@@ -30,7 +31,11 @@ async def serve_conductor(
         RpcServer(transport, [heartbeats], topic=HostsAPI.HEARTBEAT_TOPIC, durable_backlog=False),
         RpcServer(
             transport,
-            [Servers(settings, store, steps), Hosts(store, heartbeats, levels)],
+            [
+                Servers(settings, store, steps),
+                Moves(settings, store, steps, levels),
+                Hosts(store, heartbeats, levels),
+            ],
             topic=ConductorAPI.TOPIC,
         ),
     ):

@@ -8,21 +8,19 @@ from typing import Any, Self
 
 import orjson
 
-from ..objects import Selection, read_spec
-from ..objects.errors import KilonovaError, NoValidHost, Superseded, Unavailable
-from ..objects.server import Attempt
-from ..objects.view import SpecView
-from ..providers.flavors import resource_request
-from ..providers.groups import ServerGroup
-from ..providers.request import Candidate
+from ..objects.errors import KilonovaError, Superseded, Unavailable
+from ..objects.server import Attempt, Route, Stage
 from ..rpc import RPC_FAILURES, Context, current_request_id
 from ..rpc.compute import ComputeAPI
 from ..rpc.scheduler import SchedulerAPI
 from ..store import Store
-from ..store.operations import Assign, Refuse, Renew, Rules, TakeOver, Task
-from ..store.records import Operation, Step
-from ..store.servers import FitToNode, expired_operations
-from .specs import spec_to_schedule
+from ..store.actions import CloseAbandoned
+from ..store.operations import Refuse, Renew, Rules, TakeOver, Task
+from ..store.records import Step
+from ..store.servers import abandoned_actions, expired_operations
+from ..store.tasks import AT_SOURCE, DELETING
+from .destinations import Destinations
+from .specs import spec_with
 
 LOG = logging.getLogger(__name__)
 
@@ -38,7 +36,7 @@ class Steps:
     ) -> None:
         self._store = store
         self._rules = rules
-        self._scheduler = scheduler
+        self._destinations = Destinations(store, rules, scheduler)
         self._compute = compute
         self._running: dict[asyncio.Task[None], Sequence[Task]] = {}
         self.silent_hosts: frozenset[str] = frozenset()
@@ -60,6 +58,10 @@ class Steps:
         if len(self._running) >= MOST_IN_FLIGHT:
             raise Unavailable(f"The conductor has {MOST_IN_FLIGHT} steps in hand. Try again later.")
 
+    async def learn_silent_hosts(self) -> frozenset[str]:
+        self.silent_hosts = await self._store.liveness.silent()
+        return self.silent_hosts
+
     def start(self, tasks: Iterable[Task]) -> None:
         """Begin each step in the background. Servers that were asked for together stay so."""
         batches: defaultdict[object, list[Task]] = defaultdict(list)
@@ -76,47 +78,24 @@ class Steps:
 
     async def _schedule(self, tasks: Sequence[Task]) -> None:
         operations = [task.operation for task in tasks]
-        primitive = spec_to_schedule(tasks)
-        spec = read_spec(primitive)
         try:
-            if alternates := operations[0].alternates:
-                candidates: list[Sequence[Candidate]] = [alternates]
-            else:
-                uuids = [operation.server_uuid for operation in operations]
-                reply = await self._scheduler.select_destinations(
-                    _context(tasks[0]), primitive, uuids
-                )
-                candidates = await asyncio.gather(
-                    *(self._candidates(o, s, spec) for o, s in zip(operations, reply, strict=True))
-                )
+            assignment = await self._destinations.find(_context(tasks[0]), tasks)
         except Superseded:  # one of them was deleted, and the others still want hosts
             remaining = await self._store.write(Renew(self._rules, operations))
             self.start(remaining if len(remaining) < len(tasks) else [])
         except Unavailable:
             raise
         except KilonovaError as refusal:
-            await self._store.write(Refuse(operations, str(refusal)))
+            self.start(await self._store.write(Refuse(self._rules, operations, str(refusal))))
         else:
-            choices = list(zip(operations, candidates, strict=True))
-            self.start(await self._store.write(Assign(self._rules, choices, _group(spec))))
-
-    async def _candidates(
-        self, operation: Operation, selections: Sequence[Selection], spec: SpecView
-    ) -> Sequence[Candidate]:
-        if selections[0].allocation_request:
-            return [_candidate(selection) for selection in selections]
-        node = selections[0].nodename
-        found = await self._store.read(FitToNode(operation, node, resource_request(spec)))
-        if found is None:
-            raise NoValidHost(f'The scheduler chose "{node}", which is not in this database.')
-        return found
+            self.start(await self._store.write(assignment))
 
     async def _send(self, task: Task) -> None:
-        operation, context = task.operation, _context(task)
+        operation, migration, context = task.operation, task.migration, _context(task)
         attempt = Attempt(operation.server_uuid, operation.uuid, operation.epoch)
-        if operation.step is Step.DESTROY:
+        if operation.step in DELETING:
             await self._compute.destroy_server(context, task.host, attempt)
-        else:
+        elif migration is None:
             await self._compute.build_server(
                 context,
                 task.host,
@@ -124,6 +103,21 @@ class Steps:
                 name=task.server.name,
                 node=task.node,
                 request_spec=orjson.loads(task.server.request_spec),
+                allocations=task.allocations or {},
+            )
+        else:
+            assert migration.destination is not None
+            hosts = migration.source.host, migration.destination.host
+            flavor = migration.old_flavor if operation.step in AT_SOURCE else migration.new_flavor
+            await self._compute.move_server(
+                context,
+                task.host,
+                attempt,
+                stage=Stage(operation.step),
+                route=Route(migration.uuid, migration.kind, *hosts),
+                name=task.server.name,
+                node=task.node,
+                request_spec=spec_with(task, flavor),
                 allocations=task.allocations or {},
             )
 
@@ -144,13 +138,15 @@ class Steps:
             and task.operation.lease_until < now + rules.lease_time / 2 < task.operation.deadline
         ]:
             await store.write(Renew(rules, ours))
-        self.silent_hosts = silent = await store.liveness.silent()
+        silent = await self.learn_silent_hosts()
         if len(self._running) < MOST_IN_FLIGHT:
             taken = [
                 store.write(TakeOver(rules, uuid, silent))
                 for uuid in await expired_operations(store)
             ]
             self.start(task for tasks in await asyncio.gather(*taken) for task in tasks)
+        if abandoned := await abandoned_actions(store):
+            await store.write(CloseAbandoned(abandoned))
 
     def _spawn(self, work: Coroutine[Any, Any, None], tasks: Sequence[Task]) -> None:
         what = f"The {tasks[0].operation.step} step of the server {tasks[0].server.uuid}"
@@ -176,17 +172,3 @@ def _context(task: Task) -> Context:
         operation=task.operation.uuid,
         epoch=task.operation.epoch,
     )
-
-
-def _candidate(selection: Selection) -> Candidate:
-    assert selection.allocation_request is not None
-    request = orjson.loads(selection.allocation_request)
-    return Candidate(
-        selection.compute_node_uuid,
-        {uuid: each["resources"] for uuid, each in request["allocations"].items()},
-        {suffix: tuple(uuids) for suffix, uuids in request.get("mappings", {}).items()},
-    )
-
-
-def _group(spec: SpecView) -> ServerGroup | None:
-    return ServerGroup.of(spec.group) if spec.group else None

@@ -21,6 +21,7 @@ class Hypervisor:
     supported_instances: tuple[tuple[str, str, str], ...] = ()  # architecture, type, VM mode
     cpu_info: str = "{}"  # JSON, as Nova's hypervisor API shows it
     pci_pools: tuple[PciPool, ...] = ()
+    moves: frozenset[str] = frozenset()  # each MoveKind that its driver can do
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,15 +1,17 @@
 """The client of kilonova's compute agents. Results come back as calls on the conductor."""
 
+import copy
 from collections.abc import Mapping
 from typing import ClassVar
 
-from ..objects.server import Attempt
+from ..objects.server import Attempt, Route, Stage
 from ..settings import Settings
 from .client import RpcClient
 from .context import Context
 from .envelope import Json
-from .levels import Levels
+from .levels import RELEASES, SERVICE_VERSION, Levels
 from .transport import Transport
+from .versions import is_compatible
 
 
 class ComputeAPI:
@@ -18,9 +20,13 @@ class ComputeAPI:
         "1.0": "Builds and destroys",
         "1.1": "Moves",
     }
+    MOVES = "1.1"
 
     def __init__(self, transport: Transport, settings: Settings, levels: Levels) -> None:
         self._client = levels.govern("compute", RpcClient(transport, topic=self.TOPIC))
+        # A move is only ever given to agents that are known to take it, so the oldest agent's cap
+        # need not stop the others from being drained.
+        self._mover = RpcClient(transport, topic=self.TOPIC)
         # After this long the step is sent again, or elsewhere, so an unread message is useless.
         self._life = settings.conductor.lease_time
 
@@ -49,7 +55,43 @@ class ComputeAPI:
     async def destroy_server(self, context: Context, host: str, attempt: Attempt) -> None:
         await self._cast(context, host, "destroy_server", attempt=attempt)
 
+    async def move_server(
+        self,
+        context: Context,
+        host: str,
+        attempt: Attempt,
+        *,
+        stage: Stage,
+        route: Route,
+        name: str,
+        node: str,
+        request_spec: Json,
+        allocations: Mapping[str, Mapping[str, int]],
+    ) -> None:
+        """Have a host do one stage of a move. The guest is described as it is at that end."""
+        args = {"attempt": attempt, "stage": stage, "route": route, "name": name, "node": node}
+        await self._mover.cast(
+            context,
+            "move_server",
+            args | {"request_spec": request_spec, "allocations": allocations},
+            version=self.MOVES,
+            server=host,
+            expires=self._life,
+        )
+
     async def _cast(self, context: Context, host: str, method: str, /, **args: object) -> None:
         await self._client.cast(
             context, method, args, version="1.0", server=host, expires=self._life
         )
+
+
+def first_version_with_moves() -> int:
+    """Return the service version from which agents take moves."""
+    return min(n for n, each in RELEASES.items() if is_compatible(each.compute, ComputeAPI.MOVES))
+
+
+def pinned_cap(levels: Levels) -> str:
+    """Return the cap towards an agent of this release, which only ``[upgrade_levels]`` lowers."""
+    current = copy.copy(levels)
+    current.oldest = {"compute": SERVICE_VERSION}
+    return current.cap("compute")

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import pydantic
 
 from ..objects import Flavor, ImageMeta, InstanceGroup
-from ..objects.errors import NotFound
-from ..objects.server import Attempt, ServerInfo
+from ..objects.errors import Conflict, NotFound
+from ..objects.server import Attempt, MigrationInfo, MoveKind, ServerInfo
 from ..settings import Settings
 from .client import RpcClient
 from .context import Context
@@ -28,6 +28,7 @@ class ConductorAPI:
         "1.0": "Builds, deletes, hosts, provider trees and object backports",
         "1.1": "Moves, and reshapes of provider trees",
     }
+    MOVES = "1.1"
 
     def __init__(
         self, transport: Transport, settings: Settings, levels: Levels | None = None
@@ -75,7 +76,7 @@ class ConductorAPI:
         return _servers().validate_python(await self._call(context, "get_servers", uuids=uuids))
 
     async def wait_for_servers(self, context: Context, uuids: Sequence[str]) -> list[ServerInfo]:
-        """Describe servers once none of them has an operation open."""
+        """Describe servers once each is at rest, or is waiting to be confirmed or reverted."""
         settled: dict[str, ServerInfo] = {}
         pause = _FIRST_POLL
         while waiting := [each for each in dict.fromkeys(uuids) if each not in settled]:
@@ -88,6 +89,43 @@ class ConductorAPI:
                 pause = min(pause * 1.5, _SLOWEST_POLL)
         return [settled[each] for each in uuids]
 
+    # A move is stored, and the server's status changed, before its method returns the migration's
+    # UUID. A host that is named must still pass the scheduler.
+
+    async def resize_server(
+        self, context: Context, server_uuid: str, flavor: Flavor, host: str | None = None
+    ) -> str:
+        """Start a move to a new flavor. It ends in VERIFY_RESIZE."""
+        return await self._move(context, server_uuid, MoveKind.RESIZE, host, flavor)
+
+    async def migrate_server(
+        self, context: Context, server_uuid: str, host: str | None = None
+    ) -> str:
+        """Start a cold migration. It ends in VERIFY_RESIZE."""
+        return await self._move(context, server_uuid, MoveKind.COLD, host)
+
+    async def live_migrate_server(
+        self, context: Context, server_uuid: str, host: str | None = None
+    ) -> str:
+        return await self._move(context, server_uuid, MoveKind.LIVE, host)
+
+    async def evacuate_server(
+        self, context: Context, server_uuid: str, host: str | None = None
+    ) -> str:
+        """Start building a server again, away from its dead host."""
+        return await self._move(context, server_uuid, MoveKind.EVACUATION, host)
+
+    async def confirm_resize(self, context: Context, server_uuid: str) -> None:
+        await self._ask(context, "decide_resize", server_uuid=server_uuid, keep=True)
+
+    async def revert_resize(self, context: Context, server_uuid: str) -> None:
+        await self._ask(context, "decide_resize", server_uuid=server_uuid, keep=False)
+
+    async def get_migrations(self, context: Context, uuids: Sequence[str]) -> list[MigrationInfo]:
+        """Describe moves, with the reason for any that failed. Unknown UUIDs are left out."""
+        found = await self._call_about_moves(context, "get_migrations", uuids=uuids)
+        return _migrations().validate_python(found)
+
     async def set_host_disabled(
         self, context: Context, host: str, disabled: bool, reason: str | None = None
     ) -> None:
@@ -98,11 +136,15 @@ class ConductorAPI:
     async def report_result(
         self, context: Context, host_uuid: str, attempt: Attempt, failure: str | None
     ) -> bool:
-        """Report how a step ended. Return whether the host is to keep the guest."""
+        """Report how a step ended. Return whether the server is on this host."""
         kept = await self._call(
             context, "report_result", host_uuid=host_uuid, attempt=attempt, failure=failure
         )
         return bool(kept)
+
+    async def is_step_due(self, context: Context, host_uuid: str, attempt: Attempt) -> bool:
+        args = {"host_uuid": host_uuid, "attempt": attempt}
+        return bool(await self._call_about_moves(context, "is_step_due", **args))
 
     async def find_disowned(
         self, context: Context, host_uuid: str, guests: Sequence[str]
@@ -117,8 +159,43 @@ class ConductorAPI:
         )
         return older
 
+    async def _move(
+        self,
+        context: Context,
+        server_uuid: str,
+        kind: MoveKind,
+        host: str | None,
+        flavor: Flavor | None = None,
+    ) -> str:
+        return await self._ask(
+            context, "move_server", server_uuid=server_uuid, kind=kind, host=host, flavor=flavor
+        )
+
+    async def _ask(self, context: Context, method: str, /, **args: object) -> str:
+        """Send a request under a UUID of its own, by which a repeat of it is known."""
+        own = str(uuid.uuid4())
+        await self._call_about_moves(context, method, uuid=own, **args)
+        return own
+
+    async def _call_about_moves(self, context: Context, method: str, /, **args: object) -> Any:
+        if not self._client.can_send_version(self.MOVES):
+            raise too_old_for_moves("conductor", self._client.version_cap, self.MOVES)
+        return await self._client.call(context, method, args, version=self.MOVES)
+
     async def _call(self, context: Context, method: str, /, **args: object) -> Any:
         return await self._client.call(context, method, args, version="1.0")
+
+
+def too_old_for_moves(kind: str, cap: str | None, least: str) -> Conflict:
+    return Conflict(
+        f"Servers cannot be moved while {kind} RPC is capped at {cap}: moves need {least}. "
+        f"Finish the upgrade, or raise [upgrade_levels] {kind}."
+    )
+
+
+@functools.cache
+def _migrations() -> pydantic.TypeAdapter[list[MigrationInfo]]:
+    return pydantic.TypeAdapter(list[MigrationInfo])
 
 
 @functools.cache

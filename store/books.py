@@ -9,12 +9,13 @@ from typing import Any, Generic, Protocol, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from ..objects.server import MOVING
 from ..providers.host import Aggregate, Host
 from ..providers.provider import Provider, Usage
-from . import schema, statements
+from . import schema, shortfalls, statements
 from .feed import Entry
 from .pages import ConsumerPage, Journal, Page
-from .records import Agent, Operation, Server
+from .records import Action, Agent, Migration, Operation, Server, Shortfall, Step
 
 R = TypeVar("R")
 T_co = TypeVar("T_co", covariant=True)
@@ -32,9 +33,9 @@ class Sheet(Generic[R]):
 class Needs:
     """What to fetch, by UUID unless it says otherwise. Each row brings those it refers to."""
 
-    servers: set[str] = field(default_factory=set)  # with its operation, consumer and host
+    servers: set[str] = field(default_factory=set)  # with its operation, move, claims and hosts
     operations: set[str] = field(default_factory=set)  # all of its servers
-    fences: set[str] = field(default_factory=set)  # a server's operation alone
+    fences: set[str] = field(default_factory=set)  # a server's operation, and its move's claim
     consumers: set[str] = field(default_factory=set)  # with the providers it holds
     groups: set[str] = field(default_factory=set)  # every member's consumer
     consumers_on: set[str] = field(default_factory=set)  # every consumer of a provider
@@ -50,9 +51,18 @@ class Needs:
     agents: set[str] = field(default_factory=set)  # with its host
     aggregates: set[str] = field(default_factory=set)
     aggregate_names: set[str] = field(default_factory=set)
+    migrations: set[str] = field(default_factory=set)
+    actions: set[str] = field(default_factory=set)
+    open_actions: bool = False  # of every server in hand
+    every_agent: bool = False  # of every host in hand
     others: defaultdict[tuple[Sheet[Any], str], set[str]] = field(
         default_factory=lambda: defaultdict(set)
     )
+
+    def for_work(self, server_uuids: Iterable[str]) -> None:
+        """Ask for servers whose operation may begin a step, or end."""
+        self.servers.update(server_uuids)
+        self.open_actions = True
 
     def rows(self, sheet: Sheet[Any], column: str, values: Iterable[str] = ()) -> None:
         """Ask for rows of a table that scheduling does not read. See ``Books.page``."""
@@ -86,6 +96,9 @@ class Books:
         self.consumers = ConsumerPage(journal)
         self.servers = Page(schema.servers, Server, journal)
         self.operations = Page(schema.operations, Operation, journal)
+        self.migrations = Page(schema.migrations, Migration, journal)
+        self.actions = Page(schema.actions, Action, journal)
+        self._shortfalls = Page(schema.shortfalls, Shortfall, journal)
         self._others: dict[Sheet[Any], Page[Any]] = {}
 
     def page(self, sheet: Sheet[R]) -> Page[R]:
@@ -117,6 +130,7 @@ class Books:
 
     async def write(self, connection: AsyncConnection) -> Entry | None:
         """Write what changed. Return the feed's entry, if scheduling reads any of it."""
+        await shortfalls.record(connection, self.providers, self.usages, self._shortfalls)
         pages: list[Page[Any]] = [page for page in vars(self).values() if isinstance(page, Page)]
         changes = {page: page.changes() for page in (*pages, *self._others.values())}
         for page, rows in changes.items():
@@ -135,6 +149,7 @@ class Books:
         needs.servers.update(operation.server_uuid for operation in self.operations)
         await self.operations.fetch(connection, "server_uuid", needs.servers | needs.fences)
         await self.servers.fetch(connection, "uuid", needs.servers)
+        await self._fetch_moves(connection, needs)
         held = await statements.select_in(
             connection, schema.allocations.c.provider_uuid, needs.consumers_on
         )
@@ -144,6 +159,25 @@ class Books:
         needs.hosts.update(server.host_uuid for server in self.servers if server.host_uuid)
         needs.providers.update(server.node_uuid for server in self.servers if server.node_uuid)
         needs.providers.update(uuid for c in self.consumers for uuid in c.allocations)
+
+    async def _fetch_moves(self, connection: AsyncConnection, needs: Needs) -> None:
+        for operation in self.operations:
+            server = self.servers.get(operation.server_uuid)
+            if server and server.status in MOVING:
+                needs.migrations.add(operation.uuid)
+            elif server is None and operation.step is not Step.SPAWN:
+                needs.consumers.add(operation.uuid)  # it may be a move's
+        await self.migrations.fetch(connection, "uuid", needs.migrations)
+        for migration in self.migrations:
+            needs.consumers.add(migration.uuid)
+            needs.providers.update(migration.pooled)
+            for end in filter(None, (migration.source, migration.destination)):
+                needs.hosts.add(end.host_uuid)
+                needs.providers.add(end.node_uuid)
+        await self.actions.fetch(connection, "uuid", needs.actions)
+        if needs.open_actions:
+            await self.actions.fetch(connection, "open_for", [s.uuid for s in self.servers])
+            needs.providers.update(uuid for action in self.actions for uuid in action.busy_roots)
 
     async def _fetch_providers(self, connection: AsyncConnection, needs: Needs) -> None:
         providers = self.providers
@@ -167,5 +201,7 @@ class Books:
         await self.agents.fetch(connection, "host_uuid", {host.uuid for host in self.hosts})
         needs.hosts.update(agent.host_uuid for agent in self.agents)
         await self.hosts.fetch(connection, "uuid", needs.hosts | needs.host_trees)
+        if needs.every_agent:
+            await self.agents.fetch(connection, "host_uuid", {host.uuid for host in self.hosts})
         await self.aggregates.fetch(connection, "uuid", needs.aggregates)
         await self.aggregates.fetch(connection, "name", needs.aggregate_names)

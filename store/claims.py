@@ -68,7 +68,7 @@ class Claim:
         if earlier := claimant.apply(books):
             return earlier
         if group:
-            members = ledger.members_by_host(books, group, claimant.instance_uuids)
+            members = ledger.members_to_join(books, group, claimant.instance_uuids)
             for choices in self.choices:
                 ledger.admit(books, group, members, choices[0].root_uuid)
         for uuid, choices in zip(claimant.instance_uuids, self.choices, strict=True):
@@ -120,6 +120,7 @@ class Locate:
     def declare(self, needs: Needs) -> None:
         ledger.declare_group(needs, self.group)
         needs.consumers.update(self.own, self.others)
+        needs.fences.update(self.others)
 
     def apply(self, books: Books) -> Whereabouts:
         members = ledger.members_by_host(books, self.group, self.own) if self.group else Counter()

@@ -1,14 +1,14 @@
 """The rules of the ledger. Every change to a claim goes through ``allocate``."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from ..objects.errors import ClaimRefused
-from ..providers.groups import ServerGroup
+from ..objects.errors import ClaimRefused, NoValidHost
+from ..providers.groups import AFFINITY, ServerGroup
 from ..providers.inventory import Allocations
 from .books import Books, Needs
-from .records import Consumer
+from .records import MIGRATION, Consumer
 
 
 class WrongSize(ClaimRefused):
@@ -45,23 +45,43 @@ def release(books: Books, consumer_uuid: str) -> None:
         allocate(books, replace(consumer, allocations={}))
 
 
+def overlaid(allocations: Allocations, changes: Allocations) -> Allocations:
+    """Return allocations with some amounts replaced or added."""
+    return {**allocations, **{u: {**allocations.get(u, {}), **r} for u, r in changes.items()}}
+
+
 def declare_group(needs: Needs, group: ServerGroup | None) -> None:
     if group:
         needs.consumers.update(group.members)
+        needs.fences.update(group.members)
         needs.groups.update([group.uuid] if group.uuid else [])
 
 
 def members_by_host(books: Books, group: ServerGroup, apart_from: Collection[str]) -> Counter[str]:
     """Count a group's members on each host. One that is moving counts on both of its hosts."""
-    claimed = books.consumers.where("group_uuid", group.uuid) if group.uuid else []
-    members = {consumer.uuid for consumer in claimed}.union(group.members).difference(apart_from)
-    return Counter(host for member in members for host in hosts_of(books, member))
+    return Counter(host for hosts in _whereabouts(books, group, apart_from) for host in hosts)
+
+
+def members_to_join(books: Books, group: ServerGroup, apart_from: Collection[str]) -> Counter[str]:
+    """The same, for a claim that is about to be made.
+
+    A move may end on either of its hosts, so joining it on one could split an affinity group.
+    """
+    members = _whereabouts(books, group, apart_from)
+    if group.policy == AFFINITY and len(members) == 1 and len(members[0]) > 1:
+        raise NoValidHost(
+            "The affinity group's other server is moving between two hosts. "
+            "Try again when that move has ended, or has been confirmed or reverted."
+        )
+    return Counter(host for hosts in members for host in hosts)
 
 
 def hosts_of(books: Books, consumer_uuid: str) -> set[str]:
-    """Return the hosts on which a consumer holds anything."""
-    consumer = books.consumers.get(consumer_uuid)
-    providers = (books.providers[uuid] for uuid in consumer.allocations) if consumer else ()
+    """Return the hosts on which a consumer holds anything, or its migration does for it."""
+    operation = books.operations.get(consumer_uuid)
+    holders = (consumer_uuid, operation.uuid) if operation else (consumer_uuid,)
+    consumers = filter(None, map(books.consumers.get, holders))
+    providers = (books.providers[uuid] for each in consumers for uuid in each.allocations)
     return {provider.host_uuid for provider in providers if provider.host_uuid}
 
 
@@ -73,6 +93,16 @@ def admit(books: Books, group: ServerGroup, members: Counter[str], node_uuid: st
     if not group.allows(node.host_uuid, members):
         raise ClaimRefused(f'The {group.policy} policy of the group rules out "{node.name}".')
     members[node.host_uuid] += 1
+
+
+def _whereabouts(books: Books, group: ServerGroup, apart_from: Collection[str]) -> list[set[str]]:
+    """Return the hosts of each member that has any."""
+    members = defaultdict(set, {uuid: hosts_of(books, uuid) for uuid in group.members})
+    for consumer in books.consumers.where("group_uuid", group.uuid) if group.uuid else ():
+        member = consumer.claim_key if consumer.type == MIGRATION else None
+        members[member or consumer.uuid] |= hosts_of(books, consumer.uuid)
+    excluded = set(apart_from)
+    return [hosts for uuid, hosts in members.items() if hosts and uuid not in excluded]
 
 
 def _check_room(books: Books, wanted: Allocations, held: Allocations) -> None:

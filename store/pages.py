@@ -39,6 +39,14 @@ class Page(Generic[R]):
     def get(self, key: str | None) -> R | None:
         return None if key is None else self._rows.get(key)
 
+    def stored(self, key: str) -> R | None:
+        """Return a row as it was before this transaction."""
+        return self._stored.get(key)
+
+    @property
+    def edited(self) -> Collection[str]:
+        return self._edited.keys()
+
     def where(self, column: str, value: object) -> list[R]:
         if column not in self._lookups:
             lookup = self._lookups[column] = defaultdict(dict)

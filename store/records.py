@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..objects.server import Status
-from ..providers.inventory import Allocations
+from ..objects.server import MoveKind, Status
+from ..providers.inventory import Allocations, Resources
 from ..providers.request import Candidate
 
 UNKNOWN_OWNER = "00000000-0000-0000-0000-000000000000"  # a project or user that nobody named
+INSTANCE, MIGRATION = "INSTANCE", "MIGRATION"  # types of consumer
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,9 +23,10 @@ class Consumer:
     group_uuid: str | None = None
     generation: int = 0
     # The request that last claimed for it, and that request's answer, to repeat if asked again.
+    # A migration of ours has its server's UUID as the key.
     claim_key: str | None = None
     choices: tuple[Candidate, ...] = ()
-    type: str | None = "INSTANCE"
+    type: str | None = INSTANCE
     allocations: Allocations = field(default_factory=dict)
 
 
@@ -60,11 +62,20 @@ class Step(enum.StrEnum):
     SCHEDULE = "schedule"
     SPAWN = "spawn"
     DESTROY = "destroy"
+    # Service version 1 cannot read these, so nothing moves while it runs.
+    PREPARE = "prepare"
+    SEND = "send"
+    RECEIVE = "receive"
+    WAIT = "wait"  # to be confirmed or reverted
+    RELEASE = "release"
+    CLEAR = "clear"
+    RESTORE = "restore"
+    DISCARD = "discard"  # a delete's destroy on the other host of a move
 
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """A host that a build was tried on, and what went wrong there."""
+    """A host that a build or a move was tried on, and what went wrong there."""
 
     host: str
     node: str
@@ -76,7 +87,7 @@ class Operation:
     """The next step for one server. Whoever finds the lease expired may repeat that step."""
 
     server_uuid: str
-    uuid: str  # shared by the servers of one request
+    uuid: str  # shared by the servers of one request; a move's is its migration's
     step: Step
     epoch: int  # raised at each step and each takeover, which fences off the previous holder
     step_epoch: int  # the epoch at which this step began: a result from before it is stale
@@ -85,3 +96,75 @@ class Operation:
     forced_hosts: tuple[str, ...] = ()
     alternates: tuple[Candidate, ...] = ()
     failures: tuple[Failure, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class End:
+    """One end of a move. It has the names too, as the record outlives the host."""
+
+    host_uuid: str
+    host: str
+    node_uuid: str
+    node: str
+
+
+@dataclass(frozen=True, slots=True)
+class Migration:
+    """One move, with the inputs that must not outlast it."""
+
+    uuid: str
+    server_uuid: str
+    kind: MoveKind
+    status: str  # Nova's word for it
+    project_id: str  # who asked
+    user_id: str
+    created_at: float
+    updated_at: float
+    source: End
+    old_flavor: str  # a primitive, as JSON
+    new_flavor: str
+    status_before: Status
+    requested_host: str | None = None
+    may_stay: bool = False  # the source will do as the destination
+    destination: End | None = None
+    # What the server is to have on the pools that it keeps, once the source is released.
+    pooled: Allocations = field(default_factory=dict)
+    disturbed: bool = False  # the source has been told to send the guest, so may have stopped it
+    fault: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    name: str
+    host: str | None
+    started_at: float
+    finished_at: float | None = None
+    failure: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    uuid: str
+    server_uuid: str
+    name: str
+    request_id: str
+    project_id: str
+    user_id: str
+    started_at: float
+    updated_at: float
+    open_for: str | None  # its server, until it ends
+    busy_roots: frozenset[str] = frozenset()  # those whose io_ops count it
+    events: tuple[Event, ...] = ()
+
+    @property
+    def failure(self) -> str | None:
+        """Why its latest step failed. For an action that has ended, that is why it did."""
+        return self.events[-1].failure if self.events else None
+
+
+@dataclass(frozen=True, slots=True)
+class Shortfall:
+    """How much of a provider's use is past its capacity because the capacity fell."""
+
+    provider_uuid: str
+    amounts: Resources

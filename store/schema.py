@@ -10,12 +10,12 @@ import pydantic
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
-from ..objects.server import Status
+from ..objects.server import MoveKind, Status
 from ..providers.host import Hypervisor
-from ..providers.inventory import Inventory, Resources
+from ..providers.inventory import Allocations, Inventory, Resources
 from ..providers.names import MAX_NAME_LENGTH
 from ..providers.request import Candidate
-from .records import Failure, Step
+from .records import End, Event, Failure, Step
 
 UUID = sa.String(36)
 NAME = sa.String(MAX_NAME_LENGTH)
@@ -203,4 +203,47 @@ operations = sa.Table(
     column("forced_hosts", Document(tuple[str, ...])),
     column("alternates", Document(tuple[Candidate, ...])),
     column("failures", Document(tuple[Failure, ...])),
+)
+migrations = sa.Table(
+    "migrations",
+    metadata,
+    column("uuid", UUID, primary_key=True),
+    column("server_uuid", UUID, index=True),
+    column("kind", word(MoveKind)),
+    column("status", sa.String(32)),
+    column("project_id", NAME),
+    column("user_id", NAME),
+    column("created_at", sa.Double, index=True),
+    column("updated_at", sa.Double),
+    column("source", Document(End)),
+    column("old_flavor", TEXT),
+    column("new_flavor", TEXT),
+    column("status_before", word(Status)),
+    column("requested_host", NAME, nullable=True),
+    column("may_stay", sa.Boolean),
+    column("destination", Document(End), nullable=True),
+    column("pooled", Document(Allocations)),
+    column("disturbed", sa.Boolean),
+    column("fault", TEXT, nullable=True),
+)
+actions = sa.Table(
+    "actions",
+    metadata,
+    column("uuid", UUID, primary_key=True),
+    column("server_uuid", UUID, index=True),
+    column("name", sa.String(32)),
+    column("request_id", NAME),
+    column("project_id", NAME),
+    column("user_id", NAME),
+    column("started_at", sa.Double),
+    column("updated_at", sa.Double),
+    column("open_for", UUID, nullable=True, index=True),
+    column("busy_roots", Document(frozenset[str])),
+    column("events", Document(tuple[Event, ...])),
+)
+shortfalls = sa.Table(
+    "shortfalls",
+    metadata,
+    column("provider_uuid", UUID, primary_key=True),
+    column("amounts", Document(Resources)),
 )

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from ..objects.server import ServerInfo
+from ..objects.server import Attempt, MigrationInfo, ServerInfo
 from ..providers.forest import Forest
 from ..providers.request import Candidate, ResourceRequest
 from ..providers.search import candidates
 from . import schema
 from .books import Books, Needs
 from .operations import is_disowned
-from .records import Operation
+from .records import Operation, Step
 from .store import Store
+from .tasks import awaiting
 
 _MOST_EXPIRED = 1024
 
@@ -31,6 +32,7 @@ class Describe:
         found = []
         for server in filter(None, map(books.servers.get, self.uuids)):
             host, node = books.hosts.get(server.host_uuid), books.providers.get(server.node_uuid)
+            operation = books.operations.get(server.uuid)
             found.append(
                 ServerInfo(
                     server.uuid,
@@ -39,10 +41,46 @@ class Describe:
                     host=host.name if host else None,
                     node=node.name if node else None,
                     fault=server.fault,
-                    busy=books.operations.get(server.uuid) is not None,
+                    busy=operation is not None and operation.step is not Step.WAIT,
                 )
             )
         return found
+
+
+@dataclass(frozen=True, slots=True)
+class DescribeMigrations:
+    uuids: Sequence[str]
+
+    def declare(self, needs: Needs) -> None:
+        needs.migrations.update(self.uuids)
+
+    def apply(self, books: Books) -> list[MigrationInfo]:
+        return [
+            MigrationInfo(
+                each.uuid,
+                each.server_uuid,
+                each.kind,
+                each.status,
+                each.source.host,
+                each.destination.host if each.destination else None,
+                each.fault,
+            )
+            for each in filter(None, map(books.migrations.get, self.uuids))
+        ]
+
+
+@dataclass(frozen=True, slots=True)
+class IsDue:
+    """Say whether an operation still waits for a host to do a step."""
+
+    host_uuid: str
+    attempt: Attempt
+
+    def declare(self, needs: Needs) -> None:
+        needs.servers.add(self.attempt.server_uuid)
+
+    def apply(self, books: Books) -> bool:
+        return awaiting(books, self.attempt, self.host_uuid) is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,4 +127,13 @@ async def expired_operations(store: Store) -> list[str]:
     operations = schema.operations.c
     query = sa.select(operations.uuid).where(operations.lease_until <= store.clock())
     query = query.distinct().limit(_MOST_EXPIRED)
+    return list(await store.database.read(lambda connection: connection.scalars(query)))
+
+
+async def abandoned_actions(store: Store) -> list[str]:
+    """Return the UUIDs of some servers with an open action, but no operation."""
+    server = schema.actions.c.open_for
+    running = sa.exists().where(schema.operations.c.server_uuid == server)
+    # A range, unlike IS NOT NULL, is sure to use the index.
+    query = sa.select(server).where(server > "", ~running).limit(_MOST_EXPIRED)
     return list(await store.database.read(lambda connection: connection.scalars(query)))
