@@ -70,6 +70,8 @@ class Edge:
                 asked[HEADER] = ",".join(asked.getlist(HEADER))
                 request.state.version = versions.negotiate(asked)
                 headers |= versions.response_headers(request.state.version)
+            if api.json_type and request.headers.get("Content-Type") == api.json_type:
+                MutableHeaders(scope=scope)["Content-Type"] = "application/json"
             body = await self._read(request)
             _check_text(request, body)
             await self._app(scope, _replay(body, receive), respond)

@@ -22,4 +22,5 @@ class Api:
     # Open while the API is served. What it yields is ``request.state.resources``.
     lifespan: Callable[[Backend], AbstractAsyncContextManager[object]] | None = None
     headers: Mapping[str, str] = field(default_factory=dict)  # on every response
+    json_type: str | None = None  # a media type of its own that is to be read as JSON
     ignores_trailing_slash: bool = False  # the root's is always ignored

@@ -23,4 +23,10 @@ def _render_error(request: Request, error: ApiError) -> Response:
     return JSONResponse({"code": error.status, "message": error.message}, error.status)
 
 
-API = Api("/image", router, _render_error, ignores_trailing_slash=True)
+API = Api(
+    "/image",
+    router,
+    _render_error,
+    json_type="application/openstack-images-v2.1-json-patch",
+    ignores_trailing_slash=True,
+)
