@@ -58,16 +58,16 @@ def share_out(
     As in Nova, each request in turn drains the pools that match it, the least tagged first.
     """
     left = dict(free)
-    shortfalls = []
+    enough = np.ones(len(free[pools[0].resource_class]), np.bool_)
     for request in requests:
-        short = np.full_like(left[pools[0].resource_class], request.count)
+        short = np.full(len(enough), float(request.count))
         for pool in sorted(pools, key=lambda pool: len(pool.attributes)):
             if _serves(pool, request):
                 taken = np.clip(left[pool.resource_class], 0, short)
                 left[pool.resource_class] = left[pool.resource_class] - taken
                 short -= taken
-        shortfalls.append(short)
-    return ~np.array(shortfalls).any(axis=0), left
+        enough &= short == 0
+    return enough, left
 
 
 def with_devices(

@@ -63,7 +63,7 @@ def enabled_weighers(settings: Settings) -> list[Weigher]:
     return [kind(settings) for kind in dict.fromkeys(kinds)]
 
 
-def is_foreign(rule: Filter | Weigher) -> bool:
+def is_foreign(rule: object) -> bool:
     return type(rule) not in (*FILTERS, *WEIGHERS)
 
 

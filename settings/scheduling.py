@@ -172,7 +172,7 @@ def _read_alias(fields: object) -> PciAlias:
     except ValidationError as error:
         problem = error.errors()[0]
         key = "".join(map(str, problem["loc"][:1]))[:64]
-        raise ValueError(f"must have a valid {key or 'object'!r} ({problem['msg']})") from None
+        raise ValueError(f"has a mistake in {key or 'its JSON'} ({problem['msg']})") from None
     if not (alias.resource_class or (alias.vendor_id and alias.product_id)):
         raise ValueError("must have vendor_id and product_id, or resource_class")
     return alias

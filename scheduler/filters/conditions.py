@@ -1,7 +1,7 @@
 """The operators that an extra spec may start with, as in ``>= 5`` or ``<or> a <or> b``."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 
 from ...objects.errors import InvalidRequest
@@ -15,7 +15,7 @@ _ON_NUMBERS = MappingProxyType(
         "<=": operator.le,
     }
 )
-_ON_TEXT = MappingProxyType(
+_ON_TEXT: Mapping[str, Callable[[str, str], bool]] = MappingProxyType(
     {
         "s==": operator.eq,
         "s!=": operator.ne,

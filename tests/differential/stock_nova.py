@@ -1,0 +1,242 @@
+"""Stock Nova's prefilters, request translation, filters and weighers, run on one case."""
+
+import datetime
+import json
+from dataclasses import dataclass, field
+from unittest import mock
+
+import nova.conf
+from nova import config, context, exception, objects
+
+objects.register_all()  # Nova's other modules look objects up as they are imported
+
+from nova.db.api import api as api_db  # noqa: E402
+from nova.db.api import models  # noqa: E402
+from nova.pci import request as pci_request  # noqa: E402
+from nova.scheduler import filters, host_manager, request_filter, utils, weights  # noqa: E402
+
+from .stock_placement import Placement, refill  # noqa: E402
+
+CONF = nova.conf.CONF
+
+
+@dataclass
+class Verdict:
+    weights: dict = field(default_factory=dict)  # of the acceptable nodes, by UUID
+    offers: dict = field(default_factory=dict)  # Placement's allocations, by node
+    filtered_by: set = field(default_factory=set)  # the filters that removed a host
+    weighed_by: set = field(default_factory=set)  # the weighers that told two hosts apart
+    is_invalid: bool = False
+
+
+class Nova:
+    def __init__(self):
+        config.parse_args(["nova"], default_config_files=[], configure_db=False, init_rpc=False)
+        CONF.set_override("connection", "sqlite://", group="api_database")
+        CONF.set_override("service_down_time", 3600)
+        api_db.configure(CONF)
+        models.BASE.metadata.create_all(api_db.get_engine())
+        self._context = context.RequestContext(is_admin=True)
+        self._placement = Placement()
+        self._filters = {kind.__name__: kind() for kind in filters.all_filters()}
+        self._weighers = {kind.__name__: kind() for kind in weights.all_weighers()}
+        # Its constructor would read the cells' databases. What is used here needs none.
+        self._manager = host_manager.HostManager.__new__(host_manager.HostManager)
+        self._manager.filter_handler = filters.HostFilterHandler()
+        self._manager.weight_handler = weights.HostWeightHandler()
+        self._manager.get_compute_nodes_by_host_or_node = self._nodes_named
+        self._overridden = []
+
+    def load(self, case):
+        self._case = case
+        self._configure(case.options)
+        self._placement.load(case)
+        numbered = list(enumerate(case.aggregates.values(), 1))
+        rows = {
+            models.Aggregate: [{"id": n, "uuid": a.uuid, "name": a.name} for n, a in numbered],
+            models.AggregateMetadata: [
+                {"aggregate_id": n, "key": key, "value": value}
+                for n, a in numbered
+                for key, value in a.metadata.items()
+            ],
+        }
+        refill(api_db.get_engine(), rows)
+        self._aggregates = {a.uuid: objects.Aggregate(metadata=a.metadata) for _, a in numbered}
+        nodes = (node for node in case.providers.values() if not node.parent_uuid)
+        self._states = {node.uuid: self._state_of(node) for node in nodes}
+
+    def spec(self, with_devices=True):
+        request = self._case.request
+        flavor = objects.Flavor(**request.flavor, extra_specs=request.extra_specs)
+        properties = objects.ImageMetaProps(**request.properties)
+        fields = dict.fromkeys(("force_hosts", "force_nodes", "ignore_hosts", "numa_topology"))
+        return objects.RequestSpec(
+            instance_uuid=request.uuid,
+            project_id=request.project_id,
+            num_instances=1,
+            flavor=flavor,
+            image=objects.ImageMeta(name="image", **request.image, properties=properties),
+            pci_requests=pci_request.get_pci_requests_from_flavor(flavor) if with_devices else None,
+            scheduler_hints=request.hints,
+            instance_group=self._group(**request.group) if request.group else None,
+            requested_destination=_destination(request.destination),
+            requested_networks=objects.NetworkRequestList(objects=[]),
+            requested_resources=[],
+            **fields | request.fields,
+        )
+
+    def judge(self, spec):
+        """Take the steps of Nova's scheduler manager, up to its choice among the weighed hosts."""
+        try:
+            with mock.patch.object(objects.service, "get_minimum_version_all_cells", _newest):
+                request_filter.process_reqspec(self._context, spec)
+            wanted = utils.resources_from_request_spec(self._context, spec, self._manager)
+        except exception.RequestFilterFailed:
+            return Verdict()
+        except (exception.Invalid, exception.FlavorImageConflict):
+            return Verdict(is_invalid=True)
+        verdict = Verdict(offers=self._placement.candidates(wanted.to_querystring()))
+        states = [self._states[uuid] for uuid in verdict.offers if self._in_cell(spec, uuid)]
+        for state in states:
+            state.allocation_candidates = [{"mappings": {}}]
+        passing = list(self._manager.get_filtered_hosts(states, spec) or ())
+        weighed = self._manager.get_weighed_hosts(passing, spec)
+        verdict.weights = {each.obj.uuid: each.weight for each in weighed}
+
+        if not (spec.force_hosts or spec.force_nodes):
+            removed = [state for state in states if state not in passing]
+            for state in removed:
+                state.allocation_candidates = [{"mappings": {}}]
+                failed = [
+                    f for f in self._manager.enabled_filters if not f.host_passes(state, spec)
+                ]
+                verdict.filtered_by.update([type(failed[0]).__name__] if len(failed) == 1 else [])
+        for weigher in self._manager.weighers:
+            counted = [each for each in weighed if weigher.weight_multiplier(each.obj)]
+            if len(set(weigher.weigh_objects(counted, spec))) > 1:
+                verdict.weighed_by.add(type(weigher).__name__)
+        return verdict
+
+    def consume(self, node_uuid, allocations, sibling_uuid):
+        """Account for an earlier server of the same batch, as Nova does between two picks."""
+        case, state = self._case, self._states[node_uuid]
+        self._placement.claim(allocations)
+        state.consume_from_request(self.spec())
+        state.instances[sibling_uuid] = None
+        case.servers[sibling_uuid] = case.hosts[case.providers[node_uuid].host_uuid]
+        if case.request.group:
+            case.request.group["members"].append(sibling_uuid)
+
+    def _configure(self, options):
+        for name, section in self._overridden:
+            CONF.clear_override(name, group=section)
+        self._overridden = []
+        chosen = options["filter_scheduler"]
+        given = options | {"pci": {"alias": list(map(json.dumps, options["pci"]["alias"]))}}
+        for section, values in given.items():
+            for name, value in values.items():
+                CONF.set_override(name, value, group=section)
+                self._overridden.append((name, section))
+        self._manager.enabled_filters = [self._filters[name] for name in chosen["enabled_filters"]]
+        names = chosen.get("weight_classes", self._weighers)
+        self._manager.weighers = [self._weighers[name] for name in names]
+
+    def _state_of(self, node):
+        case = self._case
+        host, usage = case.hosts[node.host_uuid], case.usages[node.uuid]
+        cpu, ram, disk = (node.inventories[name] for name in ("VCPU", "MEMORY_MB", "DISK_GB"))
+        # A compute node counts what is reserved as used.
+        taken = {n: i.reserved + usage.used.get(n, 0) for n, i in node.inventories.items()}
+        pools = [
+            objects.PciDevicePool.from_dict(
+                dict(pool.attributes)
+                | {
+                    "count": node.inventories[pool.resource_class].total
+                    - taken[pool.resource_class]
+                }
+            )
+            for pool in host.hypervisor.pci_pools
+        ]
+        compute = objects.ComputeNode(
+            uuid=node.uuid,
+            hypervisor_hostname=node.name,
+            hypervisor_type=host.hypervisor.type,
+            hypervisor_version=host.hypervisor.version,
+            supported_hv_specs=list(
+                map(objects.HVSpec.from_list, host.hypervisor.supported_instances)
+            ),
+            cpu_info=host.hypervisor.cpu_info,
+            pci_device_pools=objects.PciDevicePoolList(objects=pools),
+            vcpus=cpu.total,
+            vcpus_used=taken["VCPU"],
+            cpu_allocation_ratio=cpu.allocation_ratio,
+            memory_mb=ram.total,
+            free_ram_mb=ram.total - taken["MEMORY_MB"],
+            ram_allocation_ratio=ram.allocation_ratio,
+            local_gb=disk.total,
+            local_gb_used=taken["DISK_GB"],
+            free_disk_gb=disk.total - taken["DISK_GB"],
+            disk_allocation_ratio=disk.allocation_ratio,
+            stats={
+                "num_instances": usage.consumers,
+                "io_workload": usage.io_ops,
+                "failed_builds": usage.failed_builds,
+            },
+            **dict.fromkeys(
+                ("disk_available_least", "updated_at", "numa_topology", "host_ip", "metrics")
+            ),
+        )
+        now = datetime.datetime.now(datetime.UTC)
+        service = {
+            "host": host.name,
+            "binary": "nova-compute",
+            "disabled": host.disabled,
+            "forced_down": host.forced_down,
+            "last_seen_up": now - datetime.timedelta(days=host.uuid in case.silent),
+        }
+        state = host_manager.HostState(host.name, node.name, host.cell_uuid)
+        servers = {uuid: None for uuid, place in case.servers.items() if place is host}
+        state.update(
+            compute, service, [self._aggregates[uuid] for uuid in host.aggregates], servers
+        )
+        if "hw_maxphysaddr_bits" in case.request.properties:
+            state.cpu_info = json.loads(state.cpu_info)  # ImagePropertiesFilter fails on the text
+        return state
+
+    def _group(self, uuid, policy, members, max_server_per_host):
+        rules = {"max_server_per_host": str(max_server_per_host)} if max_server_per_host else {}
+        return objects.InstanceGroup(
+            uuid=uuid,
+            policy=policy,
+            policies=[policy],
+            members=members,
+            hosts=sorted({self._case.servers[member].name for member in members}),
+            _rules=rules,
+        )
+
+    def _in_cell(self, spec, node_uuid):
+        """Nova reads hosts only from the requested cell's database."""
+        wanted = spec.requested_destination
+        if not wanted or "cell" not in wanted or wanted.allow_cross_cell_move:
+            return True
+        return self._states[node_uuid].cell_uuid == wanted.cell.uuid
+
+    def _nodes_named(self, _context, host, node, cell=None):
+        return [
+            objects.ComputeNode(
+                uuid=state.uuid, host=state.host, hypervisor_hostname=state.nodename
+            )
+            for state in self._states.values()
+            if host in (None, state.host) and node in (None, state.nodename)
+        ]
+
+
+def _newest(*_):
+    return objects.service.SERVICE_VERSION
+
+
+def _destination(fields):
+    if fields is None:
+        return None
+    cell = {"cell": objects.CellMapping(uuid=fields["cell"])} if "cell" in fields else {}
+    return objects.Destination(**fields | cell)

@@ -1,0 +1,58 @@
+"""A few equal hosts in an index, with a chooser on it. Picks stay held, as in one round."""
+
+import numpy as np
+import pytest
+from kilonova.objects import read_spec
+from kilonova.objects.errors import NoValidHost
+from kilonova.providers import Inventory, Provider
+from kilonova.providers.host import Aggregate, Host
+from kilonova.providers.index import Index
+from kilonova.providers.news import News
+from kilonova.providers.provider import Usage
+from kilonova.scheduler.chooser import Chooser
+from kilonova.scheduler.pipeline import Pipeline
+from kilonova.scheduler.translate import query_for
+from kilonova.settings import Settings
+
+from tests.clouds import spec
+
+
+def query(size=None, **fields):
+    return query_for(read_spec(spec(size, **fields).obj_to_primitive()))
+
+
+class Fleet:
+    def __init__(self, *names, **sections):
+        self.index = Index()
+        self.chooser = Chooser(self.index, Pipeline(Settings(**sections)), np.random.default_rng(1))
+        for name in names:
+            self.put(name)
+
+    def put(self, name, metadata=None, inventories=None, **fields):
+        """Add or replace a host. Its node, and an aggregate of its own, have its name too."""
+        sizes = {"VCPU": 8, "MEMORY_MB": 8192, "DISK_GB": 100} | (inventories or {})
+        stock = {resource_class: Inventory(total) for resource_class, total in sizes.items()}
+        news = News(
+            1,
+            providers={name: Provider(name, name, name, host_uuid=name, inventories=stock)},
+            hosts={name: Host(name, name, aggregates=frozenset([name]), **fields)},
+            aggregates={name: Aggregate(name, name, metadata or {})},
+        )
+        self.index.release()
+        self.index.apply(news)
+
+    def report(self, name, **counts):
+        self.index.release()
+        self.index.apply(News(1, usages=[Usage(name, **counts)]))
+
+    async def candidate(self, size=None, **fields):
+        [[pick]] = await self.chooser.choose(query(size, **fields), 1, 0)
+        return pick
+
+    async def pick(self, size=None, **fields):
+        return (await self.candidate(size, **fields)).root_uuid
+
+    async def refusal(self, size=None, **fields):
+        with pytest.raises(NoValidHost) as refused:
+            await self.pick(size, **fields)
+        return refused.value.reason
