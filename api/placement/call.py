@@ -48,10 +48,14 @@ class Call:
 
     def query(self, shape: Shape) -> QueryParams:
         parameters = self.request.query_params
-        shape.check(dict(parameters), self.minor, "Invalid query string parameters")
+        # A handler may read the first value of a repeated parameter, or the last.
+        first, last = dict(reversed(parameters.multi_items())), dict(parameters)
+        for values in (last,) if first == last else (last, first):
+            shape.check(values, self.minor, "Invalid query string parameters")
         return parameters
 
-    async def body(self, shape: Shape) -> Any:
+    async def content(self) -> bytes:
+        """Return the body, which has to call itself JSON."""
         content = await self.request.body()
         media_type = self.request.headers.get("Content-Type", "").partition(";")[0].strip()
         if content and not media_type:
@@ -59,8 +63,11 @@ class Call:
         if media_type.lower() != JSON:
             shown = media_type[:64] or None
             raise ApiError(415, f"The media type {shown} is not supported, use {JSON}.")
+        return content
+
+    async def body(self, shape: Shape) -> Any:
         try:
-            value = orjson.loads(content)
+            value = orjson.loads(await self.content())
         except orjson.JSONDecodeError as error:
             raise InvalidRequest(f"Malformed JSON: {error}.") from None
         shape.check(value, self.minor, "JSON does not validate")

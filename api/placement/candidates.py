@@ -12,7 +12,7 @@ from ...providers.provider import Provider
 from ...providers.request import Candidate
 from ...providers.search import search
 from .call import Call
-from .groups import QUERY, request_of
+from .groups import QUERY, limit_of, request_of
 from .routes import Routes
 from .summaries import Layout, summaries
 from .terms import check_names
@@ -50,12 +50,11 @@ _FORMS: Sequence[tuple[Since, Callable[[Candidate], object]]] = (
 async def list_allocation_candidates(call: Call) -> Response:
     request = request_of(call)
     await check_names(call, request.demands, request.root_traits)
-    limit = call.request.query_params.get("limit")
     nested = call.has(Since.NESTED_CANDIDATES)
 
     index = await call.sources.follower.current()
     structure = index.structure
-    found = await _collect(search(index, request, int(limit) if limit else None, nested))
+    found = await _collect(search(index, request, limit_of(call), nested))
     forest = index.forest
     if index.structure != structure:  # a provider may have gone while the search was paused
         found = [one for one in found if all(uuid in forest.providers for uuid in _serving([one]))]

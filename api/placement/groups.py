@@ -62,7 +62,13 @@ def request_of(call: Call) -> ResourceRequest:
             'The "group_policy" parameter is required when specifying more than one '
             '"resources{N}" parameter. It is none, or isolate.'
         )
-    return ResourceRequest(demands, query.get("group_policy") == "isolate", subtrees, root_traits)
+    isolate = query.getlist("group_policy")[:1] == ["isolate"]
+    return ResourceRequest(demands, isolate, subtrees, root_traits)
+
+
+def limit_of(call: Call) -> int | None:
+    """Of a repeated limit, as of a repeated policy, the first counts."""
+    return next(map(int, call.request.query_params.getlist("limit")), None)
 
 
 def _root_traits(call: Call, values: Sequence[str]) -> Terms:

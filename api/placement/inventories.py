@@ -90,13 +90,15 @@ async def show_inventory(call: Call, uuid: str, name: str) -> Response:
 @route("PUT /resource_providers/{uuid}/inventories/{name}", body=ONE)
 async def update_inventory(call: Call, uuid: str, name: str) -> Response:
     standing, body = await call.provider(uuid), await call.body(ONE)
+    standing.expect(body[GENERATION.name])
+    inventory = _inventory(call, "update", uuid, name, body)
 
     def update(inventories: Inventories) -> Inventories:
         if name not in inventories:
             raise InvalidRequest(
                 f"No inventory record with resource class {listed([name])} for {uuid}. Use POST."
             )
-        return {**inventories, name: _inventory(call, "update", uuid, name, body)}
+        return {**inventories, name: inventory}
 
     standing = await _edit(call, standing, update, body[GENERATION.name])
     return call.answer(_one_shown(standing, name))
@@ -130,7 +132,7 @@ def _inventory(call: Call, verb: str, uuid: str, name: str, record: Mapping[str,
     if spare < least:
         raise InvalidRequest(
             f"Unable to {verb} inventory for resource provider {uuid}: "
-            f"the reserved amount of {name} is greater than{excess} total."
+            f"the reserved amount of {listed([name])} is greater than{excess} total."
         )
     return Inventory(**figures)
 

@@ -45,6 +45,8 @@ class Routes:
                     raise ApiError(status_before, f"{line} needs microversion 1.{first.value}.")
                 if path and method == "GET" and not accepts(request, JSON):
                     raise ApiError(406, f"Only {JSON} is provided.")
+                if body:
+                    await call.content()  # a wrong media type comes before a missing provider
                 return await handler(call, **request.path_params)
 
             self.router.add_api_route(

@@ -46,7 +46,8 @@ def _summary(provider: Provider, usage: Usage | None, layout: Layout) -> orjson.
         }
     }
     if layout.traits:
-        summary["traits"] = sorted(provider.traits)
+        # Standard traits come first, as in Placement.
+        summary["traits"] = sorted(provider.traits, key=lambda t: (t.startswith("CUSTOM_"), t))
     if layout.ancestry:
         summary["parent_provider_uuid"] = provider.parent_uuid
         summary["root_provider_uuid"] = provider.root_uuid

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from ...objects.errors import ClaimRefused, Conflict, InvalidRequest, NotFound, StaleGeneration
 from ...providers.inventory import Allocations, Inventory, Resources
+from ...providers.provider import Usage
 from .. import ledger
 from ..books import Books, Needs
 from ..records import UNKNOWN_OWNER, Consumer
@@ -63,13 +64,13 @@ class Allocate:
                 ledger.allocate(books, after, check=False)
                 if after.allocations:  # Placement counts even a write that changes nothing
                     books.consumers.put(after)
+            for holding in self.holdings:
+                for uuid, resources in holding.allocations.items():
+                    stock = (self.restocks.get(uuid) or books.providers[uuid]).inventories
+                    _check_fit(resources, stock, books.usage(uuid), used_before[uuid])
             for uuid, restock in self.restocks.items():
                 check_nothing_used_is_lost(Standing.of(books, uuid), restock.inventories)
                 put_provider(books, replace(books.providers[uuid], inventories=restock.inventories))
-        for before, after in changes:
-            for uuid, resources in after.allocations.items():
-                held = before.allocations.get(uuid, {})
-                _check_fit(Standing.of(books, uuid), resources, held, used_before[uuid])
 
     def _steps(self, changes: Sequence[tuple[Consumer, Consumer]]) -> Counter[str]:
         """Placement counts the claims once, and writes inventory both before and after them."""
@@ -151,19 +152,21 @@ def _protect_server(books: Books, before: Consumer, after: Consumer) -> None:
         raise StaleGeneration(f"The server {before.uuid} is busy. Try again when it has settled.")
 
 
-def _check_fit(now: Standing, wanted: Resources, held: Resources, used_before: Resources) -> None:
+def _check_fit(
+    wanted: Resources, stock: Mapping[str, Inventory], usage: Usage, used_before: Resources
+) -> None:
     """A provider that has shrunk keeps its consumers, but its usage may not grow."""
     for name, amount in wanted.items():
-        where = f"'{name}' on resource provider '{now.provider.uuid}'"
-        if (inventory := now.provider.inventories.get(name)) is None:
+        where = f"'{name}' on resource provider '{usage.provider_uuid}'"
+        if (inventory := stock.get(name)) is None:
             raise ClaimRefused(f"Unable to allocate inventory: Inventory for {where} is missing.")
-        if amount != held.get(name) and not inventory.allows_size(amount):
+        if not inventory.allows_size(amount):
             raise ClaimRefused(
                 f"Unable to allocate inventory: {where} comes in amounts from "
                 f"{inventory.min_unit} to {inventory.max_unit} in steps of {inventory.step_size}, "
                 f"not {amount}. The requested amount would violate inventory constraints."
             )
-        used = now.usage.used[name]
+        used = usage.used[name]
         if used > max(inventory.capacity, used_before.get(name, 0)):
             raise ClaimRefused(
                 f"Unable to allocate inventory: {where} would have {used} of "
