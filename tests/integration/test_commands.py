@@ -35,6 +35,7 @@ def test_demo_shows_its_servers_and_explains_one_refusal(services):
     assert "Nearest miss: vector" in servers["training-2"]["fault"]
     assert len({servers[f"web-{n}"]["host"] for n in (1, 2, 3)}) == 3
     assert servers["database"]["host"].startswith("west-")
+    assert servers["render"]["host"] == "graphics"
 
 
 def test_up_carries_on_with_all_it_had(services):
