@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,6 +20,7 @@ from .chooser import Chooser
 from .order import Order
 from .pipeline import Pipeline
 from .query import Query
+from .tally import Tally
 
 LOG = logging.getLogger(__name__)
 
@@ -53,6 +55,9 @@ class Placer:
         self._wake = asyncio.Event()
         self._next_poll = 0.0
         self._stopping = False
+        self.tally = Tally()
+        # Given the seconds that each request took, whatever its outcome.
+        self.on_latency: Callable[[float], None] | None = None
 
     @property
     def index(self) -> Index:
@@ -70,6 +75,22 @@ class Placer:
 
     async def place(self, order: Order) -> Choices:
         """Return each instance's choices, once the first of each is durably claimed."""
+        began = time.perf_counter()
+        try:
+            choices = await self._answer(order)
+        except NoValidHost:
+            self.tally.refusals["request.refused"] += 1
+            raise
+        except Exception:
+            self.tally.errors += 1
+            raise
+        finally:
+            if self.on_latency:
+                self.on_latency(time.perf_counter() - began)
+        self.tally.placements += 1
+        return choices
+
+    async def _answer(self, order: Order) -> Choices:
         waiting = _Waiting(order, asyncio.get_running_loop().create_future())
         self._waiting.append(waiting)
         self._wake.set()
@@ -108,6 +129,8 @@ class Placer:
 
     async def _catch_up(self) -> None:
         news = await self._store.feed.news(self.index.revision)
+        self.tally.feed_revisions = news.revision - max(self.index.revision, 0)
+        self.tally.caught_up_at = time.monotonic()
         if news.whole:
             self._chooser = Chooser(Index(), self._pipeline, self._random)
         self.index.apply(news)
@@ -173,6 +196,7 @@ class Placer:
         outcomes = await asyncio.gather(*writes, return_exceptions=True)
         lost = []
         for (waiting, _), outcome in zip(claims, outcomes, strict=True):
+            self.tally.lost_claims += isinstance(outcome, ClaimRefused)
             if not isinstance(outcome, ClaimRefused):
                 waiting.settle(outcome)
             elif waiting.losses < MOST_LOSSES:
