@@ -1,11 +1,10 @@
 """Settings from the command line's files and flags, and logging to match."""
 
-import logging
 from argparse import Namespace
 from collections import defaultdict
 
-from ..rpc import current_request_id
 from ..settings import Settings, load_settings
+from .monitoring_logs import held_records, start_logging
 
 # Each flag overrides an option: its section, then its name.
 _FLAGS = {
@@ -17,11 +16,9 @@ _FLAGS = {
 
 
 def configure(arguments: Namespace) -> Settings:
-    _start_logging()
-    settings = read_settings(arguments)
-    logging.getLogger("kilonova").setLevel(
-        logging.DEBUG if settings.default.debug else logging.INFO
-    )
+    with held_records() as early:  # their format is itself a setting
+        settings = read_settings(arguments)
+    start_logging(settings.default, arguments.command, early)
     return settings
 
 
@@ -31,19 +28,3 @@ def read_settings(arguments: Namespace) -> Settings:
         if (value := getattr(arguments, flag, None)) is not None:
             overrides[section][option] = value
     return load_settings(getattr(arguments, "config_file", []), overrides)
-
-
-def _start_logging() -> None:
-    handler = logging.StreamHandler()
-    handler.addFilter(_add_request_id)
-    logging.basicConfig(
-        format="%(asctime)s %(levelname)s %(name)s %(request)s%(message)s", handlers=[handler]
-    )
-    # The store reports an outage itself, in one line.
-    logging.getLogger("sqlalchemy.pool").setLevel(logging.CRITICAL)
-    logging.getLogger("asyncmy").setLevel(logging.ERROR)
-
-
-def _add_request_id(record: logging.LogRecord) -> bool:
-    record.request = f"[{request_id}] " if (request_id := current_request_id.get()) else ""
-    return True

@@ -11,6 +11,7 @@ from .conductor import ConductorSettings
 from .fake import FakeSettings
 from .ironic import IronicSettings
 from .libvirt import LibvirtSettings
+from .monitoring import MonitoringSettings
 from .rabbit import RabbitSettings
 from .scheduling import FilterSchedulerSettings, PciSettings, SchedulerSettings
 from .section import (
@@ -85,6 +86,7 @@ class DefaultSettings(Section):
         default=Path("kilonova-state"), description="The folder for what a service keeps on disk."
     )
     debug: bool = Field(default=False, description="Log in detail.")
+    use_json: bool = Field(default=False, description="Log each record as one line of JSON.")
     compute_driver: Word | None = Field(
         default=None, description="The agent's driver, such as `fake.FakeDriver`."
     )
@@ -179,6 +181,7 @@ class Settings(Section):
     )
     notifications: NotificationsSettings = Field(default_factory=NotificationsSettings)
     kilonova_api: ApiSettings = Field(default_factory=ApiSettings)
+    monitoring: MonitoringSettings = Field(default_factory=MonitoringSettings)
     libvirt: LibvirtSettings = Field(default_factory=LibvirtSettings)
     ironic: IronicSettings = Field(default_factory=IronicSettings)
     fake: FakeSettings = Field(default_factory=FakeSettings)
