@@ -36,6 +36,7 @@ _WORDS = {
     MoveKind.LIVE: {Step.SCHEDULE: "accepted", Step.PREPARE: "preparing", Step.SEND: "running"},
     MoveKind.EVACUATION: {Step.SCHEDULE: "accepted", Step.PREPARE: "pre-migrating"},
 }
+_NOT_STARTED = "The guest did not start on its new host."
 _DONE = {MoveKind.LIVE: "completed", MoveKind.EVACUATION: "done"}
 
 
@@ -95,12 +96,12 @@ class Move:
             case Step.CLEAR:
                 return self._cleared()
             case Step.SEND:
-                return self._undo(f"The guest could not be sent: {reason}")
+                return self._undo(self._blaming("The guest could not be sent.", reason))
             case Step.RESTORE:
                 return self.give_up_restoring(reason)
             case Step.RECEIVE if self._migration.disturbed:
                 # The record names the destination, so that is where the claim has to stay.
-                self._record(fault=f"The guest did not start on its new host: {reason}")
+                self._record(fault=self._blaming(_NOT_STARTED, reason))
                 return self._release()
             case _:
                 return self._try_elsewhere(reason)
@@ -126,7 +127,7 @@ class Move:
         actions.fail_event(books, self._uuid, reason)
         # A cold move has left a whole copy at its source, which a live one has not.
         if step is Step.RECEIVE and self._migration.kind in COLD_MOVES:
-            return self._undo(f"The guest did not start on its new host: {reason}")
+            return self._undo(self._blaming(_NOT_STARTED, reason))
         return self.failed(reason)
 
     def refused(self, reason: str) -> list[Task]:
@@ -146,8 +147,8 @@ class Move:
         return self._clear()
 
     def give_up_restoring(self, reason: str) -> list[Task]:
-        fault = f"The guest could not be restored on its old host: {reason}"
-        self._record(fault=" ".join(filter(None, (self._migration.fault, fault))))
+        fault = self._blaming("The guest could not be restored on its old host.", reason)
+        self._record(fault=" ".join(filter(None, (fault, self._migration.fault))))
         return self._end_at_source(Status.ERROR, self._migration.fault)
 
     def _arrive(self) -> None:
@@ -230,6 +231,12 @@ class Move:
         spec = with_flavor(self._server.request_spec, flavor)
         where = {"host_uuid": end.host_uuid, "node_uuid": end.node_uuid}
         tasks.update(self._books, self._uuid, request_spec=spec, **where)
+
+    def _blaming(self, problem: str, reason: str) -> str:
+        """Word a fault as a build's is, whose part about hosts only admins are shown."""
+        _, node_uuid = tasks.addressee(self._books, self._operation)
+        node = self._books.providers.get(node_uuid)
+        return f"{problem} Tried {node.name if node else 'its host'}: {reason}"
 
     def _record(self, **fields: Any) -> None:
         self._books.migrations.put(replace(self._migration, updated_at=self._books.now, **fields))

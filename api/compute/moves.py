@@ -1,18 +1,171 @@
-"""Actions on a server. Paths follow ``/compute/v2.1``."""
+"""Actions on a server, all of which move it. Paths follow ``/compute/v2.1``."""
 
-from typing import Any
+import asyncio
+import contextlib
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
 
-from fastapi import APIRouter
+import orjson
+from fastapi import APIRouter, Response
+from fastapi.responses import JSONResponse
+from pydantic import Field, ValidationError
 
-from ..auth import AnyUser
-from ..backend import TheBackend
-from ..errors import ApiError
+from ...objects.errors import InvalidRequest
+from ...rpc import Context
+from ...store.move_steps import flavor_of
+from ...store.records import Server
+from ..auth import AnyUser, Caller, RpcContext
+from ..backend import Backend, TheBackend
+from ..bodies import Body, Name
+from ..errors import ApiError, explain
+from ..microversions import Microversion, Version
+from . import instance_actions, migrations
 from .access import visible_server
+from .fields import Flag
+from .flavors import flavor_to_build
+from .versions import before, check_fields, since
+
+B = TypeVar("B", bound=Body)
 
 router = APIRouter()
+router.include_router(instance_actions.router)
+router.include_router(migrations.router)
+
+_POLL_SECONDS = 0.05
+
+
+class Resize(Body):
+    flavor: Name | int = Field(alias="flavorRef")
+    disk_config: Literal["MANUAL"] = Field("MANUAL", alias="OS-DCF:diskConfig")
+
+
+class Migrate(Body):
+    host: Name | None = None
+
+
+class LiveMigrate(Body):
+    """Whether disks are copied follows from the pools that the two hosts share."""
+
+    host: Name | None
+    block_migration: Flag | Literal["auto"]
+    disk_over_commit: Flag = False
+    force: Flag = False  # the scheduler checks the host all the same
+
+
+class Evacuate(Body):
+    host: Name | None = None
+    shared: Flag = Field(False, alias="onSharedStorage")
+    force: Flag = False
+
+
+@dataclass(frozen=True)
+class _Asked:
+    server: Server
+    body: Any
+    caller: Caller
+    context: Context
+    backend: Backend
+    version: Version
+
+    def read(self, model: type[B], *, old_only: tuple[str, int] | None = None, **spans: range) -> B:
+        """``old_only`` is a field that is required before a microversion, and gone from then on."""
+        try:
+            parsed = model.model_validate(self.body)
+        except ValidationError as error:
+            raise ApiError(400, explain(error)) from None
+        if old_only:
+            name, minor = old_only
+            spans[name] = before(minor)
+            if self.version.minor < minor and name not in self.body:
+                raise InvalidRequest(f"{name} is required before microversion 2.{minor}.")
+        check_fields(self.version, spans, self.body)
+        if getattr(parsed, "force", False) and not self.body.get("host"):
+            raise InvalidRequest("force needs a host.")
+        return parsed
 
 
 @router.post("/servers/{server_id}/action", status_code=202)
-async def act(server_id: str, body: dict[str, Any], caller: AnyUser, backend: TheBackend) -> None:
-    await visible_server(backend.store, caller, server_id)
-    raise ApiError(400, f'The action "{next(iter(body), "")[:80]}" is not supported.')
+async def act(
+    server_id: str,
+    body: dict[str, Any],
+    caller: AnyUser,
+    context: RpcContext,
+    backend: TheBackend,
+    version: Microversion,
+) -> Response:
+    actions = {
+        "resize": _resize,
+        "confirmResize": _confirm,
+        "revertResize": _revert,
+        "migrate": _migrate,
+        "os-migrateLive": _migrate_live,
+        "evacuate": _evacuate,
+    }
+    server = await visible_server(backend.store, caller, server_id)
+    if len(body) != 1:
+        raise InvalidRequest(f"The body must hold one action, not {len(body)}.")
+    [(name, arguments)] = body.items()
+    if name not in actions:
+        known = ", ".join(actions)
+        raise InvalidRequest(f'The action "{name[:80]}" is not supported. These are: {known}.')
+    return await actions[name](_Asked(server, arguments, caller, context, backend, version))
+
+
+async def _resize(asked: _Asked) -> Response:
+    reference = str(asked.read(Resize).flavor)
+    flavor = await flavor_to_build(asked.backend.store, asked.caller, reference)
+    current = orjson.loads(flavor_of(asked.server.request_spec))["nova_object.data"]
+    if flavor.flavorid == current.get("flavorid"):
+        raise InvalidRequest("The server has that flavor already. A resize must change it.")
+    await asked.backend.conductor.resize_server(asked.context, asked.server.uuid, flavor)
+    return Response(status_code=202)
+
+
+async def _confirm(asked: _Asked) -> Response:
+    await asked.backend.conductor.confirm_resize(asked.context, asked.server.uuid)
+    return Response(status_code=204)
+
+
+async def _revert(asked: _Asked) -> Response:
+    await asked.backend.conductor.revert_resize(asked.context, asked.server.uuid)
+    return Response(status_code=202)
+
+
+async def _migrate(asked: _Asked) -> Response:
+    asked.caller.must_be_admin("migrate a server")
+    host = None if asked.body is None else asked.read(Migrate, host=since(56)).host
+    await asked.backend.conductor.migrate_server(asked.context, asked.server.uuid, host)
+    return Response(status_code=202)
+
+
+async def _migrate_live(asked: _Asked) -> Response:
+    asked.caller.must_be_admin("live migrate a server")
+    body = asked.read(LiveMigrate, old_only=("disk_over_commit", 25), force=range(30, 68))
+    if body.block_migration == "auto" and asked.version < (2, 25):
+        raise InvalidRequest('block_migration may be "auto" only from microversion 2.25.')
+    conductor = asked.backend.conductor
+    uuid = await conductor.live_migrate_server(asked.context, asked.server.uuid, body.host)
+    if asked.version < (2, 34):
+        await _refuse_if_unplaced(asked, uuid)
+    return Response(status_code=202)
+
+
+async def _refuse_if_unplaced(asked: _Asked, migration_uuid: str) -> None:
+    """Before 2.34, the answer says whether a host was found."""
+    backend = asked.backend
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(backend.settings.default.rpc_response_timeout):
+            while True:
+                [move] = await backend.conductor.get_migrations(asked.context, [migration_uuid])
+                if move.fault:
+                    raise ApiError(400, move.fault)
+                if move.status not in ("accepted", "preparing"):
+                    return
+                await asyncio.sleep(_POLL_SECONDS)
+
+
+async def _evacuate(asked: _Asked) -> Response:
+    asked.caller.must_be_admin("evacuate a server")
+    body = asked.read(Evacuate, old_only=("onSharedStorage", 14), force=range(29, 68))
+    await asked.backend.conductor.evacuate_server(asked.context, asked.server.uuid, body.host)
+    return JSONResponse({}) if asked.version < (2, 14) else Response()

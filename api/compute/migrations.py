@@ -1,0 +1,90 @@
+"""``os-migrations``: every move, for admins."""
+
+import orjson
+from fastapi import APIRouter, Request
+
+from ...objects.server import MoveKind
+from ...store import history, schema
+from ...store.records import Migration
+from ..auth import AnyUser
+from ..backend import TheBackend
+from ..microversions import Microversion
+from ..paging import Paging
+from .fields import number_of
+from .history import ChangedWhen, moment, next_links
+from .versions import Json, as_of, check_fields, since
+
+router = APIRouter()
+
+_OWNER = dict.fromkeys(("user_id", "project_id"), since(80))
+_FIELDS = {"migration_type": since(23), "uuid": since(59), **_OWNER}
+_PARAMETERS = {
+    **dict.fromkeys(("limit", "marker", "changes-since"), since(59)),
+    "changes-before": since(66),
+    **_OWNER,
+}
+
+
+@router.get("/os-migrations")
+async def list_migrations(
+    request: Request,
+    caller: AnyUser,
+    backend: TheBackend,
+    version: Microversion,
+    pager: Paging,
+    changed: ChangedWhen,
+    instance_uuid: str | None = None,
+    status: str | None = None,
+    migration_type: MoveKind | None = None,
+    host: str | None = None,
+    source_compute: str | None = None,
+    user_id: str | None = None,
+    project_id: str | None = None,
+) -> Json:
+    caller.must_be_admin("list migrations")
+    check_fields(version, _PARAMETERS, request.query_params)
+    columns = schema.migrations.c
+    equal = (
+        (columns.server_uuid, instance_uuid),
+        (columns.status, status),
+        (columns.kind, migration_type),
+        (columns.user_id, user_id),
+        (columns.project_id, project_id),
+    )
+    where = changed.conditions(columns.updated_at)
+    where += [column == value for column, value in equal if value is not None]
+    if host:
+        where.append(history.is_at(columns.source, host) | history.is_at(columns.destination, host))
+    if source_compute:
+        where.append(history.is_at(columns.source, source_compute))
+    found = await history.list_migrations(backend.store, where, pager.window)
+    page = {"migrations": [as_of(version, _FIELDS, _shown(each)) for each in found]}
+    links = next_links(pager, [each.uuid for each in found])
+    return page | ({"migrations_links": links} if links and version >= (2, 59) else {})
+
+
+def _shown(migration: Migration) -> Json:
+    destination = migration.destination
+    return {
+        "id": number_of(migration.uuid),
+        "uuid": migration.uuid,
+        "instance_uuid": migration.server_uuid,
+        "migration_type": migration.kind,
+        "status": migration.status,
+        "source_compute": migration.source.host,
+        "source_node": migration.source.node,
+        "dest_compute": destination.host if destination else None,
+        "dest_node": destination.node if destination else None,
+        "dest_host": None,  # the address that disks are copied to, which is the driver's affair
+        "old_instance_type_id": _flavor_number(migration.old_flavor),
+        "new_instance_type_id": _flavor_number(migration.new_flavor),
+        "user_id": migration.user_id,
+        "project_id": migration.project_id,
+        "created_at": moment(migration.created_at),
+        "updated_at": moment(migration.updated_at),
+    }
+
+
+def _flavor_number(primitive: str) -> int:
+    flavor = orjson.loads(primitive)["nova_object.data"]
+    return number_of(flavor.get("flavorid") or flavor.get("name") or "")
