@@ -242,7 +242,8 @@ class Move:
         self._books.migrations.put(replace(self._migration, updated_at=self._books.now, **fields))
 
     def _is_up(self, end: End | None) -> bool:
-        return tasks.is_reachable(self._books, end and end.host_uuid, self._silent_hosts)
+        host_uuid = end.host_uuid if end else None
+        return tasks.is_reachable(self._books, host_uuid, self._silent_hosts)
 
     @property
     def _migration(self) -> Migration:
