@@ -9,7 +9,7 @@ from ...providers.inventory import Allocations, Inventory, Resources
 from ...providers.provider import Usage
 from .. import ledger
 from ..books import Books, Needs
-from ..records import UNKNOWN_OWNER, Consumer
+from ..records import MIGRATION, UNKNOWN_OWNER, Consumer
 from ..trees import put_provider
 from .errors import UnknownProvider
 from .generations import Standing, consumer_generation, counted, with_roots
@@ -132,7 +132,9 @@ def _consumer_after(books: Books, holding: Holding) -> tuple[Consumer, Consumer]
 
 def _protect_server(books: Books, before: Consumer, after: Consumer) -> None:
     """The claim of one of our own servers may be rearranged, but it stays what and where it is."""
-    if books.servers.get(before.uuid) is None:
+    # Only a move of ours gives a migration's consumer a key.
+    is_our_move = before.type == MIGRATION and before.claim_key is not None
+    if not (is_our_move or books.servers.get(before.uuid)):
         return
 
     def essence(consumer: Consumer) -> object:
@@ -145,8 +147,8 @@ def _protect_server(books: Books, before: Consumer, after: Consumer) -> None:
 
     if essence(before) != essence(after):
         raise Conflict(
-            f"The consumer {before.uuid} is a server of this cloud, so its owner, type, node and "
-            "amounts stay as they are. Resize, move or delete it through the Compute API."
+            f"The consumer {before.uuid} belongs to a server of this cloud, so its owner, type, "
+            "node and amounts stay as they are. Change the server through the Compute API."
         )
     if books.operations.get(before.uuid):
         raise StaleGeneration(f"The server {before.uuid} is busy. Try again when it has settled.")

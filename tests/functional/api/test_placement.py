@@ -198,6 +198,19 @@ async def test_the_claim_of_a_server_can_only_be_rearranged_on_its_node(operate)
     assert await cloud.used() == {}
 
 
+async def test_only_the_claim_of_our_own_migration_is_protected(operate):
+    operator, cloud = await operate(host("a", uuid=NODE), only=[])
+    ours, theirs = new_uuid(), new_uuid()
+    for uuid in (ours, theirs):
+        body = holding({NODE: {"VCPU": 1}}) | {"consumer_type": "MIGRATION"}
+        await operator.ok("PUT", f"/allocations/{uuid}", body)
+    keyed = schema.consumers.update().where(schema.consumers.c.uuid == ours)
+    await cloud.store.database.write(lambda c: c.execute(keyed.values(claim_key=new_uuid())))
+
+    assert (await operator.send("DELETE", f"/allocations/{ours}")).status_code == 409
+    assert (await operator.send("DELETE", f"/allocations/{theirs}")).status_code == 204
+
+
 @pytest.fixture
 async def wide(operate):
     """Two trees, each of 8 children with one unit."""
