@@ -15,6 +15,8 @@ FLAVORS = {
     name: {resource: size * amount for resource, amount in SMALLEST.items()}
     for name, size in SIZES.items()
 }
+FLAVORS["gpu"] = FLAVORS["large"] | {"VGPU": 1}
+GPUS_PER_HOST, VGPUS_PER_GPU = 2, 4
 REQUESTED_FLAVORS = ("small", "medium", "large")
 # vCPUs, memory in MiB, disk in GiB
 HOST_SIZES = ((32, 131072, 1000), (64, 262144, 2000), (128, 524288, 4000))
@@ -31,13 +33,18 @@ TRAIT_ODDS = {"HW_CPU_X86_AVX2": 0.7, "HW_CPU_X86_AVX512F": 0.3, "STORAGE_DISK_S
 MOST_INSTANCES = 6
 
 
-def generate(count: int, fullness: float | None = None) -> Json:
+def generate(count: int, fullness: float | None = None, gpus: bool = False) -> Json:
     """Each host has a few instances, or enough to use the share `fullness` of its disk.
 
-    Disk is what every size of host runs out of first.
+    Disk is what every size of host runs out of first. With `gpus`, each host has child providers.
     """
     rng = random.Random(SEED)
     hosts = [_host(rng, index, fullness) for index in range(count)]
+    for host in hosts if gpus else ():
+        host["children"] = [
+            {"name": f"gpu{n}", "uuid": _uuid(rng), "inventories": {"VGPU": VGPUS_PER_GPU}}
+            for n in range(GPUS_PER_HOST)
+        ]
 
     def aggregate(name: str, metadata: Json, members: list[str]) -> Json:
         return {"name": name, "uuid": _uuid(rng), "metadata": metadata, "hosts": members}

@@ -45,6 +45,8 @@ def _check_selection(shape: Shape, selection: Json, hosts: dict[str, Json]) -> s
     if shape.trait not in (None, *host["traits"]):
         raise WrongRun(f"{shape} got {name}, which lacks its trait")
     allocations = json.loads(fields["allocation_request"])["allocations"]
-    if [each["resources"] for each in allocations.values()] != [FLAVORS[shape.flavor]]:
+    tree = {host["uuid"], *(child["uuid"] for child in host.get("children", ()))}
+    given = [item for each in allocations.values() for item in each["resources"].items()]
+    if sorted(given) != sorted(FLAVORS[shape.flavor].items()) or not allocations.keys() <= tree:
         raise WrongRun(f"{shape} got the allocations {allocations}")
     return name

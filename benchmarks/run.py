@@ -27,12 +27,12 @@ class Run:
     def measure(self, hosts: int, scenarios: Sequence[Scenario]) -> Iterator[Measurement]:
         # Alternates come from hosts that the request has not used, so it must leave some.
         scenarios = [scenario.at_most(hosts // 10) for scenario in scenarios]
-        for fullness in dict.fromkeys(scenario.fullness for scenario in scenarios):
-            folder = self.folder / f"{hosts}-hosts-{fullness or 'light'}"
+        for kind in dict.fromkeys((each.fullness, each.gpus) for each in scenarios):
+            sharing = [each for each in scenarios if (each.fullness, each.gpus) == kind]
+            folder = self.folder / f"{hosts}-hosts-{sharing[0].name}"
             folder.mkdir()
-            sharing = [scenario for scenario in scenarios if scenario.fullness == fullness]
             fleet_file = folder / "fleet.json"
-            bench = self._prepare(fleet.generate(hosts, fullness), fleet_file, sharing)
+            bench = self._prepare(fleet.generate(hosts, *kind), fleet_file, sharing)
             if self.stock_effort:
                 yield from self._stock(bench, fleet_file, sharing, self.stock_effort)
             yield from self._kilonova(bench, fleet_file, sharing)

@@ -25,6 +25,7 @@ class Scenario:
     about: str
     shapes: tuple[Shape, ...] = tuple(Shape(flavor) for flavor in REQUESTED_FLAVORS)
     fullness: float | None = None
+    gpus: bool = False
     # Stock always has two workers, so this counts kilonova's processes.
     schedulers: int = 1
     # Claims are kept, so a phase stops at this many placements per host and leaves room.
@@ -70,6 +71,7 @@ SCENARIOS = (
         under_load=False,
     ),
     Scenario("two-schedulers", "three flavors, on two processes", schedulers=2),
+    Scenario("nested-gpu", "one VGPU from either of a host's two GPUs", (Shape("gpu"),), gpus=True),
     Scenario("nearly-full", "a fleet that is 95% full", fullness=0.95, placements_per_host=0.5),
 )
 

@@ -39,7 +39,8 @@ def flavor(shape: Shape) -> Any:
         disabled=False,
         is_public=True,
         description=None,
-        extra_specs={f"trait:{shape.trait}": "required"} if shape.trait else {},
+        extra_specs=({f"trait:{shape.trait}": "required"} if shape.trait else {})
+        | ({"resources:VGPU": str(size["VGPU"])} if "VGPU" in size else {}),
     )
 
 

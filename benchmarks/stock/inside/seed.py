@@ -157,6 +157,7 @@ def load_placement(db: sa.Connection, fleet: Json) -> None:
         for name, inv in h["inventories"].items()
     )
     _insert(db, "inventories", inventories, min_unit=1, step_size=1)
+    _load_children(db, hosts, classes)
     provider_traits = (
         {"resource_provider_id": id_, "trait_id": traits[name]}
         for id_, h in hosts
@@ -186,6 +187,29 @@ def load_placement(db: sa.Connection, fleet: Json) -> None:
         for name, amount in fleet["flavors"][instance["flavor"]].items()
     )
     _insert(db, "allocations", allocations)
+
+
+def _load_children(
+    db: sa.Connection, hosts: list[tuple[int, Json]], classes: dict[str, int]
+) -> None:
+    below = [(root, host, child) for root, host in hosts for child in host.get("children", ())]
+    providers, inventories = [], []
+    for id_, (root, host, child) in enumerate(below, len(hosts) + 1):
+        place = {"root_provider_id": root, "parent_provider_id": root}
+        providers.append(
+            {"id": id_, "uuid": child["uuid"], "name": f"{host['name']}_{child['name']}", **place}
+        )
+        inventories += [
+            {
+                "resource_provider_id": id_,
+                "resource_class_id": classes[name],
+                "total": n,
+                "max_unit": n,
+            }
+            for name, n in child["inventories"].items()
+        ]
+    _insert(db, "resource_providers", providers, generation=1)
+    _insert(db, "inventories", inventories, reserved=0, allocation_ratio=1, min_unit=1, step_size=1)
 
 
 @contextlib.contextmanager
