@@ -29,11 +29,19 @@ class SetForcedDown:
 async def delete_host(store: Store, host_uuid: str) -> None:
     """Remove a host with its trees and the claims left on them, or remove nothing."""
     servers, providers = schema.servers.c, schema.providers.c
+    claims, consumers, operations = schema.allocations.c, schema.consumers.c, schema.operations.c
 
     async def survey(connection: AsyncConnection) -> _DeleteHost:
         living = sa.and_(servers.host_uuid == host_uuid, servers.status != Status.DELETED)
         resident = await connection.scalar(sa.select(servers.uuid).where(living).limit(1))
         owned = sa.select(providers.uuid).where(providers.host_uuid == host_uuid)
+        # A move's claim on the host that it is leaving has its server as its key.
+        busy = sa.select(operations.server_uuid).where(
+            claims.provider_uuid.in_(owned),
+            consumers.uuid == claims.consumer_uuid,
+            operations.server_uuid.in_([consumers.uuid, consumers.claim_key]),
+        )
+        resident = resident or await connection.scalar(busy.limit(1))
         beats = schema.heartbeats
         await connection.execute(beats.delete().where(beats.c.host_uuid == host_uuid))
         return _DeleteHost(host_uuid, frozenset(await connection.scalars(owned)), resident)
@@ -57,7 +65,7 @@ class _DeleteHost:
         if self.resident:
             raise Conflict(
                 f'"{host.name}" still has servers, such as {self.resident}. '
-                "Move, evacuate or delete them first."
+                "Move, evacuate or delete them, and let their moves end."
             )
         doomed = [p for p in books.providers if p.root_uuid in self.providers]
         gone = {provider.uuid for provider in doomed}

@@ -36,8 +36,18 @@ _VM_STATES = {
     "DELETED": "deleted",
     "VERIFY_RESIZE": "resized",
 }
-_TASK_STATES = {"schedule": "scheduling", "spawn": "spawning", "destroy": "deleting"}
-_MOVING_STATES = {"RESIZE": "resize_migrating", "MIGRATING": "migrating", "REBUILD": "rebuilding"}
+_TASK_STATES = {
+    "schedule": "scheduling",
+    "spawn": "spawning",
+    "destroy": "deleting",
+    "discard": "deleting",
+}
+_MOVING_STATES = {
+    "RESIZE": "resize_migrating",
+    "REVERT_RESIZE": "resize_reverting",
+    "MIGRATING": "migrating",
+    "REBUILD": "rebuilding",
+}
 _RUNNING, _NO_STATE = 1, 0
 
 
@@ -152,6 +162,7 @@ def _detail(request: Request, version: Version, caller: Caller, listed: ListedSe
     spec = _data(orjson.loads(server.request_spec))
     image, group = _data(spec.get("image")).get("id"), _data(spec.get("instance_group")).get("uuid")
     vm_state = _VM_STATES.get(server.status, "active")
+    task = _TASK_STATES.get(listed.step or "")
     host_id = hashlib.sha224(f"{server.project_id}{server.host_uuid}".encode()).hexdigest()
     fields = {
         **_summary(request, listed),
@@ -166,8 +177,9 @@ def _detail(request: Request, version: Version, caller: Caller, listed: ListedSe
         "server_groups": [group] if group else [],
         "OS-EXT-AZ:availability_zone": listed.zone or spec.get("availability_zone") or "",
         "OS-EXT-STS:vm_state": vm_state,
-        "OS-EXT-STS:task_state": _MOVING_STATES.get(server.status)
-        or _TASK_STATES.get(listed.step or ""),
+        "OS-EXT-STS:task_state": task
+        if task == "deleting"
+        else _MOVING_STATES.get(server.status, task),
         "OS-EXT-STS:power_state": _RUNNING if vm_state in ("active", "resized") else _NO_STATE,
         # What kilonova does not keep, as Nova shows a server that has none of it.
         "addresses": {},

@@ -10,15 +10,6 @@ import shlex
 import sys
 from pathlib import Path
 
-_IMPORTS = [
-    "openstackclient.shell",
-    "openstackclient.compute.v2.server",
-    "openstackclient.image.v2.image",
-    "openstack.compute.v2._proxy",
-    "openstack.image.v2._proxy",
-    "keystoneclient.v3.client",
-]
-
 
 class OpenStack:
     def __init__(self, clouds_file: Path, cloud: str = "kilonova") -> None:
@@ -29,7 +20,7 @@ class OpenStack:
             "XDG_CACHE_HOME": str(self._folder / "cache"),
         }
         self._processes = multiprocessing.get_context("forkserver")
-        self._processes.set_forkserver_preload(_IMPORTS)
+        self._processes.set_forkserver_preload(["tests.clients.cli_imports"])
 
     def __call__(self, command: str) -> str:
         """Return the output of a command that must succeed."""

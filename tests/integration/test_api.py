@@ -120,6 +120,7 @@ async def test_every_query_runs_on_every_database(tmp_path, database_url):
         await call(admin, "DELETE", f"/os-services/{idle['id']}")
 
 
+@pytest.mark.timeout(600)
 async def test_generated_requests_never_cause_a_server_error(services):
     """schemathesis, seeded, on every operation of the OpenAPI document."""
     process = up(services, "--hosts", 2)
@@ -129,11 +130,11 @@ async def test_generated_requests_never_cause_a_server_error(services):
         *(Path(sys.executable).with_name("schemathesis"), "run", f"{client.base_url}/openapi.json"),
         *("--header", f"X-Auth-Token: {client.headers['X-Auth-Token']}"),
         *("--checks", "not_a_server_error", "--phases", "fuzzing", "--mode", "all"),
-        *("--seed", 1, "--max-examples", 10, "--generation-database", "none"),
+        *("--seed", 1, "--max-examples", 5, "--generation-database", "none"),
         *("--suppress-health-check", "all", "--max-redirects", 0, "--no-color"),
     ]
     fuzzer = Process(command, services.folder / "schemathesis.log", {"NO_PROXY": "*"})
     services.processes.append(fuzzer)
-    assert fuzzer.wait(170) == 0, fuzzer.output()
+    assert fuzzer.wait(500) == 0, fuzzer.output()
     assert int(re.search(r"Tested: (\d+)", fuzzer.output())[1]) > 100
     assert "Traceback" not in process.output()

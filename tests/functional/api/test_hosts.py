@@ -14,6 +14,7 @@ from kilonova.store.trees import UpdateTrees
 
 from tests.clouds import host, new_uuid
 from tests.functional.api.compute import build, call, get, pages, refusal
+from tests.harness.waiting import eventually
 
 KEPT = {"id", "status", "state", "hypervisor_hostname", "host_ip", "service"}
 KEPT |= {"hypervisor_type", "hypervisor_version"}
@@ -114,6 +115,27 @@ async def test_deleted_service_takes_its_tree_and_leftover_claims(serve):
     assert await api.cloud.used() == {"b": 2}
     assert [row.name for row in await api.cloud.rows(schema.providers.select())] == ["b"]
     await refusal(api.admin, "DELETE", path, status=404)
+
+
+async def test_service_is_deleted_after_its_servers_are_evacuated(serve):
+    api = await serve(host("a"), host("b"))
+    uuids = [(await build(api, host="a"))["id"] for _ in range(2)]
+    path = await service_of(api, "a")
+    await call(api.admin, "PUT", path, {"forced_down": True})
+    for uuid in uuids:
+        await call(api.admin, "POST", f"/servers/{uuid}/action", {"evacuate": {}})
+    await api.cloud.settle(uuids)
+    await call(api.admin, "DELETE", path, expect=204)
+    assert await api.cloud.used() == {"b": 2}
+
+
+async def test_service_that_a_move_could_return_to_is_not_deleted(serve):
+    api = await serve(host("a"), host("b"))
+    server = f"/servers/{(await build(api, host='a'))['id']}"
+    await call(api.admin, "POST", f"{server}/action", {"migrate": None})
+    await eventually(lambda: get(api.admin, "/servers?status=VERIFY_RESIZE"))
+    await refusal(api.admin, "DELETE", await service_of(api, "a"), status=409)
+    assert await api.cloud.used() == {"a": 1, "b": 1}
 
 
 async def test_service_with_servers_is_not_deleted(serve):
