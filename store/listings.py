@@ -21,6 +21,7 @@ from .store import Store
 
 R = TypeVar("R")
 Condition = sa.ColumnElement[bool]
+Query = sa.Select[*tuple[Any, ...]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,7 +191,7 @@ def is_node() -> Condition:
     )
 
 
-async def select(store: Store, query: sa.Select[Any]) -> Sequence[Any]:
+async def select(store: Store, query: Query) -> Sequence[Any]:
     return (await store.database.read(lambda connection: connection.execute(query))).all()
 
 
@@ -200,12 +201,12 @@ def _is_up(host: Host, silent: frozenset[str]) -> bool:
 
 async def _paged(
     connection: AsyncConnection,
-    query: sa.Select[Any],
+    query: Query,
     table: sa.Table,
     window: Window,
     order: sa.Column[Any] | None = None,
     descending: bool = False,
-) -> sa.Select[Any]:
+) -> Query:
     key = table.columns[0]
     order = key if order is None else order
     if window.marker is not None:
