@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 
 import numpy as np
+import os_traits
 
 from ...providers import Figures, Hosts, Mask, Provider
 from ...providers.index import Index, Profile
@@ -72,6 +73,8 @@ class Capability(Filter):
     def __init__(self, key: str, path: Sequence[str], wanted: str) -> None:
         self.name, *self.path = path
         self.test, self.key = condition(key, wanted), (Capability, *path, wanted)
+        # A bare metal node's own capabilities reach the scheduler as traits.
+        self.trait = os_traits.normalize_name(f"CAPABILITY_{self.name}_{wanted}")
         self.follows_usage = self.name in _FIGURES
         text = f"the host does not meet the flavor's {key[:80]!r} of {wanted[:80]!r}"
         self.reason = Reason("host.capabilities", text)
@@ -83,13 +86,17 @@ class Capability(Filter):
             return np.array([self._met_by(kind(value)) for value in distinct], np.bool_)[places]
         if self.name in _OF_NODE:
             return hosts.remembered(self.key, self._by_node)
+        if self.name not in _NAMES and not self.path:
+            return hosts.index.traits.where(lambda names: self.trait in names.root, hosts.rows)
         read = _OF_PROFILE.get(self.name, lambda host: None)
         return hosts.where(lambda host: self._met_by(read(host)), self.key)
 
     def miss(self, host: Hosts, query: Query) -> str:
         if self.name in _NAMES and self.name not in _NOT_KEPT:
             return self.reason.text
-        return f"the flavor asks about {self.name[:80]!r}, which kilonova does not know of any host"
+        if self.name in _NOT_KEPT or self.path:
+            return f"the flavor asks about {self.name[:80]!r}, which kilonova does not know of any host"
+        return f"it lacks the capability {self.name[:80]!r}, or the trait {self.trait[:160]} for it"
 
     def _by_node(self, every: Hosts) -> Mask:
         index, read = every.index, _OF_NODE[self.name]

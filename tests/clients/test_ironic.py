@@ -63,7 +63,7 @@ async def test_the_specifications_example_through_a_compute_process(
     )
 
     def booting(mode):
-        return {f"trait:CUSTOM_CAPABILITY_BOOT_MODE_{mode}": "required"}
+        return {"capabilities:boot_mode": mode.lower()}
 
     async with deployment.tenant() as tenant:
 
