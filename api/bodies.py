@@ -31,7 +31,8 @@ async def no_other_parameters(request: Request) -> None:
     """Refuse a query parameter that the handler does not take, as it would be ignored."""
     if not request.query_params:
         return
-    waiting, known = [request.scope["route"].dependant], set()
+    known: set[str] = set()
+    waiting = [request.scope["route"].dependant]
     for dependant in waiting:
         known.update(parameter.alias for parameter in dependant.query_params)
         waiting.extend(dependant.dependencies)

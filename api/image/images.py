@@ -176,9 +176,8 @@ def _filled(caller: Caller, image: ImageRecord, given: ImageFields) -> ImageReco
     if given.visibility == "public" != image.visibility:
         caller.must_be_admin("make an image public")
     fields = {name: getattr(given, name) for name in ImageFields.model_fields}
-    filled = replace(
-        image, **fields | {"tags": frozenset(given.tags), "properties": dict(properties)}
-    )
+    fields.update(tags=frozenset(given.tags), properties=dict(properties))
+    filled = replace(image, **fields)
     # Refuse now what would fail every build of the image.
     _meta(filled)
     for key, value in properties.items():

@@ -137,7 +137,7 @@ def test_enrolled_node_is_given_a_server(openstack):
     openstack("baremetal node add trait metal CUSTOM_QUIET")
     openstack("baremetal node maintenance set --reason dust metal")
     (row,) = openstack.json("baremetal node list --resource-class gold")
-    assert row["Maintenance"] is True
+    assert row["maintenance"] is True
     openstack("baremetal node maintenance unset metal")
     openstack("baremetal node manage metal")
     openstack("baremetal node provide --wait 60 metal")
