@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 
 from ..rpc import Context, RpcServer, Transport
 from ..rpc.compute import ComputeAPI
@@ -33,11 +34,8 @@ async def serve_agent(
         enter = stack.enter_async_context
         if isinstance(driver, contextlib.AbstractAsyncContextManager):
             await enter(driver)
-        host_uuid, name = await until_answered(
-            lambda: conductor.register_host(
-                Context(), identity, name, driver.hypervisor, driver.booted_at
-            )
-        )
+        registration = _Registration(conductor, levels, driver, identity, name)
+        host_uuid, name = await until_answered(registration.register)
         tracker = ResourceTracker(driver, conductor, host_uuid, name, ignored)
 
         async def after_change(context: Context) -> None:
@@ -68,4 +66,28 @@ async def serve_agent(
         for what, chore in chores.items():
             await until_answered(chore)
             await enter(every(options.update_resources_interval, what, chore))
+        await enter(every(options.service_down_time, f"Registering {name}", registration.renew))
         yield tracker
+
+
+@dataclass
+class _Registration:
+    conductor: HostsAPI
+    levels: Levels
+    driver: ComputeDriver
+    identity: str
+    name: str
+    level: str | None = None
+
+    async def register(self) -> tuple[str, str]:
+        level, driver = self.levels.cap("conductor"), self.driver
+        host = await self.conductor.register_host(
+            Context(), self.identity, self.name, driver.hypervisor, driver.booted_at
+        )
+        self.level = level
+        return host
+
+    async def renew(self) -> None:
+        """Register again after the conductors' upgrade: an older one stores only what it knows."""
+        if self.level != self.levels.cap("conductor"):
+            await self.register()

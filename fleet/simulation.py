@@ -56,7 +56,7 @@ async def simulated_hosts(store: Store) -> list[SimulatedHost]:
         .order_by(hosts.c.name)
     )
     running = sa.select(servers.c.host_uuid, servers.c.uuid).where(
-        servers.c.status == Status.ACTIVE
+        servers.c.host_uuid.is_not(None), servers.c.status != Status.BUILD
     )
 
     async def read(connection: AsyncConnection) -> list[SimulatedHost]:

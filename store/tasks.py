@@ -42,7 +42,12 @@ class Rules:
     @classmethod
     def of(cls, settings: Settings) -> "Rules":
         conductor = settings.conductor
-        return cls(conductor.lease_time, conductor.build_timeout, settings.scheduler.max_attempts)
+        return cls(
+            conductor.lease_time,
+            conductor.build_timeout,
+            settings.scheduler.max_attempts,
+            conductor.confirm_time,
+        )
 
 
 def opened(books: Books, rules: Rules, server: Server, uuid: str) -> Operation:

@@ -94,9 +94,10 @@ class Capability(Filter):
     def miss(self, host: Hosts, query: Query) -> str:
         if self.name in _NAMES and self.name not in _NOT_KEPT:
             return self.reason.text
+        name = repr(self.name[:80])
         if self.name in _NOT_KEPT or self.path:
-            return f"the flavor asks about {self.name[:80]!r}, which kilonova does not know of any host"
-        return f"it lacks the capability {self.name[:80]!r}, or the trait {self.trait[:160]} for it"
+            return f"the flavor asks about {name}, which kilonova does not know of any host"
+        return f"it lacks the capability {name}, or the trait {self.trait[:160]} for it"
 
     def _by_node(self, every: Hosts) -> Mask:
         index, read = every.index, _OF_NODE[self.name]
