@@ -1,0 +1,125 @@
+"""A cloud of the previous release is upgraded one service at a time, under steady builds."""
+
+import asyncio
+import contextlib
+import itertools
+import re
+import sys
+
+from kilonova.rpc import open_transport
+from kilonova.rpc.levels import RELEASES, SERVICE_VERSION
+from kilonova.settings import load_settings
+
+from tests.clouds import Tenant, flavor
+from tests.harness import Process, eventually
+from tests.harness.services import READY
+from tests.upgrade.previous import install_previous
+
+OLD, NEW = RELEASES[SERVICE_VERSION - 1], RELEASES[SERVICE_VERSION]
+SERVICES = ("scheduler", "conductor", "agent-a", "agent-b")
+
+
+class MixedCloud:
+    """One process for each of ``SERVICES``, each run by either release's Python."""
+
+    def __init__(self, services, transport_url, database_url):
+        self.services, self.running, self._starts = services, {}, itertools.count()
+        shared = {"transport_url": transport_url, "report_interval": 0.5}
+        self.config = services.config(DEFAULT=shared, database={"connection": database_url})
+        self.configs = dict.fromkeys(SERVICES, self.config)
+        for name in SERVICES[2:]:
+            own = {"host": name, "compute_driver": "fake.FakeDriver", "state_path": name}
+            sizes = {"vcpus": 10_000, "memory_mb": 10**8, "disk_gb": 10**6}
+            self.configs[name] = services.config(DEFAULT=shared | own, fake=sizes)
+
+    def spawn(self, python, *argv):
+        log = self.services.folder / f"{argv[0]}-{next(self._starts)}.log"
+        process = Process([python, "-P", "-m", "kilonova.cli", *argv], log)
+        self.services.processes.append(process)
+        return process
+
+    async def finish(self, python, *argv):
+        process = self.spawn(python, *argv, "--config-file", self.config)
+        assert await asyncio.to_thread(process.wait) == 0, process.output()
+
+    async def replace(self, name, python):
+        """Stop a service, then start it again. Its work waits on the bus meanwhile."""
+        if name in self.running:
+            assert await asyncio.to_thread(self.running[name].stop) == 0
+        command = "compute" if name.startswith("agent") else name
+        self.running[name] = self.spawn(python, command, "--config-file", self.configs[name])
+        await asyncio.to_thread(self.running[name].wait_for, READY)
+
+    def compute_cap(self):
+        """Return the version that the conductor last said it sends to agents."""
+        said = re.findall(
+            r"to send are now: .*compute (\d+\.\d+)", self.running["conductor"].output()
+        )
+        return said[-1] if said else None
+
+
+class Load:
+    """Builds servers without a pause, and deletes every other one."""
+
+    def __init__(self, tenant):
+        self.tenant, self.kept, self.ends, self.stopping = tenant, [], [], False
+
+    async def work(self):
+        while not self.stopping:
+            keep, drop = await self.tenant.build(flavor(2), count=2)
+            self.kept.append(keep)
+            self.ends.append(
+                (keep.status, drop.status, (await self.tenant.delete(drop.uuid)).status)
+            )
+
+    async def some_more(self):
+        goal = len(self.ends) + 10
+        await eventually(lambda: len(self.ends) >= goal)
+
+    @contextlib.asynccontextmanager
+    async def running(self):
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(3):
+                workers.create_task(self.work())
+            yield
+            self.stopping = True
+
+
+async def test_no_build_fails_during_an_upgrade_with_a_rollback(
+    services, transport_url, database_url, tmp_path
+):
+    assert OLD.compute != NEW.compute, "the upgrade has to cross a change of RPC version"
+    old, new = install_previous(tmp_path), sys.executable
+    cloud = MixedCloud(services, transport_url, database_url)
+    await cloud.finish(old, "db", "sync")
+    await asyncio.gather(*(cloud.replace(name, old) for name in SERVICES))
+
+    settings = load_settings([cloud.config])
+    async with open_transport(settings) as transport:
+        load = Load(Tenant(settings, transport, store=None))
+        async with load.running():
+            await load.some_more()
+            built_by_the_old_release = list(load.kept)
+            await cloud.finish(new, "db", "sync")
+            for name, python in [
+                ("scheduler", new),
+                ("conductor", new),
+                ("agent-a", new),
+                ("conductor", old),  # the rollback, onto the new schema and beside a new agent
+                ("conductor", new),
+            ]:
+                await load.some_more()
+                await cloud.replace(name, python)
+            await load.some_more()
+            assert cloud.compute_cap() == OLD.compute
+            await cloud.replace("agent-b", new)
+            await eventually(lambda: cloud.compute_cap() == NEW.compute)
+            await load.some_more()
+
+        assert set(load.ends) == {("ACTIVE", "ACTIVE", "DELETED")}
+        assert {server.host for server in load.kept} == {"agent-a", "agent-b"}
+        old_uuids = [server.uuid for server in built_by_the_old_release]
+        assert await load.tenant.settle(old_uuids) == built_by_the_old_release
+        assert (await load.tenant.delete(old_uuids[0])).status == "DELETED"
+    await cloud.finish(new, "audit")
+    assert not any("Traceback" in process.output() for process in services.processes)
