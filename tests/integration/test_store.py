@@ -3,7 +3,10 @@
 import asyncio
 import contextlib
 import dataclasses
+import importlib
+import pkgutil
 
+import kilonova.store
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -39,6 +42,9 @@ async def outcomes(store, claims):
 
 
 async def test_migrations_build_exactly_the_schema(cloud):
+    for module in pkgutil.walk_packages(kilonova.store.__path__, "kilonova.store."):
+        importlib.import_module(module.name)  # each declares its own tables
+
     def differences(connection):
         options = {"version_table": migrations.VERSION_TABLE, "compare_type": False}
         return compare_metadata(
