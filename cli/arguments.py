@@ -5,6 +5,8 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
+from .questions.arguments import add_commands
+
 SERVICES = ("api", "conductor", "scheduler", "compute")
 MOST_HOSTS = 100_000
 
@@ -76,6 +78,26 @@ def parser() -> argparse.ArgumentParser:
     command("conductor", "services:conductor", "run a conductor", configured)
     command("scheduler", "services:scheduler", "run a scheduler", configured)
     command("compute", "services:compute", "run a compute agent", configured)
+
+    add_commands(commands)
+
+    snapshot = command(
+        "snapshot", "snapshot:snapshot", "write a fleet file from a running cloud, by reads alone"
+    )
+    snapshot.add_argument(
+        "--output", type=Path, required=True, metavar="FILE", help="YAML, or JSON if it is .json"
+    )
+    snapshot.add_argument(
+        "--os-cloud", metavar="NAME", help="a cloud in clouds.yaml (default: $OS_CLOUD)"
+    )
+    snapshot.add_argument(
+        "--concurrency",
+        type=_between(1, 32),
+        default=8,
+        metavar="N",
+        help="the most requests at a time (default: 8)",
+    )
+    snapshot.add_argument("--json", action="store_true", help="print the summary as JSON")
 
     audit = command("audit", "audit:audit", "check the books, and list the rows at fault", stored)
     audit.add_argument("--json", action="store_true", help="print the faults as JSON")

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import orjson
 import sqlalchemy as sa
@@ -14,8 +15,9 @@ from ..providers.host import DEFAULT_CELL, Aggregate, Host, Hypervisor
 from ..providers.tree import NODE_TRAIT
 from ..store import Store, schema, trees
 from ..store.books import Books, Needs
+from ..store.catalog import GROUPS, Add, GroupRecord, Offer
 from ..store.records import Agent
-from .model import Fleet, FleetConsumer, FleetError, FleetHost
+from .model import Fleet, FleetConsumer, FleetError, FleetGroup, FleetHost
 from .servers import add_consumer, add_server
 from .simulation import SimulatedHost, Simulation, follow_edits, simulated_hosts, simulations
 
@@ -62,6 +64,14 @@ async def enrol(
             advance(len(part.hosts))
     except (Conflict, InvalidProvider) as conflict:
         raise FleetError(f"The fleet does not match the cloud that is stored. {conflict}") from None
+    if fleet.groups:
+        await store.write(Offer([_addition(fleet, group) for group in fleet.groups]))
+
+
+def _addition(fleet: Fleet, group: FleetGroup) -> Add[Any]:
+    owner = group.project_id or fleet.project_id, group.user_id or fleet.user_id
+    most = group.max_server_per_host if group.max_server_per_host > 1 else None
+    return Add(GROUPS, GroupRecord(group.uuid, group.name, *owner, group.policy, most))
 
 
 def _entangled(fleet: Fleet) -> set[str]:

@@ -1,0 +1,68 @@
+"""A cloud may hold what a fleet file cannot. Each such thing is changed, and the change is told."""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+
+from ...settings.text import printable, quoted
+from ..identity import MAX_NAME_LENGTH
+from ..node import MAX_TEXT_LENGTH, Mistake, Node
+
+_EXAMPLES = 3
+_PATTERN = re.compile(r"\{(n(?::0[1-9]d?)?|host)\}")
+
+
+class Changes:
+    def __init__(self) -> None:
+        self._cases: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self._taken: defaultdict[str, set[str]] = defaultdict(set)
+
+    def __call__(self, change: str, case: str) -> None:
+        self._cases[change][case] = None
+
+    @property
+    def told(self) -> list[str]:
+        lines = []
+        for change, cases in self._cases.items():
+            some = ", ".join(map(quoted, itertools.islice(cases, _EXAMPLES)))
+            more = f" and {len(cases) - _EXAMPLES:,} more" if len(cases) > _EXAMPLES else ""
+            lines.append(f"{change}: {some}{more}.")
+        return lines
+
+    def text(self, text: str, limit: int = MAX_TEXT_LENGTH) -> str:
+        """Return one line of printable characters, which may be empty."""
+        try:
+            return Node(text).text(empty=True, limit=limit)
+        except Mistake:
+            self("Text that is too long or unprintable was cut or escaped", text)
+            return printable(text).strip()[:limit].strip()
+
+    def name(self, name: str) -> str:
+        """Return a name that cannot be taken for a pattern."""
+        line = self.text(name, MAX_NAME_LENGTH) or "unnamed"
+        if (plain := _PATTERN.sub(r"(\1)", line)) != line:
+            self("Braces that would make a pattern became parentheses", name)
+        return plain
+
+    def unique(self, kind: str, name: str) -> str:
+        """Return a name that no other of its kind has, in any letter case."""
+        chosen = wanted = self.name(name)
+        for number in itertools.count(2):
+            if chosen.casefold() not in self._taken[kind]:
+                break
+            chosen = f"{wanted[: MAX_NAME_LENGTH - 10]}~{number}"
+            self(f"A {kind} whose name another has, in some letter case, was numbered", name)
+        self._taken[kind].add(chosen.casefold())
+        return chosen
+
+    def metadata(self, pairs: Mapping[str, str | None]) -> dict[str, str]:
+        return {self.text(key) or "unnamed": self.text(pairs[key] or "") for key in sorted(pairs)}
+
+    def is_known(self, name: str, check: Callable[[str], str]) -> bool:
+        try:
+            check(name)
+        except ValueError:
+            self("Traits and resource classes that this kilonova lacks were left out", name)
+            return False
+        return True

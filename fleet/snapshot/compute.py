@@ -1,0 +1,157 @@
+"""What the Compute API knows of hosts, flavors and servers. Any part of it may be refused."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+from uuid import UUID
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from .reader import MOST_ITEMS, Reader, Unread
+
+T = TypeVar("T")
+
+LISTINGS = 6
+# The first with a group's rules. It has UUIDs for hypervisors, and extra specs in a flavor.
+_VERSION = "2.64"
+
+_Size = Annotated[int, BeforeValidator(lambda size: size or 0)]  # no swap is ""
+
+
+class Service(BaseModel):
+    id: UUID | None = None  # a service of a cell that is down has only a host and a status
+    host: str
+    zone: str | None = None
+    status: str
+    state: str = "down"
+    forced_down: bool = False
+    disabled_reason: str | None = None
+
+
+class _Agent(BaseModel):
+    host: str
+
+
+class Hypervisor(BaseModel):
+    id: UUID
+    service: _Agent
+    hypervisor_type: str | None = None
+    hypervisor_version: int | None = None
+    cpu_info: dict[str, Any] | str | None = None
+    state: str = "up"
+    status: str = "enabled"
+
+
+class Aggregate(BaseModel):
+    uuid: UUID
+    name: str
+    hosts: list[str] | None = None
+    metadata: dict[str, str | None] = {}
+
+
+class Size(BaseModel):
+    vcpus: int
+    ram: int
+    disk: _Size
+    swap: _Size = 0
+    extra_specs: dict[str, str] | None = None  # None if policy hides them
+
+
+class Flavor(Size):
+    name: str
+    ephemeral: _Size = Field(default=0, alias="OS-FLV-EXT-DATA:ephemeral")
+
+
+class ServerFlavor(Size):
+    original_name: str
+    ephemeral: _Size = 0
+
+
+class Server(BaseModel):
+    id: UUID
+    name: str | None = None
+    tenant_id: str | None = None
+    user_id: str | None = None
+    host: str | None = Field(default=None, alias="OS-EXT-SRV-ATTR:host")
+    flavor: Annotated[ServerFlavor | None, BeforeValidator(lambda given: given or None)] = None
+
+
+class Group(BaseModel):
+    id: UUID
+    name: str
+    policy: str
+    rules: dict[str, int] = {}
+    members: list[str] = []
+    project_id: str | None = None
+    user_id: str | None = None
+
+
+class Listings(BaseModel):
+    """Each is None if it could not be read."""
+
+    services: list[Service] | None
+    hypervisors: list[Hypervisor] | None
+    aggregates: list[Aggregate] | None
+    flavors: list[Flavor] | None
+    servers: list[Server] | None
+    groups: list[Group] | None
+
+
+async def read_compute(reader: Reader, advance: Callable[[int], None]) -> Listings:
+    async def listing(
+        shape: type[list[T]], path: str, key: str, consequence: str, **query: str
+    ) -> list[T] | None:
+        pages = reader.pages(shape, "compute", _VERSION, path, key, **query)
+        found = await reader.optional(f"The {key}", pages, consequence)
+        advance(1)
+        return found
+
+    found = Listings(
+        services=await listing(
+            list[Service],
+            "/os-services",
+            "services",
+            "Whether a host is disabled or down is taken from its hypervisor or its traits.",
+            binary="nova-compute",
+        ),
+        hypervisors=await listing(
+            list[Hypervisor],
+            "/os-hypervisors/detail",
+            "hypervisors",
+            "Each tree of providers that looks like a node is a host, named after its root.",
+        ),
+        aggregates=await listing(
+            list[Aggregate],
+            "/os-aggregates",
+            "aggregates",
+            "Their names and metadata are missing, and zones are taken from the services.",
+        ),
+        flavors=await listing(
+            list[Flavor], "/flavors/detail", "flavors", "They are missing.", is_public="none"
+        ),
+        servers=await listing(
+            list[Server],
+            "/servers/detail",
+            "servers",
+            "Each is named by its UUID, and asks for what it holds.",
+            all_tenants="true",
+        ),
+        groups=await reader.optional("The server groups", _groups(reader), "A plan ignores them."),
+    )
+    advance(1)
+    if any(flavor.extra_specs is None for flavor in found.flavors or ()):
+        reader.miss("The extra specs", Unread("policy hides them"), "Flavors have none.")
+    return found
+
+
+async def _groups(reader: Reader) -> list[Group]:
+    """These are paged by offset, with no link to the next page."""
+    groups: dict[UUID, Group] = {}
+    while len(groups) <= MOST_ITEMS:
+        query = {"all_projects": "true", "offset": str(known := len(groups))}
+        page = await reader.one(
+            list[Group], "compute", _VERSION, "/os-server-groups", "server_groups", **query
+        )
+        groups.update((group.id, group) for group in page)
+        if len(groups) == known:
+            return list(groups.values())
+    raise Unread(f"there are more than {MOST_ITEMS:,}")

@@ -1,0 +1,53 @@
+"""The steps of a snapshot."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from ..reading import FORMAT
+from .changes import Changes
+from .compute import LISTINGS, read_compute
+from .hosts import Hosts
+from .placement import fill_providers, list_providers, read_owners, stand_in
+from .reader import Get, Reader
+from .trees import Entry, Trees, without_blanks
+from .workloads import Workloads
+
+Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    document: Entry
+    unread: list[str]
+    changed: list[str]
+
+
+async def take_snapshot(get: Get, concurrency: int, progress: Progress) -> Snapshot:
+    """Only the providers and some of their inventories must be readable."""
+    reader, changes = Reader(get, concurrency), Changes()
+    providers = await list_providers(reader)
+    with progress("Reading providers", len(providers)) as advance:
+        providers = await fill_providers(reader, providers, advance)
+    # Second, so that a server which was built meanwhile is known by name.
+    with progress("Reading the Compute API", LISTINGS) as advance:
+        listings = await read_compute(reader, advance)
+
+    trees = Trees(providers, changes)
+    strangers = trees.holdings.keys() - {server.id for server in listings.servers or ()}
+    strangers -= {stand_in(provider.uuid) for provider in providers}
+    with progress("Reading consumers", len(strangers)) as advance:
+        owners = await read_owners(reader, strangers, advance)
+
+    hosts, workloads = Hosts(trees, listings, changes), Workloads(listings, changes)
+    consumers = workloads.settle(trees, hosts.host_of, owners)
+    document = without_blanks(
+        format=FORMAT,
+        allow_overcommit=True,
+        flavors=workloads.flavors,
+        aggregates=hosts.aggregates(),
+        server_groups=workloads.groups(),
+        pools=hosts.pools(),
+        consumers=consumers,
+    )
+    return Snapshot(document | {"hosts": hosts.entries()}, reader.gaps, changes.told)
