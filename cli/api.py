@@ -24,6 +24,7 @@ from .baremetal import simulate_baremetal
 from .cloud import Cloud
 from .clouds_file import read_passwords, write_clouds
 from .lifetime import run_until_stopped
+from .monitoring import Monitor
 from .services import shared_bus
 from .versions import registered
 
@@ -42,12 +43,13 @@ async def api(arguments: Namespace, settings: Settings) -> None:
 
 
 @contextlib.asynccontextmanager
-async def _api(settings: Settings, levels: Levels) -> AsyncIterator[str]:
+async def _api(settings: Settings, levels: Levels, monitor: Monitor) -> AsyncIterator[str]:
     bus = shared_bus(settings)
     with listen(settings.kilonova_api) as listener:
         async with (
             open_store(settings) as store,
             bus,
+            monitor.watching(bus, store),
             registered(settings, store, levels, ["api"]),
             _run_api(Backend.of(settings, store, bus, levels), listener) as running,
         ):

@@ -8,13 +8,15 @@ from ..compute.drivers.fake import FakeDriver
 from ..conductor.service import serve_conductor
 from ..fleet import Fleet
 from ..fleet.enrol import enrol, simulated_hosts
-from ..rpc import Transport, open_transport
+from ..rpc import Transport
 from ..rpc.levels import Levels
 from ..scheduler.pipeline import Pipeline
 from ..scheduler.service import serve_scheduler
 from ..settings import Settings, SettingsError
 from ..store import Store, open_store
 from .arguments import SERVICES
+from .monitoring import Monitor
+from .monitoring_trace import open_bus
 from .progress import progress
 from .simulation import simulate
 from .versions import registered
@@ -38,13 +40,14 @@ async def run_cloud(
     only: Collection[str] = SERVICES,
     seed: int | None = None,
     levels: Levels | None = None,
+    monitor: Monitor | None = None,
 ) -> AsyncIterator[Cloud]:
     """Enrol a fleet, and enter once every host can be scheduled to.
 
     ``if_new`` is enrolled only in a store that nothing has been written to.
     """
     Pipeline(settings)  # a filter that we lack is reported before anything is stored
-    levels = levels or Levels(settings)
+    levels, monitor = levels or Levels(settings), monitor or Monitor(settings.monitoring)
     alone = settings.default.transport_url.startswith("memory:")
     if alone and "compute" in only and "conductor" not in only:
         raise SettingsError("Agents need a conductor. Add it to --only, or give --transport-url.")
@@ -63,10 +66,11 @@ async def run_cloud(
         await store.liveness.vouch(up=[each.host.uuid for each in up], down=down)
 
         # They stop in reverse, so each can finish its work while those it calls are still there.
-        transport = await enter(open_transport(settings))
+        transport = await enter(open_bus(settings))
+        await enter(monitor.watching(transport, store))
         await enter(registered(settings, store, levels, set(only) - {"compute"}))
         if "scheduler" in only:
-            await enter(serve_scheduler(settings, transport, store, seed))
+            monitor.measure(await enter(serve_scheduler(settings, transport, store, seed)))
         if "conductor" in only:
             await enter(serve_conductor(settings, transport, store, levels))
         drivers = await enter(

@@ -44,7 +44,8 @@ class _Text(logging.Formatter):
         request = f"[{printable(known)}] " if (known := current_request_id.get()) else ""
         heading = f"{self.formatTime(record)} {record.levelname} {record.name}"
         # Indented, a line in someone's text cannot pass for a record.
-        return f"{heading} {request}" + "\n    ".join(map(printable, record.message.split("\n")))
+        lines = map(printable, record.message.rstrip().split("\n"))
+        return f"{heading} {request}" + "\n    ".join(lines)
 
 
 class _Json(logging.Formatter):

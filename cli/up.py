@@ -15,6 +15,7 @@ from ..settings import Settings
 from ..store.dialects import Address
 from .cloud import run_cloud
 from .lifetime import run_until_stopped
+from .monitoring import Monitor
 
 HOSTS_OF_A_NEW_CLOUD = 10
 
@@ -24,7 +25,9 @@ async def up(arguments: Namespace, settings: Settings) -> None:
 
 
 @contextlib.asynccontextmanager
-async def _cloud(arguments: Namespace, settings: Settings, levels: Levels) -> AsyncIterator[str]:
+async def _cloud(
+    arguments: Namespace, settings: Settings, levels: Levels, monitor: Monitor
+) -> AsyncIterator[str]:
     # All input is checked before the state folder is touched.
     Pipeline(settings)
     Address.from_settings(settings)
@@ -34,7 +37,12 @@ async def _cloud(arguments: Namespace, settings: Settings, levels: Levels) -> As
 
     state, only = settings.default.state_path, arguments.only
     start = functools.partial(
-        run_cloud, settings, if_new=uniform_fleet(HOSTS_OF_A_NEW_CLOUD), only=only, levels=levels
+        run_cloud,
+        settings,
+        if_new=uniform_fleet(HOSTS_OF_A_NEW_CLOUD),
+        only=only,
+        levels=levels,
+        monitor=monitor,
     )
     if "api" not in only:
         with _sole_use(state):
