@@ -34,7 +34,7 @@ from fastapi.routing import iter_route_contexts
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
-from . import baremetal, compute, identity, image, placement
+from . import answers, baremetal, compute, dashboard, identity, image, placement
 from .backend import Backend
 from .edge import Edge
 from .errors import ApiError
@@ -47,7 +47,16 @@ _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 @contextlib.asynccontextmanager
 async def open_app(backend: Backend) -> AsyncIterator[FastAPI]:
     tokens = await Tokens.load(backend)
-    served = (identity.API, compute.API, image.API, placement.API, baremetal.API, ROOT)
+    served = (
+        identity.API,
+        compute.API,
+        image.API,
+        placement.API,
+        baremetal.API,
+        answers.API,
+        dashboard.API,
+        ROOT,
+    )
     app = FastAPI(
         title="kilonova",
         version=version("kilonova"),

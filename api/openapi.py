@@ -4,9 +4,10 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from fastapi import APIRouter, FastAPI, Request
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import RedirectResponse
 
+from . import dashboard
 from .auth import TOKEN_HEADER
 from .frame import Api
 from .identity import render_error
@@ -16,8 +17,11 @@ router = APIRouter()
 
 
 @router.get("/", include_in_schema=False)
-async def home(request: Request) -> RedirectResponse:
-    return RedirectResponse("docs")
+async def home(request: Request) -> Response:
+    browser = "text/html" in request.headers.get("Accept", "").lower()
+    response = dashboard.page() if browser else RedirectResponse("docs")
+    response.headers["Vary"] = "Accept"
+    return response
 
 
 ROOT = Api("", router, render_error, public=frozenset({"", "/docs", "/openapi.json"}))
