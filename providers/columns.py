@@ -1,5 +1,6 @@
 """The two kinds of column in the index: figures, and values that many rows have in common."""
 
+import copy
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeAlias, TypeVar
 
@@ -33,6 +34,19 @@ class Coded(Generic[T]):
 
     def grow(self, length: int) -> None:
         self._codes = grown(self._codes, length)
+
+    def copy(self) -> "Coded[T]":
+        other = copy.copy(self)
+        other._codes, other._values = self._codes.copy(), self._values.copy()
+        return other
+
+    def groups(self, rows: Mask) -> list[tuple[T, NDArray[np.intp]]]:
+        """Return each value that some of these rows have, with those rows."""
+        values, chosen = list(self._values), np.flatnonzero(rows)
+        chosen = chosen[self._codes[chosen].argsort(kind="stable")]
+        codes, starts = np.unique(self._codes[chosen], return_index=True)
+        parts = np.split(chosen, starts)[1:]
+        return [(values[code], part) for code, part in zip(codes, parts, strict=True)]
 
     def distinct(self, rows: Mask) -> list[T]:
         """Return the values that some of these rows have."""
@@ -69,6 +83,14 @@ class Stock:
         for name in self.FIGURES:
             setattr(self, name, grown(getattr(self, name), length))
         self.units.grow(length)
+
+    def copy(self, twin: "Stock | None" = None) -> "Stock":
+        """With a twin, whose inventories are the same, only what follows usage is copied."""
+        other = copy.copy(twin or self)
+        for name in ("used", "free", "idle", "idle_oversold") if twin else self.FIGURES:
+            setattr(other, name, getattr(self, name).copy())
+        other.units = twin.units if twin else self.units.copy()
+        return other
 
     def clear(self, row: int) -> None:
         for name in self.FIGURES:

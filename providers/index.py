@@ -3,9 +3,10 @@
 The index only advises: it may lag the store, and the store checks every claim again.
 """
 
+import copy
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,11 @@ from .provider import Provider, Usage
 
 _FIRST_LENGTH = 64
 _LONGEST_TRAIL = 4096
+# What changes in place, though only with the structure.
+_STRUCTURAL = (
+    *("hosts", "aggregates", "roots", "rows", "memo"),
+    *("is_node", "is_nested", "profiles", "traits", "memberships"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,6 +125,35 @@ class Index:
         self.forest.usages.update(earliest)
         for uuid in earliest:
             self._recount(uuid)
+
+    def settle(self) -> None:
+        """Keep the held picks for good, as builds that have ended. This is for a what-if."""
+        earliest = {usage.provider_uuid: usage for usage in reversed(self._held)}
+        self._held.clear()
+        for uuid, before in earliest.items():
+            self.forest.usages[uuid] = replace(self.forest.usage(uuid), io_ops=before.io_ops)
+            self._recount(uuid)
+
+    def copy(self, twin: "Index | None" = None) -> "Index":
+        """Return an index that takes holds of its own, and that this one's changes do not reach.
+
+        ``twin`` is an earlier copy with the same ``structure``. All but usage is then shared with
+        it, which is far quicker, so neither may be given news.
+        """
+        other = copy.copy(twin or self)
+        other.forest = forest = copy.copy(other.forest)
+        if twin is None:
+            forest.providers, forest.pools = forest.providers.copy(), forest.pools.copy()
+            forest.trees = {uuid: members.copy() for uuid, members in forest.trees.items()}
+            other.rows_of_host = defaultdict(set, {h: {*r} for h, r in self.rows_of_host.items()})
+            for name in _STRUCTURAL:
+                setattr(other, name, getattr(self, name).copy())
+        forest.usages = self.forest.usages.copy()
+        for name in ("consumers", "io_ops", "failed_builds"):
+            setattr(other, name, getattr(self, name).copy())
+        other.stocks = {n: s.copy(twin and twin.stocks[n]) for n, s in self.stocks.items()}
+        other.revision, other._trail, other._held = self.revision, [], []
+        return other
 
     @property
     def position(self) -> int:

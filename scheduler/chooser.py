@@ -1,16 +1,18 @@
 """Choosing hosts for one request, on one index. Nothing here touches the store."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 import numpy as np
 
 from ..objects.errors import NoValidHost
 from ..providers import Hosts
 from ..providers.groups import AFFINITY
+from ..providers.host import Host
 from ..providers.index import Index
 from ..providers.request import Candidate
 from ..providers.search import candidates
+from .account import Account
 from .devices import with_devices
 from .pipeline import Pipeline
 from .query import Query
@@ -21,7 +23,16 @@ _STEPS_BETWEEN_PAUSES = 256
 
 
 class Chooser:
-    def __init__(self, index: Index, pipeline: Pipeline, random: np.random.Generator) -> None:
+    """``pace`` is awaited before each host is tried, by work that must give way to other work."""
+
+    def __init__(
+        self,
+        index: Index,
+        pipeline: Pipeline,
+        random: np.random.Generator,
+        pace: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        self._pace = pace
         self.index = index
         self._pipeline = pipeline
         self._random = random
@@ -30,21 +41,31 @@ class Chooser:
         self._steps = 0
 
     async def choose(
-        self, query: Query, count: int, alternates: int
+        self, query: Query, count: int, alternates: int, account: Account | None = None
     ) -> list[tuple[Candidate, ...]]:
         """Return each instance's pick, then its alternates. The picks are left held in the index.
 
         If any instance has no host, raise NoValidHost. The caller releases what was held.
+        Either way, ``account`` is left with the grounds.
         """
         query = self._pipeline.keyed(query)
         ranking = self._rankings.of(query)
         picks: list[Candidate] = []
+        hosts: list[str] = []
+        account = account or Account()
+        account.hosts, account.remedies = hosts, ()
         while len(picks) < count:
             queue = ranking.best_first()
             best = await self._take(queue, ranking, query, self._subset_size)
             if not best:
-                raise self._refusal(query, len(picks), count)
+                raise self._refusal(ranking, query, count, account)
             picks.append(best.pop(int(self._random.integers(len(best))) if len(best) > 1 else 0))
+            root_uuid = picks[-1].root_uuid
+            hosts.append(self._host(root_uuid).name)
+            if len(picks) == 1:
+                row = self.index.rows[root_uuid]
+                account.funnel, account.weighing = ranking.funnel(), ranking.weighing(row)
+                account.node = self.index.node(row).name
             if count == 1:
                 # The alternates stand in for this pick, so they are chosen without it.
                 cell = self._cell(picks[0])
@@ -54,6 +75,9 @@ class Chooser:
                 return [(picks[0], *spares)]
             self._hold(picks[-1], query, ranking)
         return await self._with_alternates(picks, ranking, query, alternates)
+
+    def ranking(self, query: Query) -> Ranking:
+        return self._rankings.of(self._pipeline.keyed(query))
 
     async def _with_alternates(
         self, picks: Sequence[Candidate], ranking: Ranking, query: Query, wanted: int
@@ -81,24 +105,27 @@ class Chooser:
         found: list[Candidate] = []
         while len(found) < most and (row := queue.pop()) is not None:
             self._steps += 1
-            if self._steps % _STEPS_BETWEEN_PAUSES == 0:
+            if self._pace:
+                await self._pace()
+            elif self._steps % _STEPS_BETWEEN_PAUSES == 0:
                 await asyncio.sleep(0)
             root_uuid = self.index.roots[row]
-            if cell is not None and self._cell_of(root_uuid) != cell:
+            if cell is not None and self._host(root_uuid).cell_uuid != cell:
                 queue.keep(Hosts(self.index).where(lambda host: host.cell_uuid == cell))
-            elif candidate := await self._fit(root_uuid, query):
+            elif candidate := await self.fit(root_uuid, query):
                 found.append(candidate)
             else:
                 ranking.rule_out(row)
         return found
 
-    async def _fit(self, root_uuid: str, query: Query) -> Candidate | None:
+    async def fit(self, root_uuid: str, query: Query) -> Candidate | None:
+        """Return what the query would claim on one node, whatever the filters say."""
         if query.rebuild:
             return Candidate(root_uuid, {}, {})
         forest = self.index.forest
         for candidate in candidates(forest, root_uuid, query.resources):
             if candidate is None:
-                await asyncio.sleep(0)
+                await (self._pace() if self._pace else asyncio.sleep(0))
             elif forest.trees[root_uuid].keys().isdisjoint(candidate.allocations):
                 continue  # one made only of pools would tie the server to no host
             elif not (query.pci_requests or query.pci_aliases):
@@ -118,16 +145,17 @@ class Chooser:
                 ranking.invalidate()
 
     def _cell(self, candidate: Candidate) -> str:
-        return self._cell_of(candidate.root_uuid)
+        return self._host(candidate.root_uuid).cell_uuid
 
-    def _cell_of(self, root_uuid: str) -> str:
+    def _host(self, root_uuid: str) -> Host:
         host = self.index.host_of(root_uuid)
         assert host is not None, "only nodes are ranked"
-        return host.cell_uuid
+        return host
 
-    def _refusal(self, query: Query, placed: int, count: int) -> NoValidHost:
-        refusal = explain(self.index, self._pipeline.filters(query), query)
-        if not placed:
+    def _refusal(self, ranking: Ranking, query: Query, count: int, account: Account) -> NoValidHost:
+        refusal = explain(self.index, ranking, query)
+        account.funnel, account.weighing, account.remedies = refusal.funnel, None, refusal.remedies
+        if not (placed := len(account.hosts)):
             return NoValidHost(str(refusal))
         return NoValidHost(
             f"There is room for only {placed} of the {count} instances, so none was placed. "

@@ -1,6 +1,7 @@
 """The whole pipeline: which rules a query meets, and in what order."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..objects.view import PciRequestView
@@ -35,6 +36,14 @@ class Pipeline:
         if any(map(plugins.is_foreign, (*configured, *self._weighers))):
             reads = {"project_id", "image_id"}
         self._reads = sorted(reads)
+        self._first: Sequence[Filter] = ()
+
+    def adjusted(self, first: Sequence[Filter], without: type[Filter]) -> "Pipeline":
+        """Return a pipeline for a what-if: more rules at its start, and one kind left out."""
+        other = copy.copy(self)
+        other._first = first
+        other._filters = [rule for rule in self._filters if not isinstance(rule, without)]
+        return other
 
     def keyed(self, query: Query) -> Query:
         """Return a query that equals only those which these rules cannot tell from it."""
@@ -60,6 +69,7 @@ class Pipeline:
         settings, request = self.settings, query.resources
 
         # Where the caller wants to be comes first, so that the rest speaks only of those hosts.
+        yield from self._first
         for kind in (Forced, Requested, NotIgnored, NotTried, InAggregates):
             yield kind(settings)
         if query.zone:

@@ -16,6 +16,7 @@ from ..providers.index import Index
 from ..store import Store
 from ..store.claims import Choices, Claim, Whereabouts
 from ..store.ledger import WrongSize
+from .account import Account
 from .chooser import Chooser
 from .order import Order
 from .pipeline import Pipeline
@@ -32,6 +33,7 @@ MOST_LOSSES = 200
 class _Waiting:
     order: Order
     answer: asyncio.Future[Choices]
+    account: Account
     losses: int = 0
 
     def settle(self, outcome: Choices | BaseException) -> None:
@@ -52,6 +54,7 @@ class Placer:
         self._random = np.random.default_rng(seed)
         self._chooser = Chooser(Index(), pipeline, self._random)
         self._waiting: deque[_Waiting] = deque()
+        self._copying: list[tuple[Callable[[Index], Index], asyncio.Future[Index]]] = []
         self._wake = asyncio.Event()
         self._next_poll = 0.0
         self._stopping = False
@@ -73,13 +76,16 @@ class Placer:
         self._wake.set()
         await self._task
 
-    async def place(self, order: Order) -> Choices:
-        """Return each instance's choices, once the first of each is durably claimed."""
-        began = time.perf_counter()
+    async def place(self, order: Order, account: Account | None = None) -> Choices:
+        """Return each instance's choices, once the first of each is durably claimed.
+
+        ``account`` is left with the grounds for the answer, or for the refusal.
+        """
+        began, account = time.perf_counter(), account or Account()
         try:
-            choices = await self._answer(order)
+            choices = await self._answer(order, account)
         except NoValidHost:
-            self.tally.refusals["request.refused"] += 1
+            self.tally.refusals[account.first_reason] += 1
             raise
         except Exception:
             self.tally.errors += 1
@@ -90,8 +96,15 @@ class Placer:
         self.tally.placements += 1
         return choices
 
-    async def _answer(self, order: Order) -> Choices:
-        waiting = _Waiting(order, asyncio.get_running_loop().create_future())
+    async def copy_index(self, copier: Callable[[Index], Index]) -> Index:
+        """Have the index copied between rounds, when it shows just what is committed."""
+        copied: asyncio.Future[Index] = asyncio.get_running_loop().create_future()
+        self._copying.append((copier, copied))
+        self._wake.set()
+        return await copied
+
+    async def _answer(self, order: Order, account: Account) -> Choices:
+        waiting = _Waiting(order, asyncio.get_running_loop().create_future(), account)
         self._waiting.append(waiting)
         self._wake.set()
         try:
@@ -99,19 +112,24 @@ class Placer:
         except NoValidHost:
             # A repeated request may find the fleet full of its own earlier claim.
             if order.claimant and (earlier := await self._store.read(order.claimant)):
+                account.repeated = True
                 return earlier
             raise
 
     async def _run(self) -> None:
-        while self._waiting or not self._stopping:
-            if not self._waiting:
+        while self._waiting or self._copying or not self._stopping:
+            if not (self._waiting or self._copying):
                 self._wake.clear()
                 with contextlib.suppress(TimeoutError):  # an idle index keeps up too
                     async with asyncio.timeout(self._store.liveness.interval):
                         await self._wake.wait()
             batch = self._next_batch()
+            copying, self._copying = self._copying, []
             try:
                 await self._catch_up()
+                for copier, copied in copying:
+                    if not copied.done():
+                        copied.set_result(copier(self.index))
                 self._waiting.extendleft(reversed(await self._round(batch)))
             except Exception as error:
                 if not isinstance(error, Unavailable):
@@ -119,6 +137,9 @@ class Placer:
                     self._chooser = Chooser(Index(), self._pipeline, self._random)
                 for waiting in batch:
                     waiting.settle(error)
+                for _, copied in copying:
+                    if not copied.done():
+                        copied.set_exception(error)
 
     def _next_batch(self) -> list[_Waiting]:
         batch, instances = [], 0
@@ -151,7 +172,7 @@ class Placer:
                 order = waiting.order
                 try:
                     choices = await self._choose(
-                        order, next(found) if order.locate else None, pending
+                        waiting, next(found) if order.locate else None, pending
                     )
                 except Exception as error:
                     # A refusal is final only on what is committed: the picks before it may be lost.
@@ -170,17 +191,22 @@ class Placer:
         return again + await self._commit(claims)
 
     async def _choose(
-        self, order: Order, found: Whereabouts | None, pending: defaultdict[Hashable, Counter[str]]
+        self,
+        waiting: _Waiting,
+        found: Whereabouts | None,
+        pending: defaultdict[Hashable, Counter[str]],
     ) -> Choices:
         """Choose hosts. Picks that will be claimed stay held, for the rest of the round to see."""
-        index, mark = self.index, self.index.held
+        order, index, mark = waiting.order, self.index, self.index.held
         query: Query = order.query
         if found and order.locate:
             group = order.locate.group
             siblings = pending[group and (group.uuid or group)]
             query = order.among(found, index, siblings)
         try:
-            choices = await self._chooser.choose(query, order.count, order.alternates)
+            choices = await self._chooser.choose(
+                query, order.count, order.alternates, waiting.account
+            )
         except Exception:
             index.release(mark)
             raise
@@ -195,9 +221,12 @@ class Placer:
         writes = [self._store.write(claim) for _, claim in claims]
         outcomes = await asyncio.gather(*writes, return_exceptions=True)
         lost = []
-        for (waiting, _), outcome in zip(claims, outcomes, strict=True):
+        for (waiting, claim), outcome in zip(claims, outcomes, strict=True):
             self.tally.lost_claims += isinstance(outcome, ClaimRefused)
             if not isinstance(outcome, ClaimRefused):
+                waiting.account.repeated = (
+                    isinstance(outcome, list) and outcome is not claim.choices
+                )
                 waiting.settle(outcome)
             elif waiting.losses < MOST_LOSSES:
                 waiting.losses += 1

@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from ..objects.answers import Funnel
 from ..providers import Figures, Hosts, Mask
 from ..providers.columns import Rows
 from ..providers.index import Index
+from .account import Weighing, funnel_of
+from .filters.base import Filter
 from .pipeline import Pipeline
 from .query import Query
 
@@ -22,16 +25,21 @@ class Ranking:
         hosts = Hosts(index)
         count = len(index.roots)
 
-        filters = pipeline.filters(query)
-        self._changing = [rule for rule in filters if rule.follows_usage]
+        self._verdicts = [
+            (rule, np.zeros(count, np.bool_) if rule.follows_usage else rule.passes(hosts, query))
+            for rule in pipeline.filters(query)
+        ]
+        self._changing = [(rule, kept) for rule, kept in self._verdicts if rule.follows_usage]
         self._eligible: Mask = index.is_node[:count].copy()
-        for rule in filters:
+        for rule, passing in self._verdicts:
             if not rule.follows_usage:
-                self._eligible &= rule.passes(hosts, query)
+                self._eligible &= passing
+        self._funnel: Funnel | None = None  # kept until some host's verdict changes
 
         weighed = [(w, w.multiplier(hosts)) for w in pipeline.weighers(query)]
         weighed = [(w, multiplier) for w, multiplier in weighed if np.any(multiplier)]
         self._weighers = [weigher for weigher, _ in weighed]
+        self._names = tuple(type(weigher).__name__ for weigher in self._weighers)
         self._multipliers = np.empty((len(weighed), count))
         for line, (_, multiplier) in enumerate(weighed):
             self._multipliers[line] = multiplier
@@ -51,16 +59,35 @@ class Ranking:
     @property
     def cells(self) -> int:
         """How many figures it keeps."""
-        return 2 * (self._figures.size + self._scores.size)
+        return 2 * self._figures.size + (2 + len(self._verdicts) // 8) * self._scores.size
 
     def best_first(self) -> "Queue":
         self._refresh()
         return Queue(self._scores.copy())
 
+    def verdicts(self) -> list[tuple[Filter, Mask]]:
+        """Return each rule with the hosts that pass it, in the pipeline's order."""
+        self._refresh()
+        return self._verdicts
+
+    def funnel(self) -> Funnel:
+        self._refresh()
+        if self._funnel is None:
+            nodes = self._index.is_node[self._index.all_rows]
+            self._funnel = funnel_of(nodes, self._verdicts, int(np.count_nonzero(self._open)))
+        return self._funnel
+
+    def weighing(self, row: int) -> Weighing:
+        self._refresh()
+        assert self._range is not None
+        figures, multipliers = self._figures[:, row].tolist(), self._multipliers[:, row].tolist()
+        return Weighing(self._names, figures, multipliers, *self._range.scales())
+
     def rule_out(self, row: int) -> None:
         """Drop a host that passed the filters but has no fit, until its usage next changes."""
         self._open[row] = False
         self._scores[row] = -np.inf
+        self._funnel = None
 
     def invalidate(self) -> None:
         """Have every host assessed again, after a change to the query's neighbours."""
@@ -74,8 +101,13 @@ class Ranking:
         hosts, query = Hosts(self._index, rows), self._query
 
         passing = self._eligible[rows]
-        for rule in self._changing:
-            passing = passing & rule.passes(hosts, query)
+        for rule, kept in self._changing:
+            passes = rule.passes(hosts, query)
+            passing = passing & passes
+            if passes.tobytes() != kept[rows].tobytes():  # the quickest way to compare a few
+                kept[rows], self._funnel = passes, None
+        if passing.tobytes() != self._open[rows].tobytes():
+            self._funnel = None
         figures = self._figures[:, rows].copy()
         for line, weigher in enumerate(self._weighers):
             if weigher.follows_usage:
@@ -119,6 +151,10 @@ class _Range:
         fresh = figures[:, changed]
         outside = ((fresh > self._high) | (fresh < self._low)) & acceptable[changed]
         return all(acceptable[self._holders[1]].tolist()) and not np.count_nonzero(outside)
+
+    def scales(self) -> tuple[list[float], list[float]]:
+        """Return what ``scale`` takes from each weigher's figures, and then multiplies them by."""
+        return self._low.ravel().tolist(), self._factor.ravel().tolist()
 
     def scale(self, figures: Figures) -> Figures:
         return (figures - self._low) * self._factor

@@ -7,12 +7,17 @@ from typing import Any
 from oslo_messaging import Target
 
 from ..objects import RequestSpec, legacy, load, read_spec
-from ..objects.errors import InvalidRequest
+from ..objects.errors import InvalidRequest, NoValidHost
+from ..objects.view import SpecView
 from ..rpc import Context, Json, RpcServer, Transport, rpc_method
+from ..rpc.answers import AnswersAPI
 from ..rpc.notifier import SelectionNotifier
 from ..rpc.scheduler import SchedulerAPI
 from ..settings import Settings
 from ..store import Store
+from .account import Account
+from .answers.service import AT_ONCE, Answers
+from .journal import Entry, Journal
 from .order import Order
 from .pipeline import Pipeline
 from .placer import Placer
@@ -22,7 +27,14 @@ from .replies import Replies
 class Scheduler:
     target = Target(version=max(SchedulerAPI.VERSIONS))
 
-    def __init__(self, settings: Settings, placer: Placer, notifier: SelectionNotifier) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        placer: Placer,
+        notifier: SelectionNotifier,
+        journal: Journal | None = None,
+    ) -> None:
+        self._journal = journal
         self._alternates = settings.scheduler.max_attempts - 1
         self._default_zone = settings.default.default_availability_zone
         self._placer = placer
@@ -46,16 +58,46 @@ class Scheduler:
                 request_spec, filter_properties or {}
             ).obj_to_primitive()
         alternates = self._alternates if return_objects and return_alternates else 0
-        order = Order.read(context, read_spec(spec_obj), instance_uuids, alternates)
+        spec = read_spec(spec_obj)
+        try:
+            order = Order.read(context, spec, instance_uuids, alternates)
+        except NoValidHost as refusal:
+            account = Account.of_unsupported(int(self._placer.index.is_node.sum()))
+            self._placer.tally.refusals[account.first_reason] += 1
+            self._record(context, spec, instance_uuids, account, refusal.reason)
+            raise
 
         if announced := self._notifier.enabled and load(spec_obj, expected=RequestSpec):
             await self._notifier.notify(context, "start", announced)
-        choices = await self._placer.place(order)
+        account = Account()
+        try:
+            choices = await self._placer.place(order, account)
+        except NoValidHost as refusal:
+            self._record(context, spec, instance_uuids, account, refusal.reason)
+            raise
+        self._record(context, spec, instance_uuids, account, None)
         replies = Replies(self._placer.index, order, self._default_zone)
         reply = replies.selections(choices) if return_objects else replies.dicts(choices)
         if announced:
             await self._notifier.notify(context, "end", announced)
         return reply
+
+    def _record(
+        self,
+        context: Context,
+        spec: SpecView,
+        uuids: list[str] | None,
+        account: Account,
+        refusal: str | None,
+    ) -> None:
+        if (journal := self._journal) is None or account.repeated:
+            return
+        count = len(uuids) if uuids else spec.num_instances
+        named = uuids or ([spec.instance_uuid] if spec.instance_uuid else [])
+        servers = [uuid[:36].lower() for uuid in named]
+        flavor = spec.flavor.name and spec.flavor.name[:255]
+        at = journal.clock()
+        journal.add(Entry(at, context.request_id, servers, flavor, count, refusal, account))
 
 
 class Fanouts:
@@ -99,13 +141,19 @@ async def serve_scheduler(
     settings: Settings, transport: Transport, store: Store, seed: int | None = None
 ) -> AsyncIterator[Placer]:
     """Enter once the fleet is loaded. ``seed`` fixes how ties break."""
-    async with Placer(store, Pipeline(settings), seed) as placer:
-        scheduler = Scheduler(settings, placer, SelectionNotifier(transport, settings))
-        async with RpcServer(
-            transport,
-            [scheduler, Fanouts()],
-            topic=SchedulerAPI.TOPIC,
-            server=settings.default.host,
-            fanout=True,
+    pipeline, host = Pipeline(settings), settings.default.host
+    journal = Journal(store, host)
+    async with Placer(store, pipeline, seed) as placer, journal.writing():
+        scheduler = Scheduler(settings, placer, SelectionNotifier(transport, settings), journal)
+        answers = Answers(store, pipeline, placer, journal, seed)
+        async with (
+            RpcServer(
+                transport,
+                [scheduler, Fanouts()],
+                topic=SchedulerAPI.TOPIC,
+                server=host,
+                fanout=True,
+            ),
+            RpcServer(transport, [answers], topic=AnswersAPI.TOPIC, pool_size=AT_ONCE),
         ):
             yield placer

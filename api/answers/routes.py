@@ -65,6 +65,7 @@ async def explain_request(
     count: Annotated[int, Query(ge=1, le=MOST_INSTANCES)] = 1,
 ) -> Response:
     """Where these servers would go, or why nowhere. `host` adds that host's own verdict."""
+    zone = zone or backend.settings.default.default_schedule_zone
     spec = await lookups.spec(backend.store, caller, flavor, image, zone, group, count)
     return _json(await scheduler.explain(context, spec, host))
 

@@ -7,15 +7,25 @@ from .base import Filter, Reason
 _DISABLED_TRAIT = "COMPUTE_STATUS_DISABLED"  # how a Nova compute says the same
 
 
+def is_enabled(hosts: Hosts) -> Mask:
+    def find(every: Hosts) -> Mask:
+        marked = every.index.traits.where(lambda has: _DISABLED_TRAIT in has.root, every.rows)
+        return ~marked & every.where(lambda host: not host.disabled)
+
+    return hosts.remembered(is_enabled, find)
+
+
+def is_up(hosts: Hosts) -> Mask:
+    return hosts.remembered(
+        is_up, lambda every: ~every.silent & every.where(lambda host: not host.forced_down)
+    )
+
+
 class Enabled(Filter):
     reason = Reason("host.disabled", "the host is disabled")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        def find(every: Hosts) -> Mask:
-            marked = every.index.traits.where(lambda has: _DISABLED_TRAIT in has.root, every.rows)
-            return ~marked & every.where(lambda host: not host.disabled)
-
-        return hosts.remembered(Enabled, find)
+        return is_enabled(hosts)
 
 
 class ComputeFilter(Filter):
@@ -24,10 +34,7 @@ class ComputeFilter(Filter):
     reason = Reason("host.down", "the host is down")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        return hosts.remembered(
-            ComputeFilter,
-            lambda every: ~every.silent & every.where(lambda host: not host.forced_down),
-        )
+        return is_up(hosts)
 
 
 class AllHostsFilter(Filter):

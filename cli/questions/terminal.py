@@ -1,0 +1,62 @@
+"""Printing. Every string from a cloud passes ``plain``, so none can act on the terminal."""
+
+import dataclasses
+import json
+import os
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich.cells import cell_len
+
+
+def plain(text: str) -> str:
+    """Spell out control characters, escape sequences and changes of direction."""
+    return text if text.isprintable() else "".join(map(_visible, text))
+
+
+def say(*lines: str) -> None:
+    _write("\n".join(map(plain, lines)))
+
+
+def show_json(answer: object) -> None:
+    _write(json.dumps(answer, indent=2, default=dataclasses.asdict))  # as ASCII, with escapes
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], indent: int = 0) -> list[str]:
+    """Return aligned lines, which are never wrapped or cut. ``>`` sets a heading's column right."""
+    titles = [heading.removeprefix(">") for heading in headings]
+    cells = [titles, *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+
+    def padded(text: str, width: int, heading: str) -> str:
+        gap = " " * (width - cell_len(text))
+        return gap + text if heading.startswith(">") else text + gap
+
+    return [(" " * indent + "  ".join(map(padded, r, widths, headings))).rstrip() for r in cells]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _cell(value: object) -> str:
+    match value:
+        case None:
+            return "-"
+        case int():
+            return f"{value:,}"
+        case float():
+            return f"{value + 0.0:,.3f}"
+    return plain(str(value))
+
+
+def _visible(character: str) -> str:
+    return character if character.isprintable() else ascii(character)[1:-1]
+
+
+def _write(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    except BrokenPipeError:  # `| head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
