@@ -38,9 +38,10 @@ async def serve_agent(
         host_uuid, name = await until_answered(registration.register)
         tracker = ResourceTracker(driver, conductor, host_uuid, name, ignored)
 
-        async def after_change(context: Context) -> None:
+        async def after_change(context: Context, freed: set[str]) -> None:
             if getattr(driver, "reports_after_changes", False):
                 await tracker.report(context)
+                await tracker.check_reported(context, freed)
 
         guests = Guests(
             driver, ConductorAPI(transport, settings, levels), host_uuid, after_change=after_change

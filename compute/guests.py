@@ -5,10 +5,10 @@ import logging
 import weakref
 from collections.abc import Awaitable, Callable
 
-from oslo_messaging import Target
+from oslo_messaging import RemoteError, RPCDispatcherError, Target
 
 from ..objects import ObjectTooNew, RequestSpec, load, versions_for
-from ..objects.errors import KilonovaError
+from ..objects.errors import Conflict, KilonovaError
 from ..objects.server import Attempt, Route, Stage
 from ..providers.inventory import Allocations
 from ..rpc import RPC_FAILURES, Context, Json, rpc_method
@@ -28,9 +28,12 @@ class Guests:
         conductor: ConductorAPI,
         host_uuid: str,
         *,
-        after_change: Callable[[Context], Awaitable[None]] | None = None,
+        after_change: Callable[[Context, set[str]], Awaitable[None]] | None = None,
     ) -> None:
-        """`after_change` is awaited after each spawn and destroy, before the result is reported."""
+        """`after_change` is awaited after each spawn and destroy, before the result is reported.
+
+        It is given the consumers whose claims that result may free, and raises to prevent that.
+        """
         self._after_change = after_change
         self._driver = driver
         self._conductor = conductor
@@ -51,12 +54,15 @@ class Guests:
         guest = Guest(uuid, name, node, await self._load(context, request_spec), allocations)
         async with self._turn(uuid):
             was_here = uuid in await ask(self._driver.list_guests)
+            # A build that came late would start a second copy of a server that is elsewhere now.
+            if not was_here and not await _ask_about(uuid, self._may_build(context, attempt)):
+                return
             failure = None if was_here else await _failure_of(self._spawn(guest))
             await self._announce(context)
             if await self._report(context, attempt, failure):
                 return
             if was_here:  # it may be the stopped copy of a move that came after this build
-                await self._remove_if_disowned(context, uuid)
+                await _ask_about(uuid, self._remove_if_disowned(context, uuid))
             else:
                 await ask(self._driver.destroy, uuid)
                 await self._announce(context)
@@ -77,21 +83,23 @@ class Guests:
         guest = Guest(uuid, name, node, await self._load(context, request_spec), allocations)
         async with self._turn(uuid):
             # A stage that came late could stop or remove a guest that has since come to stay.
-            if not await self._is_due(context, attempt):
+            is_due = self._conductor.is_step_due(context, self._host_uuid, attempt)
+            if not await _ask_about(uuid, is_due):
                 return
             failure = await _failure_of(self._do(stage, guest, route))
-            frees_a_claim = stage in (Stage.RELEASE, Stage.CLEAR)
-            if not await self._announce(context) and frees_a_claim:
+            freed = {Stage.RELEASE: [route.uuid], Stage.CLEAR: [uuid]}.get(stage, [])
+            if not await self._announce(context, *freed) and freed:
                 return
             if not await self._report(context, attempt, failure):
-                await self._remove_if_disowned(context, uuid)
+                await _ask_about(uuid, self._remove_if_disowned(context, uuid))
 
     @rpc_method
     async def destroy_server(self, context: Context, attempt: Attempt) -> None:
         async with self._turn(attempt.server_uuid):
             failure = await _failure_of(ask(self._driver.destroy, attempt.server_uuid))
             # The claim is freed by the report, so the machine's new state must be known first.
-            if await self._announce(context):
+            # That of an interrupted move is held under the operation's UUID.
+            if await self._announce(context, attempt.server_uuid, attempt.operation):
                 await self._report(context, attempt, failure)
 
     async def remove_disowned(self, context: Context) -> None:
@@ -121,17 +129,17 @@ class Guests:
         }
         await ask(methods[stage], guest, route)
 
-    async def _is_due(self, context: Context, attempt: Attempt) -> bool:
+    async def _may_build(self, context: Context, attempt: Attempt) -> bool:
         try:
             return await self._conductor.is_step_due(context, self._host_uuid, attempt)
-        except (KilonovaError, *RPC_FAILURES) as error:
-            LOG.warning("Could not ask about the server %s: %s", attempt.server_uuid, error)
-            return False  # if it is, it will come again
+        except (Conflict, RPCDispatcherError, RemoteError):
+            # Conductor RPC 1.0 cannot be asked that. It has no moves, so ownership is enough.
+            return not await self._disowned(context, [attempt.server_uuid])
 
-    async def _announce(self, context: Context) -> bool:
+    async def _announce(self, context: Context, *freed: str) -> bool:
         if self._after_change is None:
             return True
-        failure = await _failure_of(self._after_change(context))
+        failure = await _failure_of(self._after_change(context, set(freed)))
         if failure is not None:
             LOG.warning("Could not report the host's state after a change: %s", failure)
         return failure is None
@@ -168,6 +176,15 @@ class Guests:
 
     def _turn(self, uuid: str) -> asyncio.Lock:
         return self._locks.setdefault(uuid, asyncio.Lock())
+
+
+async def _ask_about(uuid: str, question: Awaitable[bool | None]) -> bool:
+    """No answer is a no: a step that is due comes again, and so does the check of the guests."""
+    try:
+        return bool(await question)
+    except (KilonovaError, *RPC_FAILURES) as error:
+        LOG.warning("Could not ask about the server %s: %s", uuid, error)
+        return False
 
 
 async def _failure_of(work: Awaitable[object]) -> str | None:

@@ -39,6 +39,7 @@ class ResourceTracker:
         self.problems: Mapping[str, str] = {}  # by node: why its last report was not stored
         self._driver = driver
         self._calls = Calls(driver)
+        self._conductor = conductor
         self._pusher = Pusher(conductor, host_uuid)
         self._host = host_uuid, host_name
         self._ignored = ignored or IgnoredSettings(driver.settings)
@@ -58,6 +59,20 @@ class ResourceTracker:
                 self._begun += 1
                 await self._report(context)
                 self._finished = self._begun
+
+    async def check_reported(self, context: Context, consumers: set[str]) -> None:
+        """Raise if one of these has a claim on a node whose last report was not stored."""
+        if not (consumers and (problems := self.problems)):
+            return
+        providers = await self._pusher.providers(context, ())
+        for root in providers:
+            if root.parent_uuid is None and root.name in problems:
+                tree = [p.uuid for p in providers if p.root_uuid == root.uuid]
+                # Conductor RPC 1.0 does not say whose the claims are, so any may be theirs.
+                if not self._conductor.can_reshape or not consumers.isdisjoint(
+                    await self._pusher.allocations(context, tree)
+                ):
+                    raise InvalidProvider(f'"{root.name}" was not reported. {problems[root.name]}')
 
     async def _report(self, context: Context) -> None:
         listed = await self._list_nodes()

@@ -91,7 +91,10 @@ class Destinations:
         if selections[0].allocation_request:
             return [_candidate(selection) for selection in selections]
         node = selections[0].nodename
-        found = await self._store.read(FitToNode(operation, node, resource_request(spec)))
+        devices = bool(spec.pci_requests) or "pci_passthrough:alias" in dict(
+            spec.flavor.extra_specs
+        )
+        found = await self._store.read(FitToNode(operation, node, resource_request(spec), devices))
         if found is None:
             raise NoValidHost(f'The scheduler chose "{node}", which is not in this database.')
         return found

@@ -2,20 +2,18 @@
 
 import asyncio
 import contextlib
-from typing import Self
+from contextlib import AbstractAsyncContextManager
 
 from oslo_messaging import Target
 
-from ..objects.errors import Unavailable
 from ..rpc import RPC_FAILURES, Context, rpc_method
 from ..rpc.hosts import HostsAPI
+from ..rpc.repeating import every
 from ..store.liveness import Liveness
 from .arguments import Uuid
 
 
 class Heartbeats:
-    """Runs while entered."""
-
     target = Target(version="1.0")
 
     def __init__(self, liveness: Liveness, conductor: HostsAPI) -> None:
@@ -25,13 +23,8 @@ class Heartbeats:
         self._echoed = False
         self._writing = asyncio.Lock()
 
-    async def __aenter__(self) -> Self:
-        self._task = asyncio.create_task(self._run())
-        return self
-
-    async def __aexit__(self, *exc_info: object) -> None:
-        self._task.cancel()
-        await asyncio.wait([self._task])
+    def running(self) -> AbstractAsyncContextManager[None]:
+        return every(self._liveness.interval, "Recording heartbeats", self._beat)
 
     @rpc_method
     async def heartbeat(self, context: Context, host_uuid: Uuid | None) -> None:
@@ -47,15 +40,12 @@ class Heartbeats:
             if host_uuid in self._heard:
                 await self._write()
 
-    async def _run(self) -> None:
-        while True:
-            # Time counts against silent hosts only while our own beat gets through their queue.
-            with contextlib.suppress(*RPC_FAILURES):
-                await self._conductor.heartbeat(Context(), None)
-            await asyncio.sleep(self._liveness.interval)
-            async with self._writing:
-                with contextlib.suppress(Unavailable):
-                    await self._write()
+    async def _beat(self) -> None:
+        async with self._writing:
+            await self._write()
+        # Time counts against silent hosts only while our own beat gets through their queue.
+        with contextlib.suppress(*RPC_FAILURES):  # the transport reports an outage itself
+            await self._conductor.heartbeat(Context(), None)
 
     async def _write(self) -> None:
         heard, self._heard = self._heard, set()
@@ -63,6 +53,6 @@ class Heartbeats:
         try:
             if heard or echoed:
                 await self._liveness.record(heard, listening_now=echoed)
-        except Unavailable:
+        except Exception:
             self._heard |= heard
             raise

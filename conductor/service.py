@@ -25,10 +25,11 @@ async def serve_conductor(
 ) -> AsyncIterator[None]:
     scheduler = levels.govern("scheduler", SchedulerAPI(transport, settings))
     compute = ComputeAPI(transport, settings, levels)
+    heartbeats = Heartbeats(store.liveness, HostsAPI(transport, settings, levels))
     async with (
         Steps(store, Rules.of(settings), scheduler, compute) as steps,
-        Heartbeats(store.liveness, HostsAPI(transport, settings, levels)) as heartbeats,
         RpcServer(transport, [heartbeats], topic=HostsAPI.HEARTBEAT_TOPIC, durable_backlog=False),
+        heartbeats.running(),
         RpcServer(
             transport,
             [

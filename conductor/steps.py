@@ -24,7 +24,7 @@ from .specs import spec_with
 
 LOG = logging.getLogger(__name__)
 
-MOST_IN_FLIGHT = 20_000
+MOST_IN_FLIGHT = 20_000  # servers, as one request may hold many
 _STOP_SECONDS = 5
 
 
@@ -39,6 +39,7 @@ class Steps:
         self._destinations = Destinations(store, rules, scheduler)
         self._compute = compute
         self._running: dict[asyncio.Task[None], Sequence[Task]] = {}
+        self._in_hand = 0
         self.silent_hosts: frozenset[str] = frozenset()
 
     async def __aenter__(self) -> Self:
@@ -55,8 +56,11 @@ class Steps:
         await asyncio.wait([self._sweeper, *self._running])
 
     def check_room(self) -> None:
-        if len(self._running) >= MOST_IN_FLIGHT:
-            raise Unavailable(f"The conductor has {MOST_IN_FLIGHT} steps in hand. Try again later.")
+        if self._in_hand >= MOST_IN_FLIGHT:
+            raise Unavailable(
+                f"The conductor is overloaded: {self._in_hand:,} servers wait for the scheduler "
+                "or the broker. Try again later."
+            )
 
     async def learn_silent_hosts(self) -> frozenset[str]:
         self.silent_hosts = await self._store.liveness.silent()
@@ -139,7 +143,7 @@ class Steps:
         ]:
             await store.write(Renew(rules, ours))
         silent = await self.learn_silent_hosts()
-        if len(self._running) < MOST_IN_FLIGHT:
+        if self._in_hand < MOST_IN_FLIGHT:
             taken = [
                 store.write(TakeOver(rules, uuid, silent))
                 for uuid in await expired_operations(store)
@@ -152,7 +156,11 @@ class Steps:
         what = f"The {tasks[0].operation.step} step of the server {tasks[0].server.uuid}"
         running = asyncio.create_task(_logging_failure(what, work))
         self._running[running] = tasks
-        running.add_done_callback(self._running.pop)
+        self._in_hand += len(tasks)
+        running.add_done_callback(self._forget)
+
+    def _forget(self, running: asyncio.Task[None]) -> None:
+        self._in_hand -= len(self._running.pop(running))
 
 
 async def _logging_failure(what: str, work: Coroutine[Any, Any, None]) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from ..objects.errors import NoValidHost
 from ..objects.server import Attempt, MigrationInfo, ServerInfo
 from ..providers.forest import Forest
 from ..providers.request import Candidate, ResourceRequest
@@ -102,6 +103,7 @@ class FitToNode:
     operation: Operation
     node: str
     request: ResourceRequest
+    needs_devices: bool = False
 
     def declare(self, needs: Needs) -> None:
         needs.consumers.add(self.operation.server_uuid)
@@ -112,6 +114,11 @@ class FitToNode:
         consumer = books.consumers.get(self.operation.server_uuid)
         if consumer and consumer.claim_key == self.operation.uuid:
             return consumer.choices
+        if self.needs_devices:
+            raise NoValidHost(
+                "The request needs PCI devices (pci_passthrough:alias), which are claimed only "
+                "from scheduler RPC 4.4. Raise [upgrade_levels] scheduler."
+            )
         if (node := books.providers.first("name", self.node)) is None:
             return None
         forest = Forest()

@@ -10,6 +10,7 @@ from ...objects.server import MoveKind, Route, Stage
 from ...providers import ProviderTree
 from ...settings import Settings
 from ..driver import ComputeDriver, Guest
+from .fake_journal import Journal, State
 from .fake_machine import Machine
 
 
@@ -21,9 +22,12 @@ class FakeDriver(ComputeDriver):
         self.machine = machine or Machine.from_settings(settings)
         self.hypervisor = replace(self.machine.hypervisor, moves=frozenset(MoveKind))
         self.guests = set(guests)
-        self.stopped: set[str] = (
-            set()
-        )  # those of the guests that a move has stopped, or not started
+        self.stopped: set[str] = set()  # the guests that a move has stopped, or not started
+        # An agent with a process to itself finds its guests again, as it would on a real machine.
+        self._journal = None
+        if machine is None and settings.default.compute_driver:
+            self._journal = Journal(settings.default.state_path / "fake_guests.log")
+            self.guests, self.stopped = self._journal.replay()
         # Faults: how many more times each stage is to fail, and what a stage is to wait for.
         self.failures: Counter[Stage] = Counter()
         self.gates: dict[Stage, asyncio.Event] = {}
@@ -44,11 +48,12 @@ class FakeDriver(ComputeDriver):
         await asyncio.sleep(self.machine.build_seconds)
         if self.machine.fail_builds:
             raise RuntimeError("This fake host is set to fail every build.")
-        self.guests.add(guest.uuid)
+        self._run(guest.uuid)
 
     async def destroy(self, uuid: str) -> None:
         self.guests.discard(uuid)
         self.stopped.discard(uuid)
+        self._note(uuid, "gone")
 
     async def list_guests(self) -> list[str]:
         return list(self.guests)
@@ -58,11 +63,11 @@ class FakeDriver(ComputeDriver):
         if self.machine.fail_builds:
             raise RuntimeError("This fake host is set to fail every build.")
         if not route.in_place:
-            self.guests.add(guest.uuid)
-            self.stopped.add(guest.uuid)
+            self._stop(guest.uuid)
 
     async def send_guest(self, guest: Guest, route: Route) -> None:
-        self.stopped |= self.guests & {guest.uuid}  # so a failure leaves it to be restored
+        if guest.uuid in self.guests:
+            self._stop(guest.uuid)  # first, so that a failure leaves it to be restored
         await self._enter(Stage.SEND)
 
     async def receive_guest(self, guest: Guest, route: Route) -> None:
@@ -87,6 +92,16 @@ class FakeDriver(ComputeDriver):
     def _run(self, uuid: str) -> None:
         self.guests.add(uuid)  # a fake host that is restarted has forgotten what it was sent
         self.stopped.discard(uuid)
+        self._note(uuid, "running")
+
+    def _stop(self, uuid: str) -> None:
+        self.guests.add(uuid)
+        self.stopped.add(uuid)
+        self._note(uuid, "stopped")
+
+    def _note(self, uuid: str, state: State) -> None:
+        if self._journal:
+            self._journal.note(uuid, state)
 
     async def _enter(self, stage: Stage) -> None:
         if gate := self.gates.get(stage):

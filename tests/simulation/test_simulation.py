@@ -1,0 +1,54 @@
+"""Each test runs ``python -m tests.simulation``, as a seed needs a process with a fixed hash."""
+
+import json
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from tests.source import ROOT
+
+QUICK_SEEDS = (1, 2, 3, 4)
+pytestmark = pytest.mark.timeout(600)
+
+
+def simulate(*arguments):
+    command = [sys.executable, "-m", "tests.simulation", *map(str, arguments)]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    return done, [json.loads(line) for line in done.stdout.splitlines()]
+
+
+@pytest.fixture(scope="module")
+def quick():
+    return simulate(*QUICK_SEEDS)
+
+
+def test_every_seed_comes_right(quick):
+    done, outcomes = quick
+    assert done.returncode == 0, (done.stderr, [each["problems"] for each in outcomes])
+
+
+def test_the_seeds_meet_every_request_and_every_fault(quick):
+    met = sum((Counter(each["accepted"] | each["faults"]) for each in quick[1]), Counter())
+    assert set(met) == {
+        *("build", "delete", "resize", "migrate", "live_migrate", "evacuate", "confirm", "revert"),
+        *("drop", "repeat", "delay", "crash", "lost_commit", "driver_failure", "lost_host"),
+        "reshape",
+    }
+
+
+def test_seed_gives_the_same_history_in_another_process(quick):
+    assert simulate(QUICK_SEEDS[-1])[1] == quick[1][-1:]
+    assert len({each["history"] for each in quick[1]}) == len(QUICK_SEEDS)
+
+
+@pytest.mark.parametrize(
+    ("fault", "finding"),
+    [("leak", "still holds a claim"), ("stall", "is stuck at"), ("twice", "runs on")],
+)
+def test_planted_fault_is_found_and_the_seed_is_printed(fault, finding):
+    done, [outcome] = simulate(4, "--plant", fault)
+    assert done.returncode == 1
+    assert "To repeat it: python -m tests.simulation 4 --trace" in done.stderr
+    assert any(finding in problem for problem in outcome["problems"])
