@@ -23,7 +23,7 @@ MARKUP = '<img src=x onerror="document.title=1">'
 FLAGS = (
     *("headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync", "no-proxy-server"),
     *("disable-background-networking", "disable-component-update", "disable-dev-shm-usage"),
-    "window-size=1440,1060",
+    "window-size=1440,1095",
 )
 FLAVORS = {
     "general": {"VCPU": 8, "MEMORY_MB": 16320, "DISK_GB": 80},
@@ -58,16 +58,18 @@ def hosts():
         "children": [{"name": "gpu{n}", "count": 2, "inventories": {"VGPU": 4}}],
         "instances": [{"flavor": "render"}],
     }
-    yield {"name": MARKUP, "zone": "west", "inventories": machine}
+    yield {"name": MARKUP, "zone": "west", "inventories": machine, "disabled": True}
 
 
 @pytest.fixture(scope="module")
 def cloud(tmp_path_factory):
     with Services(tmp_path_factory.mktemp("dashboard")) as services:
         fleet = write_fleet(services.folder, hosts(), flavors=FLAVORS)
-        config = services.config(kilonova_api={"users": "alice:research:member:her-password"})
+        users = {"users": "alice:research:member:her-password"}
+        config = services.config(DEFAULT={"service_down_time": 3600}, kilonova_api=users)
         state = services.folder / "state"
         flags = ["--fleet", fleet, "--state-dir", state, "--port", 0, "--config-file", config]
+        flags += ["--only", "api,conductor,scheduler"]  # a decision needs no agent
         url = re.search(r"API at (http[^,\s]+)", services.start("up", *flags).output())[1]
         clouds = yaml.safe_load((state / "clouds.yaml").read_text())["clouds"]
         with httpx.Client(base_url=url, trust_env=False, timeout=PATIENCE) as client:
@@ -202,7 +204,7 @@ def test_from_the_map_to_a_tree_and_from_a_refusal_to_its_funnel(page, cloud):
     page.shows("#explanation", "All 3 fit")
     page.save("fits")
     page.submit("#explain", flavor="genral")
-    page.shows("#explanation", "Did you mean")
+    page.shows("#explanation", "The nearest is 'general'")
 
 
 def test_names_are_only_ever_text(page, cloud):

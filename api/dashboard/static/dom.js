@@ -18,7 +18,9 @@ export function fill(element, ...children) {
   return element;
 }
 
-export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 2 });
+const NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 2, signDisplay: "negative" });
+
+export const number = (value) => NUMBERS.format(value);
 export const percent = (share) => `${Math.floor(share * 100)}%`;
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const row = (...cells) => el("tr", cells.map((cell) => el("td", cell)));

@@ -14,8 +14,8 @@ export function explanationView(explanation, showHost) {
     refused && !funnel.steps.length && el("p", refusal),
     funnelView(funnel),
     remedies.length > 0 && el("div", el("h3", "What would make it fit"), el("ul",
-      remedies.map(({ text, examples }) => el("li", text, " ",
-        examples.slice(0, 2).map((name, place) => [place > 0 && ", ", hostLink(name)]))))),
+      remedies.map(({ text, examples }) => el("li", text,
+        examples.slice(0, 2).map((name, place) => [place ? ", " : ": ", hostLink(name)]))))),
     !refused && winner?.scores.length > 0 && scoresView(winner),
     verdicts.map(verdictView),
   ];

@@ -4,7 +4,11 @@ import { $, counted, el, fill, gauge, number, percent } from "./dom.js";
 
 const SHADES = 10;
 const AREA = 200_000; // square pixels that the cells share
-const RESOURCES = { VCPU: "CPU", MEMORY_MB: "Memory", DISK_GB: "Disk" };
+const RESOURCES = {
+  VCPU: { title: "CPU", unit: "VCPU", per: 1 },
+  MEMORY_MB: { title: "Memory", unit: "GB", per: 1024 },
+  DISK_GB: { title: "Disk", unit: "GB", per: 1 },
+};
 
 export class HeatMap {
   #fleet = null;
@@ -128,9 +132,10 @@ function totals(fleet) {
   return [
     tile("Hosts", number(fleet.nodes.length), el("span.quiet", unwell)),
     tile("Servers", number(sum(fleet.servers)), el("span.quiet", occupied)),
-    Object.entries(RESOURCES).map(([name, title]) => {
+    Object.entries(RESOURCES).map(([name, { title, unit, per }]) => {
       const [used, capacity] = [sum(fleet.used[name]), sum(fleet.capacity[name])];
-      const amounts = el("span.quiet", `${number(used)} of ${number(capacity)} ${name}`);
+      const [part, whole] = [used, capacity].map((amount) => number(Math.round(amount / per)));
+      const amounts = el("span.quiet", `${part} of ${whole} ${unit}`);
       return capacity > 0 && tile(title, percent(used / capacity), amounts, gauge(used, capacity));
     }),
   ];
