@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar, cast
 
 from ..objects.errors import KilonovaError
+from .driver import finished
 
 T = TypeVar("T")
 
@@ -33,7 +34,8 @@ class Calls:
                 if inspect.iscoroutinefunction(method):
                     await asyncio.sleep(0)  # thousands of nodes must not hold up a heartbeat
                     return cast(T, await method(*args))
-                return cast(T, await asyncio.wrap_future(self._start(subject, method, args)))
+                result: T = await asyncio.wrap_future(self._start(subject, method, args))
+                return await finished(result)
         except TimeoutError:
             if not clock.expired():
                 raise

@@ -98,14 +98,27 @@ async def ask(method: Callable[..., T | Awaitable[T]], *args: object) -> T:
     """Call a driver's method without holding up the event loop."""
     if inspect.iscoroutinefunction(method):
         return cast(T, await method(*args))
-    return cast(T, await asyncio.to_thread(method, *args))
+    return await finished(await asyncio.to_thread(method, *args))
+
+
+async def finished(result: T | Awaitable[T]) -> T:
+    """Behind a plain decorator, a coroutine looks like any method until it is called."""
+    return cast(T, await result if inspect.isawaitable(result) else result)
 
 
 def load_driver(settings: Settings) -> ComputeDriver:
     name, known = settings.default.compute_driver, entry_points(group=ENTRY_POINTS)
+    where = settings.origin("default", "compute_driver") or "[DEFAULT]"
     if name not in known.names:
-        where = settings.origin("default", "compute_driver") or "[DEFAULT]"
         problem = f"there is no compute_driver {name}" if name else "compute_driver is not set"
         raise SettingsError(f"{where}: {problem}. Choose from: {', '.join(sorted(known.names))}.")
-    driver: ComputeDriver = known[name].load()(settings)
-    return driver
+    problem = f"{where}: compute_driver is {name}, whose entry point {known[name].value}"
+    try:
+        kind = known[name].load()
+    except Exception as error:
+        raise SettingsError(f"{problem} did not load: {error!r}.") from error
+    if not (isinstance(kind, type) and issubclass(kind, ComputeDriver)):
+        raise SettingsError(f"{problem} is not a subclass of kilonova.compute.ComputeDriver.")
+    if missing := sorted(kind.__abstractmethods__):
+        raise SettingsError(f"{problem} does not define {', '.join(missing)}.")
+    return kind(settings)

@@ -43,9 +43,11 @@ _CLASSES = (
 def machine_inventories(
     settings: Settings, stored: Mapping[str, Inventory], *, vcpus: int, memory_mb: int, disk_gb: int
 ) -> dict[str, dict[str, float]]:
-    """Return a machine's CPUs, memory and disk, for ``update_inventory``."""
+    """Return a machine's CPUs, memory and disk, for ``update_inventory``. A 0 is left out."""
     inventories = {}
     for options, total in zip(_CLASSES, (vcpus, memory_mb, disk_gb), strict=True):
+        if total == 0:
+            continue
         figures = {
             "total": total,
             "max_unit": total,

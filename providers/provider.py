@@ -1,7 +1,9 @@
 """A resource provider, and what is claimed on it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any, Self
 
 from .inventory import Inventory, Resources
 
@@ -26,6 +28,36 @@ class Provider:
     def is_pool(self) -> bool:
         """A pool lends its inventory to every tree that shares an aggregate with it."""
         return SHARING_TRAIT in self.traits
+
+
+@dataclass(frozen=True)
+class ProviderData:
+    """A driver's own copy of a provider. Changing it does not change the tree."""
+
+    uuid: str
+    name: str
+    generation: int
+    parent_uuid: str | None
+    inventories: dict[str, Inventory]
+    traits: set[str]
+    aggregates: set[str]
+
+    @classmethod
+    def of(cls, provider: Provider) -> Self:
+        return cls(
+            provider.uuid,
+            provider.name,
+            provider.generation,
+            provider.parent_uuid,
+            dict(provider.inventories),
+            set(provider.traits),
+            set(provider.aggregates),
+        )
+
+    @cached_property
+    def inventory(self) -> dict[str, dict[str, Any]]:
+        """The inventories as Nova's plain dicts, which a driver may edit and hand back."""
+        return {name: asdict(inventory) for name, inventory in self.inventories.items()}
 
 
 @dataclass(frozen=True, slots=True)

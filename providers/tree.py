@@ -10,13 +10,20 @@ from typing import Any
 from ..objects.errors import InvalidProvider
 from .inventory import MAX_AMOUNT, Allocations, Inventory
 from .names import check_name, check_resource_class, check_trait, check_uuid
-from .provider import Provider
+from .provider import Provider, ProviderData
 
 NODE_TRAIT = "COMPUTE_NODE"  # on the root of every node's tree
 
 
+class BadProvider(InvalidProvider, ValueError):
+    """A driver that was written for Nova expects a ValueError of the tree."""
+
+
 class ProviderTree:
-    """One or more trees of providers. Every method takes a provider's name or its UUID."""
+    """One or more trees of providers. Every method takes a provider's name or its UUID.
+
+    The ``generation`` arguments are there for Nova's drivers. Only the store counts generations.
+    """
 
     def __init__(self, providers: Iterable[Provider] = ()) -> None:
         self._read = {provider.uuid: provider for provider in providers}
@@ -32,64 +39,109 @@ class ProviderTree:
     def exists(self, name_or_uuid: str) -> bool:
         return name_or_uuid in self._providers or name_or_uuid in self._uuids
 
-    def data(self, name_or_uuid: str) -> Provider:
-        """Return a provider as it stands. Later edits do not change what was returned."""
-        if not self.exists(name_or_uuid):
-            raise InvalidProvider(f'There is no provider "{name_or_uuid}" in the tree.')
-        return self._providers.get(name_or_uuid) or self._providers[self._uuids[name_or_uuid]]
+    def data(self, name_or_uuid: str) -> ProviderData:
+        """Return a copy of a provider as it stands."""
+        return ProviderData.of(self._find(name_or_uuid))
 
-    def new_root(self, name: str, uuid: str | None = None) -> str:
+    def get_provider_uuids(self, name_or_uuid: str | None = None) -> list[str]:
+        """List a provider and all under it, or every provider. Parents come first."""
+        uuids = [self._find(name_or_uuid).uuid] if name_or_uuid else sorted(self._children[None])
+        for uuid in uuids:
+            uuids.extend(sorted(self._children.get(uuid, ())))
+        return uuids
+
+    def get_provider_uuids_in_tree(self, name_or_uuid: str) -> list[str]:
+        return self.get_provider_uuids(self._find(name_or_uuid).root_uuid)
+
+    def has_inventory(self, name_or_uuid: str) -> bool:
+        return bool(self._find(name_or_uuid).inventories)
+
+    def has_traits(self, name_or_uuid: str, traits: Iterable[str]) -> bool:
+        return self._find(name_or_uuid).traits.issuperset(traits)
+
+    def in_aggregates(self, name_or_uuid: str, aggregates: Iterable[str]) -> bool:
+        return self._find(name_or_uuid).aggregates.issuperset(map(str.lower, aggregates))
+
+    def has_sharing_provider(self, resource_class: str) -> bool:
+        return any(p.is_pool and resource_class in p.inventories for p in self)
+
+    def new_root(self, name: str, uuid: str | None = None, generation: int | None = None) -> str:
         """Add a provider with no parent, and return its UUID."""
         return self._add(name, uuid, parent=None)
 
-    def new_child(self, name: str, parent: str, uuid: str | None = None) -> str:
+    def new_child(
+        self, name: str, parent: str, uuid: str | None = None, generation: int | None = None
+    ) -> str:
         """Add a provider under another, and return its UUID."""
         if parent in (name, uuid):
-            raise InvalidProvider(f'Provider "{name}" cannot be its own parent.')
-        return self._add(name, uuid, self.data(parent))
+            raise BadProvider(f'Provider "{name}" cannot be its own parent.')
+        return self._add(name, uuid, self._find(parent))
 
     def remove(self, name_or_uuid: str) -> None:
         """Remove a provider, and everything under it."""
-        doomed = [self.data(name_or_uuid)]
-        self._children[doomed[0].parent_uuid].remove(doomed[0].uuid)
-        for provider in doomed:
-            doomed.extend(self._providers[uuid] for uuid in self._children.pop(provider.uuid, ()))
-            del self._providers[provider.uuid], self._uuids[provider.name]
+        for uuid in reversed(self.get_provider_uuids(self._find(name_or_uuid).uuid)):
+            provider = self._providers.pop(uuid)
+            self._children[provider.parent_uuid].remove(uuid)
+            del self._uuids[provider.name]
 
     def update_inventory(
-        self, name_or_uuid: str, inventory: Mapping[str, Inventory | Mapping[str, Any]]
-    ) -> None:
-        """Replace a provider's whole inventory. A mapping holds an Inventory's fields."""
-        inventories = {}
+        self,
+        name_or_uuid: str,
+        inventory: Mapping[str, Inventory | Mapping[str, Any]],
+        generation: int | None = None,
+    ) -> bool:
+        """Replace a provider's whole inventory, and say whether that changed it.
+
+        A mapping holds an Inventory's fields. A ratio or a reserve that it omits stays as it is.
+        """
+        present, inventories = self._find(name_or_uuid).inventories, {}
         for name, figures in inventory.items():
             with _blaming(name_or_uuid, f"inventory of {name}"):
-                record = figures if isinstance(figures, Inventory) else Inventory(**figures)
-                inventories[check_resource_class(name)] = record
-        self._edit(name_or_uuid, inventories=inventories)
+                inventories[check_resource_class(name)] = _record(figures, present.get(name))
+        return self._edit(name_or_uuid, "inventories", inventories)
+
+    def update_traits(
+        self, name_or_uuid: str, traits: Iterable[str], generation: int | None = None
+    ) -> bool:
+        """Replace all of a provider's traits, an operator's too."""
+        with _blaming(name_or_uuid, "traits"):
+            checked = frozenset(map(check_trait, traits))
+        return self._edit(name_or_uuid, "traits", checked)
 
     def add_traits(self, name_or_uuid: str, *traits: str) -> None:
         with _blaming(name_or_uuid, "traits"):
-            added = {check_trait(trait) for trait in traits}
-        self._edit(name_or_uuid, traits=self.data(name_or_uuid).traits | added)
+            added = set(map(check_trait, traits))
+        self._edit(name_or_uuid, "traits", self._find(name_or_uuid).traits | added)
 
     def remove_traits(self, name_or_uuid: str, *traits: str) -> None:
-        self._edit(name_or_uuid, traits=self.data(name_or_uuid).traits.difference(traits))
+        self._edit(name_or_uuid, "traits", self._find(name_or_uuid).traits.difference(traits))
+
+    def update_aggregates(
+        self, name_or_uuid: str, aggregates: Iterable[str], generation: int | None = None
+    ) -> bool:
+        """Replace all of a provider's aggregates, an operator's too."""
+        with _blaming(name_or_uuid, "aggregates"):
+            checked = frozenset(map(check_uuid, aggregates))
+        return self._edit(name_or_uuid, "aggregates", checked)
 
     def add_aggregates(self, name_or_uuid: str, *aggregates: str) -> None:
-        with _blaming(name_or_uuid, "aggregates"):
-            added = {check_uuid(aggregate) for aggregate in aggregates}
-        self._edit(name_or_uuid, aggregates=self.data(name_or_uuid).aggregates | added)
+        self.update_aggregates(name_or_uuid, (*self._find(name_or_uuid).aggregates, *aggregates))
 
     def remove_aggregates(self, name_or_uuid: str, *aggregates: str) -> None:
-        removed = {aggregate.lower() for aggregate in aggregates}
-        self._edit(name_or_uuid, aggregates=self.data(name_or_uuid).aggregates - removed)
+        left = self._find(name_or_uuid).aggregates.difference(map(str.lower, aggregates))
+        self._edit(name_or_uuid, "aggregates", left)
+
+    def _find(self, name_or_uuid: str) -> Provider:
+        if not self.exists(name_or_uuid):
+            raise BadProvider(f'There is no provider "{name_or_uuid}" in the tree.')
+        return self._providers.get(name_or_uuid) or self._providers[self._uuids[name_or_uuid]]
 
     def _add(self, name: str, uuid: str | None, parent: Provider | None) -> str:
         with _blaming(name, "identity"):
             name, uuid = check_name(name), check_uuid(uuid or str(uuids.uuid4()))
         for taken in (name, uuid):
             if self.exists(taken):
-                raise InvalidProvider(f'Provider "{name}": "{taken}" is in the tree already.')
+                raise BadProvider(f'Provider "{name}": "{taken}" is in the tree already.')
         root_uuid, parent_uuid = (parent.root_uuid, parent.uuid) if parent else (uuid, None)
         generation = self._read[uuid].generation if uuid in self._read else 0
         self._providers[uuid] = Provider(uuid, name, root_uuid, parent_uuid, generation=generation)
@@ -97,9 +149,23 @@ class ProviderTree:
         self._children[parent_uuid].add(uuid)
         return uuid
 
-    def _edit(self, name_or_uuid: str, **fields: Any) -> None:
-        provider = self.data(name_or_uuid)
-        self._providers[provider.uuid] = replace(provider, **fields)
+    def _edit(self, name_or_uuid: str, part: str, value: Any) -> bool:
+        provider = self._find(name_or_uuid)
+        if is_new := bool(getattr(provider, part) != value):
+            self._providers[provider.uuid] = replace(provider, **{part: value})
+        return is_new
+
+
+def _record(figures: Inventory | Mapping[str, Any], present: Inventory | None) -> Inventory:
+    """What a driver has no opinion on, an operator may have set through the API."""
+    if isinstance(figures, Inventory):
+        return figures
+    record = Inventory(**figures)
+    if present and "allocation_ratio" not in figures:
+        record = replace(record, allocation_ratio=present.allocation_ratio)
+    if present and "reserved" not in figures:
+        record = replace(record, reserved=min(present.reserved, record.total))
+    return record
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,4 +222,4 @@ def _blaming(provider: str, part: str) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError) as error:
-        raise InvalidProvider(f'Provider "{provider}", {part}: {error}') from None
+        raise BadProvider(f'Provider "{provider}", {part}: {error}') from None

@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...providers import Provider, ProviderTree
+from ...providers import ProviderTree
+from ...providers.provider import ProviderData
 from ..reshape import ReshapeNeeded
 
 
@@ -54,7 +55,7 @@ def install(
 
 
 def _move_claims(
-    providers: Sequence[Provider], moved: Collection[tuple[str, str]], allocations: Any
+    providers: Sequence[ProviderData], moved: Collection[tuple[str, str]], allocations: Any
 ) -> None:
     """Each claim goes to the provider that has most room, the largest claims first."""
     used: Counter[tuple[str, str]] = Counter()
