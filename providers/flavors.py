@@ -15,7 +15,8 @@ from .request import Demand, ResourceRequest, Terms
 
 MOST_DEMANDS = 128
 
-_PLACEMENT_KEY = re.compile(r"(resources|trait)([a-zA-Z0-9_-]{0,64}):(.*)", re.DOTALL)
+_PLACEMENT_KEY = re.compile(r"(resources|trait)([^:]*):(.*)", re.DOTALL)
+_SUFFIX = re.compile(r"[a-zA-Z0-9_-]{0,64}")
 
 
 def resource_request(spec: SpecView) -> ResourceRequest:
@@ -97,6 +98,11 @@ def _read_extra_specs(flavor: FlavorView) -> defaultdict[str, _Draft]:
         if not (match := _PLACEMENT_KEY.fullmatch(key)):
             continue
         kind, suffix, name = match.groups()
+        if not _SUFFIX.fullmatch(suffix):
+            raise InvalidRequest(
+                f"The suffix of the extra spec {key[:100]!r} must be at most 64 letters, digits, "
+                "hyphens and underscores."
+            )
         if kind == "resources" and re.fullmatch(r"\s*[0-9]{1,10}\s*", value):
             drafts[suffix].resources[name] = int(value)
         elif kind == "trait" and value == "required":

@@ -8,6 +8,7 @@ from typing import Any
 from ..settings import Settings, SettingsError
 from .filters import aggregates, capabilities, compute, groups, hints, image, load, pci
 from .filters.base import Compound, Filter, Reason
+from .guards import guarded
 from .weighers import groups as soft_groups
 from .weighers import hypervisor, resources
 from .weighers import load as busy
@@ -51,7 +52,7 @@ WEIGHERS: Sequence[type[Weigher]] = (
 def enabled_filters(settings: Settings) -> list[Filter]:
     shelf = _Shelf(settings, "enabled_filters", "kilonova.filters", Filter, FILTERS)
     kinds = dict.fromkeys(map(shelf.find, settings.filter_scheduler.enabled_filters))
-    return [kind(settings) for kind in kinds]
+    return [shelf.make(kind) for kind in kinds]
 
 
 def enabled_weighers(settings: Settings) -> list[Weigher]:
@@ -60,7 +61,7 @@ def enabled_weighers(settings: Settings) -> list[Weigher]:
     for name in settings.filter_scheduler.weight_classes:
         is_all = name in ("all_weighers", "nova.scheduler.weights.all_weighers")
         kinds += WEIGHERS if is_all else [shelf.find(name)]
-    return [kind(settings) for kind in dict.fromkeys(kinds)]
+    return [shelf.make(kind) for kind in dict.fromkeys(kinds)]
 
 
 def is_foreign(rule: object) -> bool:
@@ -75,7 +76,7 @@ class _Shelf:
     ) -> None:
         where = settings.origin("filter_scheduler", option) or "[filter_scheduler]"
         self._where = f"{where}: {option}"
-        self._group, self._base = group, base
+        self._settings, self._group, self._base = settings, group, base
         self._ours = {kind.__name__: kind for kind in ours}
 
     def find(self, path: str) -> Any:
@@ -98,6 +99,15 @@ class _Shelf:
         if flaw := self._flaw(kind):
             raise SettingsError(f"{problem} {flaw}.")
         return kind
+
+    def make(self, kind: type) -> Any:
+        if kind in self._ours.values():
+            return kind(self._settings)
+        try:
+            return guarded(kind)(self._settings)
+        except Exception as error:
+            problem = f"{self._where} names {kind.__name__}, which did not start: {error!r}."
+            raise SettingsError(problem) from error
 
     def _flaw(self, kind: Any) -> str | None:
         if not (isinstance(kind, type) and issubclass(kind, self._base)):

@@ -14,7 +14,7 @@ MOST_PCI_REQUESTS = 128
 _NUMA = {
     "cpu_policy": ("shared",),
     "cpu_thread_policy": ("prefer",),
-    "cpu_realtime": ("no", "false", "0"),
+    "cpu_realtime": ("no", "n", "false", "f", "off", "0"),
     "emulator_threads_policy": ("share",),
     "mem_page_size": (),
     "numa_nodes": (),

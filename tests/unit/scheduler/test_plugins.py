@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from kilonova.scheduler import plugins
+from kilonova.scheduler.guards import PluginFailed
 from kilonova.scheduler.pipeline import Pipeline
 from kilonova.settings import Settings, SettingsError, load_settings
 
@@ -45,6 +46,44 @@ async def test_filter_in_the_manual_works(install):
     assert "under a tenth of its memory" in await fleet.refusal(flavor(memory_mb=1000))
 
 
+async def test_foreign_filter_hears_of_usage_without_asking_to(install):
+    source = (
+        "from kilonova.scheduler import Filter, Reason\n"
+        "class Empty(Filter):\n"
+        "    reason = Reason('host.busy', 'the host is in use')\n"
+        "    def passes(self, hosts, query):\n"
+        "        return [int(count == 0) for count in hosts.instances]\n"
+    )
+    install(source, "kilonova.filters", "Empty = empty:Empty")
+    fleet = Fleet("a", filter_scheduler={"enabled_filters": "Empty"})
+    assert await fleet.pick() == "a"
+    assert "the host is in use" in await fleet.refusal()
+
+
+async def test_figure_that_is_no_number_counts_as_nothing(install):
+    source = (
+        "from kilonova.scheduler import Weigher\n"
+        "class Share(Weigher):\n def weigh(self, hosts, query): return [float('nan'), 1]\n"
+    )
+    install(source, "kilonova.weighers", "Share = share:Share")
+    assert await Fleet("a", "b", filter_scheduler={"weight_classes": "Share"}).pick() == "b"
+
+
+@pytest.mark.parametrize(
+    ("answer", "problem"),
+    [("None", "2 entries"), ("['a', 'b']", "convert"), ("1 / 0", "Zero")],
+)
+async def test_bad_answer_of_a_plugin_fails_the_request_by_name(install, answer, problem):
+    source = (
+        "from kilonova.scheduler import Weigher\n"
+        f"class Odd(Weigher):\n def weigh(self, hosts, query): return {answer}\n"
+    )
+    install(source, "kilonova.weighers", "Odd = odd:Odd")
+    fleet = Fleet("a", "b", filter_scheduler={"weight_classes": "Odd"})
+    with pytest.raises(PluginFailed, match=f"Odd.weigh failed.*{problem}"):
+        await fleet.pick()
+
+
 async def test_foreign_weigher_never_gets_another_projects_ranking(install):
     source = (
         "from kilonova.scheduler import Weigher\n"
@@ -64,10 +103,14 @@ async def test_foreign_weigher_never_gets_another_projects_ranking(install):
         ("Mine = 3", "not a subclass of kilonova.scheduler.Filter"),
         ("class Mine(Filter): pass", "does not define passes"),
         ("class Mine(Filter):\n def passes(self, hosts, query): pass", "has no reason"),
+        (
+            "class Mine(Filter):\n reason = Reason('a', 'b')\n passes = __init__ = len",
+            "did not start",
+        ),
     ],
 )
 def test_broken_plugin_stops_the_service_with_the_cause(install, source, problem):
-    source = f"from kilonova.scheduler import Filter\n{source}"
+    source = f"from kilonova.scheduler import Filter, Reason\n{source}"
     install(source, "kilonova.filters", "Mine = broken:Mine")
     with pytest.raises(SettingsError, match=f"names Mine.*{problem}"):
         Pipeline(Settings(filter_scheduler={"enabled_filters": "Mine"}))

@@ -156,6 +156,8 @@ async def test_device_that_nova_also_sends_as_a_request_group_is_claimed_once():
         ({"pci_passthrough:alias": "fpga:1"}, {}, "'fpga', which no [pci] alias defines"),
         ({"capabilities:vcpus_total": ">= lots"}, {}, "needs a number after >="),
         ({"capabilities:vcpus_total": "<or>"}, {}, "needs a value after <or>"),
+        ({"resources.gpu:VGPU": "1"}, {}, "suffix of the extra spec 'resources.gpu:VGPU'"),
+        ({f"trait{'x' * 65}:CUSTOM_A": "required"}, {}, "at most 64 letters"),
         ({"group_policy": "apart"}, {}, '"none" or "isolate"'),
         ({"hw:tpm_version": "3"}, {}, "must be one of 1.2, 2.0"),
         ({"hw:tpm_version": "1.2"}, {"hw_tpm_version": "2.0"}, "Make them agree"),
