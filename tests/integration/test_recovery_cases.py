@@ -1,4 +1,4 @@
-"""Faults that the simulation or a review has found, and some that Nova has shipped."""
+"""Late messages, failed reports and old RPC versions, each met at the worst moment."""
 
 import asyncio
 

@@ -94,7 +94,8 @@ class Simulation(logging.Handler):
                 await asyncio.sleep(5)
                 self.by_uuid = {await host_uuid(self.cloud, n): h for n, h in self.hosts.items()}
                 await self._storm()
-                await self._calm()
+                if not self.problems:  # so that a trace ends where the fault showed
+                    await self._calm()
                 history = world.history.hexdigest()
             moves = await verdict.move_results(self.cloud)
         finally:
@@ -117,7 +118,8 @@ class Simulation(logging.Handler):
             self._now_and_then(30, self._reshape),
             self._now_and_then(70, self._lose_a_host),
         ):
-            await asyncio.sleep(STORM)
+            while self.world.loop.time() < STORM and not self.problems:
+                await asyncio.sleep(1)
         self.world.weather = Weather()
         for name, host in self.hosts.items():
             host.powered = True
@@ -128,6 +130,8 @@ class Simulation(logging.Handler):
         await self._settle(lambda server: "confirm" if server.step == "wait" else None)
         await self._compare_guests()
         self.problems += await verdict.unended_requests(self.workload)
+        if self.problems:
+            return
         await self._settle(lambda server: None if server.step else "delete")
         await self._compare_guests()
         self.problems += await verdict.leaked_claims(self.cloud)

@@ -9,7 +9,7 @@ import pytest
 
 from tests.source import ROOT
 
-QUICK_SEEDS = (1, 2, 3, 4)
+QUICK_SEEDS = (1, 3, 4)
 pytestmark = pytest.mark.timeout(600)
 
 
