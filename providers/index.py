@@ -151,7 +151,7 @@ class Index:
         forest.usages = self.forest.usages.copy()
         for name in ("consumers", "io_ops", "failed_builds"):
             setattr(other, name, getattr(self, name).copy())
-        other.stocks = {n: s.copy(twin and twin.stocks[n]) for n, s in self.stocks.items()}
+        other.stocks = {n: s.copy(twin.stocks[n] if twin else None) for n, s in self.stocks.items()}
         other.revision, other._trail, other._held = self.revision, [], []
         return other
 

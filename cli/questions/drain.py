@@ -29,7 +29,7 @@ async def drain(arguments: Namespace, settings: Settings) -> int:
 def _lines(plan: DrainPlan, applied: bool) -> Iterator[str]:
     hosts, moves = counted(len(plan.hosts), "host"), counted(len(plan.moves), "server")
     if applied:
-        yield f"Disabled {hosts}. {moves} moved, and {len(plan.stuck):,} remain."
+        yield f"Disabled {hosts}. {moves} moved, and {len(plan.stuck):,} did not."
     else:
         yield f"To drain {hosts}, {moves} would move, and {len(plan.stuck):,} cannot."
     if plan.moves:

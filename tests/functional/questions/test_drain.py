@@ -1,0 +1,145 @@
+import asyncio
+from dataclasses import dataclass, replace
+
+from kilonova.cli.questions.asking import MICROVERSION, Cloud
+from kilonova.cli.questions.draining import Draining
+from kilonova.cli.remote import RemoteError
+from kilonova.objects.answers import DrainPlan
+from kilonova.objects.server import MoveKind
+from kilonova.store import schema
+
+from tests.api import at
+from tests.clouds import flavor, group, host
+
+from .test_capacity import POOLED, diskless
+
+
+@dataclass
+class InProcess:
+    """A ``remote.Service`` that opens no port."""
+
+    client: object
+    url: str
+
+    async def get(self, path, /, **parameters):
+        return await self.request("GET", path, parameters=parameters)
+
+    async def request(self, method, path, body=None, parameters=None):
+        version = at(f"compute {MICROVERSION}")
+        reply = await self.client.request(
+            method, self.url + path, json=body, params=parameters, headers=version
+        )
+        if reply.is_error:
+            raise RemoteError(reply.text, reply.status_code)
+        return reply.json() if reply.content else None
+
+
+async def apply(ask, *hosts):
+    cloud = Cloud(*(InProcess(ask.api.admin, url) for url in ("/compute/v2.1", "/kilonova/v1")))
+    return await Draining(cloud).carry_out(await cloud.ask(DrainPlan, "/drain", {"hosts": hosts}))
+
+
+def servers(count, **more):
+    return [{"flavor": "small", "count": count, **more}]
+
+
+async def test_plan_respects_room_and_groups_and_says_why_the_rest_stay(asking):
+    ask = await asking(host("a", zone="old"), host("b", zone="old"), host("c", vcpus=3))
+    cloud, apart, together = ask.cloud, group("anti-affinity"), group("affinity")
+    for name in "ab":
+        await cloud.build(group=apart, force_hosts=[name])
+    await cloud.build(count=2, group=together, force_hosts=["a"])
+    await cloud.build(flavor(vcpus=4), force_hosts=["b"])
+    await cloud.build(zone="old")
+    await cloud.place(force_hosts=["b"])
+    before = await cloud.used()
+
+    plan = await ask("/drain", {"zones": ["old"]})
+    assert plan["hosts"] == ["a", "b"]
+    assert [(m["destination"], m["kind"]) for m in plan["moves"]] == [("c", "live-migration")]
+    assert sorted(stuck["code"] for stuck in plan["stuck"]) == [
+        *("group.affinity", "group.affinity", "group.anti_affinity"),
+        *("resource.VCPU", "server.foreign", "zone.other"),
+    ]
+    assert await cloud.used() == before
+
+
+async def test_apply_disables_moves_and_evacuates_and_a_second_run_does_nothing(asking):
+    ask = await asking(
+        host("a", instances=servers(3)),
+        host("dead", down=True, instances=servers(1)),
+        host("spare{n}", count=2, vcpus=2),
+    )
+    done = await apply(ask, "a", "dead")
+    assert sorted(move.kind for move in done.moves) == [MoveKind.EVACUATION, *[MoveKind.LIVE] * 3]
+    assert (done.stuck, await ask.cloud.used()) == ([], {"spare0": 2, "spare1": 2})
+    disabled = schema.hosts.select().where(schema.hosts.c.disabled)
+    assert {row.name for row in await ask.cloud.rows(disabled)} == {"a", "dead"}
+    assert await apply(ask, "a", "dead") == replace(done, moves=[])
+
+
+async def test_disk_on_a_full_pool_moves_with_no_second_copy(asking):
+    full = diskless("a", aggregates=["on-ceph"])
+    ask = await asking(
+        full, diskless("b", aggregates=["on-ceph"]), host("c", vcpus=64), fleet=POOLED
+    )
+    await ask.cloud.build(flavor(root_gb=100), force_hosts=["a"])
+    assert [move.destination for move in (await apply(ask, "a")).moves] == ["b"]
+    assert await ask.cloud.used("DISK_GB") == {"ceph": 100}
+
+
+async def test_cold_move_that_an_interrupted_run_left_is_confirmed_but_a_resize_is_not(asking):
+    ask = await asking(host("a"), host("b"))
+    cloud, conductor = ask.cloud, ask.cloud.conductor
+    moved, resized = await cloud.build(count=2, force_hosts=["a"])
+    await conductor.resize_server(cloud.context, resized.uuid, flavor(vcpus=2))
+    await cloud.settle([resized.uuid])
+    await conductor.migrate_server(cloud.context, moved.uuid, "b")
+    done = await apply(ask, "a")
+    assert [(s.server.uuid, s.code) for s in done.stuck] == [(resized.uuid, "resize.unconfirmed")]
+    after = await cloud.settle([moved.uuid, resized.uuid])
+    assert [server.status for server in after] == ["ACTIVE", "VERIFY_RESIZE"]
+
+
+async def test_drain_that_is_cancelled_finishes_when_run_again(asking):
+    slow = host("b", vcpus=16, memory_mb=16384, disk_gb=200)
+    ask = await asking(
+        host("a", vcpus=16, memory_mb=16384, disk_gb=200, instances=servers(12)), slow
+    )
+    running = asyncio.create_task(apply(ask, "a"))
+    while "b" not in await ask.cloud.used():
+        assert not running.done()
+    running.cancel()
+    await asyncio.wait([running])
+    assert (await apply(ask, "a")).stuck == []
+    assert await ask.cloud.used() == {"b": 12}
+
+
+async def test_cold_migration_stands_in_where_a_driver_has_no_live_one(asking, monkeypatch):
+    monkeypatch.setattr("kilonova.compute.drivers.fake.MoveKind", OnlyCold())
+    ask = await asking(host("a", instances=servers(2)), host("b"))
+    done = await apply(ask, "a")
+    assert [move.kind for move in done.moves] == [MoveKind.COLD] * 2
+    assert await ask.cloud.used() == {"b": 2}
+
+
+class OnlyCold:
+    """The fake driver declares every kind of move that it finds here."""
+
+    def __iter__(self):
+        return iter([MoveKind.COLD])
+
+    def __getattr__(self, name):
+        return getattr(MoveKind, name)
+
+
+async def test_move_that_keeps_failing_is_reported_with_its_cause(asking):
+    ask = await asking(host("a", instances=servers(1)), host("b"))
+
+    async def broken(*args, **kwargs):
+        raise RuntimeError("no route to the host")
+
+    ask.cloud.drivers["b"].prepare_move = broken
+    [stuck] = (await apply(ask, "a")).stuck
+    assert (stuck.code, "no route to the host" in stuck.reason) == ("move.failed", True)
+    assert await ask.cloud.used() == {"a": 1}
