@@ -16,6 +16,7 @@ from .schema import MAX_ITEMS, quote
 
 WHERE = "image.properties"
 MAX_NUMA_NODES = 128
+_CONSTRAINING = ("hw_", "img_hv_", "os_secure_boot", "traits_")
 
 FORMER_NAMES: Mapping[str, str] = {
     "architecture": "hw_architecture",
@@ -89,6 +90,25 @@ def read_properties(source: object) -> ImageMetaProps:
         listed = as_list(values.get("traits_required"), f"{WHERE}.traits_required")
         values["traits_required"] = listed + [trait for trait in traits if trait not in listed]
     return build(ImageMetaProps, values, WHERE)
+
+
+def without_unreadable(properties: dict[str, Any]) -> dict[str, Any]:
+    """Drop what cannot be read, unless it could be a constraint.
+
+    Old releases let any text be a value, and in a move they send each one cut to 255 characters.
+    """
+
+    def matters(name: str, value: Any) -> bool:
+        present = FORMER_NAMES.get(name, name)
+        if present not in ImageMetaProps.kinds or present.startswith(_CONSTRAINING):
+            return True
+        try:
+            read_properties({name: value})
+        except InvalidRequest:
+            return False
+        return True
+
+    return {name: value for name, value in properties.items() if matters(name, value)}
 
 
 def _normalise(name: str, value: Any) -> Any:

@@ -12,7 +12,7 @@ from .base import DATA, NAME, NovaObject, Primitive, load
 from .constraints import SchedulerLimits, SchedulerRetries
 from .errors import InvalidRequest
 from .flavor import Flavor
-from .glance import FORMER_NAMES
+from .glance import FORMER_NAMES, without_unreadable
 from .image import ImageMeta
 from .instance_group import InstanceGroup
 from .loose import as_dict, as_list, build
@@ -39,7 +39,7 @@ def spec_from_legacy(request_spec: object, filter_properties: object) -> Request
         "instance_uuid": instance.get("uuid") or next(iter(uuids), None),
         "num_instances": request.get("num_instances", len(uuids) or 1),
         "flavor": _flavor(request, filters, instance),
-        "image": None if image in (None, {}) else ImageMeta.from_glance(image),
+        "image": None if image in (None, {}) else ImageMeta.from_glance(_readable(image)),
         "numa_topology": _numa_topology(instance.get("numa_topology")),
         "pci_requests": _pci_requests(instance.get("pci_requests") or filters.get("pci_requests")),
         "retry": _retry(filters.get("retry")),
@@ -204,6 +204,12 @@ def _unsayable(spec: RequestSpec, view: SpecView) -> Iterator[str]:
     networks: NovaObject | None = spec.set_fields().get("network_metadata")
     if view.has_numa_topology and networks and any(networks.set_fields().values()):
         yield "network_metadata"
+
+
+def _readable(image: Any) -> Any:
+    if isinstance(image, dict) and isinstance(image.get("properties"), dict):
+        return image | {"properties": without_unreadable(image["properties"])}
+    return image
 
 
 def _glance_image(primitive: Primitive | None) -> dict[str, Any]:

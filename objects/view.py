@@ -13,6 +13,12 @@ from .schema import MAX_AMOUNT, quote
 
 POLICIES = ("affinity", "anti-affinity", "soft-affinity", "soft-anti-affinity")
 MAX_ID_LENGTH = 255
+MAX_EXTRA_SPECS = 512
+MAX_CONSTRAINT_BYTES = 131_072
+_CONSTRAINTS = (
+    *("availability_zone", "force_hosts", "force_nodes", "ignore_hosts", "retry", "pci_requests"),
+    *("requested_destination", "requested_resources", "request_level_params", "scheduler_hints"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +131,7 @@ def read_spec(primitive: Any) -> SpecView:
     get = spec.get
     if get("num_instances") == 0:
         raise InvalidRequest("RequestSpec.num_instances: must be at least 1.")
+    _check_size(spec)
     image, retry, hints = get("image"), get("retry"), get("scheduler_hints")
     destination, group = get("requested_destination"), get("instance_group")
     devices = _child(spec, "pci_requests").get("requests")
@@ -194,6 +201,20 @@ def selection_primitive(
     if version != "1.0":
         data["availability_zone"] = availability_zone
     return {NAME: "Selection", NAMESPACE: "nova", VERSION: version, DATA: data}
+
+
+def _check_size(spec: _Data) -> None:
+    """Each constraint costs the scheduler a pass over the hosts, and is kept in its caches."""
+    flavor, image = _child(spec, "flavor"), _child(spec, "image")
+    specs, properties = flavor.get("extra_specs"), _child(image, "properties")
+    if specs and len(specs) > MAX_EXTRA_SPECS:
+        raise InvalidRequest(f"RequestSpec.flavor.extra_specs: has over {MAX_EXTRA_SPECS} entries.")
+    parts = [flavor.get("name"), specs, image.get("disk_format"), properties or None]
+    if len(repr([*parts, *map(spec.get, _CONSTRAINTS)])) > MAX_CONSTRAINT_BYTES:
+        raise InvalidRequest(
+            "RequestSpec: its extra specs, image properties, named hosts and request groups "
+            f"come to over {MAX_CONSTRAINT_BYTES:,} bytes."
+        )
 
 
 def _child(parent: _Data, name: str) -> _Data:

@@ -132,7 +132,16 @@ class RpcServer:
         finally:
             heartbeat.stop()
             self._free_slot()
-        await self._reply(request, reply)
+        if reply and _wants_two_replies(request):
+            await self._reply_in_two(request, reply)
+        else:
+            await self._reply(request, reply)
+
+    async def _reply_in_two(self, request: Json, body: bytes) -> None:
+        answer = decode(body)
+        if answer["result"] is not None or answer["failure"] is not None:  # else it is a heartbeat
+            await self._reply(request, encode(answer | {"ending": False}))
+        await self._reply(request, _encode_reply(request))
 
     async def _run(self, context: Context, request: Json) -> bytes | None:
         try:
@@ -206,6 +215,18 @@ class _Heartbeat:
 def _is_call(request: Json) -> bool:
     msg_id, queue = request.get("_msg_id"), request.get("_reply_q")
     return isinstance(msg_id, str) and isinstance(queue, str) and len(msg_id) <= MAX_ID_LENGTH
+
+
+def _wants_two_replies(request: Json) -> bool:
+    """Kilo's oslo.messaging reads nothing from the message that ends a reply.
+
+    Later ones take either form. Libraries of Kilo's age are known by the keys that they lack.
+    """
+    return (
+        request.get("version") in ("4.0", "4.1", "4.2")
+        and "_timeout" not in request
+        and "_context_is_admin_project" not in request
+    )
 
 
 def _encode_reply(

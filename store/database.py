@@ -12,7 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from ..objects.errors import Unavailable
 from ..settings import Settings
-from .dialects import SQLITE, Address
+from .dialects import SQLITE, STALL_SECONDS, Address
 
 T = TypeVar("T")
 Work = Callable[[AsyncConnection], Awaitable[T]]
@@ -20,6 +20,10 @@ Work = Callable[[AsyncConnection], Awaitable[T]]
 LOG = logging.getLogger(__name__)
 PATIENCE_SECONDS = 10  # how long one piece of work waits for the database to come back
 _RETRY_SECONDS = 0.5
+# After a failover, a connection may fall silent instead of closing. These bound the wait for it.
+READ_SECONDS = 30.0
+WRITE_SECONDS = 3.0 * STALL_SECONDS
+SNAPSHOT_SECONDS = 300.0
 
 
 class Database:
@@ -44,36 +48,41 @@ class Database:
 
     async def read(self, work: Work[T]) -> T:
         """Run statements that need not agree with each other."""
-        return await self._persist(work, begin=())
+        return await self._persist(work, (), READ_SECONDS)
 
     async def snapshot(self, work: Work[T]) -> T:
         """Run reads that all see the same moment."""
-        return await self._persist(work, self._dialect.begin_snapshot)
+        return await self._persist(work, self._dialect.begin_snapshot, SNAPSHOT_SECONDS)
 
-    async def write(self, work: Work[T]) -> T:
+    async def write(self, work: Work[T], limit: float | None = WRITE_SECONDS) -> T:
         """Run one transaction, and return once it is durable."""
         async with self._turn:
-            return await self._persist(work, self._dialect.begin_writing)
+            return await self._persist(work, self._dialect.begin_writing, limit)
 
     async def reach(self, keep_trying: bool) -> None:
         """Return once the database answers. Try for ever, or only once."""
         patience = math.inf if keep_trying else 0
-        await self._persist(lambda connection: connection.exec_driver_sql("SELECT 1"), (), patience)
+        await self._persist(lambda c: c.exec_driver_sql("SELECT 1"), (), READ_SECONDS, patience)
 
     async def close(self) -> None:
         await self._engine.dispose()
 
     async def _persist(
-        self, work: Work[T], begin: Sequence[str], patience: float = PATIENCE_SECONDS
+        self,
+        work: Work[T],
+        begin: Sequence[str],
+        limit: float | None,
+        patience: float = PATIENCE_SECONDS,
     ) -> T:
         loop = asyncio.get_running_loop()
-        deadline = loop.time() + patience
+        deadline: float | None = None
         while True:
             try:
-                async with self._transaction(begin) as connection:
+                async with self._within(limit), self._transaction(begin) as connection:
                     result = await work(connection)
             except _Outage as outage:
                 problem = f"Cannot use the database {self.address.shown}: {outage}"
+                deadline = deadline or loop.time() + patience
                 if loop.time() >= deadline:
                     raise Unavailable(f"{problem}.") from None
                 if self._failing is None:
@@ -85,6 +94,15 @@ class Database:
                     LOG.info("The database %s answers again.", self.address.shown)
                     self._failing = None
                 return result
+
+    @contextlib.asynccontextmanager
+    async def _within(self, seconds: float | None) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(None if self._dialect is SQLITE else seconds):
+                yield
+        except TimeoutError:
+            await self._engine.dispose(close=False)  # the other connections went the same way
+            raise _Outage(TimeoutError(f"no answer in {seconds:g} s")) from None
 
     @contextlib.asynccontextmanager
     async def _transaction(self, begin: Sequence[str]) -> AsyncIterator[AsyncConnection]:
@@ -114,21 +132,25 @@ class Database:
         connection.commit()
 
 
+def cause_of(error: BaseException) -> str:
+    """Return the driver's own words, in one line and without the statement."""
+    cause = getattr(error, "orig", None) or error
+    return str(cause).strip().partition("\n")[0].rstrip(".") or type(cause).__name__
+
+
 class _Outage(Exception):
     def __init__(self, error: BaseException) -> None:
-        cause = getattr(error, "orig", None) or error
-        words = str(cause).strip().partition("\n")[0].rstrip(".")
-        super().__init__(words or type(cause).__name__)
+        super().__init__(cause_of(error))
 
 
 def _is_outage(error: BaseException) -> bool:
     """Tell a fault of the server or the network from a fault of the statement."""
     if not isinstance(error, sa.exc.DBAPIError):
         return isinstance(error, OSError)
-    # SQL states: connection, rollback, resources (a full disk), operator intervention.
+    # SQL states: connection, rollback, resources (a full disk), a lock, an operator.
     state = getattr(error.orig, "sqlstate", None) or ""
     return (
         error.connection_invalidated
         or isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
-        or state.startswith(("08", "25", "40", "53", "57"))
+        or state.startswith(("08", "25", "40", "53", "55", "57"))
     )

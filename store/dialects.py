@@ -95,6 +95,8 @@ class Address:
             raise ValueError("The URL must start with sqlite, postgresql, mysql or mariadb.")
         if url.database in (None, "", ":memory:"):
             raise ValueError("It must name a database, or for SQLite a file.")
+        if dialect is SQLITE:
+            url = url.set(database=str(Path(str(url.database)).expanduser()))
         options = {name: values[-1] for name, values in url.normalized_query.items()}
         arguments: dict[str, Any] = {}
         if dialect is POSTGRESQL:

@@ -21,6 +21,7 @@ R = TypeVar("R")
 
 KEPT_ENTRIES = 4096
 _TRIM_EVERY = 256
+_KEPT_DIGESTS = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,8 +41,9 @@ class Feed:
         revision, feed = schema.revision, schema.feed
         self._lock = sa.select(revision.c.value).with_for_update()
         self._advance = revision.update()
-        self._after = feed.select().where(feed.c.revision > sa.bindparam("after"))
+        self._after = feed.select().where(feed.c.revision >= sa.bindparam("after"))
         self._after = self._after.order_by(feed.c.revision)
+        self._digests: dict[int, int] = {}  # of the entries at which readers have lately stopped
 
     async def lock(self, connection: AsyncConnection) -> int:
         """Wait for every earlier writer to finish, and return the latest revision."""
@@ -62,23 +64,38 @@ class Feed:
 
     async def news(self, after: int) -> News:
         """Return all that was committed after a revision. With -1, that is everything."""
-        if after >= 0:
-            entries = await self._database.read(lambda c: self._entries(c, after))
-            if entries is not None and not any(
-                e.providers or e.hosts or e.aggregates for e in entries
-            ):
-                return News(after + len(entries), usages=_latest_usages(entries))
-        return await self._database.snapshot(lambda connection: self._news(connection, after))
+        entries = (
+            await self._database.read(lambda c: self._entries(c, after)) if after >= 0 else None
+        )
+        if entries is None:
+            return await self._database.snapshot(_everything)
+        if any(entry.providers or entry.hosts or entry.aggregates for entry in entries):
+            return await self._database.snapshot(lambda connection: self._news(connection, after))
+        return News(after + len(entries), usages=_latest_usages(entries))
 
     async def _entries(self, connection: AsyncConnection, after: int) -> list[Entry] | None:
-        """Return the entries after a revision, or None if the first have been trimmed."""
+        """Return the entries after a revision, or None if the reader has to start afresh.
+
+        That is so if its own entry is gone or is another one: the feed has been trimmed past it,
+        or the database has gone back in time, by a restore or a failover.
+        """
         rows = (await connection.execute(self._after, {"after": after})).all()
-        if rows and rows[0].revision != after + 1:
+        if after == 0:
+            intact = not rows or rows[0].revision == 1
+        else:
+            own = hash(rows[0].entry) if rows and rows[0].revision == after else None
+            intact = own is not None and own == self._digests.get(after, own)
+        if not intact:
+            self._digests.clear()
             return None
-        return [self._parse(row.entry) for row in rows]
+        if rows:
+            self._digests[rows[-1].revision] = hash(rows[-1].entry)
+            if len(self._digests) > _KEPT_DIGESTS:
+                del self._digests[min(self._digests)]
+        return [self._parse(row.entry) for row in rows if row.revision > after]
 
     async def _news(self, connection: AsyncConnection, after: int) -> News:
-        entries = await self._entries(connection, after) if after >= 0 else None
+        entries = await self._entries(connection, after)
         if entries is None:
             return await _everything(connection)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from ...objects.errors import KilonovaError
-from ..database import Database
+from ..database import Database, cause_of
 
 # Not alembic's default, so that kilonova's version is never mistaken for another service's.
 VERSION_TABLE = "kilonova_version"
@@ -29,7 +29,8 @@ async def upgrade(database: Database) -> None:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         file.touch(mode=0o600)  # unlike SQLite, this says why a file cannot be made
         _check_format(file)
-    await database.write(lambda connection: connection.run_sync(_upgrade))
+    with _explained(database):
+        await database.write(lambda connection: connection.run_sync(_upgrade), limit=None)
 
 
 async def check(database: Database) -> None:
@@ -37,12 +38,22 @@ async def check(database: Database) -> None:
     if file is None or file.exists():
         if file:
             _check_format(file)
-        found = await database.read(lambda connection: connection.run_sync(_current))
+        with _explained(database):
+            found = await database.read(lambda connection: connection.run_sync(_current))
     if found is None or found < latest():
         state = (
             "has no kilonova schema" if found is None else f"is at schema {found}, not {latest()}"
         )
         raise SchemaError(f"The database {database.address.shown} {state}. Run: kilonova db sync")
+
+
+@contextlib.contextmanager
+def _explained(database: Database) -> Iterator[None]:
+    try:
+        yield
+    except sa.exc.DBAPIError as error:
+        shown = database.address.shown
+        raise SchemaError(f"Cannot use the database {shown}: {cause_of(error)}.") from None
 
 
 def _check_format(file: Path) -> None:

@@ -127,3 +127,16 @@ async def test_returning_agent_destroys_only_the_guests_that_the_store_has_disow
     await cloud.delete(deleted)
     async with agent(cloud, "a", identity, guests=[kept, deleted, foreign]):
         assert set(cloud.drivers["a"].guests) == {kept, foreign}
+
+
+async def test_unexpected_error_does_not_end_the_recording_of_heartbeats(start, monkeypatch):
+    cloud, identity = await start(default=QUICK), new_uuid()
+    async with agent(cloud, "mortal", identity):
+        pass
+
+    async def fail_once(*args, **options):
+        monkeypatch.undo()
+        raise RuntimeError("lock timeout")
+
+    monkeypatch.setattr(cloud.store.liveness, "record", fail_once)
+    assert await eventually(cloud.store.liveness.silent) == {identity}

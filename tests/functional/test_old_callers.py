@@ -10,9 +10,12 @@ from hypothesis import strategies as st
 from kilonova.objects import InstanceGroup, ObjectTooNew, SchedulerLimits, SchedulerRetries
 from kilonova.objects.errors import InvalidRequest, KilonovaError, NoValidHost
 from kilonova.rpc import Notifier, RpcClient
+from kilonova.rpc.envelope import decode, encode
+from kilonova.rpc.transport import Address, Kind
 from oslo_messaging import RemoteError
 
 from tests.clouds import cloud_of, flavor, group, host, new_uuid, spec
+from tests.harness import eventually
 
 OBJECTS = {"return_objects": True, "return_alternates": True}
 
@@ -211,3 +214,46 @@ def test_any_one_odd_value_gets_an_answer_or_a_named_error(loop_and_cloud, data)
         assert runner.run(call(cloud, "4.5", **args))
     except KilonovaError:
         assert runner.run(cloud.used()) == before
+
+
+@pytest.mark.parametrize("vcpus", [1, 1000], ids=["result", "failure"])
+async def test_kilos_own_libraries_get_the_answer_and_then_the_ending(start, vcpus):
+    cloud, replies = await start(host("a")), []
+    args = kilo_request()
+    args["request_spec"]["instance_type"]["vcpus"] = vcpus
+    request = {"method": "select_destinations", "version": "4.0", "args": args}
+    request |= {"_msg_id": "1", "_reply_q": "reply_kilo"}
+    await cloud.transport.consume(
+        Address(Kind.TOPIC, "reply_kilo"),
+        lambda body: not replies.append(decode(body)),
+        transient=True,
+    )
+    await cloud.transport.send(Address(Kind.TOPIC, "scheduler"), encode(request), patience=1)
+    await eventually(lambda: len(replies) == 2)
+    said = [(bool(each["result"]), bool(each["failure"]), each["ending"]) for each in replies]
+    assert said == [(vcpus == 1, vcpus > 1, False), (False, False, True)]
+
+
+async def test_kilo_move_is_not_refused_over_image_properties_that_no_rule_reads(start):
+    cloud, args = await start(host("a")), kilo_request()
+    properties = {"block_device_mapping": "[{u'boot_index': 0, u'snap", "os_type": "freebsd"}
+    args["request_spec"]["image"]["properties"] = properties
+    assert await call(cloud, "4.0", **args)
+    properties["hw_cpu_policy"] = "sometimes"
+    with pytest.raises(InvalidRequest, match="hw_cpu_policy"):
+        await call(cloud, "4.0", **args)
+
+
+@pytest.mark.parametrize(
+    ("request_spec", "named"),
+    [
+        (spec(flavor(specs={f"resources:CUSTOM_{n}": "1" for n in range(513)})), "512 entries"),
+        (spec(flavor(specs={"note": "x" * 140_000})), "131,072 bytes"),
+        (spec(ignore_hosts=[f"host-{n:030}" for n in range(4000)]), "131,072 bytes"),
+    ],
+    ids=["many specs", "long spec", "many hosts"],
+)
+async def test_request_past_a_stated_size_is_refused(start, request_spec, named):
+    cloud = await start(host("a"))
+    with pytest.raises(InvalidRequest, match=named):
+        await cloud.select(request_spec)

@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import dataclasses
 import importlib
+import os
 import pkgutil
+import signal
 
 import kilonova.store
 import pytest
@@ -13,7 +15,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from kilonova.objects.errors import ClaimRefused
 from kilonova.providers.request import Candidate
-from kilonova.store import feed, migrations, open_store, schema
+from kilonova.store import database, feed, migrations, open_store, schema
 from kilonova.store.claims import Claim, Claimant
 from kilonova.store.hosts import SetDisabled
 
@@ -139,3 +141,45 @@ async def test_text_is_stored_as_text(cloud):
         reason,
         None,
     }
+
+
+@pytest.mark.parametrize("written_since", [0, 1, 2])
+async def test_reader_starts_afresh_when_the_database_has_gone_back_in_time(cloud, written_since):
+    store = cloud.store
+    start = await store.feed.revision()
+    await store.write(claim(1))
+    seen = (await store.feed.news(start)).revision
+
+    async def restore(connection):
+        await connection.execute(schema.feed.delete().where(schema.feed.c.revision > start))
+        await connection.execute(schema.revision.update().values(value=start))
+
+    await store.database.write(restore)
+    for _ in range(written_since):
+        await store.write(claim(2))
+    news = await store.feed.news(seen)
+    assert (news.whole, news.revision) == (True, start + written_since)
+
+
+async def test_connection_that_falls_silent_is_replaced(tmp_path, postgresql, monkeypatch):
+    monkeypatch.setattr(database, "READ_SECONDS", 2)
+    url = postgresql.create_database("silent")
+    async with open_store(
+        settings_for(tmp_path, database={"connection": url}), migrate=True
+    ) as store:
+        backends = postgresql.query("SELECT pid FROM pg_stat_activity WHERE datname = 'silent'")
+        with contextlib.ExitStack() as stopped:
+            for pid in map(int, backends.split()):
+                os.kill(pid, signal.SIGSTOP)
+                stopped.callback(os.kill, pid, signal.SIGCONT)
+            assert backends
+            assert await store.feed.revision() == 0
+
+
+async def test_user_who_may_not_create_tables_is_told_so(tmp_path, postgresql):
+    postgresql.query("CREATE USER plain PASSWORD 's3cret'")
+    url = "postgresql://plain:s3cret@" + postgresql.create_database().partition("@")[2]
+    with pytest.raises(migrations.SchemaError, match=r"plain:\*\*\*@.*permission denied"):
+        await open_store(
+            settings_for(tmp_path, database={"connection": url}), migrate=True
+        ).__aenter__()
