@@ -10,7 +10,9 @@ from benchmarks import fleet, replies
 from benchmarks.messages import Template, calls
 from benchmarks.scenarios import Shape
 
-HOSTS = {name: {"zone": "az1", "traits": ["HW_CPU_X86_AVX2"]} for name in "abcd"}
+HOSTS = {
+    name: {"uuid": "provider", "zone": "az1", "traits": ["HW_CPU_X86_AVX2"]} for name in "abcd"
+}
 SMALL = Shape("small")
 
 
