@@ -9,7 +9,7 @@ import asyncio
 import contextlib
 import logging
 import os
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from typing import Any
 import orjson
 import yaml
 from keystoneauth1 import exceptions as keystone
-from openstack.config import OpenStackConfig
+from openstack.config import OpenStackConfig, loader
 from openstack.config.cloud_region import CloudRegion
 from openstack.exceptions import SDKException
 
@@ -129,8 +129,8 @@ async def connect(cloud: str | None = None) -> AsyncIterator[Remote]:
 
 
 def _find(cloud: str | None) -> CloudRegion:
-    if (path := os.environ.get("OS_CLIENT_CONFIG_FILE")) and not Path(path).is_file():
-        raise RemoteError(f"OS_CLIENT_CONFIG_FILE names {path}, which is not a file.")
+    _check_file("OS_CLIENT_CONFIG_FILE", loader.CONFIG_FILES)
+    _check_file("OS_CLIENT_SECURE_FILE", loader.SECURE_FILES)
     try:
         config = OpenStackConfig(app_name="kilonova")
         names = [name for name in config.get_cloud_names() if name != "defaults"]
@@ -140,14 +140,24 @@ def _find(cloud: str | None) -> CloudRegion:
         if cloud not in names:
             raise RemoteError(_how_to_choose(names))
         return config.get_one(cloud)
-    except yaml.YAMLError as error:  # its text quotes the line, which may hold the password
-        mark = getattr(error, "problem_mark", None)
-        where = f"{mark.name}, line {mark.line + 1}" if mark else "clouds.yaml"
-        raise RemoteError(f"{where}: this is not valid YAML.") from None
     except (SDKException, keystone.ClientException) as error:
         raise RemoteError(f"The cloud's entry cannot be used. {error}") from None
     except (AttributeError, LookupError, TypeError, ValueError):
         raise RemoteError("clouds.yaml must map `clouds` to names, and each to settings.") from None
+
+
+def _check_file(variable: str, usual: Sequence[str]) -> None:
+    """The loader would pass over a missing or broken file, and might find another cloud."""
+    if (path := os.environ.get(variable)) and not Path(path).is_file():
+        raise RemoteError(f"{variable} names {path}, which is not a file.")
+    if not (path := path or next((each for each in usual if os.access(each, os.R_OK)), None)):
+        return
+    try:
+        (orjson.loads if path.endswith("json") else yaml.safe_load)(Path(path).read_bytes())
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)  # its text may quote the password
+        where = f"{path}, line {mark.line + 1}" if mark else path
+        raise RemoteError(f"{where}: this is not valid YAML or JSON.") from None
 
 
 def _how_to_choose(names: list[str]) -> str:

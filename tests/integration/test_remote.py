@@ -30,7 +30,7 @@ def login():
         ("clouds:\n  prod: {password: hunter2: }\n", "prod", "line 2: this is not valid YAML"),
         ("clouds: [hunter2]", "prod", "must map `clouds` to names"),
         (login, "prd", "The nearest is 'prod'"),
-        (login, None, "Choose a cloud with --os-cloud or OS_CLOUD: prod"),
+        ("clouds: {a: {}, b: {}}", None, "Choose a cloud with --os-cloud or OS_CLOUD: a, b"),
         (login, "prod", "The login to the cloud 'prod' failed"),
     ],
 )

@@ -24,8 +24,12 @@ async def test_pool_counts_once_in_each_scope_and_fits_is_what_can_be_booted(ask
     await ask.cloud.place(flavor(1, 1024, 10), availability_zone="west")
     answer = await ask("/capacity", flavor="small")
     assert answer["fleet"]["resources"]["DISK_GB"] == {
-        **{"total": 200, "reserved": 0, "capacity": 200},
-        **{"used": 10, "free": 90, "stranded": 100},
+        "total": 200,
+        "reserved": 0,
+        "capacity": 200,
+        "used": 10,
+        "free": 90,
+        "stranded": 100,
     }
     assert answer["fleet"]["resources"]["VCPU"]["capacity"] == 3 * 2 * 4 + 8
     assert answer["fleet"]["resources"]["MEMORY_MB"]["reserved"] == 3 * 512
