@@ -5,6 +5,7 @@ as bit sets, ``backtracking`` walks through them, and ``bounds`` proves dead end
 runs that for one tree, or for them all.
 """
 
+from .eligibility import meets_alone
 from .trees import candidates, search, select_providers
 
-__all__ = ["candidates", "search", "select_providers"]
+__all__ = ["candidates", "meets_alone", "search", "select_providers"]

@@ -42,14 +42,9 @@ def search(
     if limit is not None and limit < 1:
         raise ValueError(f"A limit on candidates must be at least 1: {limit}")
     forest = index.forest
-    posed: set[Hashable] = set()
-    trees = (
-        _from_tree(forest, index.roots[row], request, nested, posed)
-        for row in _promising_rows(index, request)
-    )
     seen: set[Hashable] = set()
     found = fruitless = 0
-    for turn in _in_turns(trees):
+    for turn in _in_turns(_trees(index, request, nested)):
         if turn is None:
             yield None
         elif isinstance(turn, Candidate) and not (forest.pools and _repeats(forest, turn, seen)):
@@ -74,6 +69,23 @@ def select_providers(index: Index, demand: Demand) -> list[Provider]:
 def _promising_rows(index: Index, request: ResourceRequest) -> list[int]:
     rows: list[int] = np.flatnonzero(may_meet(Hosts(index), request)).tolist()
     return rows
+
+
+def _trees(
+    index: Index, request: ResourceRequest, nested: bool
+) -> Iterator[Candidate | Iterator[Candidate | None]]:
+    """Yield a search of each promising tree, or its one candidate if the masks have proved it."""
+    [demand, *others] = request.demands or [Demand()]
+    amounts, provable = dict(demand.resources), bool(demand.resources) and not others
+    simple, structure, position = Hosts(index).simple, index.structure, index.position
+    posed: set[Hashable] = set()
+    for row in _promising_rows(index, request):
+        uuid = index.roots[row]
+        # The masks are out of date if the forest has changed during a pause.
+        if provable and simple[row] and index.structure == structure and index.position == position:
+            yield Candidate(uuid, {uuid: amounts}, {demand.suffix: (uuid,)})
+        else:
+            yield _from_tree(index.forest, uuid, request, nested, posed)
 
 
 def _from_tree(
@@ -122,7 +134,7 @@ class _Exhausted:
 
 
 def _in_turns(
-    trees: Iterable[Iterator[Candidate | None]],
+    trees: Iterable[Candidate | Iterator[Candidate | None]],
 ) -> Iterator[Candidate | _Exhausted | None]:
     """Take a candidate from each tree, round after round.
 
@@ -137,6 +149,9 @@ def _in_turns(
             yield waiting.popleft()
 
     for tree in chain(trees, later_rounds()):
+        if isinstance(tree, Candidate):
+            yield tree
+            continue
         while (turn := next(tree, exhausted)) is None:
             yield None
         if turn is not exhausted:

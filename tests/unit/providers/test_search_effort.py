@@ -139,3 +139,11 @@ def test_more_groups_than_the_stack_has_frames_are_placed():
         None, candidates(index.forest, "host", ResourceRequest(tuple(groups([1] * 1100))))
     )
     assert [candidate.allocations for candidate in found] == [{"host/0": {"VGPU": 1100}}]
+
+
+def test_a_lone_root_that_fills_during_a_pause_is_not_offered():
+    index = index_of(provider(name, VCPU=1) for name in "abc")
+    found = search(index, ResourceRequest((demand(VCPU=1),)))
+    assert next(found).root_uuid == "a"
+    index.hold("b", {"b": {"VCPU": 1}})
+    assert [candidate.root_uuid for candidate in found if candidate] == ["c"]
