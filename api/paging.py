@@ -20,7 +20,8 @@ class Pager:
         """A full page may have another after it."""
         if not items or len(items) != self.window.limit:
             return None
-        query = urlencode({**self.request.query_params, "marker": items[-1]["id"]})
+        kept = [pair for pair in self.request.query_params.multi_items() if pair[0] != "marker"]
+        query = urlencode([*kept, ("marker", items[-1]["id"])])
         return f"{quote(self.request.scope['path'])}?{query}"
 
     def page(self, name: str, items: Sequence[dict[str, Any]]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 import sqlalchemy as sa
 
+from ..objects import Flavor
 from ..objects.errors import Conflict, NotFound
 from .books import Books, Needs, Sheet
 from .schema import NAME, TEXT, UUID, Document, column, metadata
@@ -27,6 +28,19 @@ class FlavorRecord:
     description: str | None = None
     extra_specs: Mapping[str, str] = field(default_factory=dict)
     projects: frozenset[str] = frozenset()  # who may use it, if it is not public
+
+    def as_object(self) -> Flavor:
+        return Flavor(
+            flavorid=self.id,
+            name=self.name,
+            vcpus=self.vcpus,
+            memory_mb=self.memory_mb,
+            root_gb=self.root_gb,
+            ephemeral_gb=self.ephemeral_gb,
+            swap=self.swap,
+            is_public=self.is_public,
+            extra_specs=dict(self.extra_specs),
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,7 +189,7 @@ class Add(Generic[Item]):
 class Offer:
     """Add each item that has not been offered before, unless its id or its name is taken."""
 
-    additions: Sequence[Add[FlavorRecord] | Add[ImageRecord]]
+    additions: Sequence[Add[FlavorRecord] | Add[ImageRecord] | Add[GroupRecord]]
 
     def declare(self, needs: Needs) -> None:
         for addition in self.additions:

@@ -31,12 +31,6 @@ async def list_actions(
     return await _page(store, Action, columns.started_at, columns.request_id, where, window, own)
 
 
-def is_at(end: sa.Column[Any], host: str) -> Condition:
-    """Match one end of a migration by its host's name."""
-    member = f'"host":{schema.to_json(host)}'
-    return sa.type_coerce(end, sa.Text).contains(member, autoescape=True)
-
-
 async def _page(
     store: Store,
     record: Callable[..., R],

@@ -28,6 +28,7 @@ from .versions import Json, as_of, since
 router = APIRouter(prefix="/os-aggregates", dependencies=[Depends(require_admin)])
 
 _ZONE = "availability_zone"
+_RATIOS = ("cpu_allocation_ratio", "ram_allocation_ratio", "disk_allocation_ratio")
 
 
 class Details(Body):
@@ -136,6 +137,11 @@ def _with(aggregate: Aggregate, changes: Mapping[str, str | None]) -> Aggregate:
     """A value of None removes its key."""
     if any(key != _ZONE and key.lower() == _ZONE for key in changes):
         raise InvalidRequest(f"Write {_ZONE} in lower case.")
+    if ratio := next((key for key in _RATIOS if changes.get(key) is not None), None):
+        raise InvalidRequest(
+            f"An aggregate's {ratio} would be ignored. Set allocation_ratio in its hosts' "
+            f"inventories, through the Placement API, or {ratio} in their agents' configuration."
+        )
     if (zone := changes.get(_ZONE)) is not None and (not zone.strip() or ":" in zone):
         raise InvalidRequest("A zone's name cannot be empty, or hold a colon.")
     metadata = {k: v for k, v in {**aggregate.metadata, **changes}.items() if v is not None}

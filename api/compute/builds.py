@@ -3,32 +3,26 @@
 import sqlalchemy as sa
 from fastapi import APIRouter, Request, Response
 
-from ...objects import Flavor, ImageMeta, InstanceGroup
-from ...objects.errors import InvalidRequest, NotFound
+from ...objects import Flavor, ImageMeta
+from ...objects.errors import InvalidRequest
 from ...providers.names import MAX_NAME_LENGTH
 from ...store import listings, schema
-from ...store.aggregates import read_aggregates
-from ..auth import AnyUser, Caller, RpcContext
+from ...store.aggregates import read_aggregates, zone_of
+from ...store.host_listings import is_node
+from ..auth import AnyUser, RpcContext
 from ..backend import Backend, TheBackend
 from ..image.images import image_to_build
 from ..microversions import Microversion
 from .fields import links
-from .flavors import flavor_to_build
-from .server_groups import visible_group
+from .flavors import check_room_for_image, flavor_to_build
+from .hints import group_of, hints_of
 from .server_requests import SPANS, CreateServer, NewServer
 from .versions import Json, check_fields
 
 router = APIRouter()
 
-# Nova's hints, each with the filter that reads it. Others may be for a plugin.
-_HINT_FILTERS = {
-    "same_host": "SameHostFilter",
-    "different_host": "DifferentHostFilter",
-    "query": "JsonFilter",
-    "build_near_host_ip": "SimpleCIDRAffinityFilter",
-    "cidr": "SimpleCIDRAffinityFilter",
-}
-# With this hint the scheduler runs its filters on a forced host, as `host` calls for.
+# With this hint the scheduler runs its filters on a forced host, as `host` calls for. It is
+# stored with the server, but says nothing to a move, which never forces a host.
 _CHECK_THE_HOST = {"_nova_check_type": ["build"]}
 
 
@@ -44,11 +38,11 @@ async def create_server(
 ) -> Json:
     new = body.server
     check_fields(version, SPANS, new.model_fields_set)
-    names, hints = _names(new), _hints(backend, body)
+    names, hints = _names(new), await hints_of(backend, caller, body)
     flavor = await flavor_to_build(backend.store, caller, str(new.flavor))
     image = await image_to_build(backend.store, caller, new.image)
     _check_image(new, image, flavor)
-    group = await _group(backend, caller, hints.get("group"))
+    group = await group_of(backend.store, caller, hints)
 
     zone, _, forced = (new.availability_zone or "").partition(":")
     if forced and (new.host or new.hypervisor_hostname):
@@ -59,8 +53,12 @@ async def create_server(
     host, node, hosts = new.host or host, new.hypervisor_hostname or node, []
     if host or node:
         caller.must_be_admin("choose a server's host")
-        hosts = [await _host(backend, host, node)]
-        hints |= {} if forced else _CHECK_THE_HOST
+        host, its_zone = await _host(backend, host, node)
+        hosts = [host]
+        if not forced:
+            hints |= _CHECK_THE_HOST
+        elif zone:  # As in Nova, the host wins. Any other zone would mislead the server's moves.
+            zone = its_zone
 
     first, *_others = await backend.conductor.build_servers(
         context,
@@ -74,7 +72,8 @@ async def create_server(
     )
     own = links(request, "servers", first)
     response.headers["Location"] = own[0]["href"]
-    return {"server": {"id": first, "links": own, "OS-DCF:diskConfig": "MANUAL"}}
+    shown = {"id": first, "links": own, "OS-DCF:diskConfig": "MANUAL", "security_groups": []}
+    return {"server": shown}
 
 
 def _names(new: NewServer) -> list[str]:
@@ -88,44 +87,10 @@ def _names(new: NewServer) -> list[str]:
     return names
 
 
-def _hints(backend: Backend, body: CreateServer) -> dict[str, list[str]]:
-    given = body.legacy_hints | body.hints
-    for name in given:
-        if name.startswith("_") or name in ("target_cell", "different_cell"):
-            raise InvalidRequest(f'The hint "{name}" is not supported.')
-        needed = _HINT_FILTERS.get(name)
-        if needed and needed not in backend.settings.filter_scheduler.enabled_filters:
-            raise InvalidRequest(
-                f'The hint "{name}" would be ignored, as {needed} is not in '
-                "[filter_scheduler] enabled_filters."
-            )
-    return {name: [value] if isinstance(value, str) else value for name, value in given.items()}
-
-
 def _check_image(new: NewServer, image: ImageMeta, flavor: Flavor) -> None:
     if any(disk.uuid != image.id for disk in new.block_device_mapping_v2):
         raise InvalidRequest("block_device_mapping_v2 may name only the image in imageRef.")
-    if flavor.memory_mb < image.min_ram:
-        raise InvalidRequest(f"The image needs a flavor with {image.min_ram} MB of memory.")
-    if 0 < flavor.root_gb < image.min_disk:  # a disk of 0 takes the image's size
-        raise InvalidRequest(f"The image needs a flavor with {image.min_disk} GB of disk.")
-
-
-async def _group(backend: Backend, caller: Caller, hint: list[str] | None) -> InstanceGroup | None:
-    if hint is None:
-        return None
-    if len(hint) != 1:
-        raise InvalidRequest("The hint group takes one UUID.")
-    try:
-        group = await visible_group(backend.store, caller, hint[0])
-    except NotFound as error:
-        raise InvalidRequest(f"{error} The hint group takes a group's UUID.") from None
-    return InstanceGroup(
-        uuid=group.id,
-        name=group.name,
-        policy=group.policy,
-        max_server_per_host=group.max_server_per_host,
-    )
+    check_room_for_image(flavor, image.min_ram, image.min_disk)
 
 
 async def _check_zone(backend: Backend, zone: str) -> None:
@@ -135,13 +100,14 @@ async def _check_zone(backend: Backend, zone: str) -> None:
         raise InvalidRequest(f'There is no availability zone "{zone}".')
 
 
-async def _host(backend: Backend, host: str, node: str) -> str:
+async def _host(backend: Backend, host: str, node: str) -> tuple[str, str]:
+    """Return the name and the zone of the host that is meant."""
     hosts, nodes = schema.hosts, schema.providers
-    owner = sa.select(nodes.c.host_uuid).where(nodes.c.name == node, listings.is_node())
+    owner = sa.select(nodes.c.host_uuid).where(nodes.c.name == node, is_node())
     query = (
-        sa.select(hosts.c.name)
+        sa.select(hosts.c.name, hosts.c.aggregates)
         .join(nodes, nodes.c.host_uuid == hosts.c.uuid)
-        .where(listings.is_node(), *([hosts.c.name == host] if host else []))
+        .where(is_node(), *([hosts.c.name == host] if host else []))
         .where(*([hosts.c.uuid.in_(owner.correlate(None))] if node else []))
         .limit(2)
     )
@@ -153,4 +119,6 @@ async def _host(backend: Backend, host: str, node: str) -> str:
             "Choosing among the nodes of one host is not supported. Name only the host, or give "
             "the node a trait that the flavor requires."
         )
-    return str(found[0].name)
+    aggregates = await backend.store.database.read(read_aggregates)
+    default_zone = backend.settings.default.default_availability_zone
+    return found[0].name, zone_of(found[0].aggregates, aggregates, default_zone)

@@ -44,3 +44,8 @@ def numbered(number: str, uuids: Iterable[str]) -> str | None:
 def links(request: Request, collection: str, key: str) -> list[Json]:
     href = f"{base_url(request)}/compute/v2.1/{collection}/{quote(key)}"
     return [{"rel": "self", "href": href}, {"rel": "bookmark", "href": href}]
+
+
+def data_of(primitive: Json | None) -> Json:
+    """Return a stored object's fields. Hydrating it would outlast all the rest of a request."""
+    return primitive["nova_object.data"] if primitive else {}

@@ -87,17 +87,14 @@ async def flavor_to_build(store: Store, caller: Caller, reference: str) -> Flavo
         flavor = await visible_flavor(store, caller, reference.rpartition("/")[2])
     except NotFound as error:
         raise InvalidRequest(str(error)) from None
-    return Flavor(
-        flavorid=flavor.id,
-        name=flavor.name,
-        vcpus=flavor.vcpus,
-        memory_mb=flavor.memory_mb,
-        root_gb=flavor.root_gb,
-        ephemeral_gb=flavor.ephemeral_gb,
-        swap=flavor.swap,
-        is_public=flavor.is_public,
-        extra_specs=dict(flavor.extra_specs),
-    )
+    return flavor.as_object()
+
+
+def check_room_for_image(flavor: Flavor, min_ram: int, min_disk: int) -> None:
+    if flavor.memory_mb < min_ram:
+        raise InvalidRequest(f"The image needs a flavor with {min_ram} MB of memory.")
+    if 0 < flavor.root_gb < min_disk:  # a disk of 0 takes the image's size
+        raise InvalidRequest(f"The image needs a flavor with {min_disk} GB of disk.")
 
 
 @router.get("")

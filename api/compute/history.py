@@ -1,4 +1,4 @@
-"""What the lists of migrations and of actions share: their times, filters and pages."""
+"""What the lists of servers, migrations and actions share: their times, filters and pages."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -34,7 +34,7 @@ ChangedWhen = Annotated[Changed, Depends()]
 
 
 def moment(seconds: float) -> str:
-    """These two resources show microseconds, and no zone."""
+    """Migrations and actions show microseconds, and no zone."""
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")
 
 

@@ -8,7 +8,8 @@ from fastapi import APIRouter, Depends, Request
 
 from ...objects.errors import InvalidRequest, NotFound
 from ...store import Store, listings, schema
-from ...store.listings import ListedNode, Window
+from ...store.host_listings import ListedNode, Sums, is_node, list_nodes, sum_nodes
+from ...store.listings import Window
 from ..auth import require_admin
 from ..backend import TheBackend
 from ..errors import ApiError
@@ -20,13 +21,8 @@ from .versions import Json, as_of, before, check_fields, check_route, since
 
 router = APIRouter(prefix="/os-hypervisors", dependencies=[Depends(require_admin)])
 
-_FIGURES = (
-    *("vcpus", "vcpus_used", "memory_mb", "memory_mb_used", "free_ram_mb"),
-    *("local_gb", "local_gb_used", "free_disk_gb", "disk_available_least"),
-    *("running_vms", "current_workload"),
-)
 _SPANS = {
-    **dict.fromkeys((*_FIGURES, "cpu_info"), before(88)),
+    "cpu_info": before(88),
     "uptime": since(88),
     **dict.fromkeys(("limit", "marker"), since(33)),
     **dict.fromkeys(("hypervisor_hostname_pattern", "with_servers"), since(53)),
@@ -47,8 +43,9 @@ async def list_hypervisors(
     store, window = backend.store, pager.window if version >= (2, 33) else Window()
     if window.marker is not None and version < (2, 53):
         window = Window(window.limit, await _numbered(store, window.marker) or window.marker)
-    nodes = await _matching(store, hypervisor_hostname_pattern, window, with_servers)
     detailed = request.scope["path"].endswith("/detail")
+    with_sums = detailed and version < (2, 88)
+    nodes = await _matching(store, hypervisor_hostname_pattern, window, with_servers, with_sums)
     shown = [
         (_detail(version, each, store.clock()) if detailed else _summary(version, each))
         | (_servers(version, each) if with_servers else {})
@@ -60,9 +57,8 @@ async def list_hypervisors(
 @router.get("/statistics")
 async def sum_hypervisors(backend: TheBackend, version: Microversion) -> Json:
     check_route(version, before(88), "Placement has the inventories and the usage.")
-    figures = [_figures(each) for each in await listings.list_nodes(backend.store, [], Window())]
-    sums = {name: sum(each[name] for each in figures) for name in _FIGURES}
-    return {"hypervisor_statistics": {"count": len(figures), **sums}}
+    count, sums = await sum_nodes(backend.store)
+    return {"hypervisor_statistics": {"count": count, **_figures(sums)}}
 
 
 @router.get("/{hypervisor}")
@@ -102,10 +98,10 @@ async def search_hypervisors(
 
 
 async def _matching(
-    store: Store, pattern: str | None, window: Window, with_servers: bool
+    store: Store, pattern: str | None, window: Window, with_servers: bool, with_sums: bool = False
 ) -> list[ListedNode]:
     where = [schema.providers.c.name.icontains(pattern, autoescape=True)] if pattern else []
-    nodes = await listings.list_nodes(store, where, window, with_servers)
+    nodes = await list_nodes(store, where, window, with_sums=with_sums, with_servers=with_servers)
     if pattern and not nodes and window.marker is None:
         raise NotFound(f'No hypervisor has "{pattern[:255]}" in its name.')
     return nodes
@@ -114,20 +110,22 @@ async def _matching(
 async def _one(store: Store, version: Version, key: str, with_servers: bool = False) -> ListedNode:
     uuid = key if version >= (2, 53) else await _numbered(store, key)
     where = [schema.providers.c.uuid == uuid]
-    if not (found := await listings.list_nodes(store, where, Window(), with_servers)):
+    with_sums = version < (2, 88)
+    found = await list_nodes(store, where, Window(), with_sums=with_sums, with_servers=with_servers)
+    if not found:
         raise NotFound(f"There is no hypervisor {key[:255]}.")
     return found[0]
 
 
 async def _numbered(store: Store, number: str) -> str | None:
-    query = sa.select(schema.providers.c.uuid).where(listings.is_node())
+    query = sa.select(schema.providers.c.uuid).where(is_node())
     return numbered(number, (row.uuid for row in await listings.select(store, query)))
 
 
 def _summary(version: Version, listed: ListedNode) -> Json:
     return {
-        "id": service_id(version, listed.node.uuid),
-        "hypervisor_hostname": listed.node.name,
+        "id": service_id(version, listed.uuid),
+        "hypervisor_hostname": listed.name,
         "state": "up" if listed.up else "down",
         "status": "disabled" if listed.host.disabled else "enabled",
     }
@@ -147,17 +145,17 @@ def _detail(version: Version, listed: ListedNode, now: float) -> Json:
         },
         "uptime": _uptime(listed, now),
         "cpu_info": orjson.loads(kind.cpu_info or "{}") if version >= (2, 28) else kind.cpu_info,
-        **_figures(listed),
+        **(_figures(listed.sums) if listed.sums else {}),
     }
     return as_of(version, _SPANS, fields)
 
 
-def _figures(listed: ListedNode) -> dict[str, int]:
+def _figures(sums: Sums) -> dict[str, int]:
     """As in Nova, what the host reserves counts as used, and ratios count for nothing."""
 
     def of(*classes: str) -> tuple[int, int]:
-        total = sum(listed.total.get(name, 0) for name in classes)
-        return total, sum(listed.used.get(n, 0) + listed.reserved.get(n, 0) for n in classes)
+        total = sum(sums.total[name] for name in classes)
+        return total, sum(sums.used[name] + sums.reserved[name] for name in classes)
 
     vcpus, vcpus_used = of("VCPU", "PCPU")
     memory, memory_used = of("MEMORY_MB")
@@ -172,13 +170,13 @@ def _figures(listed: ListedNode) -> dict[str, int]:
         "local_gb_used": disk_used,
         "free_disk_gb": disk - disk_used,
         "disk_available_least": disk - disk_used,
-        "running_vms": listed.usage.consumers,
-        "current_workload": listed.usage.io_ops,
+        "running_vms": sums.consumers,
+        "current_workload": sums.io_ops,
     }
 
 
 def _servers(version: Version, listed: ListedNode) -> Json:
-    servers = [{"uuid": server.uuid, "name": server.name} for server in listed.servers]
+    servers = [{"uuid": uuid, "name": name} for uuid, name in listed.servers.items()]
     return {"servers": servers} if servers or version >= (2, 75) else {}
 
 

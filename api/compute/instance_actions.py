@@ -1,19 +1,16 @@
 """``os-instance-actions``: what was asked of a server. Only admins are shown hosts."""
 
-import hashlib
-
 from fastapi import APIRouter, Request
 
 from ...objects.errors import NotFound
-from ...objects.server import Status
-from ...store import history, listings, schema
+from ...store import history, schema
 from ...store.listings import Window
 from ...store.records import Action, Event, Server
 from ..auth import AnyUser, Caller
 from ..backend import Backend, TheBackend
 from ..microversions import Microversion, Version
 from ..paging import Paging
-from .access import visible_fault
+from .access import host_id, visible_fault, visible_server
 from .history import ChangedWhen, moment, next_links
 from .versions import Json, as_of, check_fields, since
 
@@ -47,7 +44,12 @@ async def list_actions(
 
 @router.get("/{request_id}")
 async def show_action(
-    server_id: str, request_id: str, caller: AnyUser, backend: TheBackend, version: Microversion
+    server_id: str,
+    request_id: str,
+    request: Request,
+    caller: AnyUser,
+    backend: TheBackend,
+    version: Microversion,
 ) -> Json:
     server = await _server(backend, caller, version, server_id)
     where = [schema.actions.c.request_id == request_id]
@@ -55,20 +57,14 @@ async def show_action(
         raise NotFound(f"The server {server.uuid} has no action {request_id[:255]}.")
     shown = _action(version, found[0])
     if caller.is_admin or version >= (2, 51):
-        events = (_event(caller, server, event) for event in reversed(found[0].events))
+        events = (_event(request, caller, server, event) for event in reversed(found[0].events))
         shown["events"] = [as_of(version, _FIELDS, event) for event in events]
     return {"instanceAction": shown}
 
 
 async def _server(backend: Backend, caller: Caller, version: Version, uuid: str) -> Server:
     """From 2.21, a deleted server's actions can still be read."""
-    query = schema.servers.select().where(schema.servers.c.uuid == uuid)
-    for row in await listings.select(backend.store, query):
-        server = Server(*row)
-        hidden = server.status is Status.DELETED and version < (2, 21)
-        if caller.may_see(server.project_id) and not hidden:
-            return server
-    raise NotFound(f"There is no server {uuid[:255]}.")
+    return await visible_server(backend.store, caller, uuid, even_deleted=version >= (2, 21))
 
 
 def _action(version: Version, action: Action) -> Json:
@@ -85,19 +81,18 @@ def _action(version: Version, action: Action) -> Json:
     return as_of(version, _FIELDS, fields)
 
 
-def _event(caller: Caller, server: Server, event: Event) -> Json:
-    host_id = hashlib.sha224(f"{server.project_id}{event.host}".encode()).hexdigest()
+def _event(request: Request, caller: Caller, server: Server, event: Event) -> Json:
     ended = event.finished_at
     fields = {
         "event": event.name,
         "start_time": moment(event.started_at),
         "finish_time": None if ended is None else moment(ended),
         "result": None if ended is None else "Error" if event.failure else "Success",
-        "hostId": host_id if event.host else "",
+        "hostId": host_id(request, server, event.host),
         "details": event.failure and visible_fault(caller, event.failure),
     }
     if caller.is_admin:
-        return fields | {"host": event.host, "traceback": None}
+        return fields | {"host": event.host or "", "traceback": None}
     if event.host and event.failure:  # a driver's own words may name anything
         fields["details"] = "The step failed on its host."
     return fields

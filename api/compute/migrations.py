@@ -5,12 +5,13 @@ from fastapi import APIRouter, Request
 
 from ...objects.server import MoveKind
 from ...store import history, schema
+from ...store.listings import has_member
 from ...store.records import Migration
 from ..auth import AnyUser
 from ..backend import TheBackend
 from ..microversions import Microversion
 from ..paging import Paging
-from .fields import number_of
+from .fields import data_of, number_of
 from .history import ChangedWhen, moment, next_links
 from .versions import Json, as_of, check_fields, since
 
@@ -54,9 +55,11 @@ async def list_migrations(
     where = changed.conditions(columns.updated_at)
     where += [column == value for column, value in equal if value is not None]
     if host:
-        where.append(history.is_at(columns.source, host) | history.is_at(columns.destination, host))
+        where.append(
+            has_member(columns.source, "host", host) | has_member(columns.destination, "host", host)
+        )
     if source_compute:
-        where.append(history.is_at(columns.source, source_compute))
+        where.append(has_member(columns.source, "host", source_compute))
     found = await history.list_migrations(backend.store, where, pager.window)
     page = {"migrations": [as_of(version, _FIELDS, _shown(each)) for each in found]}
     links = next_links(pager, [each.uuid for each in found])
@@ -86,5 +89,5 @@ def _shown(migration: Migration) -> Json:
 
 
 def _flavor_number(primitive: str) -> int:
-    flavor = orjson.loads(primitive)["nova_object.data"]
+    flavor = data_of(orjson.loads(primitive))
     return number_of(flavor.get("flavorid") or flavor.get("name") or "")

@@ -12,7 +12,6 @@ from pydantic import Field, ValidationError
 
 from ...objects.errors import InvalidRequest
 from ...rpc import Context
-from ...store.move_steps import flavor_of
 from ...store.records import Server
 from ..auth import AnyUser, Caller, RpcContext
 from ..backend import Backend, TheBackend
@@ -21,8 +20,8 @@ from ..errors import ApiError, explain
 from ..microversions import Microversion, Version
 from . import instance_actions, migrations
 from .access import visible_server
-from .fields import Flag
-from .flavors import flavor_to_build
+from .fields import Flag, data_of
+from .flavors import check_room_for_image, flavor_to_build
 from .versions import before, check_fields, since
 
 B = TypeVar("B", bound=Body)
@@ -114,8 +113,10 @@ async def act(
 async def _resize(asked: _Asked) -> Response:
     reference = str(asked.read(Resize).flavor)
     flavor = await flavor_to_build(asked.backend.store, asked.caller, reference)
-    current = orjson.loads(flavor_of(asked.server.request_spec))["nova_object.data"]
-    if flavor.flavorid == current.get("flavorid"):
+    spec = data_of(orjson.loads(asked.server.request_spec))
+    image = data_of(spec.get("image"))
+    check_room_for_image(flavor, image.get("min_ram") or 0, image.get("min_disk") or 0)
+    if flavor.flavorid == data_of(spec["flavor"]).get("flavorid"):
         raise InvalidRequest("The server has that flavor already. A resize must change it.")
     await asked.backend.conductor.resize_server(asked.context, asked.server.uuid, flavor)
     return Response(status_code=202)

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Depends
 
 from ...objects.errors import InvalidRequest, NotFound
 from ...store import listings, schema
+from ...store.host_listings import ListedHost, list_hosts
 from ...store.hosts import SetDisabled
-from ...store.listings import ListedHost
 from ...store.retirement import SetForcedDown, delete_host
 from ..auth import require_admin
 from ..backend import Backend, TheBackend
@@ -107,7 +107,7 @@ async def _agent(backend: Backend, version: Version, service: str) -> ListedHost
 
 async def _hosts(backend: Backend, where: list[sa.ColumnElement[bool]]) -> list[ListedHost]:
     default_zone = backend.settings.default.default_availability_zone
-    return await listings.list_hosts(backend.store, where, default_zone)
+    return await list_hosts(backend.store, where, default_zone)
 
 
 async def _control_plane(backend: Backend, version: Version) -> list[Json]:

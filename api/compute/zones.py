@@ -4,10 +4,10 @@ from collections import defaultdict
 
 from fastapi import APIRouter
 
-from ...store import listings
-from ...store.listings import ListedHost
+from ...store import host_listings
+from ...store.host_listings import ListedHost
 from ..auth import Admin
-from ..backend import Backend, TheBackend
+from ..backend import TheBackend
 from ..bodies import timestamp
 from .services import AGENT
 from .versions import Json
@@ -17,28 +17,25 @@ router = APIRouter(prefix="/os-availability-zone")
 
 @router.get("")
 async def list_zones(backend: TheBackend) -> Json:
-    zones = await _zones(backend)
-    return {"availabilityZoneInfo": [_show(name, hosts) for name, hosts in zones]}
+    default = backend.settings.default.default_availability_zone
+    zones = await host_listings.list_zones(backend.store, default)
+    return {"availabilityZoneInfo": [_show(name, enabled) for name, enabled in zones.items()]}
 
 
 @router.get("/detail")
 async def list_zones_with_hosts(_: Admin, backend: TheBackend) -> Json:
+    zones, default = defaultdict(list), backend.settings.default.default_availability_zone
+    for each in await host_listings.list_hosts(backend.store, [], default):
+        zones[each.zone].append(each)
     shown = [
-        _show(name, hosts) | {"hosts": {each.host.name: {AGENT: _state(each)} for each in hosts}}
-        for name, hosts in await _zones(backend)
+        _show(name, any(not each.host.disabled for each in hosts))
+        | {"hosts": {each.host.name: {AGENT: _state(each)} for each in hosts}}
+        for name, hosts in sorted(zones.items())
     ]
     return {"availabilityZoneInfo": shown}
 
 
-async def _zones(backend: Backend) -> list[tuple[str, list[ListedHost]]]:
-    zones, default = defaultdict(list), backend.settings.default.default_availability_zone
-    for each in await listings.list_hosts(backend.store, [], default):
-        zones[each.zone].append(each)
-    return sorted(zones.items())
-
-
-def _show(name: str, hosts: list[ListedHost]) -> Json:
-    available = any(not each.host.disabled for each in hosts)
+def _show(name: str, available: bool) -> Json:
     return {"zoneName": name, "zoneState": {"available": available}, "hosts": None}
 
 

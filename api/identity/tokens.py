@@ -49,5 +49,9 @@ class Tokens:
         user, _, expires_at = claim.partition("_")
         return self._callers.get(user) if self._clock() < float(expires_at) else None
 
+    def disguise(self, text: str) -> str:
+        """Return a name for some text that is the same in every process, and cannot be undone."""
+        return hmac.digest(self._key, text.encode(), "sha224").hex()
+
     def _sign(self, claim: str) -> str:
         return hmac.new(self._key, claim.encode(), "sha256").hexdigest()

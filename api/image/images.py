@@ -73,7 +73,7 @@ async def list_images(
     name: str | None = None,
     ids: Annotated[str | None, Query(alias="id", max_length=40_000)] = None,
     owner: str | None = None,
-    visibility: Visibility | Literal["all"] = "all",
+    visibility: Visibility | Literal["all"] | None = None,
     status: str = "active",
     os_hidden: bool = False,
 ) -> Json:
@@ -90,6 +90,9 @@ async def list_images(
         where.append(sa.false())
     if not caller.is_admin:
         where.append(sa.or_(columns.visibility.in_(_OPEN), columns.owner == caller.project_id))
+    if visibility is None and ids is None:
+        # Any member can make a community image, which must not shadow the names that others use.
+        where.append(sa.or_(columns.visibility != "community", columns.owner == caller.project_id))
     found = await listings.list_records(backend.store, IMAGES, where, pager.window)
     shown = [_show(image) for image in found]
     following = pager.next_path(shown)

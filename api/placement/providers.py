@@ -1,13 +1,16 @@
 """/resource_providers"""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 from uuid import uuid4
 
 from fastapi import Response
 
 from ...objects.errors import InvalidRequest
+from ...providers.forest import Forest
 from ...providers.names import check_name
-from ...providers.search import select_providers
+from ...providers.provider import Provider
+from ...providers.search import meets_alone, select_providers
 from ...store.placement.generations import Standing
 from ...store.placement.providers import CreateProvider, DeleteProvider, Parentage, UpdateProvider
 from .call import Call
@@ -44,12 +47,12 @@ async def list_providers(call: Call) -> Response:
     query, demand = call.query(FILTERS), demand_of(call)
     await check_names(call, [demand])
     index = await call.sources.follower.current()
-    found = select_providers(index, demand)
-    if "name" in query:
-        found = [provider for provider in found if provider.name == query["name"]]
-    if "uuid" in query:
-        uuid = canonical(query["uuid"])
-        found = [provider for provider in found if provider.uuid == uuid]
+    if query.keys() & {"name", "uuid"}:
+        found = [
+            one for one in _named(index.forest, query) if meets_alone(index.forest, one, demand)
+        ]
+    else:
+        found = select_providers(index, demand)
     shown = [_shown(call, Standing(one, index.forest.usage(one.uuid))) for one in found]
     return call.answer({"resource_providers": shown})
 
@@ -87,6 +90,14 @@ async def update_provider(call: Call, uuid: str) -> Response:
 async def delete_provider(call: Call, uuid: str) -> Response:
     await call.store.write(DeleteProvider(canonical(uuid)))
     return call.done()
+
+
+def _named(forest: Forest, query: Mapping[str, str]) -> list[Provider]:
+    found: Iterable[Provider] = forest.providers.values()
+    if "uuid" in query:
+        found = filter(None, [forest.providers.get(canonical(query["uuid"]))])
+    name = query.get("name")
+    return [provider for provider in found if name is None or provider.name == name]
 
 
 def _name(body: dict[str, Any]) -> str:

@@ -92,3 +92,15 @@ async def test_member_touches_only_its_own_images(serve):
     assert (await api.member.delete(f"{IMAGES}/{IMAGE_ID}")).status_code == 403
     assert (await api.member.post(IMAGES, json={"visibility": "public"})).status_code == 403
     assert (await api.member.delete(f"{IMAGES}/{own}")).status_code == 204
+
+
+async def test_community_image_does_not_shadow_a_name_in_other_projects(serve):
+    api = await serve(only=[])
+    await api.member.post("/image/v2/images", json={"name": "cirros", "visibility": "community"})
+    for client, query, count in [
+        (api.member, "", 2),
+        (api.stranger, "", 1),
+        (api.stranger, "&visibility=all", 2),
+    ]:
+        reply = await client.get(f"/image/v2/images?name=cirros{query}")
+        assert len(reply.json()["images"]) == count

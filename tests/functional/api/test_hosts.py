@@ -196,3 +196,27 @@ async def test_host_cannot_race_into_two_zones(serve):
     assert sorted(reply.status_code for reply in replies) == [200, 409]
     await refusal(api.admin, "POST", f"{paths[0]}/action", {"add_host": {"host": "z"}}, 404)
     await refusal(api.admin, "PUT", paths[0], {"aggregate": {"name": "west"}}, 409)
+
+
+async def test_ratio_on_an_aggregate_is_refused_as_it_would_be_ignored(serve):
+    fleet = {"aggregates": [{"name": "rack", "metadata": {"ram_allocation_ratio": 2}}]}
+    api = await serve(host("a"), fleet=fleet, only=[])
+    [rack] = [each for each in await get(api.admin, "/os-aggregates") if each["name"] == "rack"]
+    path = f"/os-aggregates/{rack['id']}/action"
+    body = {"set_metadata": {"metadata": {"cpu_allocation_ratio": "2.0"}}}
+    assert "would be ignored" in await refusal(api.admin, "POST", path, body)
+    body = {"set_metadata": {"metadata": {"ram_allocation_ratio": None}}}
+    assert (await call(api.admin, "POST", path, body))["aggregate"]["metadata"] == {}
+
+
+async def test_statistics_and_zones_agree_with_the_full_lists(serve):
+    busy = {"instances": [{"resources": {"VCPU": 2}, "count": 2}]}
+    hosts = host("a", **busy), host("b", disabled=True), host("c", 4, zone="far", disabled=True)
+    api = await serve(*hosts, only=[])
+    listed = await get(api.admin, "/os-hypervisors/detail", "2.87")
+    sums = await get(api.admin, "/os-hypervisors/statistics", "2.87")
+    assert (sums.pop("count"), sums["vcpus"], sums["running_vms"]) == (3, 20, 2)
+    assert sums == {name: sum(each[name] for each in listed) for name in sums}
+    for path in ("/os-availability-zone", "/os-availability-zone/detail"):
+        zones = [(z["zoneName"], z["zoneState"]["available"]) for z in await get(api.admin, path)]
+        assert zones == [("far", False), ("nova", True)]

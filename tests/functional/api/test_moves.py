@@ -1,10 +1,12 @@
 """Moves, migrations and instance actions over the Compute API."""
 
+import pytest
 from kilonova.rpc import Context
 
 from tests import moving
 from tests.api import at
 from tests.clouds import host
+from tests.functional.api.compute import build, call
 
 ROOT = "/compute/v2.1"
 LIVE = {"host": None, "block_migration": "auto"}
@@ -98,3 +100,22 @@ async def test_bad_action_is_refused_with_its_cause(serve):
     for body in ({"migrate": None}, {"os-migrateLive": LIVE}, {"evacuate": {}}):
         assert (await act(api.member, server, body)).status_code == 403
     assert (await get(api.admin, "/os-migrations"))["migrations"] == []
+
+
+@pytest.mark.parametrize("named", [{"host": "a"}, {"availability_zone": "west:a"}])
+async def test_host_named_at_creation_has_no_say_in_a_later_move(serve, named):
+    api = await serve(host("a", zone="east"), host("b", zone="east"), host("c", zone="west"))
+    uuid = (await build(api, **named))["id"]
+    await moving.force_down(api.cloud, "c")
+    await call(api.admin, "POST", f"/servers/{uuid}/action", {"os-migrateLive": LIVE})
+    [server] = await api.cloud.settle([uuid])
+    assert (server.status, server.host) == ("ACTIVE", "b")
+
+
+async def test_resize_leaves_room_for_the_image(serve):
+    api = await serve(host("a"), host("b"))
+    image = (await api.admin.post("/image/v2/images", json={"min_ram": 1024})).json()["id"]
+    uuid = (await build(api, imageRef=image, flavorRef="2"))["id"]
+    resize = {"resize": {"flavorRef": "1"}}
+    refused = await call(api.admin, "POST", f"/servers/{uuid}/action", resize, expect=400)
+    assert "1024 MB" in refused["badRequest"]["message"]

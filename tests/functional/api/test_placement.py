@@ -6,8 +6,10 @@ from collections import Counter
 import pytest
 import sqlalchemy as sa
 from kilonova.api.placement import candidates
-from kilonova.objects.errors import NoValidHost
+from kilonova.objects.errors import NoValidHost, StaleGeneration
+from kilonova.providers import Provider
 from kilonova.store import schema
+from kilonova.store.trees import UpdateTrees
 
 from tests.api import at
 from tests.clouds import flavor, host, new_uuid
@@ -251,3 +253,22 @@ async def test_a_member_is_refused(serve):
     api = await serve(only=[])
     reply = await api.member.get("/placement/resource_providers", headers=at("placement latest"))
     assert reply.status_code == 403
+
+
+async def test_writes_that_placement_does_not_count_fool_no_generation_check(serve):
+    api = await serve(host("a", uuid=NODE), only=[])
+    operator, cloud = Operator(api.admin), api.cloud
+    path, first = f"/resource_providers/{NODE}", await operator.generation(NODE)
+    [node] = [Provider(*row) for row in await cloud.rows(schema.providers.select())]
+    for _ in range(3):
+        url, body = f"/placement{path}/aggregates", [new_uuid()]
+        assert (await api.admin.put(url, json=body, headers=at("placement 1.1"))).is_success
+    assert await operator.generation(NODE) == first
+    assert (await cloud.rows(schema.usages.select()))[0].generation < 0
+
+    with pytest.raises(StaleGeneration):
+        await cloud.store.write(UpdateTrees(node.host_uuid, [node], {}))
+    for _ in range(4):  # the usage's counter passes through its first value
+        assert (await operator.claim({NODE: {"VCPU": 1}})).status_code == 204
+        stale = {"resource_provider_generation": first, "traits": []}
+        assert (await operator.send("PUT", f"{path}/traits", stale)).status_code == 409

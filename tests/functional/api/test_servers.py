@@ -1,5 +1,8 @@
+import hashlib
+
 import pytest
 import sqlalchemy as sa
+from kilonova.api.stock import IMAGE_ID
 from kilonova.store import schema
 
 from tests.clouds import host, new_uuid
@@ -96,6 +99,7 @@ async def test_what_would_be_ignored_is_refused_and_nothing_is_stored(serve):
         ({"name": "n" * 255, "max_count": 2}, "255"),
         ({"name": "\x1b[2J"}, "control character"),
         ({"hints": {"_nova_check_type": "rebuild"}}, "not supported"),
+        ({"hints": {"colour": "red"}}, '"colour" is not supported'),
         ({"hints": {"same_host": new_uuid()}}, "SameHostFilter"),
     ]:
         assert cause in await refusal(api.admin, "POST", "/servers", server_body(**fields))
@@ -123,6 +127,8 @@ async def test_list_is_filtered_and_paged(serve):
         ("changes-since=2999-01-01T00:00:00Z", 0),
     ]:
         assert len(await get(api.admin, f"/servers?{query}")) == count, query
+    found = await pages(api.admin, "/servers?status=ACTIVE&status=ERROR&limit=4", "servers")
+    assert [len(page) for page in found] == [4, 2]
     assert "marker" in await refusal(api.admin, "GET", "/servers?marker=x")
 
 
@@ -138,3 +144,48 @@ async def test_lists_cost_no_query_for_each_row(serve):
             assert len(await get(api.admin, f"{path}&limit={limit}")) == limit
             costs.add(len(statements))
         assert len(costs) == 1
+
+
+async def test_list_is_filtered_by_flavor_and_image(serve):
+    fleet = {"flavors": {"m1.small": {"resources": {"VCPU": 1}}}}
+    api = await serve(host("a", instances=[{"name": "old", "flavor": "m1.small"}]), fleet=fleet)
+    await build(api, name="tiny")
+    await build(api, name="small", flavorRef="2")
+    for query, names in [
+        ("flavor=1", {"tiny"}),
+        ("flavor=2", {"small", "old"}),
+        ("flavor=%25", set()),
+        (f"image={IMAGE_ID}", {"tiny", "small"}),
+        (f"image={new_uuid()}", set()),
+    ]:
+        assert {s["name"] for s in await get(api.admin, f"/servers?all_tenants&{query}")} == names
+
+
+async def test_host_id_matches_the_events_and_gives_no_name_away(serve):
+    api = await serve(host("a"))
+    server, others = await build(api, api.member), await build(api, api.stranger)
+    path = f"/servers/{server['id']}/os-instance-actions"
+    [action] = await get(api.member, path)
+    events = (await get(api.member, f"{path}/{action['request_id']}"))["events"]
+    assert {event["hostId"] for event in events} - {""} == {server["hostId"]}
+    guess = hashlib.sha224(f"{api.member.project_id}a".encode()).hexdigest()
+    assert server["hostId"] not in (guess, others["hostId"])
+
+
+async def test_hint_names_only_servers_that_the_caller_can_see(serve):
+    filters = {"enabled_filters": "ComputeFilter,SameHostFilter"}
+    api = await serve(host("a"), host("b"), filter_scheduler=filters)
+    first = await build(api, api.member)
+    beside = {"same_host": first["id"].upper()}
+    assert (await build(api, api.member, hints=beside))["hostId"] == first["hostId"]
+    for client, hints in ((api.stranger, beside), (api.member, {"same_host": "web"})):
+        assert "no server" in await refusal(client, "POST", "/servers", server_body(hints))
+
+
+async def test_groups_of_a_fleet_file_are_listed_and_can_be_joined(serve):
+    fleet = {"server_groups": [{"name": "apart", "policy": "anti-affinity"}]}
+    old = {"resources": {"VCPU": 1}, "group": "apart"}
+    api = await serve(host("a", instances=[old]), fleet=fleet)
+    [group] = await get(api.admin, "/os-server-groups?all_projects=True")
+    assert (group["name"], len(group["members"])) == ("apart", 1)
+    assert (await build(api, hints={"group": group["id"]}))["status"] == "ERROR"

@@ -1,0 +1,60 @@
+"""The scheduler hints of a new server."""
+
+import sqlalchemy as sa
+
+from ...objects import InstanceGroup
+from ...objects.errors import InvalidRequest, NotFound
+from ...store import Store, listings, schema
+from ..auth import Caller
+from ..backend import Backend
+from .server_groups import visible_group
+from .server_requests import CreateServer
+
+_GROUP = "group"
+# The hints that name other servers, each with the filter that reads it.
+_FILTERS = {"same_host": "SameHostFilter", "different_host": "DifferentHostFilter"}
+
+
+async def hints_of(backend: Backend, caller: Caller, body: CreateServer) -> dict[str, list[str]]:
+    """Return the hints, having made sure that each will be heeded."""
+    given = body.legacy_hints | body.hints
+    hints = {name: [value] if isinstance(value, str) else value for name, value in given.items()}
+    for name in sorted(hints.keys() - {_GROUP}):
+        if name not in _FILTERS:
+            known = ", ".join([_GROUP, *_FILTERS])
+            raise InvalidRequest(f'The hint "{name}" is not supported. These are: {known}.')
+        if _FILTERS[name] not in backend.settings.filter_scheduler.enabled_filters:
+            raise InvalidRequest(
+                f'The hint "{name}" would be ignored, as {_FILTERS[name]} is not in '
+                "[filter_scheduler] enabled_filters."
+            )
+        await _check_servers(backend.store, caller, name, {uuid.lower() for uuid in hints[name]})
+    return hints
+
+
+async def group_of(
+    store: Store, caller: Caller, hints: dict[str, list[str]]
+) -> InstanceGroup | None:
+    if (hint := hints.get(_GROUP)) is None:
+        return None
+    if len(hint) != 1:
+        raise InvalidRequest("The hint group takes one UUID.")
+    try:
+        group = await visible_group(store, caller, hint[0])
+    except NotFound as error:
+        raise InvalidRequest(f"{error} The hint group takes a group's UUID.") from None
+    return InstanceGroup(
+        uuid=group.id,
+        name=group.name,
+        policy=group.policy,
+        max_server_per_host=group.max_server_per_host,
+    )
+
+
+async def _check_servers(store: Store, caller: Caller, hint: str, uuids: set[str]) -> None:
+    """A member may not aim at the host of another project's server."""
+    servers = schema.servers.c
+    query = sa.select(servers.uuid, servers.project_id).where(servers.uuid.in_(uuids))
+    known = {uuid for uuid, owner in await listings.select(store, query) if caller.may_see(owner)}
+    if unknown := uuids - known:
+        raise InvalidRequest(f"There is no server {min(unknown)}. The hint {hint} takes UUIDs.")
