@@ -124,6 +124,45 @@ async def test_without_the_compute_api_hosts_are_made_from_trees(api, tmp_path):
     assert "# Not read: The flavors: status 403" in (tmp_path / "copy.yaml").read_text()
 
 
+def tampering(client, edit):
+    async def get(kind, path, version, query):
+        reply = await getter(client)(kind, path, version, query)
+        edit(reply)
+        return reply
+
+    return get
+
+
+async def test_what_a_newer_or_damaged_cloud_holds_is_changed_and_told(api, tmp_path):
+    def edit(reply):
+        if "traits" in reply:
+            reply["traits"].append("HW_FROM_THE_FUTURE")
+        if "allocations" in reply and "resource_provider_generation" in reply:
+            reply["allocations"][new_uuid()] = {"resources": {"FPGA": 1}}
+        for aggregate in reply.get("aggregates", ()):
+            if isinstance(aggregate, dict):
+                aggregate["hosts"] = ["no", "long-gone"]
+                aggregate["metadata"] = {"availability_zone": f"a:{aggregate['name']}"}
+
+    taken, fleet = await fleet_from(tampering(api.admin, edit), tmp_path / "copy.yaml")
+    for words in ("HW_FROM_THE_FUTURE", "no inventory", "two zones", "colon"):
+        assert any(words in line for line in taken.changed), words
+    assert [a.metadata for a in fleet.aggregates if "no" in a.hosts] == [
+        {"availability_zone": "a-east"}
+    ]
+
+
+async def test_pages_that_go_round_or_make_no_sense_are_a_gap(api):
+    def edit(reply):
+        if "flavors" in reply:
+            reply["flavors_links"] = [{"rel": "next", "href": "?marker=1"}]
+        if "servers" in reply:
+            reply["servers"] = [7]
+
+    flavors, servers = (await take_snapshot(tampering(api.admin, edit), 4, quietly)).unread
+    assert ("do not advance" in flavors, "unknown form" in servers) == (True, True)
+
+
 async def test_member_is_told_that_it_may_not_read_placement(api):
     with pytest.raises(KilonovaError, match="Use a login that may read Placement"):
         await take_snapshot(getter(api.member), 4, quietly)

@@ -21,6 +21,7 @@ pytest.importorskip("placement")
 
 POOL, GPU, MIGRATION, STRAY = (new_uuid() for _ in range(4))
 ODD = {new_uuid(): name for name in ("a\x1b[2J\nb", " pad{n} ", "Twin", "twin", "null", "{host}")}
+TRAITS = ("COMPUTE_NODE", "COMPUTE_IMAGE_TYPE_QCOW2", "COMPUTE_TRUSTED_CERTS", "HW_CPU_X86_AVX2")
 LATEST = at("placement 1.39")
 
 
@@ -60,7 +61,7 @@ def populate(placement):
 
     machine = {"VCPU": {"total": 8, "allocation_ratio": 2.5}, "MEMORY_MB": {"total": 4096}}
     for host, uuid in NODES.items():
-        traits = ["COMPUTE_NODE", *(["COMPUTE_STATUS_DISABLED"] if host == "cmp1" else [])]
+        traits = [*TRAITS, *(["COMPUTE_STATUS_DISABLED"] if host == "cmp1" else [])]
         add(uuid, f"{host}.example.org", inventories=machine, traits=traits)
     last, shared = NODES["cmp4"], ["MISC_SHARES_VIA_AGGREGATE"]
     put(NODES["cmp2"], "inventories", {})
@@ -100,7 +101,7 @@ async def assert_twin_agrees(stock, fleet, folder, parts):
                 path = f"/resource_providers/{uuid}/{part}"
                 ours = await twin.admin.get(f"/placement{path}", headers=LATEST)
                 theirs = stock.placement.get(path)
-                assert without_generations(ours)[part] == without_generations(theirs)[part], path
+                assert comparable(ours, part) == comparable(theirs, part), path
         query = "/allocation_candidates?resources=VCPU:1,MEMORY_MB:1"
         ours = await twin.admin.get(f"/placement{query}", headers=LATEST)
         theirs = stock.placement.get(query)
@@ -109,8 +110,9 @@ async def assert_twin_agrees(stock, fleet, folder, parts):
         )
 
 
-def without_generations(reply):
-    return reply.json(object_hook=lambda d: {k: v for k, v in d.items() if "generation" not in k})
+def comparable(reply, part):
+    body = reply.json(object_hook=lambda d: {k: v for k, v in d.items() if "generation" not in k})
+    return set(body[part]) - {"COMPUTE_STATUS_DISABLED"} if part == "traits" else body[part]
 
 
 async def test_admin_gets_a_whole_twin(services, stock, tmp_path):
@@ -135,7 +137,7 @@ async def test_admin_gets_a_whole_twin(services, stock, tmp_path):
     odd = {provider.name for provider in hosts["cmp3"].providers[1:]}
     assert odd == {r"a\x1b[2J\nb", "pad(n)", "Twin", "twin~2", "null", "(host)"}
     assert len(report["changed"]) == 4
-    parts = ("inventories", "usages", "allocations", "aggregates")
+    parts = ("inventories", "usages", "allocations", "aggregates", "traits")
     await assert_twin_agrees(stock, fleet, tmp_path, parts)
 
 

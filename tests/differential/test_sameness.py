@@ -1,5 +1,6 @@
 """kilonova accepts the hosts that stock Nova and Placement accept, and picks their best."""
 
+import gc
 import logging
 from collections import Counter
 
@@ -27,10 +28,11 @@ REASONS = """
 TRANSLATED = ("SECURITY", "SEV", "PACKED", "ADDRESS_SPACE", "SOUND", "SOCKET", "EPHEMERAL")
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1500)  # a dozen times what it needs of one core
 async def test_decisions_are_novas(caplog):
     caplog.set_level(logging.CRITICAL)  # Nova warns for most hosts of most cases
     nova, seen = Nova(), Counter()
+    gc.freeze()  # or every full collection walks all that Nova imported
     for seed in range(CASES):
         case = Case(seed)
         try:

@@ -94,6 +94,13 @@ def test_nothing_listens_unless_asked_and_systemd_is_told(services):
         assert (manager.recv(99), cloud.stop(), manager.recv(99)) == (b"READY=1", 0, b"STOPPING=1")
 
 
+def test_warning_about_the_configuration_is_json_too(services):
+    config = services.config(DEFAULT={"use_json": True, "zebra": 1})
+    done = services.run("db", "sync", "--config-file", config)
+    [record] = [json.loads(line) for line in done.stderr.splitlines() if "zebra" in line]
+    assert (record["level"], record["service"]) == ("WARNING", "db")
+
+
 def test_taken_port_is_named(services):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
@@ -108,7 +115,9 @@ async def test_one_request_id_and_true_readiness_on_every_service(services, rabb
     default = {"debug": True, "use_json": True, "state_path": services.folder / "state"}
     deployment = Deployment(
         *(services, rabbitmq.create_bus(), postgresql.create_database()),
-        DEFAULT=default, monitoring=MONITORED, kilonova_api=API,
+        DEFAULT=default,
+        monitoring=MONITORED,
+        kilonova_api=API,
     )
     deployment.sync()
     own = {"host": "a", "compute_driver": "fake.FakeDriver"}

@@ -59,15 +59,21 @@ export class HeatMap {
     const pen = canvas.getContext("2d");
     pen.scale(devicePixelRatio, devicePixelRatio);
     [pen.strokeStyle, pen.lineWidth] = [colours.ink, 2];
+    // Setting a colour costs more than filling a cell, so each is set once.
+    const [cells, outlines] = [new Map(), []];
     nodes.forEach((node, place) => {
-      const [x, y] = [(place % columns) * pitch, Math.floor(place / columns) * pitch];
+      const corner = [(place % columns) * pitch, Math.floor(place / columns) * pitch];
       const shade = Math.min(SHADES, Math.floor(share(fleet, node, measure) * SHADES));
-      pen.fillStyle = colours[fleet.states[node]] ?? colours.shades[shade];
-      pen.fillRect(x, y, side, side);
-      if (this.#chosen === fleet.nodes[node] || this.#chosen === fleet.hosts[node]) {
-        pen.strokeRect(x + 1, y + 1, side - 2, side - 2);
-      }
+      const colour = colours[fleet.states[node]] ?? colours.shades[shade];
+      if (!cells.has(colour)) cells.set(colour, []);
+      cells.get(colour).push(corner);
+      if ([fleet.nodes[node], fleet.hosts[node]].includes(this.#chosen)) outlines.push(corner);
     });
+    for (const [colour, corners] of cells) {
+      pen.fillStyle = colour;
+      for (const [x, y] of corners) pen.fillRect(x, y, side, side);
+    }
+    for (const [x, y] of outlines) pen.strokeRect(x + 1, y + 1, side - 2, side - 2);
 
     const under = ({ offsetX, offsetY }) =>
       nodes[Math.floor(offsetY / pitch) * columns + Math.floor(offsetX / pitch)];
