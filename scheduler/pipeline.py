@@ -1,6 +1,7 @@
 """The whole pipeline: which rules a query meets, and in what order."""
 
 import copy
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -91,8 +92,9 @@ class Pipeline:
 
         # Room comes last: a host counted here is one that would do, if only it were emptier.
         totals = request.totals()
+        askers = Counter(name for demand in request.demands for name, _ in demand.resources)
         for name, amount in totals.items():
-            if sum(name in dict(demand.resources) for demand in request.demands) == 1:
+            if askers[name] == 1:
                 yield UnitSize(name, amount)
             yield Room(name, amount)
         yield NotTurnedDown(settings)

@@ -44,7 +44,8 @@ class Draining:
         await self._disable(hosts)
         while True:
             plan = await self._cloud.ask(DrainPlan, "/drain", {"hosts": hosts})
-            work = [*(s for s in plan.stuck if s.code in _LEFT_OVER), *plan.moves]
+            work: list[Move | Stuck] = [s for s in plan.stuck if s.code in _LEFT_OVER]
+            work += plan.moves
             if not (work := [each for each in work if self._tries[_key(each)] < MOST_TRIES]):
                 failed = [
                     Stuck(m.server, m.source, "move.failed", self._faults.get(m.server.uuid, ""))

@@ -27,7 +27,8 @@ class Layout:
 
     @classmethod
     def of(cls, bench: Bench) -> "Layout":
-        return Hosts(bench.index).once(cls, lambda: cls._survey(bench.index, bench.default_zone))
+        index = bench.index
+        return Hosts(index).once("layout", lambda: cls._survey(index, bench.default_zone))
 
     @classmethod
     def _survey(cls, index: Index, default_zone: str) -> "Layout":

@@ -118,8 +118,10 @@ class Simulation(logging.Handler):
             self._now_and_then(30, self._reshape),
             self._now_and_then(70, self._lose_a_host),
         ):
-            while self.world.loop.time() < STORM and not self.problems:
+            while self.world.loop.time() < STORM:
                 await asyncio.sleep(1)
+                if self.problems:
+                    break
         self.world.weather = Weather()
         for name, host in self.hosts.items():
             host.powered = True

@@ -99,7 +99,8 @@ def test_a_deprecated_name_counts_unless_the_current_one_is_set(load):
 
 def test_the_rest_of_a_nova_conf_is_left_alone(load, caplog):
     settings = load(
-        "[DEFAULT]\nlog_format = %(x)s $unset\nmy_block_storage_ip = ?\nscheduler_max_attempts = x\n"
+        "[DEFAULT]\nlog_format = %(x)s $unset\nmy_block_storage_ip = ?\n"
+        "scheduler_max_attempts = x\n"
         "[api_database]\nconnection = nonsense\n"
         "[database]\nslave_connection = x\nmin_pool_size = x\n"
         "[scheduler]\ndriver = filter_scheduler\n"
