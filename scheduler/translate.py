@@ -23,7 +23,7 @@ _NUMA = {
 # Hints for filters of Nova's that we lack.
 _HINTS = {"query": "JsonFilter", "build_near_host_ip": "SimpleCIDRAffinityFilter"}
 _ALIAS = re.compile(r"([^:]+):\s*([0-9]{1,9})\s*")
-_ONE_DEVICE = re.compile(r"[0-9a-f-]{36}-[0-9]+")  # how Nova names a device's request group
+ONE_DEVICE = re.compile(r"[0-9a-f-]{36}-[0-9]+")  # how Nova names a device's request group
 
 
 def query_for(spec: SpecView) -> Query:
@@ -33,8 +33,10 @@ def query_for(spec: SpecView) -> Query:
     for hint in spec.hints:
         if hint in _HINTS:
             raise _unsupported(f"the hint {hint!r} of {_HINTS[hint]}")
-    aliases = _read_flavor(spec.flavor, spec.image, bool(spec.requested_resources))
     check_type = spec.hints.get("_nova_check_type", ())
+    # A rebuild keeps the devices that it has, and comes without their request groups.
+    has_groups = bool(spec.requested_resources) or "rebuild" in check_type
+    aliases = _read_flavor(spec.flavor, spec.image, has_groups)
     return Query(
         resources=resource_request(spec),
         flavor=spec.flavor,
@@ -71,7 +73,7 @@ def _pci_requests(spec: SpecView) -> tuple[PciRequestView, ...]:
         raise InvalidRequest(f"A request may name at most {MOST_PCI_REQUESTS} kinds of PCI device.")
     # With pci_in_placement, Nova also sends each of an alias's devices as a request group.
     in_groups = sum(
-        bool(_ONE_DEVICE.fullmatch(g.requester_id or "")) for g in spec.requested_resources
+        bool(ONE_DEVICE.fullmatch(g.requester_id or "")) for g in spec.requested_resources
     )
     if in_groups == sum(request.count for request in requests if request.alias_name):
         return tuple(request for request in requests if not request.alias_name)
