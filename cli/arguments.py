@@ -1,9 +1,11 @@
 """The commands and their flags. Importing this is quick, so that ``--help`` is."""
 
 import argparse
+import re
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
+from typing import NoReturn
 
 from .questions.arguments import add_commands
 
@@ -11,8 +13,16 @@ SERVICES = ("api", "conductor", "scheduler", "compute")
 MOST_HOSTS = 100_000
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """argparse quotes what it did not understand, which may be a URL with a password."""
+        from ..settings.urls import hide_password
+
+        super().error(re.sub(r"\w[\w+.-]*://\S+", lambda url: hide_password(url[0]), message))
+
+
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(
+    top = _Parser(
         prog="kilonova", description="Decide where servers run, and keep the books on it."
     )
     top.add_argument("--version", action="version", version=f"kilonova {version('kilonova')}")

@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections import defaultdict
 
+from ..objects.errors import KilonovaError
 from ..settings import Settings, load_settings
 from .monitoring_logs import held_records, start_logging
 
@@ -19,6 +20,8 @@ def configure(arguments: Namespace) -> Settings:
     with held_records() as early:  # their format is itself a setting
         settings = read_settings(arguments)
     start_logging(settings.default, arguments.command, early)
+    if (state := settings.default.state_path).exists() and not state.is_dir():
+        raise KilonovaError(f"{state} is a file, and --state-dir or state_path must be a folder.")
     return settings
 
 

@@ -15,6 +15,7 @@ from .query import Query
 from .ranking import Ranking
 
 _MOST_REMEDIES = _MOST_EXAMPLES = 3
+_MOST_CLAUSES = 20  # a request may have thousands of rules, and this sentence is for a person
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,15 @@ class Refusal:
         if not (hosts := self.funnel.hosts):
             return "There are no hosts: no compute agent has reported yet."
         every = "The only host was" if hosts == 1 else f"All {hosts} hosts were"
-        counts = "; ".join(f"{step.removed} because {step.text}" for step in self.funnel.steps)
-        return (
-            f"{every} ruled out: {counts}. "
-            f"Nearest miss: {self.nearest}, where {', and '.join(self.misses)}."
-        )
+        counts = _some([f"{step.removed} because {step.text}" for step in self.funnel.steps], "; ")
+        misses = _some(self.misses, ", and ")
+        return f"{every} ruled out: {counts}. Nearest miss: {self.nearest}, where {misses}."
+
+
+def _some(clauses: Sequence[str], separator: str) -> str:
+    unsaid = len(clauses) - _MOST_CLAUSES
+    more = [f"{unsaid} more rules failed"] if unsaid > 0 else []
+    return separator.join([*clauses[:_MOST_CLAUSES], *more])
 
 
 def explain(index: Index, ranking: Ranking, query: Query) -> Refusal:
@@ -83,7 +88,7 @@ def _remedy(hosts: Hosts, row: int, failed: Sequence[Filter], alike: Mask) -> Re
             others.append(rule.reason.text)
     rows = np.flatnonzero(alike)
     subject, s = ("1 host", "s") if len(rows) == 1 else (f"{len(rows)} hosts", "")
-    lacking, because = " and ".join(lacks), ", and ".join(others)
+    lacking, because = _some(lacks, " and "), _some(others, ", and ")
     if not others:
         text = f"{subject} lack{s} only {lacking}"
     elif lacks:

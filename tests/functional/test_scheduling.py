@@ -139,6 +139,13 @@ async def test_refusal_counts_every_host_once_and_names_the_nearest(start):
     )
 
 
+async def test_refusal_for_hundreds_of_rules_stays_readable(start):
+    wanted = {f"trait:CUSTOM_T{n}": "required" for n in range(300)}
+    reason = await refusal(await start(host("a")), flavor(specs=wanted))
+    assert reason.endswith(", and 280 more rules failed.")
+    assert len(reason) < 2000
+
+
 async def test_empty_cloud_says_so(start):
     assert "There are no hosts" in await refusal(await start())
 

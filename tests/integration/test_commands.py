@@ -109,6 +109,16 @@ def test_unreachable_server_gives_one_line_without_the_password(services, flag, 
     assert len([line for line in cloud.output().splitlines() if "Stopped" not in line]) == 1
 
 
+def test_misspelt_flag_does_not_show_its_password(services):
+    message = refusal(services, "up", "--databse=postgresql://nova:s3cret@db/nova")
+    assert "--databse=postgresql://nova:***@db/nova" in message
+
+
+def test_state_folder_that_is_a_file_is_named(services):
+    (file := services.folder / "state").touch()
+    assert "must be a folder" in refusal(services, "db", "sync", "--state-dir", file)
+
+
 def test_db_sync_leaves_another_programs_database_alone(services):
     file = services.folder / "other.db"
     with closing(sqlite3.connect(file)) as database:

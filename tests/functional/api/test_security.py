@@ -16,6 +16,7 @@ PUBLIC = {
 FOR_MEMBERS = re.compile(
     r"GET /identity/.*|\w+ /image/.*|\w+ /compute/v2.1/(servers|os-server-groups)\b.*"
     r"|GET /compute/v2.1/(os-availability-zone|flavors(?!.*access).*)"
+    r"|GET /dashboard/.*"  # static files, which hold no data
 )
 
 
