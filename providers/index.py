@@ -16,6 +16,8 @@ from .forest import Forest
 from .host import Aggregate, Host, Hypervisor
 from .inventory import Allocations
 from .news import News
+from .numa import Arrival
+from .numa_rooms import Rooms
 from .provider import Provider, Usage
 
 _FIRST_LENGTH = 64
@@ -67,6 +69,7 @@ class Index:
         self.traits = Coded(Names(), self._length)
         self.memberships = Coded(Names(), self._length)
         self.stocks: dict[str, Stock] = {}
+        self.numa = Rooms(self._length)
         self.silent_hosts: frozenset[str] = frozenset()
 
         # Results that hold until anything other than usage changes.
@@ -83,12 +86,21 @@ class Index:
             if usage.failed_builds and not self.has_seen_failures:
                 self.has_seen_failures = True
                 self._forget()
+        for uuid, reported in news.topologies.items():
+            _put_or_drop(self.numa.topologies, uuid, reported and reported.topology)
         if news.providers or news.hosts or news.aggregates:
             self._restructure(news)
         for usage in news.usages:
             if usage.provider_uuid not in news.providers:
                 self._recount(usage.provider_uuid)
+        for uuid in news.topologies:
+            self._recount(uuid)
         self.revision = news.revision
+
+    def expire_arrivals(self, now: float) -> None:
+        """Give back the NUMA room of guests that no report has shown in time."""
+        for row in self.numa.expire(now):
+            self._recount(self.roots[row])
 
     def set_silent(self, host_uuids: frozenset[str]) -> None:
         """Record which hosts have stopped sending heartbeats."""
@@ -96,7 +108,7 @@ class Index:
             self.silent_hosts = host_uuids
             self._forget()
 
-    def hold(self, root_uuid: str, allocations: Allocations) -> None:
+    def hold(self, root_uuid: str, allocations: Allocations, guest: Arrival | None = None) -> None:
         """Count a pick as used until it is released, so that later picks see it."""
         for uuid in {root_uuid, *allocations}:
             usage = self.forest.usage(uuid)
@@ -110,6 +122,7 @@ class Index:
                     usage.generation,
                     usage.io_ops + 1,
                     usage.failed_builds,
+                    (*(usage.arrivals or ()), guest) if guest else usage.arrivals,
                 )
             self.forest.usages[uuid] = usage
             self._recount(uuid)
@@ -149,7 +162,7 @@ class Index:
             for name in _STRUCTURAL:
                 setattr(other, name, getattr(self, name).copy())
         forest.usages = self.forest.usages.copy()
-        for name in ("consumers", "io_ops", "failed_builds"):
+        for name in ("consumers", "io_ops", "failed_builds", "numa"):
             setattr(other, name, getattr(self, name).copy())
         other.stocks = {n: s.copy(twin.stocks[n] if twin else None) for n, s in self.stocks.items()}
         other.revision, other._trail, other._held = self.revision, [], []
@@ -264,6 +277,7 @@ class Index:
         self.consumers[row] = usage.consumers
         self.io_ops[row] = usage.io_ops
         self.failed_builds[row] = usage.failed_builds
+        self.numa.write(row, usage.provider_uuid, usage.arrivals)
 
     def _recount(self, provider_uuid: str) -> None:
         if (provider := self.forest.providers.get(provider_uuid)) is None:
@@ -292,7 +306,7 @@ class Index:
             self.consumers = grown(self.consumers, self._length)
             self.io_ops = grown(self.io_ops, self._length)
             self.failed_builds = grown(self.failed_builds, self._length)
-            for column in (self.profiles, self.traits, self.memberships):
+            for column in (self.profiles, self.traits, self.memberships, self.numa):
                 column.grow(self._length)
             for stock in self.stocks.values():
                 stock.grow(self._length)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from .host import Aggregate, Host
+from .numa import NodeTopology
 from .provider import Provider, Usage
 
 
@@ -17,3 +18,4 @@ class News:
     hosts: Mapping[str, Host | None] = field(default_factory=dict)
     aggregates: Mapping[str, Aggregate | None] = field(default_factory=dict)
     usages: Sequence[Usage] = ()
+    topologies: Mapping[str, NodeTopology | None] = field(default_factory=dict)

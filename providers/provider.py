@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from .inventory import Inventory, Resources
+from .numa import Arrival
 
 SHARING_TRAIT = "MISC_SHARES_VIA_AGGREGATE"
 
@@ -73,6 +74,7 @@ class Usage:
     generation: int = 0  # counts the changes to claims
     io_ops: int = 0  # kept on a root: builds and moves that are under way there
     failed_builds: int = 0  # kept on a root: builds that failed since the last that did not
+    arrivals: tuple[Arrival, ...] | None = None  # kept on a root: NUMA guests on their way there
 
     def plus(self, resources: Resources, sign: int = 1, consumers: int = 0) -> "Usage":
         used = dict(self.used)
@@ -88,4 +90,5 @@ class Usage:
             self.generation + 1,
             self.io_ops,
             self.failed_builds,
+            self.arrivals,
         )

@@ -11,6 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ..objects.server import MOVING
 from ..providers.host import Aggregate, Host
+from ..providers.numa import NodeTopology
 from ..providers.provider import Provider, Usage
 from . import schema, shortfalls, statements
 from .feed import Entry
@@ -46,6 +47,7 @@ class Needs:
     tree_names: set[str] = field(default_factory=set)
     hostless: bool = False  # every provider that no host reports, which shared pools are
     host_trees: set[str] = field(default_factory=set)  # all of a host's providers
+    topologies: set[str] = field(default_factory=set)  # a node's NUMA cells
     hosts: set[str] = field(default_factory=set)
     host_names: set[str] = field(default_factory=set)  # with its agent
     agents: set[str] = field(default_factory=set)  # with its host
@@ -93,6 +95,7 @@ class Books:
         self.aggregates = Page(schema.aggregates, Aggregate, journal)
         self.providers = Page(schema.providers, Provider, journal)
         self.usages = Page(schema.usages, Usage, journal)
+        self.topologies = Page(schema.topologies, NodeTopology, journal)
         self.consumers = ConsumerPage(journal)
         self.servers = Page(schema.servers, Server, journal)
         self.operations = Page(schema.operations, Operation, journal)
@@ -141,6 +144,7 @@ class Books:
             hosts=tuple(changes[self.hosts]),
             aggregates=tuple(changes[self.aggregates]),
             usages=tuple(usage for usage in changes[self.usages].values() if usage),
+            topologies=tuple(changes[self.topologies]),
         )
         return entry if entry != Entry() else None
 
@@ -192,6 +196,7 @@ class Books:
         await providers.fetch(connection, "root_uuid", roots)
         await providers.fetch(connection, "uuid", {p.root_uuid for p in providers})
         await self.usages.fetch(connection, "provider_uuid", {p.uuid for p in providers})
+        await self.topologies.fetch(connection, "uuid", needs.topologies)
         nodes = (providers.get(uuid) for uuid in needs.nodes)
         needs.hosts.update(node.host_uuid for node in nodes if node and node.host_uuid)
 

@@ -13,6 +13,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ..providers.host import Aggregate, Host
 from ..providers.news import News
+from ..providers.numa import NodeTopology
 from ..providers.provider import Provider, Usage
 from . import schema, statements
 from .database import Database
@@ -32,6 +33,7 @@ class Entry:
     hosts: tuple[str, ...] = ()
     aggregates: tuple[str, ...] = ()
     usages: tuple[Usage, ...] = ()
+    topologies: tuple[str, ...] = ()
 
 
 class Feed:
@@ -69,7 +71,7 @@ class Feed:
         )
         if entries is None:
             return await self._database.snapshot(_everything)
-        if any(entry.providers or entry.hosts or entry.aggregates for entry in entries):
+        if any(e.providers or e.hosts or e.aggregates or e.topologies for e in entries):
             return await self._database.snapshot(lambda connection: self._news(connection, after))
         return News(after + len(entries), usages=_latest_usages(entries))
 
@@ -114,6 +116,7 @@ class Feed:
             hosts=await touched(schema.hosts, Host),
             aggregates=await touched(schema.aggregates, Aggregate),
             usages=[*_latest_usages(entries), *usages.values()],
+            topologies=await touched(schema.topologies, NodeTopology),
         )
 
 
@@ -133,6 +136,7 @@ async def _everything(connection: AsyncConnection) -> News:
         hosts=await every(schema.hosts, Host),
         aggregates=await every(schema.aggregates, Aggregate),
         usages=list((await every(schema.usages, Usage)).values()),
+        topologies=await every(schema.topologies, NodeTopology),
     )
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from ..objects.errors import ClaimRefused, NoValidHost
 from ..providers.groups import AFFINITY, ServerGroup
 from ..providers.inventory import Allocations
+from . import numa
 from .books import Books, Needs
 from .records import MIGRATION, Consumer
 
@@ -32,6 +33,9 @@ def allocate(books: Books, consumer: Consumer, *, check: bool = True) -> None:
         if check:
             _check_room(books, consumer.allocations, held)
         _count(books, consumer.allocations, +1)
+        if held:
+            left = _roots(books, held) - _roots(books, consumer.allocations)
+            numa.forget(books, left, consumer.uuid)
     if not consumer.allocations:
         books.consumers.delete(consumer.uuid)
     elif before is None:

@@ -14,6 +14,7 @@ from ..objects.server import MoveKind, Status
 from ..providers.host import Hypervisor
 from ..providers.inventory import Allocations, Inventory, Resources
 from ..providers.names import MAX_NAME_LENGTH
+from ..providers.numa import Arrival, Topology
 from ..providers.request import Candidate
 from .records import End, Event, Failure, Step
 
@@ -153,6 +154,13 @@ usages = sa.Table(
     column("generation", sa.BigInteger),
     column("io_ops", sa.Integer),
     column("failed_builds", sa.Integer),
+    column("arrivals", Document(tuple[Arrival, ...]), nullable=True),
+)
+topologies = sa.Table(
+    "topologies",
+    metadata,
+    column("uuid", UUID, primary_key=True),
+    column("topology", Document(Topology, common=True)),
 )
 consumers = sa.Table(
     "consumers",
