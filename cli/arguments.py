@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
+from .placement_arguments import add_placement_commands
 from .questions.arguments import add_commands
 
 SERVICES = ("api", "conductor", "scheduler", "compute")
@@ -111,6 +112,8 @@ def parser() -> argparse.ArgumentParser:
 
     audit = command("audit", "audit:audit", "check the books, and list the rows at fault", stored)
     audit.add_argument("--json", action="store_true", help="print the faults as JSON")
+
+    add_placement_commands(commands, stored)
 
     database = commands.add_parser("db", help="look after the database")
     actions = database.add_subparsers(dest="action", required=True, metavar="ACTION")

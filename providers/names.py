@@ -3,10 +3,12 @@
 import difflib
 import functools
 import re
+import uuid
 from collections.abc import Iterable, Set
 
 import os_resource_classes
 import os_traits
+from oslo_utils.uuidutils import is_uuid_like
 
 from ..objects.errors import InvalidRequest
 
@@ -41,6 +43,11 @@ def check_uuid(text: str) -> str:
     if not _UUID.fullmatch(text):
         raise ValueError(f"{text[:64]!r} is not a UUID.")
     return text.lower()
+
+
+def canonical(text: str) -> str:
+    """Return a UUID as it is stored, however it was spelled. Other text comes back as it is."""
+    return str(uuid.UUID(text)) if is_uuid_like(text) else text
 
 
 def check_uuids(texts: Iterable[str], field: str) -> tuple[str, ...]:

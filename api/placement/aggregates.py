@@ -6,11 +6,12 @@ from dataclasses import replace
 from fastapi import Response
 
 from ...objects.errors import InvalidRequest
+from ...providers.names import canonical
 from ...store.placement.generations import Standing
 from ...store.placement.providers import EditProvider
 from .call import Call
 from .routes import Routes
-from .shapes import GENERATION, UUID, Eras, Field, Record, canonical
+from .shapes import GENERATION, UUID, Eras, Field, Record
 from .versions import Since
 
 route = Routes(Since.AGGREGATES)

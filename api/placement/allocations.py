@@ -7,6 +7,7 @@ from fastapi import Response
 from oslo_utils.uuidutils import is_uuid_like
 
 from ...objects.errors import InvalidRequest
+from ...providers.names import canonical
 from ...store.placement.allocations import Allocate, Holding, Release
 from ...store.placement.generations import consumer_generation
 from ...store.placement.lookups import ReadConsumer, ReadHolders
@@ -26,7 +27,6 @@ from .shapes import (
     Field,
     Record,
     by_uuid,
-    canonical,
     keyed,
     optional,
 )

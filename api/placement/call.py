@@ -9,6 +9,7 @@ from fastapi import Request, Response
 from starlette.datastructures import QueryParams
 
 from ...objects.errors import InvalidRequest
+from ...providers.names import canonical
 from ...store import Store
 from ...store.follower import Follower
 from ...store.placement.generations import Standing
@@ -17,7 +18,7 @@ from ...store.placement.vocabulary import Kind, Vocabulary
 from ..backend import base_url
 from ..errors import ApiError
 from .media import JSON
-from .shapes import Shape, canonical
+from .shapes import Shape
 from .versions import Since
 
 PREFIX = "/placement"

@@ -8,14 +8,14 @@ from fastapi import Response
 
 from ...objects.errors import InvalidRequest
 from ...providers.forest import Forest
-from ...providers.names import check_name
+from ...providers.names import canonical, check_name
 from ...providers.provider import Provider
 from ...providers.search import meets_alone, select_providers
 from ...store.placement.generations import Standing
 from ...store.placement.providers import CreateProvider, DeleteProvider, Parentage, UpdateProvider
 from .call import Call
 from .routes import Routes
-from .shapes import STRING, UUID, Field, Record, canonical, optional
+from .shapes import STRING, UUID, Field, Record, optional
 from .terms import check_names, demand_of
 from .versions import Since
 

@@ -6,7 +6,6 @@ checked with that library here, and not with pydantic as in the other APIs.
 
 import functools
 import re
-import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -17,7 +16,7 @@ from oslo_utils.uuidutils import is_uuid_like
 
 from ...objects.errors import InvalidRequest
 from ...providers.inventory import MAX_AMOUNT
-from ...providers.names import MAX_NAME_LENGTH
+from ...providers.names import MAX_NAME_LENGTH, canonical
 from .versions import LATEST, Since
 
 T = TypeVar("T")
@@ -107,11 +106,6 @@ NAME = {"type": "string", "minLength": 1, "maxLength": MAX_NAME_LENGTH}
 CUSTOM_NAME = NAME | {"pattern": "^CUSTOM_[A-Z0-9_]+$"}
 AMOUNT = {"type": "integer", "minimum": 1, "maximum": MAX_AMOUNT}
 GENERATION = Field("resource_provider_generation", INTEGER)
-
-
-def canonical(text: str) -> str:
-    """Return a UUID as it is stored, however it was spelled. Other text comes back as it is."""
-    return str(uuid.UUID(text)) if is_uuid_like(text) else text
 
 
 def by_uuid(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:

@@ -7,9 +7,9 @@ from oslo_utils.uuidutils import is_uuid_like
 
 from ...objects.errors import InvalidRequest
 from ...providers.inventory import MAX_AMOUNT
+from ...providers.names import canonical
 from ...providers.request import Demand, Terms
 from .call import Call
-from .shapes import canonical
 from .versions import Since
 
 _INVALID = "Invalid query string parameters"

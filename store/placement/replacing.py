@@ -1,0 +1,146 @@
+"""Making the store hold exactly what another Placement holds.
+
+The claims were granted elsewhere, so none is checked, and the totals are counted afresh.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from ...objects.errors import Conflict
+from ...providers.provider import Provider
+from .. import schema, statements
+from ..books import Books, Needs
+from ..feed import Entry
+from ..pages import ConsumerPage
+from ..records import Consumer
+from ..shortfalls import excess
+from .contents import ConsumerFacts, Contents, Progress, ProviderFacts, batches, unequal
+from .vocabulary import Kind, custom_names
+
+
+async def replace_contents(
+    connection: AsyncConnection, before: Contents, after: Contents, now: float, progress: Progress
+) -> Entry | None:
+    """``before`` was read with the revision row locked. Return the feed's entry."""
+    consumers = unequal(before.consumers, after.consumers)
+    await _protect_servers(connection, consumers)
+    await _replace_names(connection, after)
+    with progress("Writing consumers", len(consumers)) as advance:
+        for uuids in batches(consumers):
+            await _replace_consumers(connection, uuids, after.consumers)
+            advance(len(uuids))
+    return await _replace_providers(connection, before, after, now)
+
+
+async def _protect_servers(connection: AsyncConnection, consumer_uuids: Sequence[str]) -> None:
+    claiming = sa.select(schema.consumers.c.uuid)
+    for column in (schema.servers.c.uuid, schema.migrations.c.uuid):
+        ours = await connection.scalars(sa.select(column).where(column.in_(claiming)))
+        if touched := set(ours).intersection(consumer_uuids):
+            raise Conflict(
+                f"The copy would change the claim of {min(touched)}, which belongs to a server "
+                "that kilonova's own conductor built. Delete such servers, or use an empty store."
+            )
+
+
+async def _replace_names(connection: AsyncConnection, after: Contents) -> None:
+    kinds = {Kind.TRAIT: after.traits, Kind.RESOURCE_CLASS: after.resource_classes}
+    rows = [{"kind": kind.value, "name": name} for kind, names in kinds.items() for name in names]
+    await connection.execute(custom_names.delete())
+    await statements.insert(connection, custom_names, rows)
+
+
+async def _replace_consumers(
+    connection: AsyncConnection, uuids: Sequence[str], wanted: Mapping[str, ConsumerFacts]
+) -> None:
+    page = ConsumerPage([])
+    await page.fetch(connection, "uuid", uuids)
+    for uuid in uuids:
+        if (facts := wanted.get(uuid)) is None:
+            page.delete(uuid)
+            continue
+        stored = page.get(uuid)
+        page.put(
+            Consumer(
+                uuid,
+                facts.project_id,
+                facts.user_id,
+                group_uuid=stored.group_uuid if stored else None,
+                generation=facts.generation - 1,
+                type=facts.type,
+                allocations=facts.allocations,
+            )
+        )
+    await page.write(connection, page.changes())
+
+
+async def _replace_providers(
+    connection: AsyncConnection, before: Contents, after: Contents, now: float
+) -> Entry | None:
+    books = Books(now)
+    await books.fetch(connection, Needs(providers=set(before.providers)))
+    for uuid in before.providers.keys() - after.providers.keys():
+        books.providers.delete(uuid)
+        books.usages.delete(uuid)
+    used, consumers = _totals(after)
+    for uuid, facts in after.providers.items():
+        provider = _put_provider(books, uuid, facts)
+        books.usages.put(
+            replace(
+                books.usage(uuid),
+                used=dict(used[uuid]),
+                consumers=consumers[uuid],
+                generation=facts.generation - (provider.generation - 1),
+            )
+        )
+
+    # Providers may have swapped names, which are unique after every row that is written.
+    renamed = [
+        p.uuid for p in books.providers if (books.providers.stored(p.uuid) or p).name != p.name
+    ]
+    for uuids in batches(renamed):
+        rows = schema.providers.update().where(schema.providers.c.uuid.in_(uuids))
+        await connection.execute(rows.values(name=" " + schema.providers.c.uuid))
+    entry = await books.write(connection)
+
+    # No claim of ours put a provider over its capacity, so the audit is not to blame one.
+    over = {p.uuid: excess(p, books.usage(p.uuid)) for p in books.providers}
+    short = [
+        {"provider_uuid": uuid, "amounts": amounts} for uuid, amounts in over.items() if amounts
+    ]
+    await statements.upsert(connection, schema.shortfalls, short)
+    return entry
+
+
+def _put_provider(books: Books, uuid: str, facts: ProviderFacts) -> Provider:
+    """Placement knows no hosts. A provider keeps its own, and in a new tree it takes the root's."""
+    stored, root = books.providers.stored(uuid), books.providers.stored(facts.root_uuid)
+    linked = next((p for p in (stored, root) if p and p.root_uuid == facts.root_uuid), None)
+    provider = replace(
+        stored or Provider(uuid, facts.name, facts.root_uuid),
+        name=facts.name,
+        root_uuid=facts.root_uuid,
+        parent_uuid=facts.parent_uuid,
+        host_uuid=linked.host_uuid if linked else None,
+        inventories=facts.inventories,
+        traits=facts.traits,
+        aggregates=facts.aggregates,
+    )
+    if provider != stored:
+        provider = replace(provider, generation=provider.generation + 1)
+    return books.providers.put(provider)
+
+
+def _totals(contents: Contents) -> tuple[defaultdict[str, Counter[str]], Counter[str]]:
+    """Return what is used of each provider, and the number of consumers under each root."""
+    used: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    consumers: Counter[str] = Counter()
+    for consumer in contents.consumers.values():
+        consumers.update({contents.providers[uuid].root_uuid for uuid in consumer.allocations})
+        for uuid, resources in consumer.allocations.items():
+            used[uuid].update(resources)
+    return used, consumers
