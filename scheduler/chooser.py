@@ -14,6 +14,7 @@ from ..providers.request import Candidate
 from ..providers.search import candidates
 from .account import Account
 from .devices import with_devices
+from .ownership import with_own_devices
 from .pipeline import Pipeline
 from .query import Query
 from .ranking import Queue, Ranking, Rankings
@@ -122,8 +123,10 @@ class Chooser:
         """Return what the query would claim on one node, whatever the filters say."""
         if query.rebuild:
             return Candidate(root_uuid, {}, {})
-        forest = self.index.forest
-        for candidate in candidates(forest, root_uuid, query.resources):
+        forest, request = self.index.forest, query.resources
+        if len(request.demands) > 1:
+            request = with_own_devices(request, forest.providers[root_uuid])
+        for candidate in candidates(forest, root_uuid, request):
             if candidate is None:
                 await (self._pace() if self._pace else asyncio.sleep(0))
             elif forest.trees[root_uuid].keys().isdisjoint(candidate.allocations):

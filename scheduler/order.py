@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ..objects.errors import InvalidRequest
 from ..objects.view import SpecView
 from ..providers import Hosts
-from ..providers.groups import ServerGroup
+from ..providers.groups import AFFINITY, SOFT_AFFINITY, ServerGroup
 from ..providers.index import Index
 from ..providers.names import check_uuids
 from ..rpc import Context
@@ -32,7 +32,12 @@ class Order:
 
     @classmethod
     def read(
-        cls, context: Context, spec: SpecView, instance_uuids: list[str] | None, alternates: int
+        cls,
+        context: Context,
+        spec: SpecView,
+        instance_uuids: list[str] | None,
+        alternates: int,
+        sums_in_place: bool = False,
     ) -> "Order":
         count = len(instance_uuids) if instance_uuids else spec.num_instances
         if not 1 <= count <= MOST_INSTANCES:
@@ -48,6 +53,7 @@ class Order:
                 _owner(spec.project_id or context.project_id),
                 _owner(spec.user_id or context.user_id),
                 context.epoch if ours else None,
+                sums_in_place,
             )
         return cls(spec, query, count, alternates, claimant, _locate(spec, uuids))
 
@@ -58,18 +64,29 @@ class Order:
     def among(self, found: Whereabouts, index: Index, pending: Counter[str]) -> Query:
         """Return the query with its neighbours. ``pending`` counts members not yet committed."""
         assert self.locate is not None
-        members = found.members + pending
-        # A caller may know of members that hold no claim here. It lists their hosts.
-        own_hosts = set().union(*(found.instances[uuid] for uuid in self.locate.own))
-        for name in self.spec.group.hosts if self.spec.group else ():
-            for host_uuid in Hosts(index).uuids_named(name) - own_hosts:
-                members[host_uuid] = max(members[host_uuid], 1)
+        members = (found.members + pending) | Counter(self.listed_hosts(found, index))
         hinted = {
             hint: set().union(*(found.instances[uuid.lower()] for uuid in self.spec.hints[hint]))
             for hint in _NEIGHBOUR_HINTS
             if self.spec.hints.get(hint)
         }
         return replace(self.query, neighbours=Neighbours(self.locate.group, members, hinted))
+
+    def listed_hosts(self, found: Whereabouts, index: Index) -> frozenset[str]:
+        """Return the hosts on which the caller says that the group has other members.
+
+        It may know of members that hold no claim here, and of hosts that we lack. Such a host
+        is given by a name that no UUID equals, so that it binds an affinity group all the same.
+        """
+        if self.locate is None or (group := self.spec.group) is None:
+            return frozenset()
+        named = Hosts(index).uuids_named
+        listed = frozenset().union(*(named(name) or {f"?{name}"} for name in group.hosts))
+        # The list has the instance's own host too, and a member that was not found may share it.
+        # That ties an affinity group there. Under anti-affinity, staying puts nobody closer.
+        if not found.is_complete and group.policy in (AFFINITY, SOFT_AFFINITY):
+            return listed
+        return listed.difference(*(found.instances[uuid] for uuid in self.locate.own))
 
 
 def _locate(spec: SpecView, uuids: tuple[str, ...]) -> Locate | None:

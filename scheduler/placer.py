@@ -21,6 +21,7 @@ from .chooser import Chooser
 from .order import Order
 from .pipeline import Pipeline
 from .query import Query
+from .reply_size import within_a_message
 from .tally import Tally
 
 LOG = logging.getLogger(__name__)
@@ -170,10 +171,9 @@ class Placer:
         try:
             for waiting in batch:
                 order = waiting.order
+                others = next(found) if order.locate else None
                 try:
-                    choices = await self._choose(
-                        waiting, next(found) if order.locate else None, pending
-                    )
+                    choices = await self._choose(waiting, others, pending)
                 except Exception as error:
                     # A refusal is final only on what is committed: the picks before it may be lost.
                     if claims and isinstance(error, NoValidHost):
@@ -181,11 +181,13 @@ class Placer:
                     else:
                         waiting.settle(error)
                     continue
-                if order.claimant:
-                    group = order.locate.group if order.locate else None
-                    claims.append((waiting, Claim(order.claimant, choices, group)))
-                else:
+                if order.claimant is None:
                     waiting.settle(choices)
+                elif others and order.locate:
+                    group, listed = order.locate.group, order.listed_hosts(others, self.index)
+                    claims.append((waiting, Claim(order.claimant, choices, group, listed)))
+                else:
+                    claims.append((waiting, Claim(order.claimant, choices)))
         finally:
             self.index.release()  # the next round reads what was committed, from the feed
         return again + await self._commit(claims)
@@ -207,6 +209,7 @@ class Placer:
             choices = await self._chooser.choose(
                 query, order.count, order.alternates, waiting.account
             )
+            choices = within_a_message(choices, order, index, self._pipeline.settings)
         except Exception:
             index.release(mark)
             raise

@@ -60,7 +60,10 @@ class Scheduler:
         alternates = self._alternates if return_objects and return_alternates else 0
         spec = read_spec(spec_obj)
         try:
-            order = Order.read(context, spec, instance_uuids, alternates)
+            # Callers of 4.5 hand the old claim to the migration before they ask.
+            order = Order.read(
+                context, spec, instance_uuids, alternates, sums_in_place=not return_objects
+            )
         except NoValidHost as refusal:
             account = Account.of_unsupported(int(self._placer.index.is_node.sum()))
             self._placer.tally.refusals[account.first_reason] += 1

@@ -11,7 +11,7 @@ from ..providers.inventory import Allocations
 from ..providers.request import Candidate
 from . import ledger
 from .books import Books, Needs
-from .records import Consumer, Step
+from .records import INSTANCE, Consumer, Step
 
 Choices: TypeAlias = list[tuple[Candidate, ...]]
 """For each instance: the claimed candidate, then its alternates."""
@@ -26,6 +26,7 @@ class Claimant:
     project_id: str
     user_id: str
     epoch: int | None = None  # set by our conductor, whose key is its operation's UUID
+    sums_in_place: bool = False  # the caller keeps both sizes of a same-host resize in one claim
 
     def declare(self, needs: Needs) -> None:
         needs.consumers.update(self.instance_uuids)
@@ -55,6 +56,7 @@ class Claim:
     claimant: Claimant
     choices: Choices
     group: ServerGroup | None = None
+    listed: frozenset[str] = frozenset()  # hosts that have a member on the caller's word
 
     def declare(self, needs: Needs) -> None:
         self.claimant.declare(needs)
@@ -69,12 +71,16 @@ class Claim:
             return earlier
         if group:
             members = ledger.members_to_join(books, group, claimant.instance_uuids)
+            members |= Counter(self.listed)
             for choices in self.choices:
                 ledger.admit(books, group, members, choices[0].root_uuid)
         for uuid, choices in zip(claimant.instance_uuids, self.choices, strict=True):
             allocations = choices[0].allocations
+            # Nova claims at a microversion that has no types, which leaves a type as it was.
+            kind = None if claimant.epoch is None else INSTANCE
             if (before := books.consumers.get(uuid)) and claimant.epoch is None:
-                allocations = merged(before.allocations, allocations)
+                allocations = merged(before.allocations, allocations, claimant.sums_in_place)
+                kind = before.type
             consumer = Consumer(
                 uuid,
                 claimant.project_id,
@@ -82,18 +88,19 @@ class Claim:
                 group_uuid=group.uuid if group else None,
                 claim_key=claimant.key,
                 choices=choices,
+                type=kind,
                 allocations=allocations,
             )
             ledger.allocate(books, consumer)
         return self.choices
 
 
-def merged(source: Allocations, destination: Allocations) -> Allocations:
+def merged(source: Allocations, destination: Allocations, sums_in_place: bool) -> Allocations:
     """Return what an instance holds while it moves, as Nova reckons it.
 
-    A pool that both ends use is charged once. A move within the same providers needs room for both.
+    A provider that both ends use is charged once, for what it has given already.
     """
-    if not destination.keys() <= source.keys():
+    if not (sums_in_place and destination.keys() <= source.keys()):
         return {**destination, **source}
     return {
         uuid: dict(Counter(resources) + Counter(destination.get(uuid, {})))
@@ -107,6 +114,7 @@ class Whereabouts:
 
     members: Counter[str]  # how many of the group's other members each has
     instances: Mapping[str, set[str]]  # where each instance that was asked about is
+    is_complete: bool = True  # whether each other member that the group lists was found
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,4 +133,9 @@ class Locate:
     def apply(self, books: Books) -> Whereabouts:
         members = ledger.members_by_host(books, self.group, self.own) if self.group else Counter()
         asked = (*self.own, *self.others)
-        return Whereabouts(members, {uuid: ledger.hosts_of(books, uuid) for uuid in asked})
+        listed = set(self.group.members if self.group else ()).difference(self.own)
+        return Whereabouts(
+            members,
+            {uuid: ledger.hosts_of(books, uuid) for uuid in asked},
+            all(ledger.hosts_of(books, uuid) for uuid in listed),
+        )

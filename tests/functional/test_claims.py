@@ -5,7 +5,7 @@ import contextlib
 from collections import Counter
 
 import pytest
-from kilonova.objects.errors import NoValidHost, Superseded
+from kilonova.objects.errors import InvalidRequest, NoValidHost, Superseded
 from kilonova.rpc import Context
 from kilonova.rpc.notifier import SelectionNotifier
 from kilonova.scheduler.service import Scheduler, serve_scheduler
@@ -52,19 +52,36 @@ async def test_second_request_for_an_instance_is_a_move_that_holds_both_hosts(st
     assert await cloud.used() == {"a": 1, "b": 2}
 
 
-async def test_move_to_the_same_host_holds_the_sum(start):
+@pytest.mark.parametrize(("release", "held"), [("queens", 1), ("pike", 3)])
+async def test_second_claim_on_the_same_host_is_added_only_for_pike(start, release, held):
     cloud, instance = await start(host("a")), new_uuid()
+    cloud.scheduler.version_cap = release
     await cloud.select(uuids=[instance])
     await cloud.select(spec(flavor(2)), uuids=[instance])
-    assert await cloud.used() == {"a": 3}
+    assert await cloud.used() == {"a": held}
 
 
 async def test_move_whose_sum_no_claim_may_hold_is_refused_with_the_reason(start):
     cloud, instance = await start(host("a", vcpus={"total": 4})), new_uuid()
+    cloud.scheduler.version_cap = "pike"
     await cloud.select(spec(flavor(3)), uuids=[instance])
     with pytest.raises(NoValidHost, match="VCPU"):
         await cloud.select(spec(flavor(4)), uuids=[instance])
     assert await cloud.used() == {"a": 3}
+
+
+async def test_answer_too_large_for_a_message_loses_alternates_or_is_refused_unclaimed(start):
+    # Every Selection names each class, so that a few hundred fill a message.
+    classes = [f"CUSTOM_{n}_{'X' * 240}" for n in range(100)]
+    stock = dict.fromkeys(classes, 1000)
+    hosts = host("h{n}", 1000, 10**6, 1000, count=3, inventories=stock)
+    cloud = await start(hosts, only=["scheduler"])
+    wordy = spec(flavor(specs={f"resources:{name}": "1" for name in classes}))
+    with pytest.raises(InvalidRequest, match="700 instances would not fit in a message"):
+        await cloud.select(wordy, 700)
+    assert await cloud.used() == {}
+    assert {len(choices) for choices in await cloud.select(wordy, 220)} == {2}
+    assert sum((await cloud.used()).values()) == 220
 
 
 async def test_request_without_uuids_sees_its_own_picks_and_claims_nothing(start):

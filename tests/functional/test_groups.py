@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 from collections import Counter
+from dataclasses import replace
 
 import pytest
-from kilonova.objects.errors import NoValidHost
+from kilonova.objects.errors import ClaimRefused, NoValidHost
 from kilonova.scheduler.service import serve_scheduler
 from kilonova.store import open_store
+from kilonova.store.claims import Claim
 
 from tests.clouds import flavor, group, host, new_uuid, spec
 
@@ -90,3 +92,44 @@ async def test_soft_policy_is_followed_while_it_can_be(start, policy, spread):
     cloud = await start(host("a", vcpus=3), host("b", vcpus=3), filter_scheduler=strong)
     picks = await cloud.select(spec(flavor(), instance_group=group(policy)), 4)
     assert sorted(Counter(hosts[0] for hosts in picks).values()) == spread
+
+
+async def test_listed_host_that_we_lack_still_binds_an_affinity_group(start):
+    cloud = await start(host("a"), only=["scheduler"])
+    with pytest.raises(NoValidHost, match="the group's servers are on another host"):
+        await cloud.place(instance_group=group("affinity", hosts=["elsewhere"]))
+    assert await cloud.place(instance_group=group("anti-affinity", hosts=["elsewhere"])) == "a"
+
+
+async def test_own_host_binds_an_affinity_group_only_if_another_member_may_be_there(start):
+    cloud, own = await start(host("a"), host("b"), only=["scheduler"]), new_uuid()
+    await cloud.select(spec(force_hosts=["a"]), uuids=[own])
+
+    def leave(*members):
+        together = group("affinity", hosts=["a"], members=list(members))
+        return cloud.select(spec(instance_group=together, ignore_hosts=["a"]), uuids=[own])
+
+    with pytest.raises(NoValidHost, match="the group's servers are on another host"):
+        await leave(own, new_uuid())
+    assert await leave(own) == [["b"]]
+
+
+async def test_ledger_admits_the_listed_host_that_the_filter_admits(start):
+    cloud = await start(host("a"), host("b"), only=["scheduler"])
+    split = group("affinity")
+    await join(cloud, split, "a")
+    split.hosts = ["a", "b"]
+    assert await cloud.place(instance_group=split, ignore_hosts=["a"]) == "b"
+
+
+async def test_ledger_refuses_a_listed_host_under_anti_affinity(start, monkeypatch):
+    cloud = await start(host("a"), host("b"), only=["scheduler"])
+    claims, apply = [], Claim.apply
+    monkeypatch.setattr(Claim, "apply", lambda it, books: claims.append(it) or apply(it, books))
+    await cloud.place(force_hosts=["a"])
+    assert await cloud.place(instance_group=group("anti-affinity", hosts=["a"])) == "b"
+
+    on_a, apart = claims
+    claimant = replace(apart.claimant, instance_uuids=(new_uuid(),))
+    with pytest.raises(ClaimRefused, match='rules out "a"'):
+        await cloud.store.write(replace(apart, claimant=claimant, choices=on_a.choices))

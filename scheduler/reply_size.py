@@ -1,0 +1,33 @@
+"""An answer has to fit in one message. That is settled before anything is claimed for it."""
+
+from ..objects.errors import InvalidRequest
+from ..providers.index import Index
+from ..rpc.envelope import MAX_MESSAGE_BYTES, encode
+from ..settings import Settings
+from ..store.claims import Choices
+from .order import Order
+from .replies import Replies
+
+# The rest is for the envelope, and for names that change between the claim and the reply.
+MOST_BYTES = MAX_MESSAGE_BYTES * 95 // 100
+# So few Selections fit whatever they hold, given the limits on a request's groups and names.
+_ALWAYS_FIT = 32
+
+
+def within_a_message(choices: Choices, order: Order, index: Index, settings: Settings) -> Choices:
+    """Return the choices with as many alternates for each as there is room for."""
+    if order.count * (1 + order.alternates) <= _ALWAYS_FIT:
+        return choices
+    replies = Replies(index, order, settings.default.default_availability_zone)
+    size = 0
+    for rank in range(max(map(len, choices))):
+        ranked = [each[rank : rank + 1] for each in choices if len(each) > rank]
+        size += sum(len(encode({"": selections})) for selections in replies.selections(ranked))
+        if size > MOST_BYTES and rank:
+            return [each[:rank] for each in choices]
+        if size > MOST_BYTES:
+            raise InvalidRequest(
+                f"The answer for {order.count:,} instances would not fit in a message of "
+                f"{MAX_MESSAGE_BYTES:,} bytes, so none was placed. Ask for fewer at a time."
+            )
+    return choices
