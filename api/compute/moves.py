@@ -116,7 +116,10 @@ async def _resize(asked: _Asked) -> Response:
     spec = data_of(orjson.loads(asked.server.request_spec))
     image = data_of(spec.get("image"))
     check_room_for_image(flavor, image.get("min_ram") or 0, image.get("min_disk") or 0)
-    if flavor.flavorid == data_of(spec["flavor"]).get("flavorid"):
+    present = data_of(spec["flavor"])
+    # A fleet file's server knows its flavor only by name.
+    key = "flavorid" if present.get("flavorid") else "name"
+    if getattr(flavor, key) == present.get(key):
         raise InvalidRequest("The server has that flavor already. A resize must change it.")
     await asked.backend.conductor.resize_server(asked.context, asked.server.uuid, flavor)
     return Response(status_code=202)

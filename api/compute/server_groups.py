@@ -13,7 +13,8 @@ from pydantic import Field
 from ...objects.errors import InvalidRequest
 from ...providers.groups import ANTI_AFFINITY
 from ...store import Store, listings, schema
-from ...store.catalog import GROUPS, Add, Edit, Get, GroupRecord, server_groups
+from ...store.catalog import GROUPS, Add, Get, GroupRecord, server_groups
+from ...store.groups import delete_group
 from ..auth import AnyUser, Caller
 from ..backend import TheBackend
 from ..bodies import Body, Name
@@ -102,7 +103,7 @@ async def show_server_group(
 @router.delete("/{group_id}", status_code=204)
 async def delete_server_group(group_id: str, caller: AnyUser, backend: TheBackend) -> None:
     await visible_group(backend.store, caller, group_id)
-    await backend.store.write(Edit(GROUPS, group_id, lambda _: None))
+    await delete_group(backend.store, group_id)
 
 
 async def _show(store: Store, version: Version, groups: Sequence[GroupRecord]) -> list[Json]:

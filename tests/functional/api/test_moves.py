@@ -5,7 +5,7 @@ from kilonova.rpc import Context
 
 from tests import moving
 from tests.api import at
-from tests.clouds import host
+from tests.clouds import host, new_uuid
 from tests.functional.api.compute import build, call
 
 ROOT = "/compute/v2.1"
@@ -119,3 +119,25 @@ async def test_resize_leaves_room_for_the_image(serve):
     resize = {"resize": {"flavorRef": "1"}}
     refused = await call(api.admin, "POST", f"/servers/{uuid}/action", resize, expect=400)
     assert "1024 MB" in refused["badRequest"]["message"]
+
+
+async def test_fleet_files_server_is_not_resized_to_its_own_flavor(serve):
+    listed = {"uuid": new_uuid(), "flavor": "m1.tiny"}
+    fleet = {"flavors": {"m1.tiny": {"VCPU": 1}}}
+    api = await serve(host("a", instances=[listed]), host("b"), fleet=fleet)
+    path = f"/servers/{listed['uuid']}/action"
+    refused = await call(api.admin, "POST", path, {"resize": {"flavorRef": "1"}}, expect=400)
+    assert "that flavor already" in refused["badRequest"]["message"]
+    await call(api.admin, "POST", path, {"resize": {"flavorRef": "2"}}, expect=202)
+
+
+async def test_deleted_group_no_longer_binds_its_servers(serve):
+    api = await serve(host("a"), host("b"))
+    new = {"server_group": {"name": "g", "policy": "affinity"}}
+    group = (await call(api.admin, "POST", "/os-server-groups", new))["server_group"]["id"]
+    uuids = [(await build(api, host="a", hints={"group": group}))["id"] for _ in range(2)]
+    [server] = await api.cloud.settle(uuids[:1])
+    assert (await moving.move(api.cloud, "evacuate", server))[0].host == "a"
+    await call(api.admin, "DELETE", f"/os-server-groups/{group}", expect=204)
+    assert (await moving.move(api.cloud, "evacuate", server))[0].host == "b"
+    assert (await get(api.admin, f"/servers/{uuids[1]}"))["server"]["server_groups"] == []
