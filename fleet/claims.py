@@ -29,10 +29,12 @@ class Claims:
         pools = (pool for uuid in shared for pool in self._pools.get(uuid, ()))
         return list({provider.uuid: provider for provider in (*tree, *pools)}.values())
 
-    def place(self, entry: Node, resources: Resources, reach: Sequence[Provider]) -> Allocations:
-        """Take each class from the first provider that has room for it."""
+    def place(
+        self, entry: Node, amounts: Iterable[tuple[str, int]], reach: Sequence[Provider]
+    ) -> Allocations:
+        """Take each amount from the first provider that has room for it."""
         allocations: dict[str, dict[str, int]] = {}
-        for name, amount in resources.items():
+        for name, amount in amounts:
             holders = [provider for provider in reach if name in provider.inventories]
             if not holders:
                 entry.fail(f"does not fit: it needs {name}, and the host has none.")
@@ -41,7 +43,8 @@ class Claims:
             )
             provider = next(roomy, holders[0])
             self._take(entry, provider, name, amount)
-            allocations.setdefault(provider.uuid, {})[name] = amount
+            held = allocations.setdefault(provider.uuid, {})
+            held[name] = held.get(name, 0) + amount
         return allocations
 
     def read(self, node: Node, root: str | None = None) -> Allocations:

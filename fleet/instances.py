@@ -12,11 +12,13 @@ from .identity import Register, count_of, names_of
 from .model import FleetConsumer, FleetFlavor, FleetGroup, FleetInstance
 from .node import Node, guess
 from .resources import read_amounts
+from .specs import amounts_to_claim
 
 MAX_INSTANCES = 2_000_000
 
 _OWNER = ("project_id", "user_id")
-_KEYS = ("flavor", "resources", "name", "uuid", "count", "start", "allocations", "group", *_OWNER)
+_WANTS = ("flavor", "resources", "group", "zone")
+_KEYS = (*_WANTS, "name", "uuid", "count", "start", "allocations", *_OWNER)
 
 
 class InstanceReader:
@@ -50,6 +52,8 @@ class InstanceReader:
             fields = entry.fields(_KEYS, "instance")
             flavor, size = self._size(entry, fields)
             group = self._group(fields["group"]) if "group" in fields else None
+            zone = fields["zone"].text() if "zone" in fields else None
+            specs = self._flavors[flavor].extra_specs if flavor else {}
             count, owner = count_of(fields, MAX_INSTANCES), _owner(fields)
             if "name" in fields:
                 names = names_of(fields, count)
@@ -59,12 +63,15 @@ class InstanceReader:
                 if "allocations" in fields:
                     held = self._claims.read(fields["allocations"], root.name)
                 else:
-                    held = self._claims.place(entry, size, reach)
+                    asked = amounts_to_claim(tuple(size.items()), tuple(specs.items()))
+                    held = self._claims.place(entry, asked, reach)
                 # Servers on different hosts may share a name, as they may in Nova.
                 uuid = self._register.take_uuid(f"{root.name}/{name}", fields.get("uuid"), entry)
                 resources = size or _sum(held)
                 instances.append(
-                    FleetInstance(uuid, name, flavor, resources, root.uuid, held, group, *owner)
+                    FleetInstance(
+                        uuid, name, flavor, resources, root.uuid, held, group, *owner, zone
+                    )
                 )
         return instances
 

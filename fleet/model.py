@@ -81,6 +81,7 @@ class FleetInstance:
     group: FleetGroup | None
     project_id: str | None
     user_id: str | None
+    zone: str | None = None  # one that it asked for, and so may not leave
 
 
 @dataclass(frozen=True, slots=True)

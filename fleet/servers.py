@@ -1,14 +1,12 @@
 """A fleet file's instance as a stored server."""
 
-import functools
-
-from ..objects import Flavor, InstanceGroup, RequestSpec
 from ..objects.errors import Conflict
 from ..objects.server import Status
-from ..store import ledger, schema
+from ..store import ledger
 from ..store.books import Books
 from ..store.records import Consumer, Server
-from .model import Fleet, FleetConsumer, FleetGroup, FleetInstance
+from .model import Fleet, FleetConsumer, FleetInstance
+from .specs import request_spec
 
 
 def add_server(books: Books, fleet: Fleet, instance: FleetInstance) -> None:
@@ -17,11 +15,12 @@ def add_server(books: Books, fleet: Fleet, instance: FleetInstance) -> None:
         raise Conflict(f'The server {instance.uuid}, listed on "{node.name}", exists already.')
     owner, group = _owner(fleet, instance), instance.group
     flavor = fleet.flavors.get(instance.flavor or "")
-    spec = _spec(
+    spec = request_spec(
         instance.flavor or instance.name,
         tuple(instance.resources.items()),
         tuple(flavor.extra_specs.items()) if flavor else (),
         group,
+        instance.zone,
         *owner,
     )
     books.servers.put(
@@ -60,30 +59,3 @@ def _allocate(books: Books, fleet: Fleet, consumer: Consumer) -> None:
 
 def _owner(fleet: Fleet, owned: FleetInstance | FleetConsumer) -> tuple[str, str]:
     return owned.project_id or fleet.project_id, owned.user_id or fleet.user_id
-
-
-@functools.lru_cache(maxsize=256)
-def _spec(
-    flavor_name: str,
-    resources: tuple[tuple[str, int], ...],
-    extra_specs: tuple[tuple[str, str], ...],
-    group: FleetGroup | None,
-    project_id: str,
-    user_id: str,
-) -> str:
-    """Return a RequestSpec, as JSON, that asks for what a listed server holds."""
-    others = dict(resources)
-    flavor = Flavor(
-        name=flavor_name,
-        vcpus=others.pop("VCPU", 0),
-        memory_mb=others.pop("MEMORY_MB", 0),
-        root_gb=others.pop("DISK_GB", 0),
-        extra_specs={f"resources:{name}": str(n) for name, n in others.items()} | dict(extra_specs),
-    )
-    spec = RequestSpec(flavor=flavor, project_id=project_id, user_id=user_id)
-    if group:
-        most = group.max_server_per_host if group.max_server_per_host > 1 else None
-        spec.instance_group = InstanceGroup(
-            uuid=group.uuid, name=group.name, policy=group.policy, max_server_per_host=most
-        )
-    return schema.to_json(spec.obj_to_primitive())

@@ -1,6 +1,7 @@
 """Checking the books, all from one snapshot. Work that is under way is no fault."""
 
 import enum
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -171,8 +172,16 @@ def _of_claim(
         name.startswith("CUSTOM_") and name not in wanted and inventory.total == 1 == totals[name]
         for name, inventory in node.inventories.items()
     )
-    if dict(totals) != wanted and not whole_node:
+    # A PCI device's class is its host's to name, and one that was adopted may have no claim.
+    others = sum(amount for name, amount in totals.items() if name not in wanted)
+    matches = all(totals[name] == amount for name, amount in wanted.items())
+    if not (whole_node or (matches and others <= _devices(spec))):
         yield f"The {whose} holds {_amounts(totals)}, but its flavor asks for {_amounts(wanted)}."
+
+
+def _devices(spec: SpecView) -> int:
+    aliases = dict(spec.flavor.extra_specs).get("pci_passthrough:alias", "")
+    return sum(map(int, re.findall(r":\s*([0-9]{1,9})", aliases)))
 
 
 def _of_group(policy: str, most: int, members: Mapping[str, set[str]]) -> Iterator[str]:

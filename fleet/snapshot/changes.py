@@ -56,6 +56,11 @@ class Changes:
         self._taken[kind].add(chosen.casefold())
         return chosen
 
+    def zone(self, zone: str) -> str:
+        if ":" in zone:
+            self("A colon in a zone's name became a hyphen", zone)
+        return self.text(zone.replace(":", "-"))
+
     def metadata(self, pairs: Mapping[str, str | None]) -> dict[str, str]:
         return {self.text(key) or "unnamed": self.text(pairs[key] or "") for key in sorted(pairs)}
 

@@ -13,6 +13,7 @@ T = TypeVar("T")
 LISTINGS = 6
 # The first with a group's rules. It has UUIDs for hypervisors, and extra specs in a flavor.
 _VERSION = "2.64"
+_WITH_ZONES = "2.96"  # from which a server shows the zone that it asked for
 
 _Size = Annotated[int, BeforeValidator(lambda size: size or 0)]  # no swap is ""
 
@@ -72,6 +73,7 @@ class Server(BaseModel):
     tenant_id: str | None = None
     user_id: str | None = None
     host: str | None = Field(default=None, alias="OS-EXT-SRV-ATTR:host")
+    zone: str | None = Field(default=None, alias="pinned_availability_zone")
     flavor: Annotated[ServerFlavor | None, BeforeValidator(lambda given: given or None)] = None
 
 
@@ -128,19 +130,51 @@ async def read_compute(reader: Reader, advance: Callable[[int], None]) -> Listin
         flavors=await listing(
             list[Flavor], "/flavors/detail", "flavors", "They are missing.", is_public="none"
         ),
-        servers=await listing(
-            list[Server],
-            "/servers/detail",
-            "servers",
+        servers=await reader.optional(
+            "The servers",
+            _servers(reader),
             "Each is named by its UUID, and asks for what it holds.",
-            all_tenants="true",
         ),
         groups=await reader.optional("The server groups", _groups(reader), "A plan ignores them."),
     )
-    advance(1)
-    if any(flavor.extra_specs is None for flavor in found.flavors or ()):
-        reader.miss("The extra specs", Unread("policy hides them"), "Flavors have none.")
+    advance(2)
+    _note_gaps(reader, found)
     return found
+
+
+def _note_gaps(reader: Reader, found: Listings) -> None:
+    flavors, servers = found.flavors or [], found.servers or []
+    if any(flavor.extra_specs is None for flavor in flavors):
+        reader.miss("The extra specs", Unread("policy hides them"), "Flavors have none.")
+    sizes: list[Size | None] = [*flavors, *(server.flavor for server in servers)]
+    if any(size and "pci_passthrough:alias" in (size.extra_specs or ()) for size in sizes):
+        reader.miss(
+            "The hosts' PCI devices",
+            Unread("no API lists them"),
+            "A flavor with pci_passthrough:alias fits nowhere until you add pci_pools.",
+        )
+    zones = {service.zone for service in found.services or () if service.zone}
+    if len(zones) > 1 and servers and not any("zone" in s.model_fields_set for s in servers):
+        reader.miss(
+            "The zones that servers asked for",
+            Unread(f"the compute API lacks microversion {_WITH_ZONES}"),
+            "A drain may plan to take a server out of its zone.",
+        )
+
+
+async def _servers(reader: Reader) -> list[Server]:
+    async def at(version: str) -> list[Server]:
+        path = "/servers/detail"
+        return await reader.pages(
+            list[Server], "compute", version, path, "servers", all_tenants="true"
+        )
+
+    try:
+        return await at(_WITH_ZONES)
+    except Unread as error:
+        if error.status != 406:
+            raise
+    return await at(_VERSION)
 
 
 async def _groups(reader: Reader) -> list[Group]:

@@ -44,7 +44,7 @@ class Hosts:
         changes, entries, zone_of = self._changes, [], dict[str, str]()
         for aggregate in sorted(self._listings.aggregates or (), key=lambda each: each.name):
             metadata = changes.metadata(aggregate.metadata)
-            zone = self._zone(metadata.pop(ZONE, ""))
+            zone = changes.zone(metadata.pop(ZONE, ""))
             for key in [key for key in metadata if normal_key(key) == ZONE]:
                 changes(f"Metadata that only looks like {ZONE} was left out", key)
                 del metadata[key]
@@ -65,7 +65,7 @@ class Hosts:
         unlisted: defaultdict[str, list[str]] = defaultdict(list)
         for host, name in self._names.items():
             if host not in zone_of and (service := self._services.get(host)) and service.zone:
-                unlisted[self._zone(service.zone)].append(name)
+                unlisted[changes.zone(service.zone)].append(name)
         unlisted.pop(DefaultSettings().default_availability_zone, None)
         return entries + [
             {"name": changes.unique("host aggregate", zone), "metadata": {ZONE: zone}, "hosts": its}
@@ -110,11 +110,6 @@ class Hosts:
         if kind == "QEMU" and (arch := str(cpu.get("arch"))).isidentifier() and "arch" in cpu:
             described["supported_instances"] = [[arch, each, "hvm"] for each in ("kvm", "qemu")]
         return {"hypervisor": described, "cpu_info": cpu and json.dumps(cpu)}
-
-    def _zone(self, zone: str) -> str:
-        if ":" in zone:
-            self._changes("A colon in a zone's name became a hyphen", zone)
-        return self._changes.text(zone.replace(":", "-"))
 
 
 def _likely_service(host: str, roots: list[SeenProvider], hypervisor: Hypervisor | None) -> Service:

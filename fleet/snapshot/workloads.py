@@ -65,6 +65,7 @@ class Workloads:
         entry = without_blanks(
             name=self._changes.name(server.name or str(server.id)),
             group=(group := self._group_of.get(str(server.id))) and str(group),
+            zone=self._changes.zone(server.zone or ""),
         )
         if server.flavor and (name := self._flavor(server.flavor.original_name, server.flavor)):
             entry["flavor"] = name

@@ -117,6 +117,7 @@ def populate(objects, admin, database):
         info_cache=objects.InstanceInfoCache(network_info=NetworkInfo()),
     )
     make("InstanceMapping", instance_uuid=SERVER, cell_mapping=cell, **owner)
+    make("RequestSpec", instance_uuid=SERVER, availability_zone="east", flavor=flavor, **owner)
 
 
 def main(folder):

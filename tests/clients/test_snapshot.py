@@ -37,6 +37,10 @@ REST = {
     "pools": [{"name": "ceph", "inventories": {"DISK_GB": 500}, "aggregates": ["ssd"]}],
     "consumers": [{"uuid": new_uuid(), "type": "MIGRATION", "allocations": {"no": {"VCPU": 1}}}],
 }
+NO_ZONES = (
+    "The zones that servers asked for: the compute API lacks microversion 2.96. "
+    "A drain may plan to take a server out of its zone."
+)
 
 
 def quietly(_what, _total):
@@ -87,7 +91,7 @@ def test_twin_has_the_same_snapshot_as_its_original(services):
         assert done.returncode == 0, done.stderr
         report = json.loads(done.stdout)
         assert (report["hosts"], report["servers"], report["other_consumers"]) == (9, 4, 1)
-        assert report["unread"] == []
+        assert report["unread"] == [NO_ZONES]
         cloud.kill()
     assert read_fleet(files[0]) == read_fleet(files[1])
     assert stat.S_IMODE(files[0].stat().st_mode) == 0o600
@@ -109,7 +113,7 @@ async def test_every_page_and_every_kind_of_host_is_copied(api, tmp_path):
 
     assert {h.name: facts(h) for h in fleet.hosts} == {h.name: facts(h) for h in original.hosts}
     assert {a.uuid for a in fleet.aggregates} == {a.uuid for a in original.aggregates}
-    assert (fleet.pools, len(fleet.groups), taken.unread) == (original.pools, 4, [])
+    assert (fleet.pools, len(fleet.groups), taken.unread) == (original.pools, 4, [NO_ZONES])
     assert {"small", "m1.tiny", "m1.xlarge"} <= fleet.flavors.keys()
     [server] = next(each for each in fleet.hosts if each.name == "no").instances
     assert (server.name, server.group.max_server_per_host) == ("010", 2)
@@ -163,6 +167,15 @@ async def test_pages_that_go_round_or_make_no_sense_are_a_gap(api):
     assert ("do not advance" in flavors, "unknown form" in servers) == (True, True)
 
 
+async def test_pci_devices_are_said_to_be_missing_if_a_flavor_needs_them(api):
+    def edit(reply):
+        for flavor in reply.get("flavors", ()):
+            flavor["extra_specs"]["pci_passthrough:alias"] = "gpu:1"
+
+    taken = await take_snapshot(tampering(api.admin, edit), 4, quietly)
+    assert "until you add pci_pools" in taken.unread[0]
+
+
 async def test_member_is_told_that_it_may_not_read_placement(api):
     with pytest.raises(KilonovaError, match="Use a login that may read Placement"):
         await take_snapshot(getter(api.member), 4, quietly)
@@ -171,7 +184,7 @@ async def test_member_is_told_that_it_may_not_read_placement(api):
 async def test_passing_fault_is_retried_and_a_lasting_one_stops_the_snapshot(api):
     faults = [503]
     get = getter(api.admin, lambda kind, path: path.endswith("traits") and faults and faults.pop())
-    assert ((await take_snapshot(get, 4, quietly)).unread, faults) == ([], [])
+    assert ((await take_snapshot(get, 4, quietly)).unread, faults) == ([NO_ZONES], [])
     get = getter(api.admin, lambda kind, path: path.endswith("traits") and 503)
     with pytest.raises(KilonovaError, match=r"Placement fails at .*traits"):
         await take_snapshot(get, 4, quietly)

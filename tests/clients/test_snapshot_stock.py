@@ -133,6 +133,7 @@ async def test_admin_gets_a_whole_twin(services, stock, tmp_path):
     assert fleet.flavors["size5"].resources == {"VCPU": 5, "MEMORY_MB": 512, "DISK_GB": 4}
     [server], [migration] = hosts["cmp4"].instances, fleet.consumers
     assert (server.name, server.flavor, server.group.name) == ("web (n)", "size5", "apart")
+    assert server.zone == "east"
     assert (migration.uuid, migration.type) == (MIGRATION, "MIGRATION")
     odd = {provider.name for provider in hosts["cmp3"].providers[1:]}
     assert odd == {r"a\x1b[2J\nb", "pad(n)", "Twin", "twin~2", "null", "(host)"}

@@ -110,3 +110,26 @@ async def test_command_lists_a_migration_that_outlived_its_move(start, capsys):
     assert await command(Namespace(json=True), cloud.settings) == 1
     faults = json.loads(capsys.readouterr().out)["faults"]
     assert ("owner", migration) in [(fault["check"], fault["uuid"]) for fault in faults]
+
+
+async def test_pci_devices_are_no_fault_up_to_the_number_that_the_flavor_asks_for(start):
+    gpu, name = {"vendor_id": "10de", "product_id": "2236"}, "CUSTOM_PCI_10DE_2236"
+    hosts = host("h{n}", count=2, pci_pools=[{**gpu, "count": 4}])
+    cloud = await start(hosts, pci={"alias": [{"name": "gpu", **gpu}]})
+    [server] = await cloud.build(flavor(specs={"pci_passthrough:alias": "gpu:2"}))
+    await begin(cloud, "migrate", server)
+    await rest(cloud, server)
+    assert await cloud.used(name) == {"h0": 2, "h1": 2}
+    devices = schema.allocations.c.resource_class == name
+    await corrupt(cloud, schema.allocations.update().where(devices).values(amount=3))
+    assert "claim" in await checks(cloud)
+
+
+async def test_fleet_files_server_holds_what_its_extra_specs_ask_for(start):
+    specs = {"resources1:VGPU": "1", "resources2:VGPU": "1", "resources:VCPU": "0"}
+    flavors = {"gpus": {"resources": {"VCPU": 1, "MEMORY_MB": 64}, "extra_specs": specs}}
+    cards = [{"name": "gpu{n}", "count": 2, "inventories": {"VGPU": 1}}]
+    listed = host("a", children=cards, instances=[{"flavor": "gpus"}])
+    cloud = await start(listed, fleet={"flavors": flavors})
+    assert (await cloud.used("VGPU"), await cloud.used()) == ({"a_gpu0": 1, "a_gpu1": 1}, {})
+    assert await checks(cloud) == set()
