@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from ...objects.answers import DrainPlan, Move, Stuck
 from ...objects.server import MoveKind
@@ -35,9 +36,10 @@ class Draining:
         self._tries: Counter[tuple[str, str]] = Counter()
         self._faults: dict[str, str] = {}
         self._moved: list[Move] = []
+        self._broken: list[Stuck] = []
 
     async def carry_out(self, plan: DrainPlan) -> DrainPlan:
-        """Return the moves that were made, and the servers that remain."""
+        """Return the moves that were made, and the servers that remain or that a move broke."""
         hosts = plan.hosts
         if not hosts:
             return plan
@@ -51,7 +53,7 @@ class Draining:
                     Stuck(m.server, m.source, "move.failed", self._faults.get(m.server.uuid, ""))
                     for m in plan.moves
                 ]
-                return DrainPlan(hosts, self._moved, [*plan.stuck, *failed])
+                return DrainPlan(hosts, self._moved, [*plan.stuck, *failed, *self._broken])
             with progress("Moving servers", len(work)) as advance:
                 await self._round(work, advance)
 
@@ -84,17 +86,22 @@ class Draining:
             raise failures.exceptions[0] from None
 
     async def _move(self, move: Move) -> None:
-        uuid, arguments = move.server.uuid, {"host": move.destination}
+        # Every plan would name a faulty host again. Left to itself, a move tries the alternates.
+        named = move.destination if self._tries[_key(move)] == 1 else None
+        uuid, arguments = move.server.uuid, {"host": named}
         if move.kind is MoveKind.LIVE:
             arguments["block_migration"] = "auto"
         await self._act(uuid, _ACTIONS[move.kind], arguments)
         status, host = await self._at_rest(uuid)
         if status == "VERIFY_RESIZE":
             await self._confirm(uuid)
-        if host == move.destination:
-            self._moved.append(move)
-        else:
+        if host in (move.source, None):
             self._faults[uuid] = await self._fault(uuid)
+        elif status == "ERROR":
+            reason = f"It left {move.source}, and is in ERROR. {await self._fault(uuid)}"
+            self._broken.append(Stuck(move.server, str(host), "move.error", reason))
+        else:
+            self._moved.append(replace(move, destination=str(host)))
 
     async def _finish(self, stuck: Stuck) -> None:
         """Only the next plan can say whether a busy server's move is ours to confirm."""

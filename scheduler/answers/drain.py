@@ -89,7 +89,7 @@ class _Planner:
 
     async def plan(self) -> DrainPlan:
         registered = await hosts_with_agents(self._store, self._drained)
-        movers, moves, stuck = [], [], []
+        movers, stuck = [], []
         for tenant in await tenants_of(self._store, self._sources):
             await self._bench.pace()
             source = self._sources[tenant.provider_uuid]
@@ -102,13 +102,39 @@ class _Planner:
         movers.sort(key=lambda mover: mover.urgency)
         lookups = [self._store.read(m.order.locate) for m in movers if m.order.locate]
         found = iter(await asyncio.gather(*lookups))
-        for mover in movers:
-            try:
-                moves.append(await self._move(mover, next(found) if mover.order.locate else None))
-            except _Cannot as why:
-                stuck.append(Stuck(_name(mover.tenant), mover.source.name, why.code, why.reason))
+        moves, left = await self._move_all(
+            [(mover, next(found) if mover.order.locate else None) for mover in movers]
+        )
+        stuck += left
         stuck.sort(key=lambda each: (each.source, each.server.name or "", each.server.uuid))
         return DrainPlan(sorted(self._index.hosts[u].name for u in self._drained), moves, stuck)
+
+    async def _move_all(
+        self, movers: Sequence[tuple[_Mover, Whereabouts | None]]
+    ) -> tuple[list[Move], list[Stuck]]:
+        """A server that must be with another is tried again once that one has a place."""
+        moves: list[Move] = []
+        stuck: dict[str, Stuck] = {}
+        waiting = movers
+        while waiting:
+            placed = set()
+            for mover, found in waiting:
+                uuid = mover.tenant.uuid
+                try:
+                    moves.append(await self._move(mover, found))
+                except _Cannot as why:
+                    stuck[uuid] = Stuck(
+                        _name(mover.tenant), mover.source.name, why.code, why.reason
+                    )
+                else:
+                    placed.add(uuid)
+                    stuck.pop(uuid, None)
+            waiting = [
+                (mover, found)
+                for mover, found in movers
+                if mover.tenant.uuid in stuck and found and not placed.isdisjoint(found.instances)
+            ]
+        return moves, list(stuck.values())
 
     def _order(self, tenant: Tenant) -> Order:
         if tenant.server is None:
@@ -116,6 +142,12 @@ class _Planner:
         if tenant.operation and tenant.operation.step is not Step.WAIT:
             raise _Cannot("server.busy", f"Work on it is under way ({tenant.server.status}).")
         if move := tenant.migration:
+            if move.destination and not self._is_up(move.destination.node_uuid):
+                raise _Cannot(  # to confirm it would destroy the only copy that can run
+                    "resize.unconfirmed",
+                    f"It has moved to {move.destination.host}, which is down. Revert the move, or "
+                    "confirm it and evacuate the server.",
+                )
             if move.kind is MoveKind.COLD and move.source.host_uuid in self._drained:
                 raise _Cannot("move.unconfirmed", "It has moved away, and waits to be confirmed.")
             raise _Cannot("resize.unconfirmed", "Its resize waits to be confirmed or reverted.")
@@ -127,9 +159,9 @@ class _Planner:
             raise _Cannot(UNSUPPORTED.code, str(error).removeprefix(NoValidHost.PREFIX)) from None
 
     def _kinds(self, tenant: Tenant, registered: set[str]) -> list[MoveKind]:
-        source, index = self._sources[tenant.provider_uuid], self._index
+        source = self._sources[tenant.provider_uuid]
         wanted = [MoveKind.LIVE, MoveKind.COLD]
-        if not self._up[index.rows[index.forest.providers[tenant.provider_uuid].root_uuid]]:
+        if not self._is_up(self._index.forest.providers[tenant.provider_uuid].root_uuid):
             wanted = [MoveKind.EVACUATION]
             if source.uuid not in registered:  # nothing is known against its driver
                 return wanted
@@ -138,6 +170,9 @@ class _Planner:
         if kinds := [kind for kind in wanted if kind in source.hypervisor.moves]:
             return kinds
         raise _Cannot("move.unsupported", f"Its host's driver does no {' or '.join(wanted)}.")
+
+    def _is_up(self, node_uuid: str) -> bool:
+        return node_uuid in self._index.rows and bool(self._up[self._index.rows[node_uuid]])
 
     async def _move(self, mover: _Mover, found: Whereabouts | None) -> Move:
         query, account, reason = self._query(mover, found), Account(), ""
@@ -168,7 +203,7 @@ class _Planner:
             raise _Cannot(
                 "group.affinity",
                 "Other servers of its affinity group are on the host. Servers move one at a time, "
-                "so the first to go would break the policy.",
+                "so the first to go would break the policy. Deleting the group frees them.",
             )
         return query
 

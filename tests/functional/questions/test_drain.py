@@ -5,9 +5,10 @@ from kilonova.cli.questions.asking import MICROVERSION, Cloud
 from kilonova.cli.questions.draining import Draining
 from kilonova.cli.remote import RemoteError
 from kilonova.objects.answers import DrainPlan
-from kilonova.objects.server import MoveKind
+from kilonova.objects.server import MoveKind, Stage
 from kilonova.store import schema
 
+from tests import moving
 from tests.api import at
 from tests.clouds import flavor, group, host
 
@@ -143,3 +144,46 @@ async def test_move_that_keeps_failing_is_reported_with_its_cause(asking):
     [stuck] = (await apply(ask, "a")).stuck
     assert (stuck.code, "no route to the host" in stuck.reason) == ("move.failed", True)
     assert await ask.cloud.used() == {"a": 1}
+
+
+async def test_faulty_destination_gives_way_to_another(asking):
+    ask = await asking(host("a", instances=servers(1)), host("best", 64), host("c"))
+    ask.cloud.drivers["best"].failures[Stage.PREPARE] = 100
+    done = await apply(ask, "a")
+    assert ([move.destination for move in done.moves], done.stuck) == (["c"], [])
+
+
+async def test_server_that_a_move_broke_is_not_counted_as_moved(asking):
+    ask = await asking(host("a", instances=servers(1)), host("b"))
+    ask.cloud.drivers["b"].failures[Stage.RECEIVE] = 1
+    done = await apply(ask, "a")
+    assert (done.moves, [(s.source, s.code) for s in done.stuck]) == ([], [("b", "move.error")])
+    assert "did not start" in done.stuck[0].reason
+
+
+async def test_cold_move_to_a_host_that_has_died_is_not_confirmed(asking):
+    ask = await asking(host("a"), host("b"))
+    server = await moving.built_on(ask.cloud, "a")
+    await moving.begin(ask.cloud, "migrate", server)
+    await moving.rest(ask.cloud, server)
+    await moving.force_down(ask.cloud, "b")
+    [stuck] = (await apply(ask, "a")).stuck
+    assert "b, which is down" in stuck.reason
+    assert (await moving.decide(ask.cloud, server, keep=False)).host == "a"
+
+
+async def test_server_follows_the_one_that_it_must_be_with(asking):
+    filters = {"enabled_filters": ["ComputeFilter", "SameHostFilter"]}
+    ask = await asking(host("a"), host("b"), host("c"), filter_scheduler=filters)
+    server = await moving.built_on(ask.cloud, "a")
+    for size in (1, 2):  # the larger is planned first
+        [server] = await ask.cloud.build(flavor(size), hints={"same_host": [server.uuid]})
+    plan = await ask("/drain", {"hosts": ["a"]})
+    assert (len({move["destination"] for move in plan["moves"]}), plan["stuck"]) == (1, [])
+
+
+async def test_fleet_files_server_keeps_to_the_zone_that_it_asked_for(asking):
+    listed = [*servers(1, name="pinned", zone="east"), *servers(1, name="free")]
+    ask = await asking(host("a", zone="east", instances=listed), host("b", zone="west"))
+    [stuck] = (await ask("/drain", {"hosts": ["a"]}))["stuck"]
+    assert (stuck["server"]["name"], stuck["code"]) == ("pinned", "zone.other")
