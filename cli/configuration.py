@@ -11,7 +11,7 @@ from .monitoring_logs import held_records, start_logging
 _FLAGS = {
     "state_dir": ("default", "state_path"),
     "transport_url": ("default", "transport_url"),
-    "database": ("database", "connection"),
+    "database": ("kilonova_database", "connection"),
     "port": ("kilonova_api", "port"),
 }
 

@@ -39,6 +39,16 @@ class Host:
 
 
 @dataclass(frozen=True, slots=True)
+class Cell:
+    """One of Nova's cells. Only a bridge stores any."""
+
+    uuid: str
+    name: str
+    disabled: bool = False
+    unreachable: bool = False  # the bridge cannot read its database
+
+
+@dataclass(frozen=True, slots=True)
 class Aggregate:
     uuid: str
     name: str

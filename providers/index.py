@@ -13,7 +13,7 @@ import numpy as np
 
 from .columns import Coded, Figures, Mask, Rows, Stock, grown
 from .forest import Forest
-from .host import Aggregate, Host, Hypervisor
+from .host import Aggregate, Cell, Host, Hypervisor
 from .inventory import Allocations
 from .news import News
 from .numa import Arrival
@@ -24,7 +24,7 @@ _FIRST_LENGTH = 64
 _LONGEST_TRAIL = 4096
 # What changes in place, though only with the structure.
 _STRUCTURAL = (
-    *("hosts", "aggregates", "roots", "rows", "memo"),
+    *("hosts", "aggregates", "cells", "roots", "rows", "memo"),
     *("is_node", "is_nested", "profiles", "traits", "memberships"),
 )
 
@@ -54,6 +54,7 @@ class Index:
         self.forest = Forest()
         self.hosts: dict[str, Host] = {}
         self.aggregates: dict[str, Aggregate] = {}
+        self.cells: dict[str, Cell] = {}
 
         self.roots: list[str] = []  # by row; a row outlives its tree, as no node
         self.rows: dict[str, int] = {}
@@ -88,7 +89,7 @@ class Index:
                 self._forget()
         for uuid, reported in news.topologies.items():
             _put_or_drop(self.numa.topologies, uuid, reported and reported.topology)
-        if news.providers or news.hosts or news.aggregates:
+        if news.providers or news.hosts or news.aggregates or news.cells:
             self._restructure(news)
         for usage in news.usages:
             if usage.provider_uuid not in news.providers:
@@ -122,6 +123,7 @@ class Index:
                     usage.generation,
                     usage.io_ops + 1,
                     usage.failed_builds,
+                    usage.instances and usage.instances + 1,
                     (*(usage.arrivals or ()), guest) if guest else usage.arrivals,
                 )
             self.forest.usages[uuid] = usage
@@ -207,6 +209,8 @@ class Index:
         roots: dict[str, None] = {}  # ordered, so that equal news makes equal rows
         for uuid, aggregate in news.aggregates.items():
             _put_or_drop(self.aggregates, uuid, aggregate)
+        for uuid, cell in news.cells.items():
+            _put_or_drop(self.cells, uuid, cell)
         for uuid, host in news.hosts.items():
             _put_or_drop(self.hosts, uuid, host)
             roots.update((self.roots[row], None) for row in self.rows_of_host.get(uuid, ()))
@@ -274,7 +278,8 @@ class Index:
             stock = self.stocks[name]
             stock.used[row], stock.free[row], stock.idle[row], stock.idle_oversold[row] = figures
         usage = self.forest.usage(self.roots[row])
-        self.consumers[row] = usage.consumers
+        # Nova's count lags behind the claims, but includes servers that have lost theirs.
+        self.consumers[row] = max(usage.consumers, usage.instances or 0)
         self.io_ops[row] = usage.io_ops
         self.failed_builds[row] = usage.failed_builds
         self.numa.write(row, usage.provider_uuid, usage.arrivals)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .host import Aggregate, Host
+from .host import Aggregate, Cell, Host
 from .numa import NodeTopology
 from .provider import Provider, Usage
 
@@ -18,4 +18,5 @@ class News:
     hosts: Mapping[str, Host | None] = field(default_factory=dict)
     aggregates: Mapping[str, Aggregate | None] = field(default_factory=dict)
     usages: Sequence[Usage] = ()
+    cells: Mapping[str, Cell | None] = field(default_factory=dict)
     topologies: Mapping[str, NodeTopology | None] = field(default_factory=dict)

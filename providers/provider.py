@@ -74,6 +74,7 @@ class Usage:
     generation: int = 0  # counts the changes to claims
     io_ops: int = 0  # kept on a root: builds and moves that are under way there
     failed_builds: int = 0  # kept on a root: builds that failed since the last that did not
+    instances: int | None = None  # on a root that Nova reports: the servers that Nova counts there
     arrivals: tuple[Arrival, ...] | None = None  # kept on a root: NUMA guests on their way there
 
     def plus(self, resources: Resources, sign: int = 1, consumers: int = 0) -> "Usage":
@@ -90,5 +91,6 @@ class Usage:
             self.generation + 1,
             self.io_ops,
             self.failed_builds,
+            self.instances,
             self.arrivals,
         )

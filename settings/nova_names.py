@@ -159,6 +159,7 @@ NOVA_OPTIONS = MappingProxyType(
     {
         "default": _DEFAULT,
         "database": _DATABASE,
+        "api_database": f"{_DATABASE} max_pool_size",
         "scheduler": _SCHEDULER,
         "filter_scheduler": _FILTER_SCHEDULER,
         "conductor": _CONDUCTOR,

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, cast
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
 from .api import ApiSettings
+from .bridge import ApiDatabaseSettings, BridgeSettings, OwnDatabaseSettings
 from .conductor import ConductorSettings
 from .fake import FakeSettings
 from .ironic import IronicSettings
@@ -170,6 +171,9 @@ class Settings(Section):
 
     default: DefaultSettings = Field(default_factory=DefaultSettings)
     database: DatabaseSettings = Field(default_factory=DatabaseSettings)
+    kilonova_database: OwnDatabaseSettings = Field(default_factory=OwnDatabaseSettings)
+    api_database: ApiDatabaseSettings = Field(default_factory=ApiDatabaseSettings)
+    bridge: BridgeSettings = Field(default_factory=BridgeSettings)
     scheduler: SchedulerSettings = Field(default_factory=SchedulerSettings)
     filter_scheduler: FilterSchedulerSettings = Field(default_factory=FilterSchedulerSettings)
     pci: PciSettings = Field(default_factory=PciSettings)

@@ -10,13 +10,13 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ..objects.server import MOVING
-from ..providers.host import Aggregate, Host
+from ..providers.host import Aggregate, Cell, Host
 from ..providers.numa import NodeTopology
 from ..providers.provider import Provider, Usage
 from . import schema, shortfalls, statements
 from .feed import Entry
 from .pages import ConsumerPage, Journal, Page
-from .records import Action, Agent, Migration, Operation, Server, Shortfall, Step
+from .records import Action, Agent, Migration, Operation, Resident, Server, Shortfall, Step
 
 R = TypeVar("R")
 T_co = TypeVar("T_co", covariant=True)
@@ -53,6 +53,8 @@ class Needs:
     agents: set[str] = field(default_factory=set)  # with its host
     aggregates: set[str] = field(default_factory=set)
     aggregate_names: set[str] = field(default_factory=set)
+    cells: set[str] = field(default_factory=set)
+    residents: set[str] = field(default_factory=set)
     migrations: set[str] = field(default_factory=set)
     actions: set[str] = field(default_factory=set)
     open_actions: bool = False  # of every server in hand
@@ -93,6 +95,8 @@ class Books:
         self.hosts = Page(schema.hosts, Host, journal)
         self.agents = Page(schema.agents, Agent, journal)
         self.aggregates = Page(schema.aggregates, Aggregate, journal)
+        self.cells = Page(schema.cells, Cell, journal)
+        self.residents = Page(schema.residents, Resident, journal)
         self.providers = Page(schema.providers, Provider, journal)
         self.usages = Page(schema.usages, Usage, journal)
         self.topologies = Page(schema.topologies, NodeTopology, journal)
@@ -144,6 +148,7 @@ class Books:
             hosts=tuple(changes[self.hosts]),
             aggregates=tuple(changes[self.aggregates]),
             usages=tuple(usage for usage in changes[self.usages].values() if usage),
+            cells=tuple(changes[self.cells]),
             topologies=tuple(changes[self.topologies]),
         )
         return entry if entry != Entry() else None
@@ -210,3 +215,5 @@ class Books:
             await self.agents.fetch(connection, "host_uuid", {host.uuid for host in self.hosts})
         await self.aggregates.fetch(connection, "uuid", needs.aggregates)
         await self.aggregates.fetch(connection, "name", needs.aggregate_names)
+        await self.cells.fetch(connection, "uuid", needs.cells)
+        await self.residents.fetch(connection, "uuid", needs.residents)

@@ -29,8 +29,8 @@ SNAPSHOT_SECONDS = 300.0
 class Database:
     """Runs work on a connection. The work may be run again, so it has to be repeatable."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.address = Address.from_settings(settings)
+    def __init__(self, settings: Settings, address: Address | None = None) -> None:
+        self.address = address or Address.from_settings(settings)
         self._dialect = self.address.dialect
         # Transactions are begun by hand. That gives SQLite its BEGIN IMMEDIATE, and makes a lone
         # read one round trip in place of three.

@@ -75,12 +75,18 @@ class Address:
 
     @classmethod
     def from_settings(cls, settings: Settings) -> "Address":
-        text = settings.database.connection
+        own = settings.kilonova_database.connection
+        section = "kilonova_database" if own else "database"
+        text = own or settings.database.connection
         text = text or f"sqlite:///{settings.default.state_path / 'kilonova.db'}"
+        return cls.of(text, settings.origin(section, "connection") or f"[{section}] connection")
+
+    @classmethod
+    def of(cls, text: str, where: str) -> "Address":
+        """``where`` says what gave the URL, for an error to name."""
         try:
             return cls._parse(text)
         except (sa.exc.ArgumentError, ValueError, OSError) as error:
-            where = settings.origin("database", "connection") or "[database] connection"
             cause = "It is not a URL." if isinstance(error, sa.exc.ArgumentError) else error
             raise SettingsError(f"{where}: cannot use {hide_password(text)}. {cause}") from None
 
@@ -128,6 +134,8 @@ def _postgresql_arguments(options: dict[str, str]) -> dict[str, Any]:
 def _mariadb_arguments(options: dict[str, str]) -> dict[str, Any]:
     """Take PyMySQL's options out of ``options``."""
     options.pop("charset", None)  # the tables are utf8mb4, whatever Nova's were
+    for name in ("plugin", "binary_prefix"):  # DevStack's query counter, and a hint to PyMySQL
+        options.pop(name, None)
     arguments: dict[str, Any] = {
         "charset": "utf8mb4",
         "connect_timeout": int(options.pop("connect_timeout", _CONNECT_SECONDS)),

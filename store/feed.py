@@ -11,7 +11,7 @@ import pydantic
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from ..providers.host import Aggregate, Host
+from ..providers.host import Aggregate, Cell, Host
 from ..providers.news import News
 from ..providers.numa import NodeTopology
 from ..providers.provider import Provider, Usage
@@ -33,6 +33,7 @@ class Entry:
     hosts: tuple[str, ...] = ()
     aggregates: tuple[str, ...] = ()
     usages: tuple[Usage, ...] = ()
+    cells: tuple[str, ...] = ()
     topologies: tuple[str, ...] = ()
 
 
@@ -71,7 +72,7 @@ class Feed:
         )
         if entries is None:
             return await self._database.snapshot(_everything)
-        if any(e.providers or e.hosts or e.aggregates or e.topologies for e in entries):
+        if any(e.providers or e.hosts or e.aggregates or e.topologies or e.cells for e in entries):
             return await self._database.snapshot(lambda connection: self._news(connection, after))
         return News(after + len(entries), usages=_latest_usages(entries))
 
@@ -116,6 +117,7 @@ class Feed:
             hosts=await touched(schema.hosts, Host),
             aggregates=await touched(schema.aggregates, Aggregate),
             usages=[*_latest_usages(entries), *usages.values()],
+            cells=await touched(schema.cells, Cell),
             topologies=await touched(schema.topologies, NodeTopology),
         )
 
@@ -136,6 +138,7 @@ async def _everything(connection: AsyncConnection) -> News:
         hosts=await every(schema.hosts, Host),
         aggregates=await every(schema.aggregates, Aggregate),
         usages=list((await every(schema.usages, Usage)).values()),
+        cells=await every(schema.cells, Cell),
         topologies=await every(schema.topologies, NodeTopology),
     )
 

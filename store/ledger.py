@@ -58,6 +58,7 @@ def declare_group(needs: Needs, group: ServerGroup | None) -> None:
     if group:
         needs.consumers.update(group.members)
         needs.fences.update(group.members)
+        needs.residents.update(group.members)
         needs.groups.update([group.uuid] if group.uuid else [])
 
 
@@ -81,12 +82,17 @@ def members_to_join(books: Books, group: ServerGroup, apart_from: Collection[str
 
 
 def hosts_of(books: Books, consumer_uuid: str) -> set[str]:
-    """Return the hosts on which a consumer holds anything, or its migration does for it."""
+    """Return the hosts on which a consumer holds anything, or its migration does for it.
+
+    For one of Nova's instances, what Nova says of it is taken in too.
+    """
     operation = books.operations.get(consumer_uuid)
     holders = (consumer_uuid, operation.uuid) if operation else (consumer_uuid,)
     consumers = filter(None, map(books.consumers.get, holders))
     providers = (books.providers[uuid] for each in consumers for uuid in each.allocations)
-    return {provider.host_uuid for provider in providers if provider.host_uuid}
+    hosts = {provider.host_uuid for provider in providers if provider.host_uuid}
+    resident = books.residents.get(consumer_uuid)
+    return hosts - resident.vacated | resident.hosts if resident else hosts
 
 
 def admit(books: Books, group: ServerGroup, members: Counter[str], node_uuid: str) -> None:

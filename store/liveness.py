@@ -51,6 +51,16 @@ class Liveness:
 
         await self._database.write(transaction)
 
+    async def relay(self, *, up: Collection[str], down: Collection[str]) -> None:
+        """Take another's verdict on hosts that beat elsewhere. It stands until the next one."""
+
+        async def transaction(connection: AsyncConnection) -> None:
+            await _lock_clock(connection)
+            await statements.delete_in(connection, heartbeats.c.host_uuid, up)
+            await _stamp(connection, down, _NEVER, None)
+
+        await self._database.write(transaction)
+
     async def silent(self) -> frozenset[str]:
         """Return the hosts not heard for ``service_down_time``."""
         seconds = sa.select(listening.c.seconds).scalar_subquery()

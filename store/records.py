@@ -31,6 +31,16 @@ class Consumer:
 
 
 @dataclass(frozen=True, slots=True)
+class Resident:
+    """Where Nova has one of its instances. Its claim alone does not tell, once it moves."""
+
+    uuid: str
+    cell_uuid: str
+    hosts: frozenset[str]  # its own, and both ends of a move that is under way
+    vacated: frozenset[str] = frozenset()  # those it was evacuated from, where a claim lingers
+
+
+@dataclass(frozen=True, slots=True)
 class Agent:
     """Which machine speaks for a host."""
 

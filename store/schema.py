@@ -117,6 +117,22 @@ aggregates = sa.Table(
     column("name", NAME, unique=True, index=True),
     column("metadata", Document(dict[str, str])),
 )
+cells = sa.Table(
+    "cells",
+    metadata,
+    column("uuid", UUID, primary_key=True),
+    column("name", NAME),
+    column("disabled", sa.Boolean),
+    column("unreachable", sa.Boolean),
+)
+residents = sa.Table(
+    "residents",
+    metadata,
+    column("uuid", UUID, primary_key=True),
+    column("cell_uuid", UUID),
+    column("hosts", Document(frozenset[str], common=True)),
+    column("vacated", Document(frozenset[str], common=True)),
+)
 heartbeats = sa.Table(
     "heartbeats",
     metadata,
@@ -154,6 +170,7 @@ usages = sa.Table(
     column("generation", sa.BigInteger),
     column("io_ops", sa.Integer),
     column("failed_builds", sa.Integer),
+    column("instances", sa.Integer, nullable=True),
     column("arrivals", Document(tuple[Arrival, ...]), nullable=True),
 )
 topologies = sa.Table(
