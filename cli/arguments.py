@@ -89,6 +89,7 @@ def parser() -> argparse.ArgumentParser:
     command("conductor", "services:conductor", "run a conductor", configured)
     command("scheduler", "services:scheduler", "run a scheduler", configured)
     command("compute", "services:compute", "run a compute agent", configured)
+    command("bridge", "bridge:bridge", "mirror Nova's hosts into the store", configured)
 
     add_commands(commands)
 

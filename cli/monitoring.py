@@ -23,17 +23,23 @@ class Monitor:
     def __init__(self, options: MonitoringSettings) -> None:
         self.phase: Phase = "starting"
         self.on_placer: Callable[[Placer], None] | None = None
+        self.lags: Callable[[], Mapping[str, float]] = dict  # a bridge's, by database
         self._timeout = options.check_timeout
         self._probes: dict[str, Callable[[], Awaitable[object]]] = {}
         self._under_way: dict[str, asyncio.Task[bool]] = {}
 
-    @contextlib.asynccontextmanager
-    async def watching(
+    def watching(
         self, transport: Transport, store: Store | None = None
+    ) -> contextlib.AbstractAsyncContextManager[None]:
+        database = {"database": store.feed.revision} if store else {}
+        return self.probing({"broker": _Echo(transport), **database})
+
+    @contextlib.asynccontextmanager
+    async def probing(
+        self, probes: Mapping[str, Callable[[], Awaitable[object]]]
     ) -> AsyncIterator[None]:
-        self._probes = {"broker": _Echo(transport)}
-        if store:
-            self._probes["database"] = store.feed.revision
+        """A probe fails by raising."""
+        self._probes = dict(probes)
         try:
             yield
         finally:

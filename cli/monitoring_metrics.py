@@ -56,20 +56,28 @@ class _Health(Collector):
     service: str
     ready: bool
     checks: Mapping[str, bool]
+    lags: Mapping[str, float]
 
     def collect(self) -> Iterator[Metric]:
         about = {"service": self.service, "version": version("kilonova")}
         yield InfoMetricFamily("kilonova", "What this process runs.", about)
         yield GaugeMetricFamily("kilonova_ready", "1 if /readyz would pass.", self.ready)
         yield _gauge("dependency_up", "1 if it answers.", "dependency", self.checks)
+        if self.lags:
+            meaning = "The age of what the store shows of Nova's API database, or of a cell."
+            yield _gauge("bridge_lag_seconds", meaning, "database", self.lags)
 
 
 def registry_of(
-    service: str, ready: bool, checks: Mapping[str, bool], scheduler: SchedulerMetrics | None
+    service: str,
+    ready: bool,
+    checks: Mapping[str, bool],
+    scheduler: SchedulerMetrics | None,
+    lags: Mapping[str, float],
 ) -> CollectorRegistry:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_Health(service, ready, checks))
+    registry.register(_Health(service, ready, checks, lags))
     if scheduler:
         registry.register(scheduler)
     return registry

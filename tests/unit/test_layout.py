@@ -21,7 +21,8 @@ MAY_IMPORT = {
     "compute": FIRST_FOUR,
     "api": FIRST_FIVE,
     "fleet": FIRST_FIVE,
-    "cli": FIRST_FIVE | {"scheduler", "conductor", "compute", "api", "fleet"},
+    "bridge": FIRST_FIVE,
+    "cli": FIRST_FIVE | {"scheduler", "conductor", "compute", "api", "fleet", "bridge"},
 }
 
 

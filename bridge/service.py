@@ -1,0 +1,130 @@
+"""The bridge: a reader for each of Nova's databases, and one task that writes what they find."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator
+
+from ..objects.errors import Unavailable
+from ..providers.host import Cell
+from ..settings import Settings
+from ..store import Store
+from .mirror import Mirror, Survey
+from .picture import Picture
+from .readers import ApiReader, CellReader, Reader
+
+LOG = logging.getLogger(__name__)
+_REPORT_SECONDS = 60
+
+
+class Bridge:
+    def __init__(self, settings: Settings, store: Store, tasks: asyncio.TaskGroup) -> None:
+        self._settings, self._options, self._tasks = settings, settings.bridge, tasks
+        self._picture = Picture()
+        self._api = ApiReader(settings, self._picture)
+        self._cells: dict[str, CellReader] = {}
+        self._following: dict[Reader, asyncio.Task[None]] = {}
+        self._mirror = Mirror(store, self._picture, self._options.sweep_interval)
+        self._news = asyncio.Event()
+        self._surveyed: dict[Reader, float] = {}  # the reads that are being written
+        self._mirrored: dict[Reader, float] = {}
+        self._reported = (False, 0.0)  # whether it was behind, and when
+        self.caught_up = asyncio.Event()
+        """Set once each database has been mirrored, or is known to be unreachable."""
+
+    @property
+    def summary(self) -> str:
+        stored = self._mirror.stored
+        return f"{len(stored.cells)} cells, {len(stored.hosts)} hosts"
+
+    def lags(self) -> dict[str, float]:
+        """Return the age in seconds of what the store shows: for ``api``, and by cell UUID."""
+        now, readers = time.monotonic(), {"api": self._api, **self._cells}
+        return {key: now - self._mirrored.get(r, r.started_at) for key, r in readers.items()}
+
+    def is_current(self) -> bool:
+        return max(self.lags().values()) <= self._options.max_lag
+
+    async def run(self) -> None:
+        self._follow(self._api)
+        try:
+            while True:
+                with contextlib.suppress(TimeoutError):  # lag grows while nothing answers
+                    async with asyncio.timeout(self._options.poll_interval):
+                        await self._news.wait()
+                self._news.clear()
+                if self._api.read_at is not None:
+                    with contextlib.suppress(Unavailable):  # the store has logged why
+                        await self._write()
+                self._report()
+        finally:
+            for task in self._following.values():
+                task.cancel()
+
+    async def _write(self) -> None:
+        await self._mirror.reflect(self._survey)
+        self._mirrored = self._surveyed
+        cells = self._mirror.stored.cells
+        if all(
+            r in self._mirrored or (self._is_overdue(r) and cells[u].unreachable)
+            for u, r in self._cells.items()
+        ):
+            self.caught_up.set()
+
+    def _survey(self) -> Survey:
+        self._keep_a_reader_for_each_cell()
+        readers, before = self._cells, self._mirror.stored.cells
+        self._surveyed = {r: r.read_at for r in self._following if r.read_at is not None}
+        unread = frozenset(uuid for uuid, reader in readers.items() if reader.read_at is None)
+        cells = {}
+        for uuid, reader in readers.items():
+            was = uuid in before and before[uuid].unreachable
+            unreachable = self._is_overdue(reader) or (was and uuid in unread)
+            if unreachable and not was:
+                LOG.warning("No server goes to %s until its database answers.", reader.name)
+            cells[uuid] = Cell(uuid, reader.mapping.name, reader.mapping.disabled, unreachable)
+        silent = {uuid: reader.pulse.silent for uuid, reader in readers.items()}
+        doubted = {uuid for reader in readers.values() for uuid in reader.pulse.doubted}
+        return Survey(cells, unread, silent, doubted)
+
+    def _keep_a_reader_for_each_cell(self) -> None:
+        mappings = {mapping.uuid: mapping for mapping in self._api.mappings}
+        for uuid in self._cells.keys() - mappings.keys():
+            reader = self._cells.pop(uuid)
+            self._following.pop(reader).cancel()
+            reader.withdraw()
+        for uuid, mapping in mappings.items():
+            if uuid not in self._cells:
+                self._cells[uuid] = CellReader(self._settings, self._picture, mapping)
+                self._follow(self._cells[uuid])
+            self._cells[uuid].mapping = mapping
+
+    def _follow(self, reader: Reader) -> None:
+        self._following[reader] = self._tasks.create_task(reader.follow(self._news.set))
+
+    def _is_overdue(self, reader: Reader) -> bool:
+        return time.monotonic() - reader.owed_since > self._options.max_lag
+
+    def _report(self) -> None:
+        now, behind = time.monotonic(), not self.is_current()
+        was_behind, reported_at = self._reported
+        if behind != was_behind or (self._mirrored and now >= reported_at + _REPORT_SECONDS):
+            key, lag = max(self.lags().items(), key=lambda item: item[1])
+            name = self._cells.get(key, self._api).name
+            level = logging.WARNING if behind else logging.INFO
+            LOG.log(level, "The store is at most %.1f s behind Nova, for %s.", lag, name)
+            self._reported = behind, now
+
+
+@contextlib.asynccontextmanager
+async def serve_bridge(settings: Settings, store: Store) -> AsyncIterator[Bridge]:
+    """Enter at once: see ``caught_up``. A fault that stops the bridge is raised from the block."""
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            bridge = Bridge(settings, store, tasks)
+            running = tasks.create_task(bridge.run())
+            yield bridge
+            running.cancel()
+    except ExceptionGroup as faults:
+        raise faults.exceptions[0] from None
