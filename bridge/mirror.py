@@ -108,7 +108,7 @@ class Mirror:
         ]
 
     def _verdicts(self, state: Survey) -> frozenset[str]:
-        """Return the hosts that are down. Where the bridge cannot tell yet, its last word stands."""
+        """Return the hosts that are down. Where it cannot be told yet, the last word stands."""
         hosts, cell_of = self.stored.hosts, self._picture.cell_of
         silent = {u for cell, uuids in state.silent.items() for u in uuids if cell_of(u) == cell}
         spared = {uuid for uuid in state.doubted if uuid in hosts} - self._down

@@ -1,4 +1,4 @@
-"""One of Nova's databases: its address, a session that cannot write, and the check of its schema."""
+"""One of Nova's databases: its address, a session that cannot write, and its schema."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable

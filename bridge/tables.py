@@ -14,7 +14,7 @@ _HOSTS = uuid.UUID("6b696c6f-6e6f-4661-8000-686f73747300")
 
 @functools.lru_cache(maxsize=2**17)
 def host_uuid(name: str) -> str:
-    """Nova's rows refer to a host by its name, in any letter case, so its UUID follows from that."""
+    """Nova's rows refer to a host by its name, in any letter case, so its UUID comes from it."""
     return str(uuid.uuid5(_HOSTS, name.lower()))
 
 

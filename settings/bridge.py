@@ -7,13 +7,11 @@ from pydantic import AfterValidator, Field
 from .section import CommaList, PositiveSeconds, Section
 from .urls import check_database_url
 
-_Url = Annotated[str, AfterValidator(check_database_url)]
-
 
 class OwnDatabaseSettings(Section):
     """Where the books are kept when `[database]` is Nova's, as it is in a nova.conf."""
 
-    connection: _Url | None = Field(
+    connection: Annotated[str, AfterValidator(check_database_url)] | None = Field(
         default=None,
         repr=False,
         description="kilonova's own database. Unset, it is `[database] connection`.",
@@ -23,7 +21,7 @@ class OwnDatabaseSettings(Section):
 class ApiDatabaseSettings(Section):
     """Nova's API database. `kilonova bridge` and `kilonova check` read it."""
 
-    connection: _Url | None = Field(
+    connection: str | None = Field(
         default=None, repr=False, description="The database, on MariaDB or MySQL."
     )
 

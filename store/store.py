@@ -86,6 +86,9 @@ async def open_store(
     try:
         if store.database.address.file is None:
             await store.database.reach(keep_trying)
+        is_a_nova_conf = settings.api_database.connection and settings.database.connection
+        if is_a_nova_conf and not settings.kilonova_database.connection:
+            await migrations.check_is_ours(store.database)
         await (migrations.upgrade if migrate else migrations.check)(store.database)
         yield store
     finally:

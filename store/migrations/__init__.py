@@ -12,6 +12,9 @@ from ..database import Database, cause_of
 # Not alembic's default, so that kilonova's version is never mistaken for another service's.
 VERSION_TABLE = "kilonova_version"
 _LOCK = 0x6B696C6F
+# Nova's API database has Placement's tables too, so Nova's come first.
+_TELLTALES = {"compute_nodes": "Nova", "cell_mappings": "Nova", "resource_providers": "Placement"}
+_OWN = "Give kilonova a database of its own, in [kilonova_database] connection."
 
 
 class SchemaError(KilonovaError):
@@ -33,18 +36,31 @@ async def upgrade(database: Database) -> None:
         await database.write(lambda connection: connection.run_sync(_upgrade), limit=None)
 
 
+async def check_is_ours(database: Database) -> None:
+    """For the ``[database]`` of a nova.conf, which is Nova's even while it is empty."""
+    if await _revision(database) is None:
+        raise SchemaError(
+            f"The configuration has [api_database], so {database.address.shown} is taken to be "
+            f"Nova's. {_OWN}"
+        )
+
+
 async def check(database: Database) -> None:
-    file, found = database.address.file, None
-    if file is None or file.exists():
-        if file:
-            _check_format(file)
-        with _explained(database):
-            found = await database.read(lambda connection: connection.run_sync(_current))
+    found = await _revision(database)
     if found is None or found < latest():
         state = (
             "has no kilonova schema" if found is None else f"is at schema {found}, not {latest()}"
         )
         raise SchemaError(f"The database {database.address.shown} {state}. Run: kilonova db sync")
+
+
+async def _revision(database: Database) -> str | None:
+    if file := database.address.file:
+        if not file.exists():
+            return None
+        _check_format(file)
+    with _explained(database):
+        return await database.read(lambda connection: connection.run_sync(_current))
 
 
 @contextlib.contextmanager
@@ -63,7 +79,10 @@ def _check_format(file: Path) -> None:
 
 
 def _current(connection: sa.Connection) -> str | None:
-    if not sa.inspect(connection).has_table(VERSION_TABLE):
+    if not (inspector := sa.inspect(connection)).has_table(VERSION_TABLE):
+        for table, owner in _TELLTALES.items():
+            if inspector.has_table(table):
+                raise SchemaError(f"The database is {owner}'s: it has the table {table}. {_OWN}")
         return None
     return connection.scalar(
         sa.select(sa.column("version_num")).select_from(sa.table(VERSION_TABLE))
@@ -80,7 +99,7 @@ def _upgrade(connection: sa.Connection) -> None:
         ):
             raise SchemaError(
                 f"The database holds tables that are not kilonova's, such as {min(foreign)}. "
-                "Give kilonova a database of its own."
+                + _OWN
             )
         # Alembic takes a quarter of a second to import, and only this path needs it.
         from alembic import command, config
