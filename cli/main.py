@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import os
 import sys
+import warnings
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 
@@ -14,6 +15,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     # Its matrices are tiny, and idle BLAS threads would spin on the services' cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if not sys.warnoptions:
+        # Beside Nova, oslo imports eventlet, which warns of things that no operator can change.
+        warnings.filterwarnings("ignore", r"(?s).*deprecated")
     try:
         return _run(arguments)
     except KeyboardInterrupt:
