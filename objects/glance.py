@@ -81,7 +81,7 @@ def read_properties(source: object) -> ImageMetaProps:
     if memory := _per_node(given, "hw_numa_mem"):
         values["hw_numa_mem"] = memory
     if cpus := _per_node(given, "hw_numa_cpus"):
-        values["hw_numa_cpus"] = [_cpu_set(text) for text in cpus]
+        values["hw_numa_cpus"] = [cpu_set(text, f"{WHERE}.hw_numa_cpus") for text in cpus]
     if traits := [
         name.removeprefix("trait:")
         for name, value in given.items()
@@ -132,7 +132,7 @@ def _per_node(given: Mapping[str, Any], name: str) -> list[Any]:
     return [given[key] for key in takewhile(given.__contains__, keys)]
 
 
-def _cpu_set(text: object) -> set[int]:
+def cpu_set(text: object, where: str) -> set[int]:
     """Read a list of CPUs such as ``0-3,^2,8``."""
     included: set[int] = set()
     excluded: set[int] = set()
@@ -142,8 +142,6 @@ def _cpu_set(text: object) -> set[int]:
         cpus = range(int(match[2]), int(match[3] or match[2]) + 1) if match else range(0)
         budget -= len(cpus)
         if not match or not cpus or budget < 0:
-            raise InvalidRequest(
-                f"{WHERE}.hw_numa_cpus: {quote(text)} is not a list of CPUs, such as 0-3,^2."
-            )
+            raise InvalidRequest(f"{where}: {quote(text)} is not a list of CPUs, such as 0-3,^2.")
         (excluded if match[1] else included).update(cpus)
     return included - excluded

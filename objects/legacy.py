@@ -81,9 +81,16 @@ def spec_to_legacy(spec: RequestSpec) -> tuple[dict[str, Any], dict[str, Any]]:
     return request, _filter_properties(view, data)
 
 
-def destination_dict(host: str, nodename: str, limits: LimitsView | None = None) -> dict[str, Any]:
+def destination_dict(
+    host: str, nodename: str, limits: LimitsView | None = None, numa_limits: object = None
+) -> dict[str, Any]:
     """Return one entry of the reply to a caller that does not take Selections."""
-    return {"host": host, "nodename": nodename, "limits": _limits_dict(limits or LimitsView())}
+    numa = {"numa_topology": numa_limits} if numa_limits else {}
+    return {
+        "host": host,
+        "nodename": nodename,
+        "limits": _limits_dict(limits or LimitsView()) | numa,
+    }
 
 
 def selection_from_legacy(destination: object) -> Selection:
@@ -202,7 +209,7 @@ def _unsayable(spec: RequestSpec, view: SpecView) -> Iterator[str]:
         yield "instance_group's max_server_per_host"
     # A host's NUMA nodes are matched to networks only for a guest that has a topology.
     networks: NovaObject | None = spec.set_fields().get("network_metadata")
-    if view.has_numa_topology and networks and any(networks.set_fields().values()):
+    if view.numa and networks and any(networks.set_fields().values()):
         yield "network_metadata"
 
 

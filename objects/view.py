@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Literal
 
 from .base import DATA, NAME, NAMESPACE, VERSION, Primitive, check, parse_version
 from .errors import InvalidRequest
@@ -15,6 +15,7 @@ POLICIES = ("affinity", "anti-affinity", "soft-affinity", "soft-anti-affinity")
 MAX_ID_LENGTH = 255
 MAX_EXTRA_SPECS = 512
 MAX_CONSTRAINT_BYTES = 131_072
+MAX_PHYSNET_BYTES = 4096  # every Selection repeats them
 _CONSTRAINTS = (
     *("availability_zone", "force_hosts", "force_nodes", "ignore_hosts", "retry", "pci_requests"),
     *("requested_destination", "requested_resources", "request_level_params", "scheduler_hints"),
@@ -71,6 +72,29 @@ class PciRequestView:
 
 
 @dataclass(frozen=True, slots=True)
+class NetworksView:
+    physnets: frozenset[str]
+    tunneled: bool
+
+
+@dataclass(frozen=True, slots=True)
+class NumaCellView:
+    memory: int
+    cpus: int
+    pinned_cpus: int
+    pagesize: int | None
+    cpu_policy: Literal["shared", "dedicated", "mixed"] | None
+    cpu_thread_policy: Literal["prefer", "isolate", "require"] | None
+
+
+@dataclass(frozen=True, slots=True)
+class NumaView:
+    cells: tuple[NumaCellView, ...]
+    isolates_emulator: bool
+    networks: NetworksView | None  # they matter only to a guest that has cells
+
+
+@dataclass(frozen=True, slots=True)
 class LimitsView:
     vcpu: int | None = None
     memory_mb: int | None = None
@@ -112,7 +136,7 @@ class SpecView:
     hints: Mapping[str, tuple[str, ...]]
     pci_requests: tuple[PciRequestView, ...]
     limits: LimitsView
-    has_numa_topology: bool
+    numa: NumaView | None
     requested_resources: tuple[RequestGroupView, ...]
     root_required: frozenset[str]
     root_forbidden: frozenset[str]
@@ -157,7 +181,7 @@ def read_spec(primitive: Any) -> SpecView:
         hints=MappingProxyType({k: tuple(v) for k, v in hints.items()}) if hints else _EMPTY,
         pci_requests=tuple(map(_pci_request, devices)) if devices else (),
         limits=_limits(_child(spec, "limits")),
-        has_numa_topology=get("numa_topology") is not None,
+        numa=_numa(spec) if get("numa_topology") else None,
         requested_resources=tuple(map(_request_group, groups)) if groups else (),
         root_required=frozenset(params.get("root_required", ())),
         root_forbidden=frozenset(params.get("root_forbidden", ())),
@@ -174,6 +198,7 @@ def selection_primitive(
     availability_zone: str | None,
     allocation_request: str,
     limits: LimitsView | None = None,
+    numa_limits: Primitive | None = None,
     version: str = "1.1",
     allocation_request_version: str = "1.36",
 ) -> Primitive:
@@ -192,7 +217,7 @@ def selection_primitive(
                 "vcpu": limits.vcpu,
                 "memory_mb": limits.memory_mb,
                 "disk_gb": limits.disk_gb,
-                "numa_topology": None,
+                "numa_topology": numa_limits,
             },
         },
         "allocation_request": allocation_request,
@@ -201,6 +226,23 @@ def selection_primitive(
     if version != "1.0":
         data["availability_zone"] = availability_zone
     return {NAME: "Selection", NAMESPACE: "nova", VERSION: version, DATA: data}
+
+
+def numa_limits_primitive(
+    cpu_ratio: float, ram_ratio: float, networks: NetworksView | None
+) -> Primitive:
+    """Return the NUMATopologyLimits within which nova-compute is to fit the guest."""
+    data: dict[str, Any] = {"cpu_allocation_ratio": cpu_ratio, "ram_allocation_ratio": ram_ratio}
+    if networks:
+        data["network_metadata"] = {
+            NAME: "NetworkMetadata",
+            NAMESPACE: "nova",
+            VERSION: "1.0",
+            DATA: {"physnets": sorted(networks.physnets), "tunneled": networks.tunneled},
+        }
+    # A caller that sends networks knows 1.1. One that does not may know only 1.0.
+    version = "1.1" if networks else "1.0"
+    return {NAME: "NUMATopologyLimits", NAMESPACE: "nova", VERSION: version, DATA: data}
 
 
 def _check_size(spec: _Data) -> None:
@@ -313,6 +355,34 @@ def _pci_request(primitive: Primitive) -> PciRequestView:
         alias_name=request.get("alias_name"),
         numa_policy=request.get("numa_policy"),
         requester_id=request.get("requester_id"),
+    )
+
+
+def _numa(spec: _Data) -> NumaView | None:
+    topology, networks = _child(spec, "numa_topology"), None
+    if not (cells := topology.get("cells")):
+        return None
+    if spec.get("network_metadata"):
+        named = _child(spec, "network_metadata")
+        networks = NetworksView(frozenset(named.get("physnets", ())), named.get("tunneled", False))
+        if len(repr(networks.physnets)) > MAX_PHYSNET_BYTES:
+            raise InvalidRequest(
+                f"RequestSpec.network_metadata.physnets: come to over {MAX_PHYSNET_BYTES:,} bytes."
+            )
+    isolates = topology.get("emulator_threads_policy") == "isolate"
+    return NumaView(tuple(_numa_cell(cell[DATA]) for cell in cells), isolates, networks)
+
+
+def _numa_cell(cell: _Data) -> NumaCellView:
+    if "memory" not in cell:
+        raise InvalidRequest("RequestSpec.numa_topology.cells: a cell's memory is not set.")
+    return NumaCellView(
+        memory=cell["memory"],
+        cpus=len(set(cell.get("cpuset", ()))),
+        pinned_cpus=len(set(cell.get("pcpuset", ()))),
+        pagesize=cell.get("pagesize"),
+        cpu_policy=cell.get("cpu_policy"),
+        cpu_thread_policy=cell.get("cpu_thread_policy"),
     )
 
 

@@ -88,6 +88,8 @@ class Index:
                 self.has_seen_failures = True
                 self._forget()
         for uuid, reported in news.topologies.items():
+            if bool(reported) != (uuid in self.numa.topologies):  # to have one at all is structure
+                self._forget()
             _put_or_drop(self.numa.topologies, uuid, reported and reported.topology)
         if news.providers or news.hosts or news.aggregates or news.cells:
             self._restructure(news)

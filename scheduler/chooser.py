@@ -10,7 +10,7 @@ from ..providers import Hosts
 from ..providers.groups import AFFINITY
 from ..providers.host import Host
 from ..providers.index import Index
-from ..providers.request import Candidate
+from ..providers.request import Candidate, ResourceRequest
 from ..providers.search import candidates
 from .account import Account
 from .devices import with_devices
@@ -123,7 +123,15 @@ class Chooser:
         """Return what the query would claim on one node, whatever the filters say."""
         if query.rebuild:
             return Candidate(root_uuid, {}, {})
-        forest, request = self.index.forest, query.resources
+        for request in self._pipeline.requests(query):
+            if candidate := await self._fit_request(root_uuid, query, request):
+                return candidate
+        return None
+
+    async def _fit_request(
+        self, root_uuid: str, query: Query, request: ResourceRequest
+    ) -> Candidate | None:
+        forest = self.index.forest
         if len(request.demands) > 1:
             request = with_own_devices(request, forest.providers[root_uuid])
         for candidate in candidates(forest, root_uuid, request):
@@ -138,7 +146,7 @@ class Chooser:
         return None
 
     def _hold(self, pick: Candidate, query: Query, ranking: Ranking) -> None:
-        self.index.hold(pick.root_uuid, pick.allocations)
+        self.index.hold(pick.root_uuid, pick.allocations, self._pipeline.arrival(query))
         if query.neighbours and query.group and (host := self.index.host_of(pick.root_uuid)):
             members = query.neighbours.members
             binds_the_group = query.group.policy == AFFINITY and not members

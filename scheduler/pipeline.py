@@ -6,17 +6,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..objects.view import PciRequestView
+from ..providers.numa import Arrival
+from ..providers.request import ResourceRequest
 from ..settings import Settings
-from . import devices, plugins
+from . import devices, numa, plugins
 from .filters.base import Compound, Filter
 from .filters.compute import Enabled
 from .filters.groups import ServerGroupAffinityFilter, ServerGroupAntiAffinityFilter
+from .filters.numa import HasTopology, OrSharedCpus
 from .filters.pci import PciPassthroughFilter
 from .filters.prefilters import enabled_prefilters
 from .filters.resources import Ceiling, Room, UnitSize
 from .filters.targeting import Forced, NotIgnored, NotTried, NotTurnedDown, Requested
 from .filters.traits import HasTrait, InAggregates, LacksTrait, NodeHasTrait, NodeLacksTrait
 from .filters.zone import InZone
+from .numa_flavors import HYPERTHREADING
 from .query import Query
 from .weighers.base import Weigher
 
@@ -55,11 +59,21 @@ class Pipeline:
     def devices(self, query: Query) -> tuple[PciRequestView, ...]:
         return devices.requests_of(query, self.settings)
 
+    def arrival(self, query: Query) -> Arrival | None:
+        return numa.arrival_of(query, self.settings)
+
+    def requests(self, query: Query) -> tuple[ResourceRequest, ...]:
+        """Return what the query may claim on a node, with the first choice first."""
+        fallback = query.fallback and numa.fallback_of(query, self.settings)
+        return (query.resources, fallback) if fallback else (query.resources,)
+
     def filters(self, query: Query) -> list[Filter]:
         rules: list[Filter] = []
         for rule in self._every_filter(query):
             if rule.applies(query):
                 rules += rule.parts(query) if isinstance(rule, Compound) else [rule]
+        if fallback := query.fallback and numa.fallback_of(query, self.settings):
+            rules = _allowing(fallback, rules)
         return [rule for rule in rules if rule.runs_on_rebuild or not query.rebuild]
 
     def weighers(self, query: Query) -> list[Weigher]:
@@ -80,6 +94,7 @@ class Pipeline:
         yield from self._prefilters
         if not query.skip_filters:
             yield from self._filters
+        yield HasTopology(settings)
 
         yield from map(NodeHasTrait, request.root_traits.required)
         yield from map(NodeLacksTrait, sorted(request.root_traits.forbidden))
@@ -100,3 +115,18 @@ class Pipeline:
         yield NotTurnedDown(settings)
         for name, limit in query.ceilings:
             yield Ceiling(name, totals.get(name, 0), limit)
+
+
+def _allowing(fallback: ResourceRequest, rules: Sequence[Filter]) -> list[Filter]:
+    """Waive the rules that came with the PCPU, on hosts that have the fallback's VCPU."""
+    amount = fallback.totals()["VCPU"]
+    instead = UnitSize("VCPU", amount), Room("VCPU", amount)
+
+    def is_waived(rule: Filter) -> bool:
+        if isinstance(rule, HasTrait):
+            return rule.any_of == {HYPERTHREADING}
+        if isinstance(rule, LacksTrait):
+            return rule.trait == HYPERTHREADING
+        return isinstance(rule, UnitSize | Room) and rule.name == "PCPU"
+
+    return [OrSharedCpus(rule, instead) if is_waived(rule) else rule for rule in rules]

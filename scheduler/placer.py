@@ -156,6 +156,7 @@ class Placer:
         if news.whole:
             self._chooser = Chooser(Index(), self._pipeline, self._random)
         self.index.apply(news)
+        self.index.expire_arrivals(self._store.clock())
         now = asyncio.get_running_loop().time()
         if news.whole or now >= self._next_poll:
             self.index.set_silent(await self._store.liveness.silent())
@@ -181,13 +182,14 @@ class Placer:
                     else:
                         waiting.settle(error)
                     continue
+                guest = self._pipeline.arrival(order.query)
                 if order.claimant is None:
                     waiting.settle(choices)
                 elif others and order.locate:
                     group, listed = order.locate.group, order.listed_hosts(others, self.index)
-                    claims.append((waiting, Claim(order.claimant, choices, group, listed)))
+                    claims.append((waiting, Claim(order.claimant, choices, group, listed, guest)))
                 else:
-                    claims.append((waiting, Claim(order.claimant, choices)))
+                    claims.append((waiting, Claim(order.claimant, choices, guest=guest)))
         finally:
             self.index.release()  # the next round reads what was committed, from the feed
         return again + await self._commit(claims)

@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from ..settings import Settings, SettingsError
-from .filters import aggregates, capabilities, compute, groups, hints, image, load, pci
+from .filters import aggregates, capabilities, compute, groups, hints, image, load, numa, pci
 from .filters.base import Compound, Filter, Reason
 from .guards import guarded
 from .weighers import groups as soft_groups
@@ -33,6 +33,7 @@ FILTERS: Sequence[type[Filter]] = (
     load.IoOpsFilter,
     load.AggregateIoOpsFilter,
     pci.PciPassthroughFilter,
+    numa.NUMATopologyFilter,
 )
 WEIGHERS: Sequence[type[Weigher]] = (
     resources.RAMWeigher,
@@ -64,8 +65,18 @@ def enabled_weighers(settings: Settings) -> list[Weigher]:
     return [shelf.make(kind) for kind in dict.fromkeys(kinds)]
 
 
+def is_enabled(settings: Settings, kind: type[Filter]) -> bool:
+    return kind.__name__ in map(_our_name, settings.filter_scheduler.enabled_filters)
+
+
 def is_foreign(rule: object) -> bool:
     return type(rule) not in (*FILTERS, *WEIGHERS)
+
+
+def _our_name(path: str) -> str | None:
+    """Only a bare name, or one of Nova's dotted paths, leads to a class of ours."""
+    module, _, name = path.rpartition(".")
+    return name if not module or module.startswith("nova.scheduler.") else None
 
 
 class _Shelf:
@@ -80,9 +91,9 @@ class _Shelf:
         self._ours = {kind.__name__: kind for kind in ours}
 
     def find(self, path: str) -> Any:
-        """Look up a name, or the last part of a dotted path. Only Nova's paths lead to ours."""
-        module, _, name = path.rpartition(".")
-        if name in self._ours and (not module or module.startswith("nova.scheduler.")):
+        """Look up a name, or the last part of a dotted path."""
+        name = path.rpartition(".")[2]
+        if _our_name(path) in self._ours:
             return self._ours[name]
         installed = entry_points(group=self._group)
         if name not in installed.names:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from ..objects.view import DestinationView, FlavorView, ImageView, PciRequestView
 from ..providers.groups import ServerGroup
+from ..providers.numa import Guest
 from ..providers.request import ResourceRequest
 
 
@@ -42,6 +43,8 @@ class Query:
     neighbours: Neighbours | None = None
     pci_aliases: tuple[tuple[str, int], ...] = ()  # devices that only the flavor names
     boots_from_volume: bool = False
+    guest: Guest | None = None  # its NUMA cells
+    fallback: ResourceRequest | None = None  # the resources, with VCPU in place of PCPU
     # These two would split the cache for nothing, so equality leaves them out. When a configured
     # rule reads them, ``Pipeline.keyed`` copies them into ``identity``, which counts.
     project_id: str | None = field(default=None, compare=False)

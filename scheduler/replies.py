@@ -4,10 +4,13 @@ import orjson
 
 from ..objects import legacy, selection_primitive
 from ..objects.errors import Unavailable
+from ..objects.view import numa_limits_primitive
 from ..providers.index import Index
 from ..providers.request import Candidate
 from ..rpc import Json
+from ..settings import Settings
 from ..store.claims import Choices
+from .numa import arrival_of
 from .order import Order
 
 # Releases that send an older RequestSpec know only Selection 1.0. Given 1.1, they would ask their
@@ -16,9 +19,13 @@ _KNOWS_ZONES = (1, 13)
 
 
 class Replies:
-    def __init__(self, index: Index, order: Order, default_zone: str) -> None:
+    def __init__(self, index: Index, order: Order, settings: Settings) -> None:
         self._index = index
-        self._default_zone = default_zone
+        self._default_zone = settings.default.default_availability_zone
+        arrival = arrival_of(order.query, settings)
+        # nova-compute applies the ratios only if it is sent them, so they go where they were met.
+        self._was_fitted = arrival is not None and arrival.must_fit
+        self._networks = order.spec.numa.networks if order.spec.numa else None
         self._limits = order.spec.limits if order.query.ceilings else None
         self._version = "1.1" if order.spec.version >= _KNOWS_ZONES else "1.0"
 
@@ -33,7 +40,12 @@ class Replies:
     def dicts(self, choices: Choices) -> list[Json]:
         picks = (self._selection(each[0])["nova_object.data"] for each in choices)
         return [
-            legacy.destination_dict(pick["service_host"], pick["nodename"], self._limits)
+            legacy.destination_dict(
+                pick["service_host"],
+                pick["nodename"],
+                self._limits,
+                self._numa_limits(pick["compute_node_uuid"]),
+            )
             for pick in picks
         ]
 
@@ -51,5 +63,11 @@ class Replies:
             availability_zone=index.zone_of(host.aggregates) or self._default_zone,
             allocation_request=orjson.dumps(request).decode(),
             limits=self._limits,
+            numa_limits=self._numa_limits(candidate.root_uuid),
             version=self._version,
         )
+
+    def _numa_limits(self, node_uuid: str) -> Json | None:
+        if not (self._was_fitted and (topology := self._index.numa.topologies.get(node_uuid))):
+            return None
+        return numa_limits_primitive(topology.cpu_ratio, topology.ram_ratio, self._networks)

@@ -18,7 +18,7 @@ def within_a_message(choices: Choices, order: Order, index: Index, settings: Set
     """Return the choices with as many alternates for each as there is room for."""
     if order.count * (1 + order.alternates) <= _ALWAYS_FIT:
         return choices
-    replies = Replies(index, order, settings.default.default_availability_zone)
+    replies = Replies(index, order, settings)
     size = 0
     for rank in range(max(map(len, choices))):
         ranked = [each[rank : rank + 1] for each in choices if len(each) > rank]

@@ -36,7 +36,7 @@ class Scheduler:
     ) -> None:
         self._journal = journal
         self._alternates = settings.scheduler.max_attempts - 1
-        self._default_zone = settings.default.default_availability_zone
+        self._settings = settings
         self._placer = placer
         self._notifier = notifier
 
@@ -79,7 +79,7 @@ class Scheduler:
             self._record(context, spec, instance_uuids, account, refusal.reason)
             raise
         self._record(context, spec, instance_uuids, account, None)
-        replies = Replies(self._placer.index, order, self._default_zone)
+        replies = Replies(self._placer.index, order, self._settings)
         reply = replies.selections(choices) if return_objects else replies.dicts(choices)
         if announced:
             await self._notifier.notify(context, "end", announced)

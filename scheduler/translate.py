@@ -2,24 +2,17 @@
 
 import functools
 import re
+from dataclasses import replace
 
 from ..objects.errors import InvalidRequest, NoValidHost
 from ..objects.view import FlavorView, ImageView, PciRequestView, SpecView
 from ..providers.flavors import resource_request
+from .numa_flavors import mentions_numa
+from .numa_requests import numa_request
 from .query import Query
 
 MOST_PCI_REQUESTS = 128
 
-# Extra specs and image properties that need a NUMA topology, with the values that do not.
-_NUMA = {
-    "cpu_policy": ("shared",),
-    "cpu_thread_policy": ("prefer",),
-    "cpu_realtime": ("no", "n", "false", "f", "off", "0"),
-    "emulator_threads_policy": ("share",),
-    "mem_page_size": (),
-    "numa_nodes": (),
-    "pmem": (),
-}
 # Hints for filters of Nova's that we lack.
 _HINTS = {"query": "JsonFilter", "build_near_host_ip": "SimpleCIDRAffinityFilter"}
 _ALIAS = re.compile(r"([^:]+):\s*([0-9]{1,9})\s*")
@@ -28,16 +21,15 @@ ONE_DEVICE = re.compile(r"[0-9a-f-]{36}-[0-9]+")  # how Nova names a device's re
 
 def query_for(spec: SpecView) -> Query:
     """Return a spec's constraints, apart from those that depend on where other servers are."""
-    if spec.has_numa_topology:
-        raise _unsupported("a NUMA topology (CPU pinning, huge pages or NUMA nodes)")
     for hint in spec.hints:
         if hint in _HINTS:
             raise _unsupported(f"the hint {hint!r} of {_HINTS[hint]}")
     check_type = spec.hints.get("_nova_check_type", ())
-    # A rebuild keeps the devices that it has, and comes without their request groups.
-    has_groups = bool(spec.requested_resources) or "rebuild" in check_type
-    aliases = _read_flavor(spec.flavor, spec.image, has_groups)
-    return Query(
+    rebuild = "rebuild" in check_type
+    aliases, has_numa = _read_flavor(
+        spec.flavor, spec.image, bool(spec.requested_resources), rebuild
+    )
+    query = Query(
         resources=resource_request(spec),
         flavor=spec.flavor,
         image=spec.image,
@@ -51,12 +43,30 @@ def query_for(spec: SpecView) -> Query:
         force_nodes=spec.force_nodes,
         ignore_hosts=spec.ignore_hosts,
         tried=spec.tried,
-        rebuild="rebuild" in check_type,
+        rebuild=rebuild,
         skip_filters=bool(spec.force_hosts or spec.force_nodes) and not check_type,
         boots_from_volume=spec.is_bfv,
         project_id=spec.project_id,
         image_id=spec.image_id,
     )
+    return _with_numa(query, spec) if (spec.numa or has_numa) and not rebuild else query
+
+
+def _with_numa(query: Query, spec: SpecView) -> Query:
+    guest, resources, fallback = numa_request(spec.flavor, spec.image, spec.numa, query.resources)
+    policies = [request.numa_policy for request in spec.pci_requests if request.count]
+    if query.pci_aliases:
+        of_image = dict(spec.image.properties if spec.image else ())
+        of_flavor = dict(spec.flavor.extra_specs).get("hw:pci_numa_affinity_policy")
+        policies.append(of_flavor or str(of_image.get("hw_pci_numa_affinity_policy", "")))
+    if guest and (strict := [policy for policy in policies if policy != "preferred"]):
+        raise _unsupported(
+            f"PCI devices near its NUMA cells (the PCI NUMA affinity policy "
+            f"{strict[0] or 'legacy'}, in place of preferred)"
+        )
+    if "VCPU" in dict(query.ceilings):  # which is checked only against the first choice
+        fallback = None
+    return replace(query, guest=guest, resources=resources, fallback=fallback)
 
 
 def _ceilings(spec: SpecView) -> tuple[tuple[str, int], ...]:
@@ -82,20 +92,18 @@ def _pci_requests(spec: SpecView) -> tuple[PciRequestView, ...]:
 
 @functools.lru_cache(maxsize=1024)
 def _read_flavor(
-    flavor: FlavorView, image: ImageView | None, has_groups: bool
-) -> tuple[tuple[str, int], ...]:
-    """Refuse what we cannot place, and return the PCI aliases with their counts."""
-    for key, value in (*flavor.extra_specs, *(image.properties if image else ())):
-        harmless = _NUMA.get(key[3:]) if key.startswith(("hw:", "hw_")) else None
-        if key.startswith("resources") and key.endswith(":PCPU"):
-            harmless = ("0",)
-        if harmless is not None and value is not None and str(value).lower() not in harmless:
-            raise _unsupported(f"a NUMA topology ({key[:80]})")
+    flavor: FlavorView, image: ImageView | None, has_groups: bool, rebuild: bool
+) -> tuple[tuple[tuple[str, int], ...], bool]:
+    """Refuse what we cannot place. Return the PCI aliases, and whether NUMA comes into it."""
+    # A rebuild keeps the devices that it has, and comes without their request groups.
+    for key, value in () if rebuild else flavor.extra_specs:
+        if key == "hw:pmem" and value:
+            raise _unsupported(f"persistent memory ({key})")
         # Nova's API asks Cyborg what the profile stands for, and sends that as request groups.
         if key == "accel:device_profile" and value and not has_groups:
             raise _unsupported(f"a Cyborg device profile ({key})")
     listed = dict(flavor.extra_specs).get("pci_passthrough:alias")
-    return () if listed is None else _read_aliases(listed)
+    return () if listed is None else _read_aliases(listed), mentions_numa(flavor, image)
 
 
 def _read_aliases(listed: str) -> tuple[tuple[str, int], ...]:

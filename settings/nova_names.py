@@ -151,6 +151,40 @@ _IRONIC = """
     token trust_id user_domain_id user_domain_name user_id username valid_interfaces version
     vnc_console_state_timeout
 """
+_COMPUTE = """
+    consecutive_build_service_disable_threshold cpu_dedicated_set cpu_shared_set
+    image_type_exclude_list live_migration_wait_for_vif_plug max_concurrent_disk_ops
+    max_disk_devices_to_attach provider_config_location resource_provider_association_refresh
+    sharing_providers_max_uuids_per_request shutdown_retry_interval update_resources_max_workers
+    vmdk_allowed_types
+"""
+_WORKAROUNDS = """
+    disable_compute_service_check_for_ffu disable_deep_image_inspection
+    disable_group_policy_check_upcall disable_libvirt_livesnapshot disable_rootwrap
+    enable_numa_live_migration enable_qemu_monitor_announce_self
+    ensure_libvirt_rbd_instance_dir_cleanup handle_virt_lifecycle_events libvirt_disable_apic
+    never_download_image_if_on_rbd qemu_monitor_announce_self_count
+    qemu_monitor_announce_self_interval reserve_disk_resource_for_image_cache
+    skip_cpu_compare_at_startup skip_cpu_compare_on_dest skip_hypervisor_version_check_on_lm
+    skip_reserve_in_use_ironic_nodes unified_limits_count_pcpu_as_vcpu
+    wait_for_vif_plugged_event_during_hard_reboot
+"""
+_KEYSTONE_AUTHTOKEN = """
+    admin_password admin_tenant_name admin_token admin_user application_credential_name
+    auth_admin_prefix auth_host auth_plugin auth_port auth_protocol auth_uri auth_version cache
+    cache_secret_key cache_security_strategy check_revocations_for_cached collect_timing
+    default_domain_id default_domain_name delay_auth_decision domain_id domain_name
+    enforce_token_bind hash_algorithms http_request_max_retries identity_uri
+    include_service_catalog interface memcache_password memcache_pool_conn_get_timeout
+    memcache_pool_dead_retry memcache_pool_maxsize memcache_pool_socket_timeout
+    memcache_pool_unused_timeout memcache_sasl_enabled memcache_secret_key
+    memcache_security_strategy memcache_servers memcache_tls_allowed_ciphers memcache_tls_cafile
+    memcache_tls_certfile memcache_tls_enabled memcache_tls_keyfile memcache_use_advanced_pool
+    memcache_username memcached_servers oauth2_client_id oauth2_client_secret oauth2_endpoint
+    region_name revocation_cache_time service_token_roles service_token_roles_required service_type
+    signing_dir split_loggers tenant_id tenant_name timeout trust_id use_oslo_cache user_name
+    valid_interfaces
+"""
 
 NOVA_SECTIONS = tuple(_SECTIONS.split())
 
@@ -168,12 +202,18 @@ NOVA_OPTIONS = MappingProxyType(
         "oslo_messaging_notifications": _OSLO_MESSAGING_NOTIFICATIONS,
         "notifications": _NOTIFICATIONS,
         "pci": _PCI,
+        "compute": _COMPUTE,
+        "workarounds": _WORKAROUNDS,
         "libvirt": _LIBVIRT,
         "ironic": _IRONIC,
+        "keystone_authtoken": _KEYSTONE_AUTHTOKEN,
     }
 )
 
 # Deprecated names that Nova still honours, for options that we do use.
 OLDER_NAMES = MappingProxyType(
-    {("default", "notification_format"): ("notifications", "notification_format")}
+    {
+        ("default", "notification_format"): ("notifications", "notification_format"),
+        ("keystone_authtoken", "auth_uri"): ("keystone_authtoken", "www_authenticate_uri"),
+    }
 )

@@ -11,10 +11,17 @@ from .bridge import ApiDatabaseSettings, BridgeSettings, OwnDatabaseSettings
 from .conductor import ConductorSettings
 from .fake import FakeSettings
 from .ironic import IronicSettings
+from .keystone import KeystoneSettings
 from .libvirt import LibvirtSettings
 from .monitoring import MonitoringSettings
 from .rabbit import RabbitSettings
-from .scheduling import FilterSchedulerSettings, PciSettings, SchedulerSettings
+from .scheduling import (
+    ComputeSettings,
+    FilterSchedulerSettings,
+    PciSettings,
+    SchedulerSettings,
+    WorkaroundsSettings,
+)
 from .section import (
     CommaList,
     Count,
@@ -177,6 +184,8 @@ class Settings(Section):
     scheduler: SchedulerSettings = Field(default_factory=SchedulerSettings)
     filter_scheduler: FilterSchedulerSettings = Field(default_factory=FilterSchedulerSettings)
     pci: PciSettings = Field(default_factory=PciSettings)
+    compute: ComputeSettings = Field(default_factory=ComputeSettings)
+    workarounds: WorkaroundsSettings = Field(default_factory=WorkaroundsSettings)
     conductor: ConductorSettings = Field(default_factory=ConductorSettings)
     upgrade_levels: UpgradeLevelsSettings = Field(default_factory=UpgradeLevelsSettings)
     oslo_messaging_rabbit: RabbitSettings = Field(default_factory=RabbitSettings)
@@ -185,6 +194,7 @@ class Settings(Section):
     )
     notifications: NotificationsSettings = Field(default_factory=NotificationsSettings)
     kilonova_api: ApiSettings = Field(default_factory=ApiSettings)
+    keystone_authtoken: KeystoneSettings = Field(default_factory=KeystoneSettings)
     monitoring: MonitoringSettings = Field(default_factory=MonitoringSettings)
     libvirt: LibvirtSettings = Field(default_factory=LibvirtSettings)
     ironic: IronicSettings = Field(default_factory=IronicSettings)

@@ -137,6 +137,23 @@ class FilterSchedulerSettings(Section):
     )
 
 
+class ComputeSettings(Section):
+    """What the scheduler has to know of nova-compute."""
+
+    packing_host_numa_cells_allocation_strategy: bool = Field(
+        default=False,
+        description="A guest takes the fullest NUMA cells that fit, not the emptiest.",
+    )
+
+
+class WorkaroundsSettings(Section):
+    """Nova's allowances for older hosts."""
+
+    disable_fallback_pcpu_query: bool = Field(
+        default=False, description="A pinned guest never claims VCPU on a host without PCPU for it."
+    )
+
+
 _PciId = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{4}$")]
 
 
@@ -152,7 +169,7 @@ class PciAlias(BaseModel):
     live_migratable: bool | None = None
     resource_class: str | None = None
     traits: str | None = None
-    # Neither bears on a guest without a NUMA topology.
+    # Neither selects a pool.
     numa_policy: Literal["required", "legacy", "preferred", "socket"] | None = None
     capability_type: Literal["pci"] | None = None
 

@@ -8,8 +8,9 @@ from typing import TypeAlias
 from ..objects.errors import Superseded
 from ..providers.groups import ServerGroup
 from ..providers.inventory import Allocations
+from ..providers.numa import Arrival
 from ..providers.request import Candidate
-from . import ledger
+from . import ledger, numa
 from .books import Books, Needs
 from .records import INSTANCE, Consumer, Step
 
@@ -57,6 +58,7 @@ class Claim:
     choices: Choices
     group: ServerGroup | None = None
     listed: frozenset[str] = frozenset()  # hosts that have a member on the caller's word
+    guest: Arrival | None = None  # what each instance takes of its node's NUMA cells
 
     def declare(self, needs: Needs) -> None:
         self.claimant.declare(needs)
@@ -64,6 +66,8 @@ class Claim:
         for choices in self.choices:
             needs.providers.add(choices[0].root_uuid)
             needs.providers.update(choices[0].allocations)
+            if self.guest:
+                needs.topologies.add(choices[0].root_uuid)
 
     def apply(self, books: Books) -> Choices:
         claimant, group = self.claimant, self.group
@@ -92,6 +96,8 @@ class Claim:
                 allocations=allocations,
             )
             ledger.allocate(books, consumer)
+            if self.guest:
+                numa.expect(books, choices[0].root_uuid, uuid, self.guest)
         return self.choices
 
 

@@ -142,7 +142,7 @@ class Filling:
                 uuid: {name: amount * times for name, amount in held.items()}
                 for uuid, held in candidate.allocations.items()
             }
-            index.hold(root_uuid, allocations)
+            index.hold(root_uuid, allocations, self._bench.pipeline.arrival(query))
             if self._watched:
                 index.settle()
             for uuid in allocations.keys() & index.forest.pools.keys():

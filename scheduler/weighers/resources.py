@@ -20,7 +20,9 @@ class CPUWeigher(Weigher):
     floor = 0.0
 
     def weigh(self, hosts: Hosts, query: Query) -> Figures:
-        return hosts.idle_oversold("VCPU")
+        idle = hosts.idle_oversold("VCPU")
+        # It also counts pinned guests against the shared CPUs.
+        return idle - hosts.used("PCPU") if "PCPU" in hosts.index.stocks else idle
 
 
 class DiskWeigher(Weigher):

@@ -178,9 +178,10 @@ async def test_limits_cap_what_a_host_may_have_in_use(start):
     assert "limit of 2 VCPU" in await refusal(cloud, limits=limits)
 
 
-async def test_numa_request_is_refused_by_name(start):
+async def test_pinned_request_finds_no_host_without_a_numa_topology(start):
     cloud = await start(host("a"))
-    assert "hw:cpu_policy" in await refusal(cloud, flavor(specs={"hw:cpu_policy": "dedicated"}))
+    pinned = flavor(specs={"hw:cpu_policy": "dedicated"})
+    assert "1 because the host reports no NUMA topology" in await refusal(cloud, pinned)
     assert await cloud.place(flavor(specs={"hw:cpu_policy": "shared"})) == "a"
 
 

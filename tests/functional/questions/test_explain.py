@@ -63,7 +63,7 @@ async def test_count_group_zone_and_image_are_heeded(asking):
     assert removed(await ask("/explain", flavor="small", image="fast")) == {"trait.missing": 3}
 
 
-async def test_tree_without_a_fit_and_an_unsupported_flavor_have_their_own_codes(asking):
+async def test_tree_without_a_fit_and_a_pinned_flavor_have_their_own_codes(asking):
     cells = [{"name": "numa{n}", "count": 2, "inventories": {"VGPU": 1}}]
     ask = await asking(host("a", children=cells))
     groups = {f"resources{n}:VGPU": "1" for n in (1, 2)}
@@ -72,7 +72,7 @@ async def test_tree_without_a_fit_and_an_unsupported_flavor_have_their_own_codes
     answer = await ask("/explain", flavor="odd", host="a")
     assert removed(answer) == {"providers.no_fit": 1}
     assert answer["verdicts"][0]["misses"][0]["code"] == "providers.no_fit"
-    assert removed(await ask("/explain", flavor="pinned")) == {"request.unsupported": 1}
+    assert removed(await ask("/explain", flavor="pinned")) == {"numa.no_topology": 1}
     rooms = {room["flavor"]: room for room in (await ask("/capacity"))["fleet"]["flavors"]}
     assert "NUMA" in rooms["pinned"]["problem"]
     assert (rooms["pinned"]["fits"], rooms["small"]["fits"]) == (0, 8)
@@ -98,7 +98,7 @@ async def test_past_decisions_show_what_was_true_then_even_after_a_restart(tmp_p
 async def test_request_that_is_refused_unread_is_on_record(asking):
     ask, uuid = await asking(host("a")), new_uuid()
     with pytest.raises(NoValidHost):
-        await ask.cloud.select(spec(flavor(specs={"hw:numa_nodes": "2"})), uuids=[uuid])
+        await ask.cloud.select(spec(flavor(specs={"hw:pmem": "4GB"})), uuids=[uuid])
     assert removed((await ask(f"/explain/{uuid}"))["explanation"]) == {"request.unsupported": 1}
 
 

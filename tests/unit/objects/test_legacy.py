@@ -78,7 +78,7 @@ def test_hints_retries_and_limits_are_translated():
 
 def test_a_flattened_numa_topology_is_not_lost():
     topology = {"cells": [{"id": 0, "cpuset": [0, 1], "memory": 512, "pagesize": -1}]}
-    assert read({"instance_properties": {"numa_topology": topology}}).has_numa_topology
+    assert read({"instance_properties": {"numa_topology": topology}}).numa.cells[0].pagesize == -1
 
 
 @pytest.mark.parametrize(

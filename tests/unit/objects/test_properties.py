@@ -32,6 +32,9 @@ from kilonova.objects.view import (
     GroupView,
     ImageView,
     LimitsView,
+    NetworksView,
+    NumaCellView,
+    NumaView,
     PciRequestView,
     RequestGroupView,
     SpecView,
@@ -94,6 +97,27 @@ def frozen(value):
     return tuple(map(frozen, value)) if isinstance(value, list) else value
 
 
+def numa_view_of(spec):
+    topology, networks = spec.numa_topology, spec.set_fields().get("network_metadata")
+    cells = tuple(
+        NumaCellView(
+            cell.memory,
+            len(cell.cpuset),
+            len(getattr(cell, "pcpuset", ())),
+            cell.pagesize,
+            cell.cpu_policy,
+            cell.cpu_thread_policy,
+        )
+        for cell in getattr(topology, "cells", ())
+    )
+    if networks is not None:
+        physnets = frozenset(getattr(networks, "physnets", ()))
+        networks = NetworksView(physnets, getattr(networks, "tunneled", False))
+    return (
+        NumaView(cells, topology.emulator_threads_policy == "isolate", networks) if cells else None
+    )
+
+
 def view_of(spec):
     """Build the view from the objects' attributes, sharing no code with read_spec."""
     flavor, image, group = spec.flavor, spec.image, spec.instance_group
@@ -144,7 +168,7 @@ def view_of(spec):
             for r in (spec.pci_requests.requests if spec.pci_requests else ())
         ),
         limits=LimitsView(limits.vcpu, limits.memory_mb, limits.disk_gb),
-        has_numa_topology=spec.numa_topology is not None,
+        numa=numa_view_of(spec),
         requested_resources=tuple(
             RequestGroupView(
                 g.requester_id,

@@ -119,7 +119,7 @@ def test_broken_plugin_stops_the_service_with_the_cause(install, source, problem
 @pytest.mark.parametrize(
     ("option", "name"),
     [
-        ("enabled_filters", "NUMATopologyFilter"),
+        ("enabled_filters", "JsonFilter"),
         ("weight_classes", "nova.scheduler.weights.metrics.MetricsWeigher"),
         ("weight_classes", "acme.RAMWeigher"),
         ("weight_classes", "acme.all_weighers"),

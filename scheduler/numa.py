@@ -1,0 +1,24 @@
+"""What the settings make of a query's NUMA guest."""
+
+from dataclasses import replace
+
+from ..providers.numa import Arrival
+from ..providers.request import ResourceRequest
+from ..settings import Settings
+from .filters.numa import NUMATopologyFilter
+from .plugins import is_enabled
+from .query import Query
+
+
+def arrival_of(query: Query, settings: Settings) -> Arrival | None:
+    """Return what a pick takes of its node's cells."""
+    if query.guest is None:
+        return None
+    packed = settings.compute.packing_host_numa_cells_allocation_strategy
+    must_fit = not query.skip_filters and is_enabled(settings, NUMATopologyFilter)
+    return Arrival(replace(query.guest, packed=packed), must_fit)
+
+
+def fallback_of(query: Query, settings: Settings) -> ResourceRequest | None:
+    """Return what a pinned guest claims on a node that has no PCPU for it."""
+    return None if settings.workarounds.disable_fallback_pcpu_query else query.fallback
