@@ -135,6 +135,7 @@ class Locate:
         ledger.declare_group(needs, self.group)
         needs.consumers.update(self.own, self.others)
         needs.fences.update(self.others)
+        needs.residents.update(self.own, self.others)
 
     def apply(self, books: Books) -> Whereabouts:
         members = ledger.members_by_host(books, self.group, self.own) if self.group else Counter()
