@@ -61,8 +61,9 @@ def _providers(books: Snapshot) -> Iterator[Fault]:
         figures = [
             *((c, usage.used.get(c, 0), claimed[uuid][c]) for c in {*usage.used, *claimed[uuid]}),
             ("consumers", usage.consumers, consumers[uuid]),
-            ("builds and moves", usage.io_ops, busy[uuid]),
         ]
+        if usage.instances is None:  # otherwise the figure is Nova's
+            figures.append(("builds and moves", usage.io_ops, busy[uuid]))
         for what, recorded, actual in figures:
             if recorded != actual:
                 message = f'"{name}" records {recorded} {what}, but its rows add up to {actual}.'
