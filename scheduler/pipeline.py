@@ -11,6 +11,7 @@ from ..providers.request import ResourceRequest
 from ..settings import Settings
 from . import devices, numa, plugins
 from .filters.base import Compound, Filter
+from .filters.cells import CellEnabled
 from .filters.compute import Enabled
 from .filters.groups import ServerGroupAffinityFilter, ServerGroupAntiAffinityFilter
 from .filters.numa import HasTopology, OrSharedCpus
@@ -90,6 +91,7 @@ class Pipeline:
         if query.zone:
             yield InZone(settings, query.zone)
 
+        yield CellEnabled(settings)
         yield Enabled(settings)
         yield from self._prefilters
         if not query.skip_filters:

@@ -1,6 +1,7 @@
 """The requests of Nova's conductor, and what it then does with the Selections."""
 
 import json
+from dataclasses import dataclass
 
 import pytest
 from kilonova.objects import (
@@ -12,6 +13,7 @@ from kilonova.objects import (
     RequestLevelParams,
 )
 from kilonova.objects.errors import NoValidHost
+from kilonova.providers.host import Cell
 
 from tests.api import api_of, at
 from tests.clouds import flavor, host, new_uuid, spec
@@ -33,6 +35,17 @@ async def cells(start):
         only=["scheduler"],
         filter_scheduler={"io_ops_weight_multiplier": -100},  # so that a batch spreads
     )
+
+
+@dataclass(frozen=True)
+class PutCell:
+    cell: Cell
+
+    def declare(self, needs):
+        needs.cells.add(self.cell.uuid)
+
+    def apply(self, books):
+        books.cells.put(self.cell)
 
 
 def within(cell_uuid, **more):
@@ -74,6 +87,19 @@ async def test_move_leaves_its_cell_only_if_it_may_and_must(cells, destination, 
 async def test_requested_host_in_another_cell_is_refused(cells):
     with pytest.raises(NoValidHost, match="names another destination"):
         await cells.place(requested_destination=within(EAST, host="west1"))
+
+
+async def test_disabled_cell_takes_only_its_own_servers(cells):
+    await cells.store.write(PutCell(Cell(WEST, "west", disabled=True)))
+    assert await cells.select() == [["east1", "east2"]]
+    with pytest.raises(NoValidHost, match="1 because the host's cell is disabled"):
+        await cells.place(force_hosts=["west1"])
+    assert await cells.place(requested_destination=within(WEST)) == "west1"
+    leaving = within(WEST, allow_cross_cell_move=True)
+    assert await cells.place(requested_destination=leaving) == "east1"
+
+    await cells.store.write(PutCell(Cell(WEST, "west")))
+    assert await cells.place() == "west1"
 
 
 async def test_destination_needs_one_of_each_list_of_aggregates_and_no_forbidden_one(start):
