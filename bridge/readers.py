@@ -113,13 +113,8 @@ class Reader(abc.ABC):
 class ApiReader(Reader):
     def __init__(self, settings: Settings, picture: Picture) -> None:
         self._picture, self._api = picture, source.api_database(settings)
-        self.mappings = Watch(tables.CELL_MAPPINGS)
-        self._aggregates: list[Watch[Any]] = [
-            Watch(tables.AGGREGATES),
-            Watch(tables.AGGREGATE_METADATA),
-            Watch(tables.AGGREGATE_HOSTS),
-        ]
-        watches = [self.mappings, *self._aggregates]
+        watches = [Watch(table) for table in tables.OF_API]
+        self.mappings, *self._aggregates = watches
         super().__init__(settings, "the API database", source.API, watches)
 
     async def _database(self) -> Database:
@@ -139,8 +134,7 @@ class CellReader(Reader):
         self._picture = picture
         self._open: tuple[str, Database] | None = None
         self._beats: Sequence[Any] | None = None
-        followed = (tables.SERVICES, compute_nodes(settings), tables.INSTANCES, tables.MIGRATIONS)
-        watches = [Watch[Any](table) for table in followed]
+        watches = [Watch(table) for table in (*tables.OF_CELL, compute_nodes(settings))]
         super().__init__(settings, f"the cell {mapping.name!r}", source.CELL, watches)
 
     def withdraw(self) -> None:

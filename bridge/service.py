@@ -60,7 +60,8 @@ class Bridge:
                 self._report()
         finally:
             for task in self._following.values():
-                task.cancel()
+                if not task.cancelling():  # a second one would cut short its goodbye
+                    task.cancel()
 
     async def _write(self) -> None:
         await self._mirror.reflect(self._survey)

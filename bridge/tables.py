@@ -3,7 +3,7 @@
 import functools
 import uuid
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 from .watch import Table
 
@@ -119,3 +119,6 @@ MIGRATIONS = Table(
     tests=("deleted", "migration_type"),
     stamps=("updated_at",),
 )
+
+OF_API: tuple[Table[Any], ...] = (CELL_MAPPINGS, AGGREGATES, AGGREGATE_METADATA, AGGREGATE_HOSTS)
+OF_CELL: tuple[Table[Any], ...] = (SERVICES, INSTANCES, MIGRATIONS)  # and see ``compute_nodes``

@@ -111,6 +111,18 @@ def parser() -> argparse.ArgumentParser:
     )
     snapshot.add_argument("--json", action="store_true", help="print the summary as JSON")
 
+    check = command("check", "check:check", "list what a Nova cloud uses that kilonova lacks")
+    check.add_argument(
+        "--config-file",
+        type=Path,
+        action="append",
+        required=True,
+        dest="nova_conf",  # the command reads them itself, as a refused value must not stop it
+        metavar="FILE",
+        help="nova-scheduler's nova.conf; if repeated, later files win",
+    )
+    check.add_argument("--json", action="store_true", help="print the findings as JSON")
+
     audit = command("audit", "audit:audit", "check the books, and list the rows at fault", stored)
     audit.add_argument("--json", action="store_true", help="print the faults as JSON")
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
@@ -24,12 +24,23 @@ _UNSET = "<None>"  # what oslo-config-generator writes for an option that has no
 Key = tuple[str, str]
 
 
+class InvalidOptions(SettingsError):
+    """``problems`` has each option at fault, with where a file set it and what is wrong."""
+
+    def __init__(self, problems: Sequence[tuple[Key, str, str]]) -> None:
+        super().__init__("\n".join(f"{at}: {text}" if at else text for _, at, text in problems))
+        self.problems = {key: (at, text) for key, at, text in problems}
+
+
 def load_settings(
-    files: Sequence[Path], overrides: Mapping[str, Mapping[str, object]] = MappingProxyType({})
+    files: Sequence[Path],
+    overrides: Mapping[str, Mapping[str, object]] = MappingProxyType({}),
+    without: Collection[Key] = (),
 ) -> Settings:
     """Read INI files, of which the later win, and then overrides by section, which win over all.
 
-    An override of ``None`` is a flag that was not given. Raises ``SettingsError``.
+    An override of ``None`` is a flag that was not given. The options in ``without`` keep their
+    defaults. Raises ``SettingsError``.
     """
     fields = {
         (section, option): field
@@ -51,7 +62,7 @@ def load_settings(
     origins: dict[Key, str] = {}
     substitution = Substitution(entries)
     for key, entry in entries.items():
-        if key in fields and entry.option not in values[entry.section]:
+        if key in fields and key not in without and entry.option not in values[entry.section]:
             value = _value(entry, fields[key], substitution)
             if value is not None:
                 values[entry.section][entry.option] = value
@@ -59,7 +70,7 @@ def load_settings(
     try:
         settings = Settings.model_validate(values)
     except ValidationError as error:
-        raise SettingsError(_explain(error, fields, entries, origins)) from None
+        raise InvalidOptions(_explain(error, fields, entries, origins)) from None
     settings._origins = origins
     return settings
 
@@ -98,8 +109,8 @@ def _explain(
     fields: Mapping[Key, FieldInfo],
     entries: Mapping[Key, Entry],
     origins: Mapping[Key, str],
-) -> str:
-    lines = []
+) -> list[tuple[Key, str, str]]:
+    problems = []
     for problem in error.errors():
         section, option, *_ = *map(str, problem["loc"]), "", ""
         key = section, option
@@ -114,6 +125,7 @@ def _explain(
             cause += f", not {quoted(hide_password(given))}"
         # A rule about several options is put at the first that it names.
         blamed = [key] if option else [(section, word) for word in cause.split()]
-        where = next((f"{origins[one]}: " for one in blamed if one in origins), "")
-        lines.append(f"{where}{heading(section)} {option}".rstrip() + f" {cause}.")
-    return "\n".join(lines)
+        culprit = next((one for one in blamed if one in origins), key)
+        text = f"{heading(section)} {option}".rstrip() + f" {cause}."
+        problems.append((culprit, origins.get(culprit, ""), text))
+    return problems

@@ -75,6 +75,7 @@ class Capability(Filter):
         self.test, self.key = condition(key, wanted), (Capability, *path, wanted)
         # A bare metal node's own capabilities reach the scheduler as traits.
         self.trait = os_traits.normalize_name(f"CAPABILITY_{self.name}_{wanted}")
+        self.is_kept = self.name in _NAMES and self.name not in _NOT_KEPT
         self.follows_usage = self.name in _FIGURES
         text = f"the host does not meet the flavor's {key[:80]!r} of {wanted[:80]!r}"
         self.reason = Reason("host.capabilities", text)
@@ -92,7 +93,7 @@ class Capability(Filter):
         return hosts.where(lambda host: self._met_by(read(host)), self.key)
 
     def miss(self, host: Hosts, query: Query) -> str:
-        if self.name in _NAMES and self.name not in _NOT_KEPT:
+        if self.is_kept:
             return self.reason.text
         name = repr(self.name[:80])
         if self.name in _NOT_KEPT or self.path:

@@ -10,11 +10,13 @@ from ...providers.host import PciPool
 from .. import devices
 from ..query import Query
 from .base import Compound, Filter, Reason
+from .mirror import DevicesAreCounted
 
 
 class PciPassthroughFilter(Compound):
     def parts(self, query: Query) -> Iterator[Filter]:
         if requests := devices.requests_of(query, self.settings):
+            yield DevicesAreCounted(self.settings)
             yield HasDevices(requests)
 
 
