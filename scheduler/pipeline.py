@@ -14,6 +14,7 @@ from .filters.base import Compound, Filter
 from .filters.cells import CellEnabled
 from .filters.compute import Enabled
 from .filters.groups import ServerGroupAffinityFilter, ServerGroupAntiAffinityFilter
+from .filters.mirror import CellAnswers
 from .filters.numa import HasTopology, OrSharedCpus
 from .filters.pci import PciPassthroughFilter
 from .filters.prefilters import enabled_prefilters
@@ -92,6 +93,7 @@ class Pipeline:
             yield InZone(settings, query.zone)
 
         yield CellEnabled(settings)
+        yield CellAnswers(settings)
         yield Enabled(settings)
         yield from self._prefilters
         if not query.skip_filters:
