@@ -1,11 +1,12 @@
 """Choosing hosts for one request, on one index. Nothing here touches the store."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
 
 import numpy as np
 
-from ..objects.errors import NoValidHost
+from ..objects.errors import InvalidRequest, NoValidHost
 from ..providers import Hosts
 from ..providers.groups import AFFINITY
 from ..providers.host import Host
@@ -21,6 +22,7 @@ from .ranking import Queue, Ranking, Rankings
 from .refusal import explain
 
 _STEPS_BETWEEN_PAUSES = 256
+SEARCH_SECONDS = 10  # for one instance, as every other request waits meanwhile
 
 
 class Chooser:
@@ -40,6 +42,7 @@ class Chooser:
         self._rankings = Rankings(index, pipeline, random)
         self._subset_size = pipeline.settings.filter_scheduler.host_subset_size
         self._steps = 0
+        self._deadline: float | None = None
 
     async def choose(
         self, query: Query, count: int, alternates: int, account: Account | None = None
@@ -56,6 +59,7 @@ class Chooser:
         account = account or Account()
         account.hosts, account.remedies = hosts, ()
         while len(picks) < count:
+            self._deadline = None
             queue = ranking.best_first()
             best = await self._take(queue, ranking, query, self._subset_size)
             if not best:
@@ -136,7 +140,7 @@ class Chooser:
             request = with_own_devices(request, forest.providers[root_uuid])
         for candidate in candidates(forest, root_uuid, request):
             if candidate is None:
-                await (self._pace() if self._pace else asyncio.sleep(0))
+                await (self._pace or self._pause)()
             elif forest.trees[root_uuid].keys().isdisjoint(candidate.allocations):
                 continue  # one made only of pools would tie the server to no host
             elif not (query.pci_requests or query.pci_aliases):
@@ -144,6 +148,16 @@ class Chooser:
             elif equipped := with_devices(self.index, candidate, self._pipeline.devices(query)):
                 return equipped
         return None
+
+    async def _pause(self) -> None:
+        now = time.monotonic()
+        self._deadline = self._deadline or now + SEARCH_SECONDS
+        if now > self._deadline:
+            raise InvalidRequest(
+                f"The search for a combination of providers was stopped after {SEARCH_SECONDS} "
+                "seconds. Ask for fewer request groups, or for groups of equal size."
+            )
+        await asyncio.sleep(0)
 
     def _hold(self, pick: Candidate, query: Query, ranking: Ranking) -> None:
         self.index.hold(pick.root_uuid, pick.allocations, self._pipeline.arrival(query))
