@@ -3,7 +3,7 @@
 Each API is a package that exports a ``frame.Api``: a prefix, a router, and an error format.
 Before a handler runs, ``edge.Edge`` has, in this order:
 
-1. checked the token, unless the path is in ``Api.public`` (401);
+1. checked the token, itself or with Keystone, unless the path is in ``Api.public`` (401, 503);
 2. chosen the microversion from ``Api.microversions`` (400, 406), which the response will echo;
 3. read the body, within the size limit (413), and refused NUL and broken Unicode (400).
 
@@ -15,6 +15,7 @@ A handler takes what it needs as annotated parameters, or from the request:
     context: auth.RpcContext                request.state.request_id
     what ``Api.lifespan`` yielded           request.state.resources
 
+Placement has a policy of its own. Elsewhere a reader may only GET, and a member may do the rest.
 ``APIRouter(dependencies=[Depends(auth.require_admin)])`` keeps a whole router from members, and
 ``backend.base_url(request)`` starts a link. Handlers and dependencies are ``async``.
 
@@ -28,16 +29,19 @@ from collections.abc import AsyncIterator
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import iter_route_contexts
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
 from . import answers, baremetal, compute, dashboard, identity, image, placement
+from .auth import TokenValidator, require_role
 from .backend import Backend
 from .edge import Edge
 from .errors import ApiError
+from .identity.cache import TokenCache
+from .identity.keystone import Keystone
 from .identity.tokens import Tokens
 from .openapi import ROOT, describe
 
@@ -68,13 +72,22 @@ async def open_app(backend: Backend) -> AsyncIterator[FastAPI]:
     app.state.backend, app.state.tokens = backend, tokens
     describe(app, served)
     async with contextlib.AsyncExitStack() as stack:
+        validator: TokenValidator = tokens
+        app.state.keystone = login_url = None
+        if (options := backend.settings.keystone_authtoken).in_use:
+            keystone = stack.enter_context(contextlib.closing(Keystone(options)))
+            validator = TokenCache(keystone.check, options.token_cache_time, backend.store.clock)
+            app.state.keystone, login_url = keystone, keystone.public_url
+
         resources: dict[str, Any] = {}
         for api in served:
-            app.include_router(api.router, prefix=api.prefix, tags=[api.prefix[1:] or "root"])
+            tag = api.prefix[1:] or "root"
+            guards = [] if api is placement.API else [Depends(require_role)]
+            app.include_router(api.router, prefix=api.prefix, tags=[tag], dependencies=guards)
             if api.lifespan:
                 resources[api.prefix] = await stack.enter_async_context(api.lifespan(backend))
         most_bytes = backend.settings.kilonova_api.max_request_body_size
-        app.add_middleware(Edge, served, resources, tokens, most_bytes)
+        app.add_middleware(Edge, served, resources, validator, login_url, most_bytes)
         yield app
 
 

@@ -9,13 +9,27 @@ from ..rpc import Context
 from .errors import ApiError
 
 TOKEN_HEADER = "X-Auth-Token"
+ADMIN, MEMBER, READER, SERVICE = "admin", "member", "reader", "service"
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
     user_id: str
-    project_id: str
-    is_admin: bool
+    project_id: str  # empty if the token is for the system, a domain, or nothing
+    roles: frozenset[str]  # in lower case, with those that they imply
+
+    @property
+    def is_admin(self) -> bool:
+        return ADMIN in self.roles
+
+    def must_have(self, *roles: str) -> None:
+        """Any one of the roles will do. As in Nova and Placement, only a project's count."""
+        if not self.project_id:
+            raise ApiError(403, "This needs a token that is scoped to a project.")
+        if self.roles.isdisjoint(roles):
+            raise ApiError(
+                403, f"Policy does not allow this without the role {' or '.join(roles)}."
+            )
 
     def may_see(self, project_id: str) -> bool:
         return self.is_admin or project_id == self.project_id
@@ -33,6 +47,12 @@ class TokenValidator(Protocol):
 async def _any_user(request: Request) -> Caller:
     caller: Caller = request.state.caller
     return caller
+
+
+async def require_role(request: Request) -> None:
+    """A reader may only look. A public route has no caller."""
+    if caller := getattr(request.state, "caller", None):
+        caller.must_have(ADMIN, MEMBER, *([READER] if request.method == "GET" else []))
 
 
 async def require_admin(request: Request) -> Caller:

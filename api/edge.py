@@ -23,7 +23,7 @@ _ESCAPE = re.compile(rb"\\(?:u[0-9a-fA-F]{4}|.)")
 
 
 class Edge:
-    """The last of ``apis`` takes the paths that no other has."""
+    """The last of ``apis`` takes the paths that no other has. ``login_url`` is Keystone's."""
 
     def __init__(
         self,
@@ -31,10 +31,11 @@ class Edge:
         apis: Sequence[Api],
         resources: Mapping[str, object],
         tokens: TokenValidator,
+        login_url: str | None,
         most_bytes: int,
     ) -> None:
         self._app, self._apis, self._resources = app, apis, resources
-        self._tokens, self._most_bytes = tokens, most_bytes
+        self._tokens, self._login_url, self._most_bytes = tokens, login_url, most_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         api = next(
@@ -93,10 +94,12 @@ class Edge:
         if token and (caller := await self._tokens.validate(token)):
             return caller
         problem = "The token is unknown or has expired" if token else f"{TOKEN_HEADER} is missing"
+        how = f"at {self._login_url}" if self._login_url else "with POST /identity/v3/auth/tokens"
+        url = self._login_url or f"{base_url(request)}/identity/v3"
         raise ApiError(
             401,
-            f"{problem}. Log in with POST /identity/v3/auth/tokens.",
-            headers={"WWW-Authenticate": f'Keystone uri="{base_url(request)}/identity/v3"'},
+            f"{problem}. Log in {how}.",
+            headers={"WWW-Authenticate": f'Keystone uri="{url}"'},
         )
 
     async def _read(self, request: Request) -> bytes:

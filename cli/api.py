@@ -35,7 +35,7 @@ LOG = logging.getLogger(__name__)
 class RunningApi:
     url: str
     local_url: str
-    admin: Credentials
+    admin: Credentials | None  # None when users are Keystone's
 
 
 async def api(arguments: Namespace, settings: Settings) -> None:
@@ -84,7 +84,7 @@ async def run_api_of(
     async with contextlib.AsyncExitStack() as stack:
         backend = Backend.of(settings, store, transport, levels)
         running = await stack.enter_async_context(_run_api(backend, listener, fleet))
-        if with_agent:
+        if with_agent and running.admin:
             await stack.enter_async_context(
                 simulate_baremetal(
                     settings, transport, levels, store, running.local_url, running.admin
@@ -103,10 +103,14 @@ async def _run_api(
 
     path, local = default.state_path / "clouds.yaml", local_url(options, listener)
     url = (options.public_url or local).rstrip("/")
-    users = await enrol_users(backend, f"{default.host}:{path.resolve()}", read_passwords(path))
-    write_clouds(path, url, users, options.ca_file)
+    users: list[Credentials] = []
+    if backend.settings.keystone_authtoken.in_use:
+        LOG.info("[keystone_authtoken] is set, so the built-in users and clouds.yaml are not used.")
+    else:
+        users = await enrol_users(backend, f"{default.host}:{path.resolve()}", read_passwords(path))
+        write_clouds(path, url, users, options.ca_file)
     async with serve_api(backend, listener):
-        yield RunningApi(url, local, users[0])
+        yield RunningApi(url, local, users[0] if users else None)
 
 
 def _flavor(name: str, size: FleetFlavor) -> FlavorRecord:

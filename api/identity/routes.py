@@ -11,8 +11,9 @@ from ..auth import AnyUser, Caller
 from ..backend import TheBackend, base_url
 from ..bodies import Body, Text, no_other_parameters, timestamp
 from ..errors import ApiError
+from .keystone import SUBJECT_HEADER, Keystone
 from .passwords import is_password
-from .tokens import Tokens, project_id, user_id
+from .tokens import Tokens, project_id, roles_of, user_id
 
 Json = dict[str, Any]
 router = APIRouter(dependencies=[Depends(no_other_parameters)])
@@ -82,6 +83,8 @@ async def show_identity_version(request: Request) -> Json:
 
 @router.post("/v3/auth/tokens", status_code=201)
 async def log_in(body: Login, request: Request, response: Response, backend: TheBackend) -> Json:
+    if keystone := request.app.state.keystone:
+        return await _log_in_to(keystone, body, request, response)
     tokens: Tokens = request.app.state.tokens
     claimed, scope = body.auth.identity.password.user, body.auth.scope
     user = next((u for key, u in tokens.users.items() if claimed.means(key, u.name)), None)
@@ -90,8 +93,7 @@ async def log_in(body: Login, request: Request, response: Response, backend: The
     if scope and not scope.project.means(project_id(user.project), user.project):
         raise ApiError(401, f'"{user.name}" belongs only to the project "{user.project}".')
 
-    response.headers["X-Subject-Token"], expires_at = tokens.issue(user)
-    roles = ("admin", "member", "reader") if user.is_admin else ("member", "reader")
+    response.headers[SUBJECT_HEADER], expires_at = tokens.issue(user)
     return {
         "token": {
             "methods": ["password"],
@@ -99,10 +101,19 @@ async def log_in(body: Login, request: Request, response: Response, backend: The
             "expires_at": timestamp(expires_at),
             "user": _user(user) | {"domain": _DOMAIN},
             "project": _project(user) | {"domain": _DOMAIN},
-            "roles": [{"id": role, "name": role} for role in roles],
-            "catalog": [_service(kind, base_url(request) + p) for kind, p in _CATALOG.items()],
+            "roles": [{"id": role, "name": role} for role in sorted(roles_of(user))],
+            "catalog": _catalog(request),
         }
     }
+
+
+async def _log_in_to(keystone: Keystone, body: Login, request: Request, response: Response) -> Json:
+    """The dashboard may talk only to this port, and Keystone's catalog leads to stock Nova."""
+    granted = await keystone.log_in(body.model_dump(exclude_none=True))
+    if granted is None:
+        raise ApiError(401, "Keystone refuses this user name, password, domain or project.")
+    response.headers[SUBJECT_HEADER], token = granted
+    return {"token": token | {"catalog": _catalog(request, identity=keystone.public_url)}}
 
 
 @router.get("/v3/projects")
@@ -133,6 +144,8 @@ async def show_user(user: str, request: Request, caller: AnyUser) -> Json:
 
 
 def _visible(request: Request, caller: Caller) -> list[User]:
+    if keystone := request.app.state.keystone:
+        raise NotFound(f"Users and projects are in Keystone, at {keystone.public_url}.")
     tokens: Tokens = request.app.state.tokens
     return [user for user in tokens.users.values() if caller.may_see(project_id(user.project))]
 
@@ -144,6 +157,11 @@ def _user(user: User) -> Json:
 def _project(user: User) -> Json:
     name = user.project
     return {"id": project_id(name), "name": name, "domain_id": "default", "enabled": True}
+
+
+def _catalog(request: Request, **elsewhere: str) -> list[Json]:
+    urls = {kind: base_url(request) + path for kind, path in _CATALOG.items()} | elsewhere
+    return [_service(kind, url) for kind, url in urls.items()]
 
 
 def _service(kind: str, url: str) -> Json:

@@ -6,7 +6,7 @@ from typing import Self
 
 from ...settings.api import User
 from ...store import identities
-from ..auth import Caller
+from ..auth import ADMIN, MEMBER, READER, SERVICE, Caller
 from ..backend import Backend
 
 _NAMESPACE = uuid.UUID("6b696c6f-6e6f-4661-8000-000000000002")
@@ -20,14 +20,20 @@ def project_id(name: str) -> str:
     return uuid.uuid5(_NAMESPACE, f"project:{name}").hex
 
 
+def roles_of(user: User) -> frozenset[str]:
+    """Without Keystone, Nova logs in as an admin, and needs ``service`` to reshape."""
+    return frozenset({MEMBER, READER, *((ADMIN, SERVICE) if user.is_admin else ())})
+
+
 class Tokens:
     """Rights come from the settings, so a user who is taken out of them loses every token."""
 
     def __init__(self, backend: Backend, key: bytes) -> None:
         options = backend.settings.kilonova_api
-        self.users = {user_id(user.name): user for user in options.accounts}
+        accounts = [] if backend.settings.keystone_authtoken.in_use else options.accounts
+        self.users = {user_id(user.name): user for user in accounts}
         self._callers = {
-            key: Caller(key, project_id(user.project), user.is_admin)
+            key: Caller(key, project_id(user.project), roles_of(user))
             for key, user in self.users.items()
         }
         self._key, self._clock, self._lifetime = key, backend.store.clock, options.token_lifetime

@@ -5,6 +5,7 @@ from fastapi import Response
 from ...store.placement.allocations import Allocate, Restock
 from . import allocations, inventories
 from .call import Call
+from .policy import service_only
 from .routes import Routes
 from .shapes import GENERATION, UUID_KEY, Field, Record, by_uuid, keyed
 from .versions import Since
@@ -17,7 +18,7 @@ RESHAPE = Record(
 )
 
 
-@route("POST /reshaper", body=RESHAPE, status=204)
+@route("POST /reshaper", body=RESHAPE, status=204, rule=service_only)
 async def reshape(call: Call) -> Response:
     body = await call.body(RESHAPE)
     restocks = {

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 from ..errors import ApiError
 from .call import Call
 from .media import JSON, accepts
+from .policy import Rule, admin_or_service
 from .shapes import STRING, Shape
 from .versions import LATEST, Since
 
@@ -31,6 +32,7 @@ class Routes:
         body: Shape | None = None,
         query: Shape | None = None,
         status: int = 200,
+        rule: Rule = admin_or_service,
     ) -> Callable[[Handler], Handler]:
         """``body`` and ``query`` are for the document: a handler checks them when it reads them."""
         method, _, path = line.partition(" ")
@@ -40,7 +42,7 @@ class Routes:
             async def endpoint(request: Request) -> Response:
                 call = Call(request, request.state.version.minor, request.state.resources)
                 if path:
-                    request.state.caller.must_be_admin("use the Placement API")
+                    rule(request.state.caller, request)
                 if not call.has(first):
                     raise ApiError(status_before, f"{line} needs microversion 1.{first.value}.")
                 if path and method == "GET" and not accepts(request, JSON):

@@ -6,6 +6,7 @@ from fastapi import Response
 
 from ...store.placement.lookups import Tally, tallies
 from .call import Call
+from .policy import also_the_projects_reader
 from .routes import Routes
 from .shapes import GENERATION, NAME, Field, Record, optional
 from .versions import Since
@@ -29,7 +30,7 @@ async def show_provider_usages(call: Call, uuid: str) -> Response:
     return call.answer({GENERATION.name: standing.generation, "usages": usages})
 
 
-@route("GET /usages", since=Since.PROJECT_USAGES, query=FILTERS)
+@route("GET /usages", since=Since.PROJECT_USAGES, query=FILTERS, rule=also_the_projects_reader)
 async def show_project_usages(call: Call) -> Response:
     query = call.query(FILTERS)
     found = await tallies(call.store.database, query["project_id"], query.get("user_id"))

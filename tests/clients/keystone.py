@@ -59,8 +59,10 @@ class Keystone(Server):
             scope = {"project": {"name": project, "domain": {"id": "default"}}}
         user = {"name": name, "domain": {"id": "default"}, "password": self.password}
         auth = {"identity": {"methods": ["password"], "password": {"user": user}}}
-        body = {"auth": auth | ({"scope": scope} if scope else {})}
-        return self._send("POST", "/auth/tokens", body).headers["X-Subject-Token"]
+        return self.log_in(auth | ({"scope": scope} if scope else {}))
+
+    def log_in(self, auth):
+        return self._send("POST", "/auth/tokens", {"auth": auth}).headers["X-Subject-Token"]
 
     def id_of(self, kind, name, **fields):
         """Return the ID of a project, role or user, which is made if it is not there."""

@@ -5,14 +5,17 @@ const KEY = `kilonova-token ${location.pathname}`;
 export const session = new EventTarget();
 export const isLoggedIn = () => sessionStorage.getItem(KEY) !== null;
 
-export async function logIn(name, password) {
-  const user = { name, password, domain: { id: "default" } };
+export async function logIn({ user: name, password, project, domain: domainName }) {
+  const domain = domainName ? { name: domainName } : { id: "default" };
+  const identity = { methods: ["password"], password: { user: { name, password, domain } } };
+  const scope = project ? { project: { name: project, domain } } : undefined;
   const reply = await send("identity/v3/auth/tokens", {
     method: "POST",
     headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ auth: { identity: { methods: ["password"], password: { user } } } }),
+    body: JSON.stringify({ auth: { identity, scope } }),
   });
-  await parsed(reply);
+  const { token } = await parsed(reply);
+  if (!token.project) throw new Error("This user has no default project. Name one.");
   sessionStorage.setItem(KEY, reply.headers.get("X-Subject-Token"));
 }
 

@@ -74,9 +74,9 @@ function onSubmit(selector, action) {
   });
 }
 
-onSubmit("#login", ({ user, password }) => {
+onSubmit("#login", (login) => {
   $("#login").elements.password.value = "";
-  logIn(user, password).then(() => open(), (error) => open(error.message));
+  logIn(login).then(() => open(), (error) => open(error.message));
 });
 onSubmit("#find", ({ host }) => showHost(host.trim()));
 onSubmit("#explain", (question) =>

@@ -1,0 +1,178 @@
+"""Asking a real Keystone. Its client library blocks, so it runs in threads."""
+
+import asyncio
+import functools
+import logging
+import re
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import pydantic
+from keystoneauth1 import exceptions, session
+from keystoneauth1.identity import v3
+
+from ...objects.errors import Unavailable
+from ...settings import SettingsError
+from ...settings.keystone import KeystoneSettings
+from ..auth import Caller
+
+LOG = logging.getLogger(__name__)
+SUBJECT_HEADER = "X-Subject-Token"
+
+_TOKEN = re.compile(r"[!-~]{1,4096}")  # anything else is not worth a question
+_CHECKS_AT_ONCE, _LOGINS_AT_ONCE = 8, 2
+
+
+class _Identified(pydantic.BaseModel):
+    id: str
+
+
+class _Role(pydantic.BaseModel):
+    name: str
+
+
+class _Token(pydantic.BaseModel):
+    expires_at: pydantic.AwareDatetime
+    user: _Identified
+    project: _Identified | None = None
+    roles: list[_Role] = []
+
+
+class Keystone:
+    def __init__(self, options: KeystoneSettings) -> None:
+        if options.auth_section:
+            raise _mistake("auth_section is not supported. Put the login in this section")
+        self._url = _url(options.auth_url, "auth_url").removesuffix("/v3") + "/v3"
+        self.public_url = _url(
+            options.www_authenticate_uri or options.auth_url, "www_authenticate_uri"
+        )
+        self._patience = options.http_connect_timeout
+        self._session = _session(options, _service_login(options, self._url))
+        # Passwords are slow to check, and anyone may send one, so tokens do not queue behind them.
+        self._checks = ThreadPoolExecutor(_CHECKS_AT_ONCE, "keystone")
+        self._logins = ThreadPoolExecutor(_LOGINS_AT_ONCE, "keystone-login")
+        self._trouble: dict[ThreadPoolExecutor, str] = {}  # the latest that was logged
+
+    async def check(self, token: str) -> tuple[Caller, float] | None:
+        """Return whose a token is and when it expires, or None if Keystone does not accept it."""
+        if not _TOKEN.fullmatch(token):
+            return None
+        reply = await self._ask(self._checks, "GET", headers={SUBJECT_HEADER: token})
+        if reply.status_code in (400, 404):
+            return None
+        if reply.status_code in (401, 403):
+            raise self._away(self._checks, "the service user may not check tokens")
+        found = _Token.model_validate(self._token_in(reply, self._checks))
+        roles = frozenset(role.name.lower() for role in found.roles)
+        caller = Caller(found.user.id, found.project.id if found.project else "", roles)
+        return caller, found.expires_at.timestamp()
+
+    async def log_in(self, request: object) -> tuple[str, dict[str, Any]] | None:
+        """Pass a user's login on. Return the token and what Keystone says of it, if it agrees."""
+        reply = await self._ask(self._logins, "POST", json=request, authenticated=False)
+        if reply.status_code in (400, 401, 403, 404):
+            return None
+        described = self._token_in(reply, self._logins)
+        return reply.headers[SUBJECT_HEADER], described
+
+    def close(self) -> None:
+        for threads in (self._checks, self._logins):
+            threads.shutdown(wait=False, cancel_futures=True)
+        self._session.session.close()
+
+    async def _ask(self, threads: ThreadPoolExecutor, method: str, **more: Any) -> Any:
+        ask = functools.partial(
+            self._session.request,
+            f"{self._url}/auth/tokens?nocatalog",
+            method,
+            raise_exc=False,
+            log=False,
+            **more,
+        )
+        try:
+            async with asyncio.timeout(self._patience):
+                return await asyncio.get_running_loop().run_in_executor(threads, ask)
+        except (TimeoutError, exceptions.ConnectTimeout):
+            cause = f"no answer in {self._patience:g} s"
+        except exceptions.Unauthorized:
+            cause = "it refuses the login in [keystone_authtoken]"
+        except exceptions.SSLError:
+            cause = "TLS failed; see cafile in [keystone_authtoken]"
+        except exceptions.ConnectionError:
+            cause = "it cannot be reached"
+        except exceptions.HttpError as error:
+            cause = f"it answers the service user's login with {error.http_status}"
+        except (exceptions.ClientException, ValueError, KeyError):  # their text may quote a token
+            cause = "it answers the service user's login with no token"
+        raise self._away(threads, cause)
+
+    def _token_in(self, reply: Any, threads: ThreadPoolExecutor) -> dict[str, Any]:
+        try:
+            described: dict[str, Any] = reply.json()["token"]
+            _Token.model_validate(described)
+        except (ValueError, KeyError, TypeError):
+            raise self._away(threads, f"it answers {reply.status_code}, with no token") from None
+        if self._trouble.pop(threads, None):
+            LOG.info("Keystone at %s answers again.", self._url)
+        return described
+
+    def _away(self, threads: ThreadPoolExecutor, cause: str) -> Unavailable:
+        if self._trouble.get(threads) != cause:
+            self._trouble[threads] = cause
+            LOG.warning("Cannot use Keystone at %s: %s.", self._url, cause)
+        return Unavailable("Keystone cannot be asked at the moment. The API's log says why.")
+
+
+def _service_login(options: KeystoneSettings, url: str) -> v3.Auth:
+    if options.auth_type == "v3applicationcredential":
+        key, secret = options.application_credential_id, options.application_credential_secret
+        if not (key and secret):
+            raise _mistake("needs application_credential_id and application_credential_secret")
+        return v3.ApplicationCredential(
+            url, application_credential_id=key, application_credential_secret=secret
+        )
+    if options.auth_type not in ("password", "v3password"):
+        raise _mistake("auth_type must be password, v3password or v3applicationcredential")
+    if not (options.password and (options.username or options.user_id)):
+        raise _mistake("needs a username and a password")
+    in_project = not options.system_scope
+    return v3.Password(
+        url,
+        password=options.password,
+        username=options.username,
+        user_id=options.user_id,
+        user_domain_name=options.user_domain_name,
+        user_domain_id=None if options.user_domain_name else options.user_domain_id,
+        system_scope=options.system_scope,
+        project_name=options.project_name if in_project else None,
+        project_id=options.project_id if in_project else None,
+        project_domain_name=options.project_domain_name,
+        project_domain_id=None if options.project_domain_name else options.project_domain_id,
+        include_catalog=False,
+    )
+
+
+def _session(options: KeystoneSettings, login: v3.Auth) -> session.Session:
+    for name in ("cafile", "certfile", "keyfile"):
+        if (path := getattr(options, name)) and not path.exists():
+            raise _mistake(f"{name}, {path}, does not exist")
+    certificate = str(options.certfile), str(options.keyfile or options.certfile)
+    return session.Session(
+        login,
+        verify=not options.insecure and (str(options.cafile) if options.cafile else True),
+        cert=certificate if options.certfile else None,
+        timeout=options.http_connect_timeout,
+        redirect=False,  # a token or a password would go wherever it led
+        app_name="kilonova",
+    )
+
+
+def _url(text: str | None, option: str) -> str:
+    """These are shown in logs and headers, so none may hold a password or a quote."""
+    if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~%+-]*)?", text or "", re.ASCII):
+        raise _mistake(f"{option} must be a URL such as https://HOST:5000, with no login or query")
+    return str(text).rstrip("/")
+
+
+def _mistake(problem: str) -> SettingsError:
+    return SettingsError(f"[keystone_authtoken] {problem}.")
