@@ -5,15 +5,14 @@ import json
 from argparse import Namespace
 from collections import Counter
 from dataclasses import fields
-from pathlib import Path
 
 from ..fleet.transfer import Change, Difference, OurSide, Outcome, Report, Side, StockSide, copy
-from ..settings import Settings, SettingsError
-from ..settings.options import DatabaseSettings
+from ..settings import Settings
 from ..settings.placement import placement_database
 from ..settings.text import printable
 from ..store import open_store
 from ..store.database import Database
+from ..store.dialects import Address
 from .progress import progress
 
 _MOST_LINES, _MOST_IN_JSON = 50, 10_000
@@ -34,7 +33,8 @@ _VERDICTS = {
 
 async def copy_between(arguments: Namespace, settings: Settings) -> int:
     async with contextlib.AsyncExitStack() as stack:
-        stock = StockSide(_stock_database(arguments.placement_config), progress)
+        address = Address.of(*placement_database(arguments.placement_config))
+        stock = StockSide(Database(settings, address), progress)
         stack.push_async_callback(stock.database.close)
         await stock.check()
         store = await stack.enter_async_context(open_store(settings, keep_trying=False))
@@ -48,14 +48,6 @@ async def copy_between(arguments: Namespace, settings: Settings) -> int:
     else:
         _print_text(report, source.name, destination.name)
     return 0 if report.outcome in (Outcome.EQUAL, Outcome.COPIED) else 1
-
-
-def _stock_database(path: Path) -> Database:
-    url, where = placement_database(path)
-    try:
-        return Database(Settings(database=DatabaseSettings(connection=url)))
-    except SettingsError as error:
-        raise SettingsError(str(error).replace("[database] connection", where, 1)) from None
 
 
 def _print_json(report: Report) -> None:
