@@ -27,8 +27,7 @@ class Bridge:
         self._following: dict[Reader, asyncio.Task[None]] = {}
         self._mirror = Mirror(store, self._picture, self._options.sweep_interval)
         self._news = asyncio.Event()
-        self._surveyed: dict[Reader, float] = {}  # the reads that are being written
-        self._mirrored: dict[Reader, float] = {}
+        self._mirrored: dict[Reader, float] = {}  # when the read that the store shows began
         self._reported = (False, 0.0)  # whether it was behind, and when
         self.caught_up = asyncio.Event()
         """Set once each database has been mirrored, or is known to be unreachable."""
@@ -64,19 +63,16 @@ class Bridge:
                     task.cancel()
 
     async def _write(self) -> None:
+        reads = {r: r.read_at for r in self._following if r.read_at is not None}
         await self._mirror.reflect(self._survey)
-        self._mirrored = self._surveyed
-        cells = self._mirror.stored.cells
-        if all(
-            r in self._mirrored or (self._is_overdue(r) and cells[u].unreachable)
-            for u, r in self._cells.items()
-        ):
+        self._mirrored, stored = reads, self._mirror.stored.cells
+        awaited = {uuid: reader for uuid, reader in self._cells.items() if reader not in reads}
+        if all(self._is_overdue(r) and stored[uuid].unreachable for uuid, r in awaited.items()):
             self.caught_up.set()
 
     def _survey(self) -> Survey:
         self._keep_a_reader_for_each_cell()
         readers, before = self._cells, self._mirror.stored.cells
-        self._surveyed = {r: r.read_at for r in self._following if r.read_at is not None}
         unread = frozenset(uuid for uuid, reader in readers.items() if reader.read_at is None)
         cells = {}
         for uuid, reader in readers.items():

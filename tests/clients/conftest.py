@@ -1,0 +1,3 @@
+from tests.clients.nova_databases import nova
+
+__all__ = ["nova"]

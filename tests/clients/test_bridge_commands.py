@@ -1,0 +1,121 @@
+"""``kilonova bridge``, ``db sync`` and ``check``, given a nova.conf."""
+
+import json
+import re
+
+import httpx
+
+from tests.harness import free_port, wait_until
+
+
+def test_bridge_runs_on_a_database_of_its_own_and_reports_its_lag(nova, services, mariadb):
+    cell, port = nova.add_cell("only"), free_port()
+    cell.add_host("a")
+    nova_conf = ("--config-file", services.config(**nova.sections))
+    own = services.config(
+        kilonova_database={"connection": mariadb.create_database()},
+        bridge={"poll_interval": 0.1, "max_lag": 2},
+        monitoring={"port": port},
+    )
+    for arguments, reason in (
+        (("db", "sync", *nova_conf), "is taken to be Nova's"),
+        (("db", "sync", "--database", cell.url), "is Nova's: it has the table compute_nodes"),
+        (("bridge", *nova_conf), "needs a database of its own"),
+    ):
+        refused = services.run(*arguments)
+        assert refused.returncode == 1
+        assert reason in refused.stderr
+        assert "[kilonova_database] connection" in refused.stderr
+    assert mariadb.query("SHOW TABLES", nova.cell0_url) == ""
+
+    assert services.run("db", "sync", *nova_conf, "--config-file", own).returncode == 0
+    bridge = services.start("bridge", *nova_conf, "--config-file", own)
+    assert "ready: bridge, 1 cells, 1 hosts" in bridge.output()
+
+    def get(path):
+        return httpx.get(f"http://127.0.0.1:{port}/{path}", trust_env=False)
+
+    wait_until(lambda: get("readyz").status_code == 200)
+    nova.api.update("cell_mappings", "name = 'only'", database_connection="{nonsense}")
+    wait_until(lambda: get("readyz").json()["checks"] == {"database": True, "nova": False})
+    lag = re.search(rf'bridge_lag_seconds{{database="{cell.uuid}"}} (\S+)', get("metrics").text)
+    assert float(lag[1]) > 2
+    bridge.wait_for(re.compile("behind Nova, for the cell 'only'"))
+    assert "is a template that [database] connection cannot fill in" in bridge.output()
+
+    cell.sql("UPDATE alembic_version SET version_num = 'f00'")
+    nova.api.update("cell_mappings", "name = 'only'", database_connection=cell.url)
+    assert bridge.wait() == 1
+    assert "is at the revision 'f00'" in bridge.output()
+    assert "Traceback" not in bridge.output()
+    assert mariadb.password not in bridge.output()
+
+
+def add_flavor(nova, name, specs):
+    sizes = {"vcpus": 2, "memory_mb": 2048, "root_gb": 1, "swap": 0}
+    id_ = nova.api.insert("flavors", name=name, flavorid=name, **sizes)
+    for key, value in specs.items():
+        nova.api.insert("flavor_extra_specs", flavor_id=id_, key=key, value=value)
+
+
+def test_check_passes_a_plain_cloud_and_lists_every_obstacle_of_another(nova, services):
+    cell = nova.add_cell("only")
+    add_flavor(nova, "pinned", {"hw:cpu_policy": "dedicated", "hw:mem_page_size": "large"})
+    add_flavor(nova, "sealed", {"hw:mem_encryption": "true", "accel:device_profile": "fpga"})
+    add_flavor(nova, "gpu", {"pci_passthrough:alias": "gpu:1", "capabilities:cpu_arch": "x86_64"})
+    nova.add_aggregate("packed", ram_weight_multiplier="-1")
+    plain = services.config(
+        **nova.sections,
+        scheduler={"workers": 4, "discover_hosts_in_cells_interval": -1},
+        filter_scheduler={"pci_in_placement": True},
+        pci={"alias": '{"name": "gpu", "vendor_id": "10de", "product_id": "1db4"}'},
+    )
+    passed = services.run("check", "--config-file", plain)
+    assert (
+        passed.stdout
+        == "Checked the options and 3 flavors, and found nothing that kilonova lacks.\n"
+    )
+    assert passed.returncode == 0
+
+    add_flavor(nova, "odd", {"hw:pmem": "4GB", "capabilities:boot_mode": "uefi", "trait:X": "yes"})
+    embedded = {"cur": {"nova_object.data": {"name": "old", "extra_specs": {"hw:pmem": "8GB"}}}}
+    for deleted in (0, 0, 1):
+        server = cell.add_instance("a", deleted=deleted)
+        cell.insert("instance_extra", instance_uuid=server, flavor=json.dumps(embedded))
+    cell.add_host("nic", pci_stats='{"tags": {"physical_network": "physnet1"}}')
+    nova.add_aggregate("measured", metrics_weight_multiplier="2")
+    nova.add_cell("newer").sql("UPDATE alembic_version SET version_num = 'f00'")
+    more = services.config(
+        DEFAULT={"servicegroup_driver": "mc"},
+        scheduler={
+            "query_placement_for_routed_network_aggregates": True,
+            "discover_hosts_in_cells_interval": 300,
+        },
+        filter_scheduler={
+            "enabled_filters": "JsonFilter,ComputeCapabilitiesFilter,MetricsFilter",
+            "weight_classes": "nova.scheduler.weights.metrics.MetricsWeigher",
+            "pci_in_placement": False,
+        },
+        metrics={"weight_setting": "cpu.percent=-1.0"},
+    )
+    failed = services.run("check", "--config-file", plain, "--config-file", more, "--json")
+    assert failed.returncode == 1
+    found = json.loads(failed.stdout)["unsupported"]
+    assert sorted(f"{each['kind']} {each['name']}" for each in found) == [
+        "aggregate metrics_weight_multiplier",
+        "database not read",
+        "device physical_network",
+        "extra_spec capabilities:boot_mode",
+        "extra_spec hw:pmem",
+        "extra_spec hw:pmem",
+        "extra_spec pci_passthrough:alias",
+        "extra_spec trait:X",
+        "filter JsonFilter",
+        "filter MetricsFilter",
+        "option [DEFAULT] servicegroup_driver",
+        "option [metrics] weight_setting",
+        "option [scheduler] discover_hosts_in_cells_interval",
+        "option [scheduler] query_placement_for_routed_network_aggregates",
+        "weigher nova.scheduler.weights.metrics.MetricsWeigher",
+    ]
+    assert sum(each["where"].endswith("(flavor 'old'), and 1 more") for each in found) == 1
