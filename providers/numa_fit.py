@@ -52,10 +52,11 @@ def left_by(topology: Topology, guests: Iterable[Guest]) -> Topology:
 
 @functools.lru_cache(maxsize=4096)
 def _left_by_one(topology: Topology, guest: Guest) -> Topology:
-    if (chosen := _Search(topology, guest).run(_EVERYTHING)) is None:
+    search = _Search(topology, guest)
+    if (chosen := search.run(_EVERYTHING)) is None:
         return topology
     cells = list(topology.cells)
-    for number, (at, wanted) in enumerate(zip(chosen, guest.cells, strict=True)):
+    for number, (at, wanted) in enumerate(zip(chosen, search.wanted, strict=True)):
         cells[at] = _holding(cells[at], wanted, guest.isolates_emulator and number == 0)
     return replace(topology, cells=tuple(cells))
 
@@ -66,12 +67,12 @@ class _Search:
     def __init__(self, topology: Topology, guest: Guest) -> None:
         self._cells, self._networks = topology.cells, guest.networks
         self._order = _preferred(topology.cells, guest)
-        self._depth = len(guest.cells)
+        self.wanted = _sized(topology, guest, self._order)
         # For each cell of the node, what it lacks for each cell of the guest.
         self._lacks = [
             [
                 _lacks(topology, cell, wanted, guest.isolates_emulator and number == 0)
-                for number, wanted in enumerate(guest.cells)
+                for number, wanted in enumerate(self.wanted)
             ]
             for cell in topology.cells
         ]
@@ -83,7 +84,7 @@ class _Search:
         return self._extend((), minded)
 
     def _extend(self, chosen: tuple[int, ...], minded: int) -> tuple[int, ...] | None:
-        if (number := len(chosen)) == self._depth:
+        if (number := len(chosen)) == len(self.wanted):
             return None if minded & _NETWORKS and self._strays(chosen) else chosen
         failed: list[object] = []
         for at in self._order:
@@ -125,6 +126,24 @@ def _preferred(cells: Sequence[Cell], guest: Guest) -> Sequence[int]:
     return sorted(range(len(cells)), key=fullness)
 
 
+def _sized(topology: Topology, guest: Guest, order: Sequence[int]) -> Sequence[GuestCell]:
+    """Settle "large" and "any" on the pages of the first cell that has enough of them.
+
+    nova-compute keeps to that size even if the cell then turns out to lack something else.
+    """
+    if not any(wanted.page_size in ("large", "any") for wanted in guest.cells):
+        return guest.cells
+    sized, cells = [], [topology.cells[at] for at in order]
+    for number, wanted in enumerate(guest.cells):
+        offers = (_pages_for(cell, wanted) for cell in cells if wanted.page_size)
+        pages = next(filter(None, offers), None)
+        sized.append(replace(wanted, page_size=pages.size_kb) if pages else wanted)
+        emulator = guest.isolates_emulator and number == 0
+        if taken := next((c for c in cells if not _lacks(topology, c, sized[-1], emulator)), None):
+            cells.append(cells.pop(cells.index(taken)))  # the next looks at the other cells first
+    return sized
+
+
 def _lacks(topology: Topology, cell: Cell, wanted: GuestCell, emulator: bool) -> int:
     lacks = 0
     if wanted.page_size:
@@ -134,7 +153,7 @@ def _lacks(topology: Topology, cell: Cell, wanted: GuestCell, emulator: bool) ->
     if wanted.policy != "shared":
         if not _allows_policy(cell, wanted):
             lacks |= _THREADS
-        elif _after_pinning(cell, wanted, emulator) is None:
+        elif not _can_pin(cell, wanted, emulator):
             lacks |= _CPUS
     if wanted.policy != "dedicated":
         # A guest is never overcommitted against itself, whatever the ratio.
@@ -178,6 +197,12 @@ def _allows_policy(cell: Cell, wanted: GuestCell) -> bool:
         # Idle siblings would be missing from the PCPU claim, so a node with PCPU must have none.
         return cell.threads == 1 or cell.undivided
     return wanted.thread_policy != "require" or cell.threads > 1
+
+
+def _can_pin(cell: Cell, wanted: GuestCell, emulator: bool) -> bool:
+    if wanted.thread_policy == "prefer" and wanted.dedicated_cpus:  # any free thread will do
+        return sum(cell.free_threads) >= wanted.dedicated_cpus + emulator
+    return _after_pinning(cell, wanted, emulator) is not None
 
 
 def _after_pinning(cell: Cell, wanted: GuestCell, emulator: bool) -> tuple[int, ...] | None:

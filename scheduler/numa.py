@@ -1,11 +1,9 @@
 """What the settings make of a query's NUMA guest."""
 
-from dataclasses import replace
-
 from ..providers.numa import Arrival
 from ..providers.request import ResourceRequest
 from ..settings import Settings
-from .filters.numa import NUMATopologyFilter
+from .filters.numa import NUMATopologyFilter, guest_of
 from .plugins import is_enabled
 from .query import Query
 
@@ -14,9 +12,8 @@ def arrival_of(query: Query, settings: Settings) -> Arrival | None:
     """Return what a pick takes of its node's cells."""
     if query.guest is None:
         return None
-    packed = settings.compute.packing_host_numa_cells_allocation_strategy
     must_fit = not query.skip_filters and is_enabled(settings, NUMATopologyFilter)
-    return Arrival(replace(query.guest, packed=packed), must_fit)
+    return Arrival(guest_of(query, settings), must_fit)
 
 
 def fallback_of(query: Query, settings: Settings) -> ResourceRequest | None:

@@ -13,6 +13,7 @@ import numpy as np
 from ...providers import Figures, Hosts
 from ...providers.request import Candidate
 from ..filters.base import Filter
+from ..filters.numa import CellsHave, OrSharedCpus
 from ..query import Query
 from .bench import Bench
 from .layout import RowList
@@ -43,21 +44,25 @@ class Kinds:
         root_uuid, forest = index.roots[row], index.forest
         members, host = forest.trees[root_uuid], index.host_of(root_uuid)
         places: dict[str | None, int] = {uuid: place for place, uuid in enumerate(members)}
-        return host and host.hypervisor.pci_pools, *(
-            (
-                id(member.inventories),  # the store gives equal inventories as one object
-                member.traits,
-                member.aggregates,
-                places.get(member.parent_uuid),
-                uuid in forest.pools and uuid,
-                *forest.usage(uuid).used.items(),
-            )
-            for uuid, member in members.items()
+        return (
+            host and host.hypervisor.pci_pools,
+            index.numa.rooms[row],
+            *(
+                (
+                    id(member.inventories),  # the store gives equal inventories as one object
+                    member.traits,
+                    member.aggregates,
+                    places.get(member.parent_uuid),
+                    uuid in forest.pools and uuid,
+                    *forest.usage(uuid).used.items(),
+                )
+                for uuid, member in members.items()
+            ),
         )
 
 
 class Filling:
-    """``watched`` rules are asked before every instance, so with any there are no shortcuts."""
+    """``watched`` rules are asked before every instance, so with any no candidate is repeated."""
 
     def __init__(self, bench: Bench, query: Query, watched: Sequence[Filter]) -> None:
         self.index = bench.index
@@ -66,6 +71,9 @@ class Filling:
         self._totals = query.resources.totals()
         self._drawn: set[_Stock] = set()
         self._searched: list[int] = []
+        # These read only what ``Kinds`` compares. Another rule may tell any two trees apart.
+        self._kinds_hold = all(isinstance(rule, CellsHave | OrSharedCpus) for rule in watched)
+        self.stopped_by: dict[int, Filter] = {}  # for the searched rows that a watched rule stopped
 
     async def fill(self, alike: list[int], most: float, fits: Figures, samples: RowList) -> None:
         """Note how many each row takes, and the row that was searched in its place."""
@@ -73,7 +81,7 @@ class Filling:
         while start < len(alike):
             count, drawn = await self._fill_one(alike[start], most)
             # The next ones do the same, for as long as the pools can give each as much.
-            followers = 0 if self._watched else len(alike) - start - 1
+            followers = len(alike) - start - 1 if self._kinds_hold else 0
             for (uuid, name), amount in drawn.items():
                 followers = min(followers, forest.free(forest.pools[uuid], name) // amount)
             for (uuid, name), amount in drawn.items() if followers else ():
@@ -133,7 +141,10 @@ class Filling:
     async def _fill_one(self, row: int, most: float) -> tuple[int, Counter[_Stock]]:
         index, query, root_uuid = self.index, self._query, self.index.roots[row]
         count, drawn, host = 0, Counter[_Stock](), Hosts(index, np.array([row]))
-        while count < most and all(rule.passes(host, query)[0] for rule in self._watched):
+        while count < most:
+            if failed := next((r for r in self._watched if not r.passes(host, query)[0]), None):
+                self.stopped_by[row] = failed
+                break
             await self._bench.pace()
             if (candidate := await self._chooser.fit(root_uuid, query)) is None:
                 break

@@ -60,7 +60,7 @@ class RoomFor:
         self._plain[[index.rows[pool.root_uuid] for pool in index.forest.pools.values()]] = False
         self._totals = query.resources.totals()
         others = [r.reason.code for r in rules if isinstance(r, HasDevices) or r in self._watched]
-        self._stops = [*self._totals, NumInstancesFilter.reason.code, *others[:1]]
+        self._stops = [*self._totals, NumInstancesFilter.reason.code, *others]
         self._whole: _Count | None = None
         self._rooms: dict[bytes, Room] = {}
 
@@ -105,7 +105,10 @@ class RoomFor:
                 shares[line] -= (name in dry) & (shares[line] < 1)  # the pool comes first
             stops[searched] = shares.argmin(axis=0)
             if len(self._stops) > len(self._totals) + 1:
-                stops[searched[shares.min(axis=0) >= 1]] = len(self._stops) - 1
+                for row in searched[shares.min(axis=0) >= 1].tolist():
+                    rule = filling.stopped_by.get(samples[row])
+                    other = len(self._totals) + 1
+                    stops[row] = self._stops.index(rule.reason.code) if rule else other
         stops[fits >= self._most] = len(self._totals)
         return _Count(fits, stops, bool(dry), exact)
 

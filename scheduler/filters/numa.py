@@ -1,12 +1,14 @@
 """Room in a host's NUMA cells."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ...providers import Figures, Hosts, Mask
 from ...providers.numa import Cell, Guest, GuestCell
 from ...providers.numa_fit import Lack
+from ...settings import Settings
 from ..query import Query
 from .base import Compound, Filter, Reason
 
@@ -21,6 +23,12 @@ _REASONS = {
         "numa.networks", "the host's NUMA cells that are wired to the guest's networks lack room"
     ),
 }
+
+
+def guest_of(query: Query, settings: Settings) -> Guest:
+    assert query.guest is not None
+    packed = settings.compute.packing_host_numa_cells_allocation_strategy
+    return replace(query.guest, packed=packed)
 
 
 class HasTopology(Filter):
@@ -41,8 +49,7 @@ class NUMATopologyFilter(Compound):
         return query.guest is not None
 
     def parts(self, query: Query) -> Iterator[Filter]:
-        guest = query.guest
-        assert guest is not None
+        guest = guest_of(query, self.settings)
         possible = {
             Lack.CELLS: len(guest.cells) > 1,
             Lack.THREADS: any(cell.thread_policy != "prefer" for cell in guest.cells),
