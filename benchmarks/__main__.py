@@ -35,6 +35,11 @@ def parse() -> argparse.Namespace:
     add("--scenarios", nargs="+", choices=names, default=names, metavar="NAME", help="(all)")
     add("--no-stock", action="store_true", help="measure kilonova alone, and print no ratios")
     add(
+        "--bridge",
+        action="store_true",
+        help="also measure kilonova with the bridge following a busy Nova database",
+    )
+    add(
         "--growth",
         type=int,
         nargs="*",
@@ -89,6 +94,7 @@ def measure(args: argparse.Namespace, folder: Path) -> list[Measurement]:
         folder,
         Effort(args.concurrency, args.seconds),
         Effort(args.stock_concurrency, args.stock_seconds) if with_stock else None,
+        args.bridge,
     )
     results: list[Measurement] = []
     with testbed.broker, testbed.database:

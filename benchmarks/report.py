@@ -12,6 +12,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from . import bridged
 from .measure import Measurement
 
 
@@ -52,6 +53,21 @@ def _ratios(ours: Measurement, stock: Measurement) -> Ratios:
     )
 
 
+def kept_with_bridge(results: Sequence[Measurement]) -> list[dict[str, object]]:
+    """Return the share of kilonova's throughput that it keeps beside Nova."""
+    alone = {(m.scenario, m.hosts): m.fastest for m in results if m.contender == "kilonova"}
+    return [
+        {
+            "scenario": m.scenario,
+            "hosts": m.hosts,
+            "share": m.fastest.placements_per_second
+            / alone[m.scenario, m.hosts].placements_per_second,
+        }
+        for m in results
+        if m.contender == bridged.NAME
+    ]
+
+
 def write_json(results: Sequence[Measurement], path: Path) -> None:
     document = {
         "machine": {
@@ -62,6 +78,7 @@ def write_json(results: Sequence[Measurement], path: Path) -> None:
         },
         "measurements": [asdict(each) | {"fastest": asdict(each.fastest)} for each in results],
         "ratios": [asdict(each) for each in ratios(results)],
+        "kept_with_bridge": kept_with_bridge(results),
     }
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(document, indent=2) + "\n")
@@ -99,6 +116,9 @@ def show(results: Sequence[Measurement]) -> None:
             "scenario, server, throughput, p50, p99, services' CPU, memory",
             (asdict(each).values() for each in compared),
         )
+    if kept := kept_with_bridge(results):
+        title = "Throughput with the bridge, as a share of that without."
+        _table(title, "scenario, hosts, share", (each.values() for each in kept))
 
 
 def _table(title: str, headings: str, rows: Iterable[Iterable[object]]) -> None:

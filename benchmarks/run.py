@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from . import fleet
+from .bridged import Bridged
 from .contenders import Kilonova, Testbed, floor
 from .measure import Bench, Effort, Measurement
 from .scenarios import DEFAULT, MOST_INSTANCES_FOR_STOCK, Scenario
@@ -22,6 +23,7 @@ class Run:
     folder: Path
     effort: Effort
     stock_effort: Effort | None  # None leaves stock out
+    with_bridge: bool = False
     began: float = field(default_factory=time.monotonic)
 
     def measure(self, hosts: int, scenarios: Sequence[Scenario]) -> Iterator[Measurement]:
@@ -36,6 +38,8 @@ class Run:
             if self.stock_effort:
                 yield from self._stock(bench, fleet_file, sharing, self.stock_effort)
             yield from self._kilonova(bench, fleet_file, sharing)
+            if self.with_bridge:
+                yield from self._bridged(bench, fleet_file, sharing)
 
     def _prepare(self, contents: fleet.Json, fleet_file: Path, scenarios: list[Scenario]) -> Bench:
         self._say(f"{len(contents['hosts']):,} hosts: recording the calls of Nova's client")
@@ -81,6 +85,16 @@ class Run:
                     self.testbed, bench.last_result, fleet_file.with_name("floor")
                 ) as canned:
                     yield bench.measure(canned, scenario, self.effort)
+
+    def _bridged(
+        self, bench: Bench, fleet_file: Path, scenarios: list[Scenario]
+    ) -> Iterator[Measurement]:
+        self._say("bridged: loading the fleet into Nova and Placement, and copying Placement")
+        bridged = Bridged(self.testbed, self.stock, fleet_file, fleet_file.with_name("bridged"))
+        for scenario in scenarios:
+            with bridged.serving(scenario.schedulers) as contender:
+                self._say(f"bridged: {scenario.name}")
+                yield bench.measure(contender, scenario, self.effort)
 
     def _say(self, news: str) -> None:
         print(f"[{time.monotonic() - self.began:4.0f} s] {news}", file=sys.stderr, flush=True)

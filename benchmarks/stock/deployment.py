@@ -5,6 +5,7 @@ import socket
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 from tests.harness import Process, Services, free_port, wait_until
@@ -19,44 +20,60 @@ WORKERS = 2
 DATABASES = ("api", "cell0", "cell1", "placement")
 
 
+@dataclass(frozen=True)
+class Loaded:
+    """Nova's and Placement's databases with a fleet in them, and Placement running."""
+
+    transport_url: str
+    urls: dict[str, str]
+    config: Path
+    placement_config: Path
+    placement: Process
+
+
+def load(testbed: Testbed, stock: StockEnvironment, fleet_file: Path, services: Services) -> Loaded:
+    transport_url = testbed.broker.create_bus()
+    urls = {name: _create_database(testbed) for name in DATABASES}
+    folder, port = services.folder, free_port()
+    nova_config = _nova_config(services, transport_url, urls, f"http://{HOST}:{port}")
+    placement_config = services.config(
+        api={"auth_strategy": "noauth2"}, placement_database={"connection": urls["placement"]}
+    ).rename(folder / "placement.conf")
+    _migrate(stock, services, urls, nova_config, placement_config)
+
+    placement = _start_placement(stock, folder, port)
+    services.processes.append(placement)
+    wait_until(lambda: _alive(placement) and _accepts(port), SET_UP_TIMEOUT)
+    meters.wait_until_idle([placement])
+    # Only now, because Placement registers the traits and resource classes as it starts.
+    stock.task("seed", fleet_file, transport_url, *urls.values())
+    return Loaded(transport_url, urls, nova_config, placement_config, placement)
+
+
 @contextlib.contextmanager
 def serving(
     testbed: Testbed, stock: StockEnvironment, fleet_file: Path, folder: Path
 ) -> Iterator[Contender]:
-    transport_url = testbed.broker.create_bus()
-    urls = {name: _create_database(testbed) for name in DATABASES}
-    port = free_port()
     with Services(folder) as services:
-        nova_config = _nova_config(services, transport_url, urls, f"http://{HOST}:{port}")
-        placement_config = services.config(
-            api={"auth_strategy": "noauth2"}, placement_database={"connection": urls["placement"]}
-        ).rename(folder / "placement.conf")
-        _migrate(stock, services, urls, nova_config, placement_config)
-
-        placement = _start_placement(stock, folder, port)
-        services.processes.append(placement)
-        wait_until(lambda: _alive(placement) and _accepts(port), SET_UP_TIMEOUT)
-        meters.wait_until_idle([placement])
-        # Only now, because Placement registers the traits and resource classes as it starts.
-        stock.task("seed", fleet_file, transport_url, *urls.values())
+        nova = load(testbed, stock, fleet_file, services)
 
         began = time.perf_counter()
-        command = [stock.bin / "nova-scheduler", "--config-file", nova_config]
+        command = [stock.bin / "nova-scheduler", "--config-file", nova.config]
         scheduler = Process(command, folder / "nova-scheduler.log")
         services.processes.append(scheduler)
-        while _alive(scheduler) and count_servers(transport_url) < WORKERS:
+        while _alive(scheduler) and count_servers(nova.transport_url) < WORKERS:
             time.sleep(0.2)  # rarely, since each look costs the broker a connection
         start_seconds = time.perf_counter() - began
 
         # Without the computes' reports, each request would make a query per candidate host.
         meters.wait_until_idle([scheduler])
-        stock.task("sync", nova_config, fleet_file)
+        stock.task("sync", nova.config, fleet_file)
         meters.wait_until_idle([scheduler])
         yield Contender(
             "stock",
-            transport_url,
-            [scheduler, placement],
-            count_claims=lambda: testbed.count_consumers(urls["placement"]),
+            nova.transport_url,
+            [scheduler, nova.placement],
+            count_claims=lambda: testbed.count_consumers(nova.urls["placement"]),
             start_seconds=start_seconds,
         )
 

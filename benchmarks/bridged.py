@@ -1,0 +1,74 @@
+"""kilonova as it runs inside Nova: on a copy of Placement, with the bridge following a cell."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from tests.harness import Process, Services
+from tests.harness.services import READY
+
+from .contenders import SET_UP_TIMEOUT, Contender, Testbed
+from .replies import WrongRun
+from .stock import deployment
+from .stock.environment import StockEnvironment
+
+NAME = "bridged"
+# Nova's default, as these hosts do send heartbeats.
+SERVICE_DOWN_TIME = 60
+
+
+class Bridged:
+    def __init__(
+        self, testbed: Testbed, stock: StockEnvironment, fleet_file: Path, folder: Path
+    ) -> None:
+        self._testbed, self._stock = testbed, stock
+        self._database_url = testbed.database.create_database()
+        self._services = Services(folder)
+        with self._services as services:
+            self._nova = nova = deployment.load(testbed, stock, fleet_file, services)
+            own = services.config(
+                DEFAULT={"service_down_time": SERVICE_DOWN_TIME},
+                kilonova_database={"connection": self._database_url},
+            )
+            self._config = ("--config-file", nova.config, "--config-file", own)
+            copy = ("placement", "copy-in", "--placement-config", nova.placement_config)
+            for command in (("db", "sync"), copy):
+                done = services.run(*command, *self._config, timeout=SET_UP_TIMEOUT)
+                if done.returncode:
+                    raise WrongRun(f"kilonova {command[0]} failed: {done.stdout}{done.stderr}")
+
+    @contextlib.contextmanager
+    def serving(self, schedulers: int) -> Iterator[Contender]:
+        with self._services as services:
+            script = Path(deployment.__file__).with_name("inside") / "traffic.py"
+            command = [self._stock.bin / "python", "-P", script, self._nova.urls["cell1"]]
+            traffic = Process(command, services.folder / f"traffic-{len(services.processes)}.log")
+            services.processes.append(traffic)
+            traffic.wait_for(READY, SET_UP_TIMEOUT)
+
+            began = time.perf_counter()
+            bridge, *others = (
+                services.start(name, *self._config, timeout=SET_UP_TIMEOUT)
+                for name in ("bridge", *["scheduler"] * schedulers)
+            )
+            start_seconds, load = time.perf_counter() - began, self._mirrored_load()
+            yield Contender(
+                NAME,
+                self._nova.transport_url,
+                [*others, bridge],
+                count_claims=lambda: self._testbed.count_consumers(self._database_url),
+                start_seconds=start_seconds,
+            )
+            if not (traffic.running and bridge.running) or "WARNING" in bridge.output():
+                raise WrongRun(
+                    f"the bridge or its traffic failed:\n{bridge.output()}{traffic.output()}"
+                )
+            if self._mirrored_load() == load:
+                raise WrongRun("the bridge mirrored no change while it was measured")
+            for process in (*others, bridge):
+                process.stop()
+
+    def _mirrored_load(self) -> str:
+        busy = "SELECT SUM(CRC32(provider_uuid)) FROM usages WHERE io_ops > 0"
+        return self._testbed.database.query(busy, self._database_url)
