@@ -67,10 +67,10 @@ class Reader(abc.ABC):
 
     async def _read(self, database: Database) -> None:
         options = self._settings.bridge
-        since = None if time.monotonic() >= self._next_sweep else self._since
+        began = time.monotonic()
+        since = None if began >= self._next_sweep else self._since
 
-        async def look(snapshot: AsyncConnection) -> tuple[float, datetime, list[Found[Any]]]:
-            began = time.monotonic()
+        async def look(snapshot: AsyncConnection) -> tuple[datetime, list[Found[Any]]]:
             if since is None:
                 shapes = [watch.table for watch in self._watches]
                 await self._schema.check(snapshot, shapes, options.accepted_revisions)
@@ -79,11 +79,11 @@ class Reader(abc.ABC):
             now = min(theirs, datetime.now(UTC).replace(tzinfo=None, microsecond=0))
             found = [await watch.look(snapshot, since) for watch in self._watches]
             await self._look_further(snapshot, now, found)
-            return began, now, found
+            return now, found
 
         try:
             async with asyncio.timeout(READ_SECONDS if since else None):
-                began, now, found = await database.snapshot(look)
+                now, found = await database.snapshot(look)
         except (UnknownSchema, NoSchema) as error:
             fatal = self._schema is source.API or isinstance(error, UnknownSchema)
             message = f"The database {database.address.shown} {error}"
