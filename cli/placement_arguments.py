@@ -2,10 +2,11 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 
 def add_placement_commands(
-    commands: "argparse._SubParsersAction[argparse.ArgumentParser]", stored: argparse.ArgumentParser
+    commands: "argparse._SubParsersAction[Any]", stored: argparse.ArgumentParser
 ) -> None:
     placement = commands.add_parser("placement", help="move in from stock Placement, or back")
     actions = placement.add_subparsers(dest="action", required=True, metavar="ACTION")

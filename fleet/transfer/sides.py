@@ -17,7 +17,7 @@ from ...store.dialects import MARIADB
 from ...store.placement.contents import Contents, Progress, read_contents, read_tables
 from ...store.placement.replacing import replace_contents
 from . import tables
-from .reading import contents_of
+from .reading import Rows, contents_of
 from .writing import Rewrite
 
 
@@ -78,7 +78,7 @@ class StockSide:
 
     async def read(self) -> Contents:
         with _refusals(self):
-            return await self.database.snapshot(self._read)
+            return contents_of(await self.database.snapshot(self._rows))
 
     def as_stored(self, contents: Contents) -> Contents:
         """On MariaDB and MySQL a ratio is a FLOAT, which gives back six digits."""
@@ -94,15 +94,14 @@ class StockSide:
         async def transaction(connection: AsyncConnection) -> None:
             # A claim or an edit raises a provider's generation, so this makes Placement wait.
             await connection.execute(sa.select(tables.providers.c.generation).with_for_update())
-            if _is_to_do(self, await self._read(connection), before, after):
+            if _is_to_do(self, contents_of(await self._rows(connection)), before, after):
                 await Rewrite(connection, before, after).run(self.progress)
 
         with _refusals(self):
             await self.database.write(transaction, limit=None)
 
-    async def _read(self, connection: AsyncConnection) -> Contents:
-        rows = await read_tables(connection, tables.ALL, "Reading Placement", self.progress)
-        return contents_of(rows)
+    async def _rows(self, connection: AsyncConnection) -> Rows:
+        return await read_tables(connection, tables.ALL, "Reading Placement", self.progress)
 
 
 def _rounded(inventory: Inventory) -> Inventory:

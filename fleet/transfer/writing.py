@@ -75,7 +75,8 @@ class Rewrite:
         """Names are unique and parents must exist, row by row, so the order matters."""
         before, after, table = self._before.providers, self._after.providers, tables.providers
         ids, changed = await self._number(table), unequal(before, after)
-        for provider in (after[uuid] for uuid in changed if uuid in after):
+        kept = {uuid: after[uuid] for uuid in changed if uuid in after}
+        for provider in kept.values():
             if len(provider.name) > _LONGEST_NAME:
                 raise KilonovaError(
                     f"The provider {quoted(provider.name)} has a name of over {_LONGEST_NAME} "
@@ -100,8 +101,7 @@ class Rewrite:
                 "root_provider_id": ids[provider.root_uuid],
                 "updated_at": self._now,
             }
-            for uuid in changed
-            if (provider := after.get(uuid))
+            for uuid, provider in kept.items()
         ]
         for some in batches(rows):
             update = dated.update().where(dated.c.id == sa.bindparam("key"))
@@ -183,6 +183,6 @@ class Rewrite:
             await self._connection.execute(tables.dated(table).insert(), values)
 
     async def _delete(self, column: sa.ColumnClause[Any], values: Collection[Any]) -> None:
-        assert column.table is not None
+        assert isinstance(column.table, sa.TableClause)
         for some in batches(list(values)):
             await self._connection.execute(sa.delete(column.table).where(column.in_(some)))
