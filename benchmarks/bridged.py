@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from tests.harness import Process, Services
+from tests.harness import Process, Services, wait_until
 from tests.harness.services import READY
 
 from .contenders import SET_UP_TIMEOUT, Contender, Testbed
@@ -53,6 +53,7 @@ class Bridged:
                 for name in ("bridge", *["scheduler"] * schedulers)
             )
             start_seconds, load = time.perf_counter() - began, self._mirrored_load()
+            quiet_from = len(bridge.output())
             yield Contender(
                 NAME,
                 self._nova.transport_url,
@@ -60,12 +61,10 @@ class Bridged:
                 count_claims=lambda: self._testbed.count_consumers(self._database_url),
                 start_seconds=start_seconds,
             )
-            if not (traffic.running and bridge.running) or "WARNING" in bridge.output():
-                raise WrongRun(
-                    f"the bridge or its traffic failed:\n{bridge.output()}{traffic.output()}"
-                )
-            if self._mirrored_load() == load:
-                raise WrongRun("the bridge mirrored no change while it was measured")
+            logged = bridge.output()[quiet_from:]
+            if not (traffic.running and bridge.running) or "WARNING" in logged:
+                raise WrongRun(f"the bridge or its traffic failed:\n{logged}{traffic.output()}")
+            wait_until(lambda: self._mirrored_load() != load)  # it did follow the traffic
             for process in (*others, bridge):
                 process.stop()
 

@@ -35,11 +35,18 @@ class Reader(abc.ABC):
         self.name = name
         self.read_at: float | None = None  # when the latest read that succeeded began
         self.started_at = time.monotonic()
-        self.owed_since = self.started_at  # since when an answer has been due
+        self._owed_since = self.started_at  # since when an answer has been due
+        self._is_answering = False
         self._settings, self._schema, self._watches = settings, schema, watches
         self._since: datetime | None = None
         self._next_sweep = 0.0
         self._problem: str | None = None
+
+    @property
+    def is_unreachable(self) -> bool:
+        """A read that is merely long, as the first of a large cell is, does not count."""
+        is_overdue = time.monotonic() - self._owed_since > self._settings.bridge.max_lag
+        return is_overdue and (self._problem is not None or not self._is_answering)
 
     async def follow(self, heard: Callable[[], None]) -> None:
         """Read for ever. Only a schema that is not known ends it."""
@@ -53,7 +60,7 @@ class Reader(abc.ABC):
             await self._close()
 
     async def _try_to_read(self) -> None:
-        problem = None
+        problem, self._is_answering = None, False
         try:
             await self._read(await self._database())
         except (Unavailable, SettingsError, sa.exc.DBAPIError, TimeoutError) as error:
@@ -77,6 +84,7 @@ class Reader(abc.ABC):
             # A clock that runs ahead would skip changes, so the earlier of the two is taken.
             theirs = await snapshot.scalar(sa.text("SELECT UTC_TIMESTAMP()"))
             now = min(theirs, datetime.now(UTC).replace(tzinfo=None, microsecond=0))
+            self._is_answering = True
             found = [await watch.look(snapshot, since) for watch in self._watches]
             await self._look_further(snapshot, now, found)
             return now, found
@@ -90,7 +98,7 @@ class Reader(abc.ABC):
             raise (UnknownSchema if fatal else Unavailable)(message) from None
         self._take([c for w, f in zip(self._watches, found, strict=True) for c in w.take(f)])
         self.read_at, self._since = began, now - _OVERLAP
-        self.owed_since = time.monotonic() + options.poll_interval
+        self._owed_since = time.monotonic() + options.poll_interval
         if since is None:
             self._next_sweep = time.monotonic() + options.sweep_interval
 

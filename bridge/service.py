@@ -56,7 +56,8 @@ class Bridge:
                 if self._api.read_at is not None:
                     with contextlib.suppress(Unavailable):  # the store has logged why
                         await self._write()
-                self._report()
+                if self.caught_up.is_set():
+                    self._report()
         finally:
             for task in self._following.values():
                 if not task.cancelling():  # a second one would cut short its goodbye
@@ -67,7 +68,7 @@ class Bridge:
         await self._mirror.reflect(self._survey)
         self._mirrored, stored = reads, self._mirror.stored.cells
         awaited = {uuid: reader for uuid, reader in self._cells.items() if reader not in reads}
-        if all(self._is_overdue(r) and stored[uuid].unreachable for uuid, r in awaited.items()):
+        if all(r.is_unreachable and stored[uuid].unreachable for uuid, r in awaited.items()):
             self.caught_up.set()
 
     def _survey(self) -> Survey:
@@ -77,7 +78,7 @@ class Bridge:
         cells = {}
         for uuid, reader in readers.items():
             was = uuid in before and before[uuid].unreachable
-            unreachable = self._is_overdue(reader) or (was and uuid in unread)
+            unreachable = reader.is_unreachable or (was and uuid in unread)
             if unreachable and not was:
                 LOG.warning("No server goes to %s until its database answers.", reader.name)
             cells[uuid] = Cell(uuid, reader.mapping.name, reader.mapping.disabled, unreachable)
@@ -100,13 +101,10 @@ class Bridge:
     def _follow(self, reader: Reader) -> None:
         self._following[reader] = self._tasks.create_task(reader.follow(self._news.set))
 
-    def _is_overdue(self, reader: Reader) -> bool:
-        return time.monotonic() - reader.owed_since > self._options.max_lag
-
     def _report(self) -> None:
         now, behind = time.monotonic(), not self.is_current()
         was_behind, reported_at = self._reported
-        if behind != was_behind or (self._mirrored and now >= reported_at + _REPORT_SECONDS):
+        if behind != was_behind or now >= reported_at + _REPORT_SECONDS:
             key, lag = max(self.lags().items(), key=lambda item: item[1])
             name = self._cells.get(key, self._api).name
             level = logging.WARNING if behind else logging.INFO

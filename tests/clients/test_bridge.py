@@ -255,6 +255,7 @@ async def test_host_is_up_while_its_count_moves_whatever_its_clock_says(nova, tm
     cell = nova.add_cell("only")
     for name, seen in (("behind", -3600), ("ahead", 3600), ("dead", -3600)):
         cell.add_host(name, seen)
+    nova.add_cell("former").add_host("ahead", -3600)  # a service that a move between cells left
     times = {"service_down_time": 3, "report_interval": 1}
     async with beside(nova, tmp_path, default=times) as cloud:
 
@@ -264,6 +265,9 @@ async def test_host_is_up_while_its_count_moves_whatever_its_clock_says(nova, tm
 
         async with cloud.bridged():
             assert await cloud.store.liveness.silent() == {host_uuid("behind"), host_uuid("dead")}
+            assert (await read_mirrored(cloud.store)).hosts[
+                host_uuid("ahead")
+            ].cell_uuid == cell.uuid
             await eventually(lambda: silent_are("ahead", "dead"))
         # A new bridge has only the timestamps, and does not take a host down on their word.
         async with cloud.bridged():

@@ -17,7 +17,10 @@ def test_bridge_runs_on_a_database_of_its_own_and_reports_its_lag(nova, services
         bridge={"poll_interval": 0.1, "max_lag": 2},
         monitoring={"port": port},
     )
+    placement = mariadb.create_database()
+    mariadb.query("CREATE TABLE resource_providers (id INT)", placement)
     for arguments, reason in (
+        (("db", "sync", "--database", placement), "is Placement's"),
         (("db", "sync", *nova_conf), "is taken to be Nova's"),
         (("db", "sync", "--database", cell.url), "is Nova's: it has the table compute_nodes"),
         (("bridge", *nova_conf), "needs a database of its own"),
