@@ -1,4 +1,4 @@
-"""A request's networks and security groups. Scheduling carries them, and does not read them."""
+"""A request's networks and security groups. Scheduling reads only the physical networks."""
 
 from .base import NovaObject, SoftDeleted, field, register
 from .schema import Uuid

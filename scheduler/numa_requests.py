@@ -57,7 +57,7 @@ def _with_threads(traits: Terms, policy: str | None) -> Terms:
 def _guest_of(sent: NumaView) -> Guest:
     if len(sent.cells) > MOST_CELLS:
         raise InvalidRequest(f"RequestSpec.numa_topology: has over {MOST_CELLS} cells.")
-    networks = sent.networks and Networks(sent.networks.physnets, sent.networks.tunneled)
+    networks = Networks(sent.networks.physnets, sent.networks.tunneled) if sent.networks else None
     return Guest(tuple(map(_cell_of, sent.cells)), sent.isolates_emulator, networks)
 
 

@@ -29,6 +29,8 @@ from .vocabulary import (
 
 # These bind us even when they are not enabled, which is a listed difference.
 ALWAYS = ("ServerGroupAffinityFilter", "ServerGroupAntiAffinityFilter", "PciPassthroughFilter")
+# NUMA has cases of its own.
+PLAIN_FILTERS = [kind.__name__ for kind in FILTERS if kind.__name__ != "NUMATopologyFilter"]
 POLICIES = ("affinity", "anti-affinity", "soft-affinity", "soft-anti-affinity")
 PREFILTERS = (
     "limit_tenants_to_placement_aggregate",
@@ -51,7 +53,7 @@ class Request:
     hints: dict = field(default_factory=dict)
     destination: dict | None = None
     group: dict | None = None
-    sends_devices: bool = True  # as Nova's API does. Our conductor leaves aliases to the scheduler
+    as_nova: bool = True  # our conductor leaves PCI aliases and NUMA cells to the scheduler
 
 
 class Case:
@@ -60,6 +62,7 @@ class Case:
         self.hosts, self.providers, self.usages = {}, {}, {}
         self.servers = {}  # the host of each
         self.silent = set()
+        self.topologies = {}  # Nova's JSON, by node
         self.aggregates = {a.uuid: a for a in self._aggregates()}
         self._cells = CELLS if self._maybe(0.15) else CELLS[:1]
         self._is_nested = self._maybe(0.12)
@@ -176,7 +179,7 @@ class Case:
 
     def _options(self):
         one, some, maybe = self._one, self._some, self._maybe
-        filters = [*ALWAYS, *(kind.__name__ for kind in some(FILTERS, 0.33))]
+        filters = [*ALWAYS, *some(PLAIN_FILTERS, 0.33)]
         chosen = {
             "enabled_filters": list(dict.fromkeys(filters)),
             "max_instances_per_host": one(3, 6, 50),
@@ -231,7 +234,7 @@ class Case:
             specs |= {"trait1:CUSTOM_FAST": one("required", "forbidden")} if maybe(0.4) else {}
         image = {"id": one(*IMAGES), "disk_format": one("qcow2", "raw", "unheard-of")}
         request = Request(self._uuid(), one(*PROJECTS), flavor, specs, image, properties)
-        request.sends_devices = maybe(0.5)
+        request.as_nova = maybe(0.5)
         request.fields["is_bfv"] = maybe(0.2)
         request.fields["availability_zone"] = one("east", "west") if maybe(0.15) else None
         self._add_neighbours(request)

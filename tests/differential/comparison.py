@@ -11,6 +11,7 @@ from kilonova.objects.errors import InvalidRequest, NoValidHost
 from kilonova.providers import Hosts
 from kilonova.providers.index import Index
 from kilonova.providers.news import News
+from kilonova.providers.numa import NodeTopology, parse_topology
 from kilonova.rpc import Context
 from kilonova.scheduler.chooser import Chooser
 from kilonova.scheduler.order import Order
@@ -26,11 +27,12 @@ class Ours:
         self.index = Index()
         usages = list(case.usages.values())
         self.index.apply(News(1, True, case.providers, case.hosts, case.aggregates, usages))
+        self.index.apply(News(2, topologies=dict(_topologies(case))))
         self.index.set_silent(frozenset(case.silent))
         self.pipeline = Pipeline(Settings(**case.options))
         self.chooser = Chooser(self.index, self.pipeline, np.random.default_rng(case.seed))
         order = Order.read(Context(), read_spec(json.loads(json.dumps(primitive))), None, 0)
-        self.query = order.query
+        self.order, self.query = order, order.query
         if locate := order.locate:
             members = (
                 Counter(case.servers[m].uuid for m in locate.group.members)
@@ -82,10 +84,17 @@ class Ours:
         return {self.index.roots[row] for row in np.flatnonzero(failures == 0)}, alone
 
 
+def _topologies(case):
+    for node, text in case.topologies.items():
+        stock = case.providers[node].inventories
+        ratios = stock["VCPU"].allocation_ratio, stock["MEMORY_MB"].allocation_ratio
+        yield node, NodeTopology(node, parse_topology(text, *ratios))
+
+
 async def compare(nova, case):
     """Assert that both agree, and return the names of what made a difference in the case."""
     nova.load(case)
-    primitive = nova.spec(case.request.sends_devices).obj_to_primitive()
+    primitive = nova.spec(case.request.as_nova).obj_to_primitive()
     verdict = nova.judge(nova.spec())
     try:
         ours = Ours(case, primitive)
@@ -94,15 +103,15 @@ async def compare(nova, case):
         return {"invalid"} if verdict.is_invalid else set()
     assert not verdict.is_invalid, "only Nova finds the request invalid"
 
-    seen, pick = await _compare_pick(case, ours, verdict)
+    seen, pick = await compare_pick(case, ours, verdict)
     if pick and case.has_sibling and _is_claimed_as_nova_counts(case, ours):
         nova.consume(pick.root_uuid, pick.allocations, str(uuid.UUID(int=case.seed, version=4)))
-        more, _ = await _compare_pick(case, ours, nova.judge(nova.spec()))
+        more, _ = await compare_pick(case, ours, nova.judge(nova.spec()))
         seen |= more | {"second of a batch"}
     return seen
 
 
-async def _compare_pick(case, ours, verdict):
+async def compare_pick(case, ours, verdict):
     passing, reasons = ours.verdicts()
     acceptable = await ours.acceptable()
     assert sorted(each.root_uuid for each in acceptable) == sorted(verdict.weights)

@@ -14,6 +14,7 @@ from nova.db.api import api as api_db  # noqa: E402
 from nova.db.api import models  # noqa: E402
 from nova.pci import request as pci_request  # noqa: E402
 from nova.scheduler import filters, host_manager, request_filter, utils, weights  # noqa: E402
+from nova.virt import hardware  # noqa: E402
 
 from .stock_placement import Placement, refill  # noqa: E402
 
@@ -65,18 +66,21 @@ class Nova:
         nodes = (node for node in case.providers.values() if not node.parent_uuid)
         self._states = {node.uuid: self._state_of(node) for node in nodes}
 
-    def spec(self, with_devices=True):
+    def spec(self, as_nova=True):
         request = self._case.request
         flavor = objects.Flavor(**request.flavor, extra_specs=request.extra_specs)
         properties = objects.ImageMetaProps(**request.properties)
         fields = dict.fromkeys(("force_hosts", "force_nodes", "ignore_hosts", "numa_topology"))
+        image = objects.ImageMeta(name="image", **request.image, properties=properties)
+        if as_nova and self._case.topologies:
+            fields["numa_topology"] = hardware.numa_get_constraints(flavor, image)
         return objects.RequestSpec(
             instance_uuid=request.uuid,
             project_id=request.project_id,
             num_instances=1,
             flavor=flavor,
-            image=objects.ImageMeta(name="image", **request.image, properties=properties),
-            pci_requests=pci_request.get_pci_requests_from_flavor(flavor) if with_devices else None,
+            image=image,
+            pci_requests=pci_request.get_pci_requests_from_flavor(flavor) if as_nova else None,
             scheduler_hints=request.hints,
             instance_group=self._group(**request.group) if request.group else None,
             requested_destination=_destination(request.destination),
@@ -85,7 +89,7 @@ class Nova:
             **fields | request.fields,
         )
 
-    def judge(self, spec):
+    def judge(self, spec, blame=True):
         """Take the steps of Nova's scheduler manager, up to its choice among the weighed hosts."""
         try:
             with mock.patch.object(objects.service, "get_minimum_version_all_cells", _newest):
@@ -96,6 +100,10 @@ class Nova:
         except (exception.Invalid, exception.FlavorImageConflict):
             return Verdict(is_invalid=True)
         verdict = Verdict(offers=self._placement.candidates(wanted.to_querystring()))
+        if wanted.cpu_pinning_requested and not CONF.workarounds.disable_fallback_pcpu_query:
+            wanted = utils.resources_from_request_spec(self._context, spec, self._manager, False)
+            for uuid, offers in self._placement.candidates(wanted.to_querystring()).items():
+                verdict.offers.setdefault(uuid, []).extend(offers)
         states = [self._states[uuid] for uuid in verdict.offers if self._in_cell(spec, uuid)]
         for state in states:
             state.allocation_candidates = [{"mappings": {}}]
@@ -103,7 +111,7 @@ class Nova:
         weighed = self._manager.get_weighed_hosts(passing, spec)
         verdict.weights = {each.obj.uuid: each.weight for each in weighed}
 
-        if not (spec.force_hosts or spec.force_nodes):
+        if blame and not (spec.force_hosts or spec.force_nodes):
             removed = [state for state in states if state not in passing]
             for state in removed:
                 state.allocation_candidates = [{"mappings": {}}]
@@ -116,6 +124,9 @@ class Nova:
             if len(set(weigher.weigh_objects(counted, spec))) > 1:
                 verdict.weighed_by.add(type(weigher).__name__)
         return verdict
+
+    def state(self, node_uuid):
+        return self._states[node_uuid]
 
     def consume(self, node_uuid, allocations, sibling_uuid):
         """Account for an earlier server of the same batch, as Nova does between two picks."""
@@ -168,7 +179,8 @@ class Nova:
             cpu_info=host.hypervisor.cpu_info,
             pci_device_pools=objects.PciDevicePoolList(objects=pools),
             vcpus=cpu.total,
-            vcpus_used=taken["VCPU"],
+            vcpus_used=taken["VCPU"] + taken.get("PCPU", 0),
+            numa_topology=case.topologies.get(node.uuid),
             cpu_allocation_ratio=cpu.allocation_ratio,
             memory_mb=ram.total,
             free_ram_mb=ram.total - taken["MEMORY_MB"],
@@ -182,9 +194,7 @@ class Nova:
                 "io_workload": usage.io_ops,
                 "failed_builds": usage.failed_builds,
             },
-            **dict.fromkeys(
-                ("disk_available_least", "updated_at", "numa_topology", "host_ip", "metrics")
-            ),
+            **dict.fromkeys(("disk_available_least", "updated_at", "host_ip", "metrics")),
         )
         now = datetime.datetime.now(datetime.UTC)
         service = {

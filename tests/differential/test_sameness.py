@@ -1,15 +1,13 @@
 """kilonova accepts the hosts that stock Nova and Placement accept, and picks their best."""
 
-import gc
 import logging
 from collections import Counter
 
 import pytest
-from kilonova.scheduler.plugins import FILTERS, WEIGHERS
+from kilonova.scheduler.plugins import WEIGHERS
 
-from .cases import Case
+from .cases import PLAIN_FILTERS, Case
 from .comparison import compare
-from .stock_nova import Nova
 from .vocabulary import TRAITS
 
 CASES = 2000
@@ -29,10 +27,9 @@ TRANSLATED = ("SECURITY", "SEV", "PACKED", "ADDRESS_SPACE", "SOUND", "SOCKET", "
 
 
 @pytest.mark.timeout(1500)  # a dozen times what it needs of one core
-async def test_decisions_are_novas(caplog):
+async def test_decisions_are_novas(nova, caplog):
     caplog.set_level(logging.CRITICAL)  # Nova warns for most hosts of most cases
-    nova, seen = Nova(), Counter()
-    gc.freeze()  # or every full collection walks all that Nova imported
+    seen = Counter()
     for seed in range(CASES):
         case = Case(seed)
         try:
@@ -41,7 +38,7 @@ async def test_decisions_are_novas(caplog):
             error.add_note(f"Case({seed}): {case.request}\n{case.options}")
             raise
 
-    expected = {kind.__name__ for kind in (*FILTERS, *WEIGHERS)} - {"AllHostsFilter"}
+    expected = {*PLAIN_FILTERS, *(kind.__name__ for kind in WEIGHERS)} - {"AllHostsFilter"}
     expected |= {trait for trait in TRAITS if any(part in trait for part in TRANSLATED)}
     expected |= {*REASONS.split(), "invalid", "refused", "host_subset_size", "second of a batch"}
     assert expected - set(seen) == set()

@@ -173,8 +173,7 @@ async def test_mistake_in_a_flavor_or_an_image_is_named(specs, properties, probl
 @pytest.mark.parametrize(
     ("specs", "hints", "named"),
     [
-        ({"resources:PCPU": "2"}, {}, "resources:PCPU"),
-        ({"hw:mem_page_size": "large"}, {}, "hw:mem_page_size"),
+        ({"hw:pmem": "4GB"}, {}, "hw:pmem"),
         ({"accel:device_profile": "fpga"}, {}, "accel:device_profile"),
         ({}, {"query": ["[]"]}, "JsonFilter"),
     ],
