@@ -23,7 +23,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parser() -> argparse.ArgumentParser:
-    top = _Parser(
+    top: argparse.ArgumentParser = _Parser(
         prog="kilonova", description="Decide where servers run, and keep the books on it."
     )
     top.add_argument("--version", action="version", version=f"kilonova {version('kilonova')}")
