@@ -168,7 +168,9 @@ def test_only_an_admin_gets_in_and_nothing_is_left_after(outside, cloud):
     outside.shows("#login-problem", "password")
     outside.submit("#login", user="alice", password="her-password")
     outside.shows("#login-problem", "Only an admin")
-    outside.submit("#login", user="admin", password=cloud.password)
+    outside.submit("#login", user="admin", password=cloud.password, project="research")
+    outside.shows("#login-problem", "only to the project")
+    outside.submit("#login", password=cloud.password, project="admin", domain="Default")
     outside.shows("#totals", "482")
     outside.find("#log-out").click()
     assert "east" not in outside.browser.page_source
