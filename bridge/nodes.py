@@ -71,7 +71,7 @@ def compute_nodes(settings: Settings) -> Table[Node]:
 
         ratios = cpu_ratio or usual_cpu_ratio, ram_ratio or usual_ram_ratio
         load = parsed("stats", lambda: _Stats.model_validate_json(stats or "{}"), _Stats())
-        kinds = parsed("supported_instances", lambda: _kinds(supported or "[]"), ())
+        kinds = parsed("supported_instances", lambda: _kinds(supported or "[]"), _kinds("[]"))
         return Node(
             uuid,
             Link(host_uuid(host), load.num_instances, load.io_workload, load.failed_builds),

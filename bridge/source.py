@@ -1,9 +1,9 @@
 """One of Nova's databases: its address, a session that cannot write, and its schema."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 from urllib.parse import urlparse
 
 import sqlalchemy as sa
@@ -16,7 +16,11 @@ from ..store.dialects import MARIADB, Address
 
 _READ_ONLY = replace(
     MARIADB,
-    on_connect=("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",),
+    on_connect=(
+        "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+        # The snapshot of a stalled bridge would hold up Nova's migrations.
+        "SET sql_mode = '' /*M! , idle_transaction_timeout = 60 */",
+    ),
     begin_snapshot=("START TRANSACTION WITH CONSISTENT SNAPSHOT",),
 )
 
@@ -47,9 +51,10 @@ class Schema:
     ) -> None:
         """The error finishes a sentence that starts with the database."""
         found: defaultdict[str, set[str]] = defaultdict(set)
-        for table, column in await connection.exec_driver_sql(
+        for table, column in await rows_of(
+            connection,
             "SELECT table_name, column_name FROM information_schema.columns"
-            " WHERE table_schema = DATABASE()"
+            " WHERE table_schema = DATABASE()",
         ):
             found[table].add(column)
         if found and "alembic_version" not in found:
@@ -79,6 +84,10 @@ CELL = Schema(
         *("1acf2c98e646", "13863f4e1612", "d60bddf7a903", "2903cd72dc14", "ab450ba04102"),
     ),
 )
+
+
+async def rows_of(connection: AsyncConnection, sql: str) -> Sequence[Any]:
+    return (await connection.exec_driver_sql(sql)).all()
 
 
 def api_database(settings: Settings) -> Database:

@@ -13,7 +13,7 @@ from ..settings import Settings, SettingsError
 from ..store.database import Database, Work, cause_of
 from . import source, tables
 from .nodes import compute_nodes
-from .source import NoSchema, Schema, UnknownSchema
+from .source import NoSchema, Schema, UnknownSchema, rows_of
 from .watch import Table, Watch
 
 _SIZES = "vcpus, memory_mb, root_gb"
@@ -52,9 +52,10 @@ async def read_in_use(settings: Settings) -> InUse:
     async def read_api(snapshot: AsyncConnection) -> None:
         cells.take(await cells.look(snapshot, None))
         found.flavors = await _flavors(snapshot)
-        keys = await snapshot.exec_driver_sql(
+        keys = await rows_of(
+            snapshot,
             "SELECT name, `key` FROM aggregates"
-            " JOIN aggregate_metadata ON aggregate_id = aggregates.id ORDER BY name, `key`"
+            " JOIN aggregate_metadata ON aggregate_id = aggregates.id ORDER BY name, `key`",
         )
         found.aggregate_keys = [(name, key) for name, key in keys]
 
@@ -100,10 +101,10 @@ async def read_in_use(settings: Settings) -> InUse:
 
 async def _flavors(snapshot: AsyncConnection) -> list[UsedFlavor]:
     specs: defaultdict[int, dict[str, str]] = defaultdict(dict)
-    pairs = await snapshot.exec_driver_sql("SELECT flavor_id, `key`, value FROM flavor_extra_specs")
+    pairs = await rows_of(snapshot, "SELECT flavor_id, `key`, value FROM flavor_extra_specs")
     for id_, key, value in pairs:
         specs[id_][key] = value or ""
-    rows = await snapshot.exec_driver_sql(f"SELECT id, name, {_SIZES} FROM flavors ORDER BY name")
+    rows = await rows_of(snapshot, f"SELECT id, name, {_SIZES} FROM flavors ORDER BY name")
     return [
         UsedFlavor(f"the flavor {name!r}", vcpus, memory_mb, root_gb or 0, specs[id_])
         for id_, name, vcpus, memory_mb, root_gb in rows
@@ -113,7 +114,7 @@ async def _flavors(snapshot: AsyncConnection) -> list[UsedFlavor]:
 async def _embedded_flavors(snapshot: AsyncConnection) -> list[UsedFlavor]:
     """An instance keeps the flavor that it was built with, and is moved by that."""
     flavors = []
-    rows = await snapshot.exec_driver_sql(_FLAVORS_OF_INSTANCES)
+    rows = await rows_of(snapshot, _FLAVORS_OF_INSTANCES)
     for count, uuid, name, text, vcpus, memory_mb, root_gb in rows:
         others = f", and {count - 1:,} more" if count > 1 else ""
         specs = {key: str(value) for key, value in (orjson.loads(text or "{}") or {}).items()}

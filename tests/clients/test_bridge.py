@@ -320,7 +320,7 @@ async def test_schema_that_changes_under_it_stops_it(nova, tmp_path, change, rea
     async with beside(nova, tmp_path, sweep_interval=0.05) as cloud:
         with pytest.raises(source.UnknownSchema, match=reason):
             async with cloud.bridged():
-                cell.sql(change)
+                await asyncio.to_thread(cell.sql, change)  # it waits for the bridge's snapshot
                 await asyncio.Event().wait()
 
 
