@@ -101,7 +101,7 @@ def test_the_rest_of_a_nova_conf_is_left_alone(load, caplog):
     settings = load(
         "[DEFAULT]\nlog_format = %(x)s $unset\nmy_block_storage_ip = ?\n"
         "scheduler_max_attempts = x\n"
-        "[api_database]\nconnection = nonsense\n"
+        "[api_database]\nslave_connection = nonsense\nmax_pool_size = 5\n"
         "[database]\nslave_connection = x\nmin_pool_size = x\n"
         "[scheduler]\ndriver = filter_scheduler\n"
         "[filter_scheduler]\ntrack_instance_changes = x\n"
