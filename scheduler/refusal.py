@@ -16,6 +16,7 @@ from .ranking import Ranking
 
 _MOST_REMEDIES = _MOST_EXAMPLES = 3
 _MOST_CLAUSES = 20  # a request may have thousands of rules, and this sentence is for a person
+_NEAREST = " Nearest miss: "
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,11 @@ class Refusal:
         every = "The only host was" if hosts == 1 else f"All {hosts} hosts were"
         counts = _some([f"{step.removed} because {step.text}" for step in self.funnel.steps], "; ")
         misses = _some(self.misses, ", and ")
-        return f"{every} ruled out: {counts}. Nearest miss: {self.nearest}, where {misses}."
+        return f"{every} ruled out: {counts}.{_NEAREST}{self.nearest}, where {misses}."
+
+
+def without_host_names(reason: str) -> str:
+    return reason.partition(_NEAREST)[0]
 
 
 def _some(clauses: Sequence[str], separator: str) -> str:

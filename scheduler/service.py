@@ -21,6 +21,7 @@ from .journal import Entry, Journal
 from .order import Order
 from .pipeline import Pipeline
 from .placer import Placer
+from .refusal import without_host_names
 from .replies import Replies
 
 
@@ -77,6 +78,9 @@ class Scheduler:
             choices = await self._placer.place(order, account)
         except NoValidHost as refusal:
             self._record(context, spec, instance_uuids, account, refusal.reason)
+            # Only a bridged Nova has cells, and it shows the reason to the server's owner as it is.
+            if self._placer.index.cells and not context.is_admin:
+                raise NoValidHost(without_host_names(refusal.reason)) from None
             raise
         self._record(context, spec, instance_uuids, account, None)
         replies = Replies(self._placer.index, order, self._settings)

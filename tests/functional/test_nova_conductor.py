@@ -1,7 +1,7 @@
 """The requests of Nova's conductor, and what it then does with the Selections."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 from kilonova.objects import (
@@ -100,6 +100,15 @@ async def test_disabled_cell_takes_only_its_own_servers(cells):
 
     await cells.store.write(PutCell(Cell(WEST, "west")))
     assert await cells.place() == "west1"
+
+
+async def test_refusal_under_nova_names_a_host_only_to_an_admin(cells):
+    await cells.store.write(PutCell(Cell(WEST, "west")))
+    with pytest.raises(NoValidHost, match=r"4 because the host has less than 900 VCPU free\.$"):
+        await cells.place(flavor(900))
+    cells.context = replace(cells.context, is_admin=True)
+    with pytest.raises(NoValidHost, match="Nearest miss: west1"):
+        await cells.place(flavor(900))
 
 
 async def test_destination_needs_one_of_each_list_of_aggregates_and_no_forbidden_one(start):
