@@ -61,9 +61,16 @@ class Cell(Database):
         self.insert("services", host=name, uuid=new_uuid(), last_seen_up=now(seen), **service)
         used = dict.fromkeys(("vcpus_used", "memory_mb_used", "local_gb_used", "deleted"), 0)
         node = {
-            "uuid": new_uuid(), "host": name, "hypervisor_hostname": name,
-            "vcpus": 8, "memory_mb": 8192, "local_gb": 100, **used,
-            "hypervisor_type": "QEMU", "hypervisor_version": 8002002, "cpu_info": "{}",
+            "uuid": new_uuid(),
+            "host": name,
+            "hypervisor_hostname": name,
+            "vcpus": 8,
+            "memory_mb": 8192,
+            "local_gb": 100,
+            **used,
+            "hypervisor_type": "QEMU",
+            "hypervisor_version": 8002002,
+            "cpu_info": "{}",
             "supported_instances": json.dumps([["x86_64", "kvm", "hvm"]]),
             **node,
         }
