@@ -31,14 +31,17 @@ class Replies:
 
     def selections(self, choices: Choices) -> list[list[Json]]:
         """Return each instance's Selection, then its alternates that still exist."""
+        # The instances of one request share their alternates, so each is written once.
+        distinct = {id(spare): spare for each in choices for spare in each[1:]}
         exists = self._index.host_of
+        written = {key: self.selection(c) for key, c in distinct.items() if exists(c.root_uuid)}
         return [
-            [self._selection(c) for c in (pick, *[s for s in spares if exists(s.root_uuid)])]
+            [self.selection(pick), *[written[id(s)] for s in spares if id(s) in written]]
             for pick, *spares in choices
         ]
 
     def dicts(self, choices: Choices) -> list[Json]:
-        picks = (self._selection(each[0])["nova_object.data"] for each in choices)
+        picks = (self.selection(each[0])["nova_object.data"] for each in choices)
         return [
             legacy.destination_dict(
                 pick["service_host"],
@@ -49,7 +52,7 @@ class Replies:
             for pick in picks
         ]
 
-    def _selection(self, candidate: Candidate) -> Json:
+    def selection(self, candidate: Candidate) -> Json:
         index = self._index
         if (host := index.host_of(candidate.root_uuid)) is None:
             raise Unavailable(f"The chosen node {candidate.root_uuid} has just changed.")

@@ -21,8 +21,10 @@ def within_a_message(choices: Choices, order: Order, index: Index, settings: Set
     replies = Replies(index, order, settings)
     size = 0
     for rank in range(max(map(len, choices))):
-        ranked = [each[rank : rank + 1] for each in choices if len(each) > rank]
-        size += sum(len(encode({"": selections})) for selections in replies.selections(ranked))
+        ranked = [each[rank] for each in choices if len(each) > rank]
+        distinct = {id(candidate): candidate for candidate in ranked}  # alternates are shared
+        sizes = {key: len(encode({"": [replies.selection(c)]})) for key, c in distinct.items()}
+        size += sum(sizes[id(candidate)] for candidate in ranked)
         if size > MOST_BYTES and rank:
             return [each[:rank] for each in choices]
         if size > MOST_BYTES:
