@@ -17,6 +17,7 @@ from . import schema, shortfalls, statements
 from .feed import Entry
 from .pages import ConsumerPage, Journal, Page
 from .records import Action, Agent, Migration, Operation, Resident, Server, Shortfall, Step
+from .writes import Writes
 
 R = TypeVar("R")
 T_co = TypeVar("T_co", covariant=True)
@@ -135,14 +136,14 @@ class Books:
         for (sheet, column), values in needs.others.items():
             await self.page(sheet).fetch(connection, column, values)
 
-    async def write(self, connection: AsyncConnection) -> Entry | None:
+    async def write(self, writes: Writes) -> Entry | None:
         """Write what changed. Return the feed's entry, if scheduling reads any of it."""
-        await shortfalls.record(connection, self.providers, self.usages, self._shortfalls)
+        await shortfalls.record(writes.connection, self.providers, self.usages, self._shortfalls)
         pages: list[Page[Any]] = [page for page in vars(self).values() if isinstance(page, Page)]
         changes = {page: page.changes() for page in (*pages, *self._others.values())}
         for page, rows in changes.items():
             if rows:
-                await page.write(connection, rows)
+                await page.write(writes, rows)
         entry = Entry(
             providers=tuple(changes[self.providers]),
             hosts=tuple(changes[self.hosts]),

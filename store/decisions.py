@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from . import listings, schema, statements
+from . import listings, schema
 from .schema import NAME, TEXT, UUID, column, metadata
 from .store import Store
+from .writes import upsert
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ pages = sa.Table(
 async def write(store: Store, written: Sequence[Page]) -> None:
     """Writing a page twice leaves one. No revision is taken, as scheduling never reads these."""
     rows = [vars(page) for page in written]
-    await store.database.write(lambda connection: statements.upsert(connection, pages, rows))
+    await store.database.write(lambda connection: upsert(connection, pages, rows))
 
 
 async def latest(store: Store, server_uuid: str | None, skip: int, most: int) -> list[Page]:

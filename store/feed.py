@@ -17,6 +17,7 @@ from ..providers.numa import NodeTopology
 from ..providers.provider import Provider, Usage
 from . import schema, statements
 from .database import Database
+from .writes import Writes
 
 R = TypeVar("R")
 
@@ -43,7 +44,6 @@ class Feed:
         self._parse = pydantic.TypeAdapter(Entry).validate_json
         revision, feed = schema.revision, schema.feed
         self._lock = sa.select(revision.c.value).with_for_update()
-        self._advance = revision.update()
         self._after = feed.select().where(feed.c.revision >= sa.bindparam("after"))
         self._after = self._after.order_by(feed.c.revision)
         self._digests: dict[int, int] = {}  # of the entries at which readers have lately stopped
@@ -53,13 +53,12 @@ class Feed:
         latest: int = (await connection.execute(self._lock)).scalar_one()
         return latest
 
-    async def append(self, connection: AsyncConnection, revision: int, entry: Entry) -> None:
-        row = {"revision": revision, "entry": schema.to_json(entry)}
-        await statements.insert(connection, schema.feed, [row])
-        await connection.execute(self._advance, {"value": revision})
+    async def append(self, writes: Writes, revision: int, entry: Entry) -> None:
+        writes.insert(schema.feed, [{"revision": revision, "entry": schema.to_json(entry)}])
+        writes.upsert(schema.revision, [{"id": 1, "value": revision}])
         if revision % _TRIM_EVERY == 0:
             old = schema.feed.c.revision <= revision - KEPT_ENTRIES
-            await connection.execute(schema.feed.delete().where(old))
+            await writes.connection.execute(schema.feed.delete().where(old))
 
     async def revision(self) -> int:
         """Return the latest revision. It is 0 until something is stored."""

@@ -13,6 +13,7 @@ from ..settings import Settings
 from . import statements
 from .database import Database
 from .schema import heartbeats, listening
+from .writes import upsert
 
 _NEVER = -1e18
 
@@ -85,4 +86,4 @@ async def _stamp(
     connection: AsyncConnection, host_uuids: Collection[str], now: float, heard_at: float | None
 ) -> None:
     rows = [{"host_uuid": uuid, "seen_at": now, "heard_at": heard_at} for uuid in host_uuids]
-    await statements.upsert(connection, heartbeats, rows)
+    await upsert(connection, heartbeats, rows)

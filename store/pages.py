@@ -10,6 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from . import schema, statements
 from .records import Consumer
+from .writes import Writes
 
 R = TypeVar("R")
 Journal: TypeAlias = list[tuple["Page[Any]", str, Any]]
@@ -102,7 +103,7 @@ class Page(Generic[R]):
             self._stored[row[0]] = record
             self.restore(row[0], record)
 
-    async def write(self, connection: AsyncConnection, changes: dict[str, R | None]) -> None:
+    async def write(self, writes: Writes, changes: dict[str, R | None]) -> None:
         names = self.table.columns.keys()
         gone: list[str] = []
         new: list[dict[str, Any]] = []
@@ -113,9 +114,9 @@ class Page(Generic[R]):
             else:
                 values = {name: getattr(row, name) for name in names}
                 (edited if key in self._stored else new).append(values)
-        await statements.delete_in(connection, self._key, gone)
-        await statements.upsert(connection, self.table, edited)
-        await statements.insert(connection, self.table, new)
+        await statements.delete_in(writes.connection, self._key, gone)
+        writes.upsert(self.table, edited)
+        writes.insert(self.table, new)
 
     async def _records(self, connection: AsyncConnection, rows: Sequence[Any]) -> list[R]:
         return [self._record(*row) for row in rows]
@@ -132,10 +133,10 @@ class ConsumerPage(Page[Consumer]):
     def __init__(self, journal: Journal) -> None:
         super().__init__(schema.consumers, Consumer, journal)
 
-    async def write(self, connection: AsyncConnection, changes: dict[str, Consumer | None]) -> None:
-        await super().write(connection, changes)
+    async def write(self, writes: Writes, changes: dict[str, Consumer | None]) -> None:
+        await super().write(writes, changes)
         replaced = [uuid for uuid in changes if uuid in self._stored]
-        await statements.delete_in(connection, schema.allocations.c.consumer_uuid, replaced)
+        await statements.delete_in(writes.connection, schema.allocations.c.consumer_uuid, replaced)
         rows = [
             {"consumer_uuid": uuid, "provider_uuid": provider, "resource_class": name, "amount": n}
             for uuid, consumer in changes.items()
@@ -143,7 +144,7 @@ class ConsumerPage(Page[Consumer]):
             for provider, resources in consumer.allocations.items()
             for name, n in resources.items()
         ]
-        await statements.insert(connection, schema.allocations, rows)
+        writes.insert(schema.allocations, rows)
 
     async def _records(self, connection: AsyncConnection, rows: Sequence[Any]) -> list[Consumer]:
         held: dict[str, dict[str, dict[str, int]]] = {row.uuid: {} for row in rows}

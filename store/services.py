@@ -9,6 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from . import statements
 from .schema import agents, hosts, services
 from .store import Store
+from .writes import upsert
 
 _FORGET_SECONDS = 7 * 24 * 3600
 
@@ -27,7 +28,7 @@ async def record(store: Store, running: Sequence[Service]) -> None:
     rows = [asdict(service) | {"seen_at": store.clock()} for service in running]
 
     async def transaction(connection: AsyncConnection) -> None:
-        await statements.upsert(connection, services, rows)
+        await upsert(connection, services, rows)
         await connection.execute(
             services.delete().where(services.c.seen_at < store.clock() - _FORGET_SECONDS)
         )

@@ -1,11 +1,11 @@
-"""Set-at-a-time SQL: one statement reads, writes or deletes any number of rows."""
+"""Set-at-a-time SQL: one statement reads or deletes any number of rows."""
 
 import functools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import mysql, postgresql, sqlite
+from sqlalchemy.dialects import postgresql
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 _MOST_VALUES = 20_000  # under SQLite's limit on the parameters of one statement
@@ -26,21 +26,6 @@ async def delete_in(
 ) -> None:
     for chunk in _chunks(values):
         await connection.execute(_delete_in(column, connection.dialect.name), chunk)
-
-
-async def insert(
-    connection: AsyncConnection, table: sa.Table, rows: Sequence[Mapping[str, Any]]
-) -> None:
-    if rows:
-        await connection.execute(_insert(table), rows)
-
-
-async def upsert(
-    connection: AsyncConnection, table: sa.Table, rows: Sequence[Mapping[str, Any]]
-) -> None:
-    """Write rows by their key. An UPDATE would cost MariaDB a round trip for each."""
-    if rows:
-        await connection.execute(_upsert(table, connection.dialect.name), rows)
 
 
 def _chunks(values: Collection[str]) -> Iterator[dict[str, list[str]]]:
@@ -66,20 +51,3 @@ def _select_in(column: sa.Column[Any], dialect: str) -> sa.Executable:
 @functools.cache
 def _delete_in(column: sa.Column[Any], dialect: str) -> sa.Executable:
     return column.table.delete().where(_among_values(column, dialect))
-
-
-@functools.cache
-def _insert(table: sa.Table) -> sa.Executable:
-    return table.insert()
-
-
-@functools.cache
-def _upsert(table: sa.Table, dialect: str) -> sa.Executable:
-    names = [column.name for column in table.columns if not column.primary_key]
-    if dialect == "mysql":
-        duplicate = mysql.insert(table)
-        return duplicate.on_duplicate_key_update({n: duplicate.inserted[n] for n in names})
-    conflict = postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
-    return conflict.on_conflict_do_update(
-        index_elements=list(table.primary_key), set_={n: conflict.excluded[n] for n in names}
-    )

@@ -15,6 +15,7 @@ from .books import Books, Change, Needs
 from .database import Database
 from .feed import Feed
 from .liveness import Liveness
+from .writes import together
 
 T = TypeVar("T")
 
@@ -41,12 +42,17 @@ class Store:
         await self._reader.finish()
         await self.database.close()
 
+    async def write_books(self, connection: AsyncConnection, books: Books, latest: int) -> None:
+        """Write edited books, and tell the feed. ``latest`` is what ``feed.lock`` returned."""
+        async with together(connection) as writes:
+            if entry := await books.write(writes):
+                await self.feed.append(writes, latest + 1, entry)
+
     async def _commit(self, changes: Sequence[Change[Any]]) -> list[Any]:
         async def transaction(connection: AsyncConnection) -> list[Any]:
             revision = await self.feed.lock(connection)
             books, outcomes = await self._apply(connection, changes)
-            if entry := await books.write(connection):
-                await self.feed.append(connection, revision + 1, entry)
+            await self.write_books(connection, books, revision)
             return outcomes
 
         return await self.database.write(transaction)

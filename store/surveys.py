@@ -24,8 +24,7 @@ async def write_surveyed(store: Store, survey: Work[Change[T]]) -> T:
         change.declare(needs)
         await books.fetch(connection, needs)
         outcome = change.apply(books)
-        if entry := await books.write(connection):
-            await store.feed.append(connection, revision + 1, entry)
+        await store.write_books(connection, books, revision)
         return outcome
 
     return await store.database.write(transaction)

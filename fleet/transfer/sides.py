@@ -16,6 +16,7 @@ from ...store.database import Database, cause_of
 from ...store.dialects import MARIADB
 from ...store.placement.contents import Contents, Progress, read_contents, read_tables
 from ...store.placement.replacing import replace_contents
+from ...store.writes import together
 from . import tables
 from .reading import Rows, contents_of
 from .writing import Rewrite
@@ -56,7 +57,8 @@ class OurSide:
             if _is_to_do(self, await read_contents(connection, self.progress), before, after):
                 entry = await replace_contents(connection, before, after, now, self.progress)
                 if entry:
-                    await feed.append(connection, revision + 1, entry)
+                    async with together(connection) as writes:
+                        await feed.append(writes, revision + 1, entry)
 
         with _refusals(self):
             await self.store.database.write(transaction, limit=None)

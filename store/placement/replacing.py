@@ -12,12 +12,13 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import Conflict
 from ...providers.provider import Provider
-from .. import schema, statements
+from .. import schema
 from ..books import Books, Needs
 from ..feed import Entry
 from ..pages import ConsumerPage
 from ..records import Consumer
 from ..shortfalls import excess
+from ..writes import together, upsert
 from .contents import ConsumerFacts, Contents, Progress, ProviderFacts, batches, unequal
 from .vocabulary import Kind, custom_names
 
@@ -51,7 +52,8 @@ async def _replace_names(connection: AsyncConnection, after: Contents) -> None:
     kinds = {Kind.TRAIT: after.traits, Kind.RESOURCE_CLASS: after.resource_classes}
     rows = [{"kind": kind.value, "name": name} for kind, names in kinds.items() for name in names]
     await connection.execute(custom_names.delete())
-    await statements.insert(connection, custom_names, rows)
+    async with together(connection) as writes:
+        writes.insert(custom_names, rows)
 
 
 async def _replace_consumers(
@@ -75,7 +77,8 @@ async def _replace_consumers(
                 allocations=facts.allocations,
             )
         )
-    await page.write(connection, page.changes())
+    async with together(connection) as writes:
+        await page.write(writes, page.changes())
 
 
 async def _replace_providers(
@@ -105,14 +108,15 @@ async def _replace_providers(
     for uuids in batches(renamed):
         rows = schema.providers.update().where(schema.providers.c.uuid.in_(uuids))
         await connection.execute(rows.values(name=" " + schema.providers.c.uuid))
-    entry = await books.write(connection)
+    async with together(connection) as writes:
+        entry = await books.write(writes)
 
     # No claim of ours put a provider over its capacity, so the audit is not to blame one.
     over = {p.uuid: excess(p, books.usage(p.uuid)) for p in books.providers}
     short = [
         {"provider_uuid": uuid, "amounts": amounts} for uuid, amounts in over.items() if amounts
     ]
-    await statements.upsert(connection, schema.shortfalls, short)
+    await upsert(connection, schema.shortfalls, short)
     return entry
 
 

@@ -104,10 +104,13 @@ async def test_statements_per_batch_do_not_grow_with_it(cloud):
     engine = cloud.store.database._engine.sync_engine
     await cloud.store.write(claim(1))
     sa.event.listen(engine, "before_cursor_execute", lambda *event: statements.append(event[2]))
-    await outcomes(cloud.store, [claim(1)])
-    alone = len(statements)
-    await outcomes(cloud.store, [claim(1) for _ in range(50)])
-    assert len(statements) == 2 * alone
+    counts = []
+    for size in (1, 20, 60):
+        statements.clear()
+        await outcomes(cloud.store, [claim(1) for _ in range(size)])
+        counts.append(len(statements))
+    assert counts[0] <= counts[1] == counts[2]
+    assert await cloud.used() == {"a": 82}
 
 
 async def test_feed_tells_only_what_changed(cloud):
