@@ -24,6 +24,8 @@ class Pulse:
     def __init__(self, settings: Settings) -> None:
         options = settings.default
         self._down_time = options.service_down_time
+        if self._down_time <= options.report_interval:  # Nova raises it by itself, to this
+            self._down_time = 2.5 * options.report_interval
         self._grace = min(2 * options.report_interval, self._down_time)
         self._interval = min(options.report_interval, self._down_time / 2) / 2
         self._longest_step = 2 * (self._interval + settings.bridge.poll_interval)
