@@ -1,13 +1,14 @@
 """The scheduler's RPC methods: Nova's scheduler API, 4.0 to 4.5."""
 
 import contextlib
+import logging
 from collections.abc import AsyncIterator
 from typing import Any
 
 from oslo_messaging import Target
 
 from ..objects import RequestSpec, legacy, load, read_spec
-from ..objects.errors import InvalidRequest, NoValidHost
+from ..objects.errors import InvalidRequest, NoValidHost, Unavailable
 from ..objects.view import SpecView
 from ..rpc import Context, Json, RpcServer, Transport, rpc_method
 from ..rpc.answers import AnswersAPI
@@ -23,6 +24,8 @@ from .pipeline import Pipeline
 from .placer import Placer
 from .refusal import without_host_names
 from .replies import Replies
+
+LOG = logging.getLogger(__name__)
 
 
 class Scheduler:
@@ -52,13 +55,32 @@ class Scheduler:
         return_objects: bool = False,
         return_alternates: bool = False,
     ) -> list[Any]:
-        if spec_obj is None:
-            if request_spec is None:
-                raise InvalidRequest("select_destinations needs spec_obj or request_spec.")
-            spec_obj = legacy.spec_from_legacy(
-                request_spec, filter_properties or {}
-            ).obj_to_primitive()
-        alternates = self._alternates if return_objects and return_alternates else 0
+        try:
+            if spec_obj is None:
+                if request_spec is None:
+                    raise InvalidRequest("select_destinations needs spec_obj or request_spec.")
+                spec_obj = legacy.spec_from_legacy(
+                    request_spec, filter_properties or {}
+                ).obj_to_primitive()
+            alternates = self._alternates if return_objects and return_alternates else 0
+            return await self._select(context, spec_obj, instance_uuids, alternates, return_objects)
+        except (InvalidRequest, Unavailable) as error:
+            if not self._placer.index.cells:
+                raise
+            # After any other error, Nova leaves a rebuild or an evacuation under way for ever.
+            if isinstance(error, InvalidRequest):
+                raise NoValidHost(f"The request is not valid. {error}") from None
+            LOG.warning("A request is refused for now. %s", error)  # it may name the database
+            raise NoValidHost("The scheduler cannot place it at the moment. Try again.") from None
+
+    async def _select(
+        self,
+        context: Context,
+        spec_obj: Json,
+        instance_uuids: list[str] | None,
+        alternates: int,
+        return_objects: bool,
+    ) -> list[Any]:
         spec = read_spec(spec_obj)
         try:
             # Callers of 4.5 hand the old claim to the migration before they ask.

@@ -12,7 +12,7 @@ from kilonova.objects import (
     RequestGroup,
     RequestLevelParams,
 )
-from kilonova.objects.errors import NoValidHost
+from kilonova.objects.errors import InvalidRequest, NoValidHost, Unavailable
 from kilonova.providers.host import Cell
 
 from tests.api import api_of, at
@@ -109,6 +109,25 @@ async def test_refusal_under_nova_names_a_host_only_to_an_admin(cells):
     cells.context = replace(cells.context, is_admin=True)
     with pytest.raises(NoValidHost, match="Nearest miss: west1"):
         await cells.place(flavor(900))
+
+
+async def test_under_nova_a_bad_request_and_an_outage_are_refusals(cells, monkeypatch, caplog):
+    bad = flavor(specs={"resources:VCPU": "many"})
+    with pytest.raises(InvalidRequest, match="resources:VCPU"):
+        await cells.place(bad)
+    await cells.store.write(PutCell(Cell(WEST, "west")))
+    await cells.place()
+    with pytest.raises(NoValidHost, match=r"The request is not valid\. .*resources:VCPU"):
+        await cells.place(bad)
+
+    async def away(change):
+        raise Unavailable("Cannot use the database at db7.")
+
+    with monkeypatch.context() as patch, pytest.raises(NoValidHost, match="Try again") as refused:
+        patch.setattr(cells.store, "write", away)
+        await cells.place()
+    assert "db7" in caplog.text
+    assert "db7" not in str(refused.value)
 
 
 async def test_destination_needs_one_of_each_list_of_aggregates_and_no_forbidden_one(start):
