@@ -21,17 +21,20 @@ log = logging.getLogger(__name__)
 
 
 class Consumer(Subscription):
-    """Acknowledges a message when it is accepted, and holds it while the server is full."""
+    """Acknowledges a message when it is accepted, and holds it while the server is full.
+
+    Given a ``stand_in``, it replaces its queue with that one as it leaves.
+    """
 
     def __init__(
-        self, queue: Queue, offer: Offer, on_cancel: Callable[[str], object], *, disposable: bool
+        self, queue: Queue, offer: Offer, on_cancel: Callable[[str], object], stand_in: Queue | None
     ) -> None:
         self.queue = queue
         self.tag = new_id()
         self.link: Link | None = None
         self._offer = offer
         self._on_cancel = on_cancel
-        self._disposable = disposable
+        self._stand_in = stand_in
         self._cancelled = False
         self._lock = asyncio.Lock()
         self._held: deque[tuple[Link, int, bytes]] = deque()
@@ -79,7 +82,8 @@ class Consumer(Subscription):
             elif source is link:
                 link.inbox.give_back(tag)
         link.inbox.flush()
-        if self._disposable:
+        if self._stand_in:
+            await link.declare(self._stand_in)
             await link.delete(self.queue)
 
     def _receive(self, link: Link, tag: int, message: Incoming) -> None:

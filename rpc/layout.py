@@ -1,13 +1,15 @@
 """The exchanges and queues behind an address, declared exactly as oslo.messaging declares them."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..objects.errors import KilonovaError
 from ..settings.rabbit import RabbitSettings
+from .envelope import new_id
 from .transport import Address, Kind
 
+_STAND_IN_SECONDS = 1800
 _TOPIC_OPTIONS = {
     "durable": "amqp_durable_queues or rabbit_quorum_queue",
     "auto_delete": "amqp_auto_delete",
@@ -97,6 +99,15 @@ class Layout:
         if ttl := self._options.rabbit_transient_queues_ttl:
             arguments["x-expires"] = ttl * 1000
         return Queue(name, self.exchange(address), quorum, False, arguments, True)
+
+    def stand_in(self, address: Address) -> Queue:
+        """Nobody reads it. It keeps a fanout's exchange for a while after the last server has left.
+
+        oslo.messaging declares an exchange once, and fails to publish if it has gone since.
+        """
+        queue = self.transient_queue(address, f"{address.name}_fanout_left_{new_id()}")
+        bounds = {"x-expires": _STAND_IN_SECONDS * 1000, "x-max-length": 1}
+        return replace(queue, arguments=queue.arguments | bounds)
 
     def stream(self, address: Address) -> Queue:
         exchange = self.exchange(address)

@@ -66,9 +66,8 @@ class RabbitTransport(Transport):
         queue = self._queue(address, transient)
         Address(address.kind, queue.name).check()
         disposable = address.kind is Kind.FANOUT and not queue.is_stream
-        consumer = Consumer(
-            queue, offer, lambda tag: self._consumers.pop(tag, None), disposable=disposable
-        )
+        stand_in = self._layout.stand_in(address) if disposable else None
+        consumer = Consumer(queue, offer, lambda tag: self._consumers.pop(tag, None), stand_in)
         await self._persist(consumer.attach)
         self._consumers[consumer.tag] = consumer
         if consumer.link is not self._link:

@@ -42,6 +42,17 @@ async def test_each_side_calls_the_other_and_both_hear_fanouts(transport_url, op
         await eventually(lambda: our_desk.notes == their_desk.notes == ["ours", "theirs"])
 
 
+@pytest.mark.parametrize("options", [{}, QUORUM], ids=["defaults", "quorum"])
+async def test_an_oslo_fanout_still_goes_out_after_our_last_server_has_left(transport_url, options):
+    async with oslo_transport(transport_url, **options) as transport:
+        to_all = oslo_messaging.get_rpc_client(transport, oslo_target(fanout=True), retry=0)
+        async with our_server(transport_url, **options) as desk:
+            await asyncio.to_thread(to_all.cast, {}, "note", value="heard")
+            await eventually(lambda: desk.notes)
+        for _ in range(3):
+            await asyncio.to_thread(to_all.cast, {}, "note", value="unheard")
+
+
 async def test_an_oslo_caller_gets_our_heartbeats_and_failures(transport_url):
     async with our_server(transport_url), oslo_transport(transport_url) as transport:
         theirs = oslo_messaging.get_rpc_client(transport, oslo_target(), timeout=30)
