@@ -143,10 +143,20 @@ def _mariadb_arguments(options: dict[str, str]) -> dict[str, Any]:
     for name in ("unix_socket", "read_default_file", "read_default_group", "password"):
         if name in options:
             arguments[name] = options.pop(name)
-    if "ssl_ca" in options or "ssl_cert" in options:
-        context = arguments["ssl"] = ssl.create_default_context(cafile=options.pop("ssl_ca", None))
-        if "ssl_cert" in options:
-            context.load_cert_chain(options.pop("ssl_cert"), options.pop("ssl_key", None))
-        check = options.pop("ssl_check_hostname", "true")
-        context.check_hostname = check.lower() not in ("false", "0", "no")
+    if any(name.startswith("ssl_") for name in options):
+        arguments["ssl"] = _mariadb_tls(options)
     return arguments
+
+
+def _mariadb_tls(options: dict[str, str]) -> ssl.SSLContext:
+    """The server's certificate is always verified. Its name is checked where PyMySQL would."""
+    context = ssl.create_default_context(
+        cafile=options.pop("ssl_ca", None), capath=options.pop("ssl_capath", None)
+    )
+    if "ssl_cert" in options:
+        context.load_cert_chain(options.pop("ssl_cert"), options.pop("ssl_key", None))
+    check = "false" if options.pop("ssl_verify_cert", None) else "true"
+    for name in ("ssl_check_hostname", "ssl_verify_identity"):
+        check = options.pop(name, check)
+    context.check_hostname = check.lower() not in ("false", "0", "no")
+    return context

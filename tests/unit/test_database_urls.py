@@ -1,0 +1,28 @@
+"""The database URLs that deployment tools write into a nova.conf."""
+
+import ssl
+
+import pytest
+from kilonova.settings import SettingsError
+from kilonova.store.dialects import Address
+
+URL = "mysql+pymysql://nova:secret@db/nova?charset=utf8&"
+
+
+@pytest.mark.parametrize(
+    ("query", "checks_name"),
+    [
+        ("ssl_verify_cert=true", False),
+        ("ssl_verify_cert=true&ssl_verify_identity=true", True),
+        ("ssl_capath=/etc/ssl/certs", True),
+        ("ssl_capath=/etc/ssl/certs&ssl_check_hostname=false", False),
+    ],
+)
+def test_tls_options_of_pymysql_are_honoured(query, checks_name):
+    context = Address.of(URL + query, "here").connect_args["ssl"]
+    assert (context.verify_mode, context.check_hostname) == (ssl.CERT_REQUIRED, checks_name)
+
+
+def test_unknown_tls_option_is_refused():
+    with pytest.raises(SettingsError, match="ssl_disabled is not supported"):
+        Address.of(URL + "ssl_disabled=true", "here")
