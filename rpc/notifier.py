@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import uuid
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 
 SEND_TIMEOUT = 2.0
 _USES_ENVELOPE = {"messagingv2": True, "messaging": False}
+_BESIDE_THE_PLACE = re.compile(r"(?<=[/,])[^/,]*@|/*(\?.*)?$")  # a URL's logins, and its query
 
 
 class Notifier:
@@ -94,6 +96,17 @@ class SelectionNotifier:
             for name, (notifier, payload) in formats.items()
             if notifier.enabled and options.notification_format in (name, "both")
         ]
+        wanted, ours = (
+            _BESIDE_THE_PLACE.sub("", url or settings.default.transport_url)
+            for url in (settings.oslo_messaging_notifications.transport_url, None)
+        )
+        if self._formats and wanted != ours:
+            # On the broker of RPC nobody would read them, and their queue would grow for ever.
+            log.warning(
+                "No notifications are sent, as [oslo_messaging_notifications] transport_url"
+                " names another broker or virtual host than [DEFAULT] transport_url."
+            )
+            self._formats = []
         self.enabled = bool(self._formats)
         for driver in settings.oslo_messaging_notifications.driver:
             if driver not in (*_USES_ENVELOPE, "noop"):

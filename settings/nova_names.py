@@ -103,7 +103,7 @@ _OSLO_MESSAGING_RABBIT = """
     tls_minimum_version
 """
 _OSLO_MESSAGING_NOTIFICATIONS = """
-    retry transport_url
+    retry
 """
 _NOTIFICATIONS = """
     bdms_in_notifications default_level default_publisher_id include_share_mapping

@@ -160,6 +160,11 @@ class MessagingNotificationsSettings(Section):
     topics: CommaList = Field(
         default=("notifications",), description="The topics of unversioned ones."
     )
+    transport_url: str | None = Field(
+        default=None,
+        repr=False,
+        description="If this is another broker or virtual host than that of RPC, none are sent.",
+    )
 
 
 class NotificationsSettings(Section):

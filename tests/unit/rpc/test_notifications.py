@@ -52,6 +52,25 @@ async def test_the_settings_choose_the_queues_and_the_envelope(driver, formats, 
         assert ("oslo.message" in json.loads(body)) == (driver == "messagingv2")
 
 
+@pytest.mark.parametrize(
+    ("url", "is_sent"),
+    [
+        ("rabbit://other:hunter2@a:5672,other:hunter2@b:5672/?ssl=0", True),
+        ("rabbit://nova:hunter2@a:5672,nova:hunter2@b:5672/notify", False),
+        ("kafka://a:9092", False),
+    ],
+)
+async def test_notifications_for_another_bus_do_not_pile_up_on_this_one(url, is_sent, caplog):
+    settings = Settings(
+        default={"transport_url": "rabbit://nova:secret@a:5672,nova:secret@b:5672//"},
+        oslo_messaging_notifications={"driver": "messagingv2", "transport_url": url},
+    )
+    await SelectionNotifier(bus := Recorder(), settings).notify(Context(), "start", small_spec())
+    assert bool(bus.sent) == is_sent
+    assert ("No notifications are sent" in caplog.text) != is_sent
+    assert "hunter2" not in caplog.text
+
+
 async def test_each_format_describes_the_request_in_its_own_way():
     spec = small_spec()
     spec.force_hosts = ["host1", "host2"]
