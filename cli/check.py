@@ -6,10 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..api.identity.keystone import Keystone
 from ..bridge.usage import InUse, read_in_use
+from ..objects.errors import KilonovaError
+from ..rpc.brokers import Brokers
 from ..scheduler import support
 from ..scheduler.filters.mirror import DevicesAreCounted
-from ..settings import Settings, load_settings
+from ..settings import Settings, SettingsError, load_settings
 from ..settings.ini import read_entries
 from ..settings.loading import InvalidOptions
 from ..settings.options import heading, sections
@@ -55,6 +58,7 @@ class Finding:
 async def check(arguments: Namespace, _defaults: Settings) -> int:
     settings, findings = _load(arguments.nova_conf)
     findings += _ignored_options(arguments.nova_conf)
+    findings += _unusable_connections(settings)
     for kind, option in (("filter", "enabled_filters"), ("weigher", "weight_classes")):
         where = settings.origin("filter_scheduler", option) or option
         for name, error in support.lacking(settings, option).items():
@@ -100,6 +104,20 @@ def _ignored_options(files: Sequence[Path]) -> Iterator[Finding]:
         if matters and not is_harmless and entry.option.isidentifier():
             reason = _CONSEQUENCES.get(entry.option, "kilonova would ignore it.")
             yield Finding("option", f"{heading(key[0])} {key[1]}", entry.origin, reason)
+
+
+def _unusable_connections(settings: Settings) -> Iterator[Finding]:
+    """These would otherwise show only when Placement has been stopped. Nothing is contacted."""
+    if settings.keystone_authtoken.in_use:
+        try:
+            Keystone(settings.keystone_authtoken).close()
+        except SettingsError as error:
+            yield Finding("option", "[keystone_authtoken]", "the login to Keystone", str(error))
+    if settings.default.transport_url.startswith("rabbit:"):
+        try:
+            Brokers(settings)
+        except KilonovaError as error:
+            yield Finding("option", "[oslo_messaging_rabbit]", "the broker", str(error))
 
 
 def _in_databases(settings: Settings, in_use: InUse) -> Iterator[Finding]:

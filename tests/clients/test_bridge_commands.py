@@ -89,7 +89,9 @@ def test_check_passes_a_plain_cloud_and_lists_every_obstacle_of_another(nova, se
     nova.add_aggregate("measured", metrics_weight_multiplier="2")
     nova.add_cell("newer").sql("UPDATE alembic_version SET version_num = 'f00'")
     more = services.config(
-        DEFAULT={"servicegroup_driver": "mc"},
+        DEFAULT={"servicegroup_driver": "mc", "transport_url": "rabbit://mq.invalid/"},
+        oslo_messaging_rabbit={"ssl": True, "ssl_ca_file": "/no/such.pem"},
+        keystone_authtoken={"auth_section": "service_user"},
         scheduler={
             "query_placement_for_routed_network_aggregates": True,
             "discover_hosts_in_cells_interval": 300,
@@ -116,7 +118,9 @@ def test_check_passes_a_plain_cloud_and_lists_every_obstacle_of_another(nova, se
         "filter JsonFilter",
         "filter MetricsFilter",
         "option [DEFAULT] servicegroup_driver",
+        "option [keystone_authtoken]",
         "option [metrics] weight_setting",
+        "option [oslo_messaging_rabbit]",
         "option [scheduler] discover_hosts_in_cells_interval",
         "option [scheduler] query_placement_for_routed_network_aggregates",
         "weigher nova.scheduler.weights.metrics.MetricsWeigher",
