@@ -22,6 +22,8 @@ from ..writes import together, upsert
 from .contents import ConsumerFacts, Contents, Progress, ProviderFacts, batches, unequal
 from .vocabulary import Kind, custom_names
 
+_RUNNING_SECONDS = 120
+
 
 async def replace_contents(
     connection: AsyncConnection, before: Contents, after: Contents, now: float, progress: Progress
@@ -29,6 +31,7 @@ async def replace_contents(
     """``before`` was read with the revision row locked. Return the feed's entry."""
     consumers = unequal(before.consumers, after.consumers)
     await _protect_servers(connection, consumers)
+    await _protect_live_claims(connection, consumers, now)
     await _replace_names(connection, after)
     with progress("Writing consumers", len(consumers)) as advance:
         for uuids in batches(consumers):
@@ -45,6 +48,22 @@ async def _protect_servers(connection: AsyncConnection, consumer_uuids: Sequence
             raise Conflict(
                 f"The copy would change the claim of {min(touched)}, which belongs to a server "
                 "that kilonova's own conductor built. Delete such servers, or use an empty store."
+            )
+
+
+async def _protect_live_claims(
+    connection: AsyncConnection, consumer_uuids: Sequence[str], now: float
+) -> None:
+    """After a switch, Placement is the stale side. Copying it again would lose what came since."""
+    services, consumers = schema.services.c, schema.consumers.c
+    running = (services.kind == "scheduler") & (services.seen_at >= now - _RUNNING_SECONDS)
+    if host := await connection.scalar(sa.select(services.host).where(running).limit(1)):
+        claimed = sa.select(consumers.uuid).where(consumers.claim_key.is_not(None))
+        if touched := set(await connection.scalars(claimed)).intersection(consumer_uuids):
+            raise Conflict(
+                f"The copy would change the claim of {min(touched)}, and the scheduler on {host} "
+                "is still making claims. If Placement is the one to believe, stop every kilonova "
+                f"scheduler first. One that was killed counts for {_RUNNING_SECONDS} seconds."
             )
 
 

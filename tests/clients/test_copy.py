@@ -264,6 +264,10 @@ async def test_second_copy_in_needs_the_flag_and_keeps_hosts_and_reaches_the_sch
     assert await both.cloud.place(wanted) == "compute"
     with pytest.raises(NoValidHost):
         await both.cloud.place(flavor(1, 0, 0))
+    live = await both.ours.everything()
+    with pytest.raises(Conflict, match="still making claims"):
+        await both.copy("copy-in", "--overwrite")
+    assert await both.ours.everything() == live
 
     await both.ours.put(FULL, inventories={"VCPU": {"total": 9, "allocation_ratio": 1 / 3}})
     await both.ours.rename(FULL, "FULL")  # which Placement's tables take for the same as "full"
