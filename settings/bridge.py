@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from .section import CommaList, PositiveSeconds, Section
+from .section import CommaList, Count, PositiveSeconds, Section
 from .urls import check_database_url
 
 
@@ -15,6 +15,9 @@ class OwnDatabaseSettings(Section):
         default=None,
         repr=False,
         description="kilonova's own database. Unset, it is `[database] connection`.",
+    )
+    max_pool_size: Count = Field(
+        default=5, description="With `connection`, this takes the place of `[database]`'s."
     )
 
 

@@ -32,6 +32,7 @@ class Database:
     def __init__(self, settings: Settings, address: Address | None = None) -> None:
         self.address = address or Address.from_settings(settings)
         self._dialect = self.address.dialect
+        own = settings.kilonova_database  # beside it, [database] is tuned for Nova
         # Transactions are begun by hand. That gives SQLite its BEGIN IMMEDIATE, and makes a lone
         # read one round trip in place of three.
         self._engine = create_async_engine(
@@ -39,7 +40,7 @@ class Database:
             connect_args=self.address.connect_args,
             isolation_level="AUTOCOMMIT",
             skip_autocommit_rollback=True,
-            pool_size=settings.database.max_pool_size,
+            pool_size=(own if own.connection else settings.database).max_pool_size,
             hide_parameters=True,
         )
         sa.event.listen(self._engine.sync_engine, "connect", self._prepare)

@@ -3,7 +3,8 @@
 import ssl
 
 import pytest
-from kilonova.settings import SettingsError
+from kilonova.settings import Settings, SettingsError
+from kilonova.store.database import Database
 from kilonova.store.dialects import Address
 
 URL = "mysql+pymysql://nova:secret@db/nova?charset=utf8&"
@@ -26,3 +27,10 @@ def test_tls_options_of_pymysql_are_honoured(query, checks_name):
 def test_unknown_tls_option_is_refused():
     with pytest.raises(SettingsError, match="ssl_disabled is not supported"):
         Address.of(URL + "ssl_disabled=true", "here")
+
+
+def test_pool_that_is_tuned_for_nova_does_not_shrink_ours():
+    novas = {"connection": "mysql+pymysql://db/nova", "max_pool_size": 1}
+    beside = Settings(database=novas, kilonova_database={"connection": "postgresql://db/ours"})
+    sizes = [Database(each)._engine.pool.size() for each in (Settings(database=novas), beside)]
+    assert sizes == [1, 5]
