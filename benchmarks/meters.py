@@ -24,7 +24,8 @@ def cpu_seconds(roots: Iterable[Process]) -> float:
     for member in _families(roots):
         with contextlib.suppress(psutil.NoSuchProcess):
             times = member.cpu_times()
-            total += times.user + times.system
+            # With those that have ended, or the sum could fall.
+            total += times.user + times.system + times.children_user + times.children_system
     return total
 
 

@@ -142,6 +142,7 @@ class Stock:
 
     def _serve(self, name, module, port, environment):
         options = f"--bind={HOST}:{port} --threads=8 --timeout=600 --no-control-socket"
+        options += " --keep-alive=0"  # or it closes a connection just as a client uses it again
         environment = {key: str(value) for key, value in environment.items()}
         command = ["python", "-c", GUNICORN, f"{module}:application"]
         return self._start(name, command, environment | {"GUNICORN_CMD_ARGS": options})
