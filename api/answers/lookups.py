@@ -30,7 +30,7 @@ async def spec(
     group: str | None,
     count: int,
 ) -> RequestSpec:
-    size = _flavor(FlavorRecord(*await _find(store, catalog.flavors, "flavor", flavor)))
+    size = FlavorRecord(*await _find(store, catalog.flavors, "flavor", flavor)).as_object()
     built = _spec(caller, size)
     built.availability_zone, built.num_instances = zone, count
     if image:
@@ -59,7 +59,7 @@ async def flavor_specs(store: Store, caller: Caller, flavor: str | None) -> list
         rows = list(await listings.select(store, ordered.limit(MOST_FLAVORS + 1)))
     if len(rows) > MOST_FLAVORS:
         raise InvalidRequest(f"The cloud has more than {MOST_FLAVORS} flavors. Name one.")
-    sizes = [_flavor(FlavorRecord(*row)) for row in rows]
+    sizes = [FlavorRecord(*row).as_object() for row in rows]
     # Serialising a spec is slow, so it is done once for all.
     first = _spec(caller, sizes[0]).obj_to_primitive() if sizes else {}
     return [first | {_DATA: first[_DATA] | {"flavor": size.obj_to_primitive()}} for size in sizes]
@@ -109,17 +109,4 @@ def _ambiguous(noun: str, name: str, first: str, second: str) -> InvalidRequest:
 def _spec(caller: Caller, flavor: Flavor) -> RequestSpec:
     return RequestSpec.for_build(
         instance_uuid=_NOBODY, flavor=flavor, project_id=caller.project_id, user_id=caller.user_id
-    )
-
-
-def _flavor(record: FlavorRecord) -> Flavor:
-    return Flavor(
-        flavorid=record.id,
-        name=record.name,
-        vcpus=record.vcpus,
-        memory_mb=record.memory_mb,
-        root_gb=record.root_gb,
-        ephemeral_gb=record.ephemeral_gb,
-        swap=record.swap,
-        extra_specs=dict(record.extra_specs),
     )
