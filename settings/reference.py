@@ -7,9 +7,7 @@ from pydantic.fields import FieldInfo
 
 from .options import heading, sections
 
-MARKER = (
-    "<!-- The rest is generated: python -m kilonova.settings.reference docs/configuration.md -->"
-)
+MARKER = "<!-- The rest is generated: python -m kilonova.settings.reference THIS_FILE -->"
 
 
 def with_reference(page: str) -> str:

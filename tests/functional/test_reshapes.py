@@ -167,7 +167,9 @@ async def test_local_disks_move_to_one_pool_with_their_claims(start):
 
 
 async def test_driver_in_the_guide_reshapes_and_runs_servers(start):
-    [source] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/drivers.md").read_text(), re.DOTALL)
+    [source] = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/reference/drivers.md").read_text(), re.DOTALL
+    )
     exec(source, names := {})
     cloud, identity = await start(), new_uuid()
     async with running(cloud, "a", identity, fake={"vgpus": 8}):

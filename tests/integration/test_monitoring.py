@@ -77,7 +77,7 @@ async def test_metrics_count_decisions_and_capacity(services):
         **{("hosts", state): 1 for state in ("up", "disabled", "down")},
     }
     await eventually(lambda: metrics(cloud).items() >= expected.items())
-    page = (ROOT / "docs" / "monitoring.md").read_text()
+    page = (ROOT / "docs/operating/monitoring.md").read_text()
     served = re.findall(r"# TYPE (kilonova\w+)", get(cloud, "/metrics").text)
     assert [name for name in served if f"`{name}`" not in page and "_created" not in name] == []
 

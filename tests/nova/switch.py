@@ -1,4 +1,4 @@
-"""The numbered steps of docs/switching.md. A switch must change nothing in Placement's API."""
+"""The steps of docs/beside-nova/switching.md, which must change nothing in Placement's API."""
 
 from .admin import until
 

@@ -151,6 +151,6 @@ def test_the_examples_are_valid(path):
 
 
 def test_the_examples_in_the_docs_are_valid(read):
-    page = (ROOT / "docs" / "fleet-files.md").read_text("utf-8")
+    page = (ROOT / "docs/reference/fleet-files.md").read_text("utf-8")
     fleets = [read(text) for text in re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)]
     assert len(fleets[0].hosts) == 20

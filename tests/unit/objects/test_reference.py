@@ -1,4 +1,4 @@
-"""Hold the objects' fields to their versions, and docs/request-spec.md to the objects."""
+"""Hold the objects' fields to their versions, and docs/reference/request-spec.md to the objects."""
 
 import hashlib
 import importlib
@@ -11,7 +11,7 @@ import kilonova.objects
 from kilonova.objects import NovaObject, versions_for
 from oslo_versionedobjects.fields import UnspecifiedDefault
 
-PAGE = Path(__file__).parents[3] / "docs" / "request-spec.md"
+PAGE = Path(__file__).parents[3] / "docs/reference/request-spec.md"
 FINGERPRINTS = Path(__file__).with_name("fingerprints.json")
 MARKER = "<!-- The rest of this page is generated. -->\n"
 COMMAND = "REGENERATE=1 pytest tests/unit/objects/test_reference.py"

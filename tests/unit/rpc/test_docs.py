@@ -1,4 +1,4 @@
-"""The generated parts of docs/rpc.md. To rewrite them: python -m tests.unit.rpc.test_docs"""
+"""The generated parts of docs/reference/rpc.md. Run this module to rewrite them."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ from kilonova.rpc import SchedulerAPI, channels, client, envelope, memory, serve
 from kilonova.rpc.compute import ComputeAPI
 from kilonova.rpc.conductor import ConductorAPI
 
-PAGE = Path(__file__).parents[3] / "docs" / "rpc.md"
+PAGE = Path(__file__).parents[3] / "docs/reference/rpc.md"
 
 
 def table(*rows):

@@ -14,7 +14,7 @@ from tests.clouds import flavor
 
 from .fleets import Fleet, query
 
-MANUAL = (Path(__file__).parents[3] / "docs" / "scheduling.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/reference/scheduling.md").read_text()
 
 
 @pytest.fixture

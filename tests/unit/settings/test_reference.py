@@ -4,13 +4,13 @@ from kilonova.settings.nova_names import NOVA_OPTIONS, NOVA_SECTIONS
 from kilonova.settings.options import sections
 from kilonova.settings.reference import with_reference
 
-PAGE = Path(__file__).parents[3] / "docs" / "configuration.md"
+PAGE = Path(__file__).parents[3] / "docs/reference/configuration.md"
 
 
 def test_the_reference_in_the_docs_is_current():
     page = PAGE.read_text("utf-8")
     assert page == with_reference(page), (
-        "Run: python -m kilonova.settings.reference docs/configuration.md"
+        "Run: python -m kilonova.settings.reference docs/reference/configuration.md"
     )
 
 
