@@ -1,21 +1,20 @@
-"""A cloud of the previous release is upgraded one service at a time, under steady builds."""
+"""A cloud of an earlier version is upgraded one service at a time, under steady builds."""
 
 import asyncio
 import contextlib
-import itertools
 import re
 import sys
 
+import pytest
 from kilonova.rpc import open_transport
 from kilonova.rpc.levels import RELEASES, SERVICE_VERSION
 from kilonova.settings import load_settings
 
 from tests.clouds import Tenant, flavor
-from tests.harness import Process, eventually
+from tests.harness import eventually
 from tests.harness.services import READY
-from tests.upgrade.previous import install_previous
+from tests.release.history import RELEASE, SERVICE_VERSION_1, install, spawn
 
-OLD, NEW = RELEASES[SERVICE_VERSION - 1], RELEASES[SERVICE_VERSION]
 SERVICES = ("scheduler", "conductor", "agent-a", "agent-b")
 
 
@@ -23,7 +22,7 @@ class MixedCloud:
     """One process for each of ``SERVICES``, each run by either release's Python."""
 
     def __init__(self, services, transport_url, database_url):
-        self.services, self.running, self._starts = services, {}, itertools.count()
+        self.services, self.running = services, {}
         shared = {"transport_url": transport_url, "report_interval": 0.5}
         self.config = services.config(DEFAULT=shared, database={"connection": database_url})
         self.configs = dict.fromkeys(SERVICES, self.config)
@@ -32,14 +31,8 @@ class MixedCloud:
             sizes = {"vcpus": 10_000, "memory_mb": 10**8, "disk_gb": 10**6}
             self.configs[name] = services.config(DEFAULT=shared | own, fake=sizes)
 
-    def spawn(self, python, *argv):
-        log = self.services.folder / f"{argv[0]}-{next(self._starts)}.log"
-        process = Process([python, "-P", "-m", "kilonova.cli", *argv], log)
-        self.services.processes.append(process)
-        return process
-
     async def finish(self, python, *argv):
-        process = self.spawn(python, *argv, "--config-file", self.config)
+        process = spawn(self.services, python, *argv, "--config-file", self.config)
         assert await asyncio.to_thread(process.wait) == 0, process.output()
 
     async def replace(self, name, python):
@@ -47,15 +40,17 @@ class MixedCloud:
         if name in self.running:
             assert await asyncio.to_thread(self.running[name].stop) == 0
         command = "compute" if name.startswith("agent") else name
-        self.running[name] = self.spawn(python, command, "--config-file", self.configs[name])
+        self.running[name] = spawn(
+            self.services, python, command, "--config-file", self.configs[name]
+        )
         await asyncio.to_thread(self.running[name].wait_for, READY)
 
     def compute_cap(self):
-        """Return the version that the conductor last said it sends to agents."""
+        """Return the version that the conductor sends to agents. It logs each change."""
         said = re.findall(
             r"to send are now: .*compute (\d+\.\d+)", self.running["conductor"].output()
         )
-        return said[-1] if said else None
+        return said[-1] if said else RELEASES[SERVICE_VERSION].compute
 
 
 class Load:
@@ -85,11 +80,16 @@ class Load:
             self.stopping = True
 
 
+# The second start makes the upgrade cross a change of RPC version.
+@pytest.mark.parametrize(
+    ("commit", "service_version"),
+    [(RELEASE, 2), (SERVICE_VERSION_1, 1)],
+    ids=["release", "service-version-1"],
+)
 async def test_no_build_fails_during_an_upgrade_with_a_rollback(
-    services, transport_url, database_url, tmp_path
+    services, transport_url, database_url, tmp_path, commit, service_version
 ):
-    assert OLD.compute != NEW.compute, "the upgrade has to cross a change of RPC version"
-    old, new = install_previous(tmp_path), sys.executable
+    old, new = install(commit, tmp_path), sys.executable
     cloud = MixedCloud(services, transport_url, database_url)
     await cloud.finish(old, "db", "sync")
     await asyncio.gather(*(cloud.replace(name, old) for name in SERVICES))
@@ -111,9 +111,9 @@ async def test_no_build_fails_during_an_upgrade_with_a_rollback(
                 await load.some_more()
                 await cloud.replace(name, python)
             await load.some_more()
-            assert cloud.compute_cap() == OLD.compute
+            assert cloud.compute_cap() == RELEASES[service_version].compute
             await cloud.replace("agent-b", new)
-            await eventually(lambda: cloud.compute_cap() == NEW.compute)
+            await eventually(lambda: cloud.compute_cap() == RELEASES[SERVICE_VERSION].compute)
             await load.some_more()
 
         assert set(load.ends) == {("ACTIVE", "ACTIVE", "DELETED")}
