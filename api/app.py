@@ -35,11 +35,11 @@ from fastapi.routing import iter_route_contexts
 from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
-from . import answers, baremetal, compute, dashboard, identity, image, placement
-from .auth import TokenValidator, require_role
-from .backend import Backend
-from .edge import Edge
-from .errors import ApiError
+from . import baremetal, compute, dashboard, diagnostics, identity, image, placement
+from .common.auth import TokenValidator, require_role
+from .common.backend import Backend
+from .common.errors import ApiError
+from .common.middleware import Edge
 from .identity.cache import TokenCache
 from .identity.keystone import Keystone
 from .identity.tokens import Tokens
@@ -57,7 +57,7 @@ async def open_app(backend: Backend) -> AsyncIterator[FastAPI]:
         image.API,
         placement.API,
         baremetal.API,
-        answers.API,
+        diagnostics.API,
         dashboard.API,
         ROOT,
     )

@@ -8,10 +8,10 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import RedirectResponse
 
 from . import dashboard
-from .auth import TOKEN_HEADER
-from .frame import Api
+from .common.auth import TOKEN_HEADER
+from .common.microversions import HEADER
+from .common.mount import Api
 from .identity import render_error
-from .microversions import HEADER
 
 router = APIRouter()
 

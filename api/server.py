@@ -10,9 +10,9 @@ from collections.abc import AsyncIterator, Iterator
 import uvicorn
 
 from ..objects.errors import KilonovaError
-from ..settings.api import ApiSettings
+from ..settings.sections.api import ApiSettings
 from .app import open_app
-from .backend import Backend
+from .common.backend import Backend
 
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 

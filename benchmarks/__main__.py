@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.harness import MariaDB, MissingProgram, RabbitMQ
+from kilonova.testing import MariaDB, MissingProgram, RabbitMQ
 
 from . import report
 from .contenders import Testbed

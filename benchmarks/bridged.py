@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from tests.harness import Process, Services, wait_until
-from tests.harness.services import READY
+from kilonova.testing import Process, Services, wait_until
+from kilonova.testing.services import READY
 
 from .contenders import SET_UP_TIMEOUT, Contender, Testbed
 from .replies import WrongRun

@@ -16,12 +16,11 @@ from pathlib import Path
 
 import httpx
 import yaml
+from kilonova.testing import MariaDB, MissingProgram, Process, Services, free_port
+from kilonova.testing.server import HOST, run
 from rich import box
 from rich.console import Console
 from rich.table import Table
-
-from tests.harness import MariaDB, MissingProgram, Process, Services, free_port
-from tests.harness.server import HOST, run
 
 from . import fleet, meters
 from .contenders import SERVICE_DOWN_TIME, SET_UP_TIMEOUT

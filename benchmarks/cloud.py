@@ -13,8 +13,7 @@ from pathlib import Path
 
 import httpx
 import yaml
-
-from tests.harness import MariaDB, Process, RabbitMQ, Services
+from kilonova.testing import MariaDB, Process, RabbitMQ, Services
 
 from . import meters
 from .contenders import SET_UP_TIMEOUT

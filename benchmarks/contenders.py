@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.harness import MariaDB, Process, RabbitMQ, Services
-from tests.harness.services import READY
+from kilonova.testing import MariaDB, Process, RabbitMQ, Services
+from kilonova.testing.services import READY
 
 from .fleet import Json
 

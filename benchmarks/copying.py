@@ -11,15 +11,14 @@ import time
 import uuid
 from pathlib import Path
 
-from kilonova.fleet.transfer import OurSide
+from kilonova.bridge.placement_copy import OurSide
 from kilonova.providers.inventory import Inventory
 from kilonova.providers.names import standard_traits
 from kilonova.settings import Settings
 from kilonova.store import open_store
 from kilonova.store.placement.contents import ConsumerFacts, Contents, ProviderFacts
-
-from tests.harness import MariaDB, Services
-from tests.harness.server import run
+from kilonova.testing import MariaDB, Services
+from kilonova.testing.server import run
 
 from .stock.environment import StockEnvironment
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from tests.harness import Process
+from kilonova.testing import Process
 
 from . import meters, replies
 from .client import Answer, Client

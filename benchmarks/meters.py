@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import psutil
-
-from tests.harness import Process
+from kilonova.testing import Process
 
 MIB = 2**20
 

@@ -11,8 +11,7 @@ from pathlib import Path
 
 import httpx
 import yaml
-
-from tests.harness import MariaDB, Process, RabbitMQ, Services
+from kilonova.testing import MariaDB, Process, RabbitMQ, Services
 
 from . import fleet, meters
 from .contenders import SERVICE_DOWN_TIME, SET_UP_TIMEOUT, Testbed

@@ -10,9 +10,9 @@ from ..objects.errors import Unavailable
 from ..providers.host import Cell
 from ..settings import Settings
 from ..store import Store
-from .mirror import Mirror, Survey
-from .picture import Picture
-from .readers import ApiReader, CellReader, Reader
+from .nova_db.readers import ApiReader, CellReader, Reader
+from .state import Picture
+from .sync import Mirror, Survey
 
 LOG = logging.getLogger(__name__)
 _REPORT_SECONDS = 60

@@ -7,10 +7,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
+from ..runtime import SERVICES
+from .diagnostics_arguments import add_commands
 from .placement_arguments import add_placement_commands
-from .questions.arguments import add_commands
 
-SERVICES = ("api", "conductor", "scheduler", "compute")
 MOST_HOSTS = 100_000
 
 
@@ -85,7 +85,7 @@ def parser() -> argparse.ArgumentParser:
         help=f"run only some of: {', '.join(SERVICES)}",
     )
 
-    command("api", "api:api", "run the REST APIs", configured, listening)
+    command("api", "services:api", "run the REST APIs", configured, listening)
     command("conductor", "services:conductor", "run a conductor", configured)
     command("scheduler", "services:scheduler", "run a scheduler", configured)
     command("compute", "services:compute", "run a compute agent", configured)

@@ -26,13 +26,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(arguments: Namespace) -> int:
     from ..objects.errors import KilonovaError
+    from ..runtime.configuration import configure
     from ..settings import SettingsError
-    from .configuration import configure
 
     try:
         settings = configure(arguments)
         module, function = arguments.run.split(":")
-        command = getattr(importlib.import_module(f".{module}", __package__), function)
+        command = getattr(importlib.import_module(f".commands.{module}", __package__), function)
         with asyncio.Runner(loop_factory=_loop_factory()) as runner:
             return runner.run(command(arguments, settings)) or 0
     except (KilonovaError, SettingsError) as error:

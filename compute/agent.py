@@ -9,12 +9,12 @@ from ..rpc.compute import ComputeAPI
 from ..rpc.conductor import ConductorAPI
 from ..rpc.hosts import HostsAPI
 from ..rpc.levels import Levels
-from ..rpc.repeating import every, until_answered
+from ..rpc.periodic import every, until_answered
 from ..settings import Settings
 from .driver import ComputeDriver
-from .guests import Guests
-from .inventories import IgnoredSettings
-from .tracker import ResourceTracker
+from .manager import Guests
+from .tracker.inventories import IgnoredSettings
+from .tracker.tracker import ResourceTracker
 
 
 @contextlib.asynccontextmanager

@@ -11,7 +11,7 @@ from types import MappingProxyType
 from typing import Any, TypeVar, cast
 
 from ..objects import RequestSpec
-from ..objects.server import Route
+from ..objects.messages.servers import Route
 from ..providers import ProviderTree
 from ..providers.host import Hypervisor
 from ..providers.inventory import Allocations

@@ -7,19 +7,19 @@ import orjson
 
 from ..objects import Selection, read_spec
 from ..objects.errors import NoValidHost
-from ..objects.view import SpecView
-from ..providers.flavors import resource_request
-from ..providers.groups import ServerGroup
-from ..providers.request import Candidate
+from ..objects.spec_view import SpecView
+from ..providers.request.from_spec import resource_request
+from ..providers.request.model import Candidate
+from ..providers.server_group import ServerGroup
 from ..rpc import Context, Json
 from ..rpc.scheduler import SchedulerAPI
 from ..store import Store
-from ..store.move_claims import FindKeptPools
-from ..store.moves import AssignMove, hosts_unable_to
-from ..store.operations import Assign, Rules, Task
 from ..store.records import Migration, Operation
-from ..store.servers import FitToNode
-from .specs import keeping_pools, spec_to_move, spec_to_schedule
+from .operations.leases import Assign, Rules, Task
+from .operations.lookups import FitToNode
+from .operations.move import AssignMove, hosts_unable_to
+from .operations.move_claims import FindKeptPools
+from .request_specs import keeping_pools, spec_to_move, spec_to_schedule
 
 
 class Destinations:

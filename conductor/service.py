@@ -11,12 +11,12 @@ from ..rpc.levels import Levels
 from ..rpc.scheduler import SchedulerAPI
 from ..settings import Settings
 from ..store import Store
-from ..store.operations import Rules
-from .heartbeats import Heartbeats
-from .hosts import Hosts
-from .moves import Moves
-from .servers import Servers
-from .steps import Steps
+from .endpoints.heartbeats import Heartbeats
+from .endpoints.hosts import Hosts
+from .endpoints.moves import Moves
+from .endpoints.servers import Servers
+from .operations.leases import Rules
+from .runner import Steps
 
 
 @contextlib.asynccontextmanager

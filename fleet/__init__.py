@@ -12,7 +12,7 @@ from .model import (
     FleetHypervisor,
     FleetInstance,
 )
-from .reading import read_fleet, uniform_fleet
+from .parsing.reading import read_fleet, uniform_fleet
 
 __all__ = [
     "Fleet",

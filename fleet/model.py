@@ -7,7 +7,7 @@ from ..objects.errors import KilonovaError
 from ..providers.host import PciPool
 from ..providers.inventory import Allocations, Inventory, Resources
 from ..providers.provider import Provider
-from ..settings.fake import ReportFault
+from ..settings.sections.fake import ReportFault
 
 
 class FleetError(KilonovaError):

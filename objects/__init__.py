@@ -18,7 +18,7 @@ from .numa import InstanceNUMACell, InstanceNUMATopology
 from .pci import InstancePCIRequest, InstancePCIRequests
 from .request_spec import RequestSpec
 from .selection import Selection
-from .view import SpecView, read_spec, selection_primitive
+from .spec_view import SpecView, read_spec, selection_primitive
 
 __all__ = [
     "Aggregate",

@@ -1,7 +1,7 @@
 """Host aggregates, as the scheduler's fanouts carry them."""
 
 from .base import NovaObject, SoftDeleted, field, register
-from .schema import Uuid
+from .fields import Uuid
 
 
 @register

@@ -24,7 +24,7 @@ from oslo_versionedobjects.exception import InvalidTargetVersion
 from oslo_versionedobjects.fields import UnspecifiedDefault
 
 from .errors import InvalidRequest, KilonovaError
-from .schema import Fault, Kind, expected, kind_of, quote
+from .fields import Fault, Kind, expected, kind_of, quote
 
 Primitive: TypeAlias = dict[str, Any]
 Version: TypeAlias = tuple[int, int]

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Self
 
 from .base import NovaObject, Timestamped, field, register
+from .fields import Amount, Uuid
 from .numa import NUMATopologyLimits
-from .schema import Amount, Uuid
 
 
 @register

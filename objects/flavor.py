@@ -1,7 +1,7 @@
 """The size of a server."""
 
 from .base import SoftDeleted, field, register
-from .schema import Amount
+from .fields import Amount
 
 
 @register

@@ -9,10 +9,10 @@ from typing import Any
 from oslo_utils.strutils import bool_from_string
 
 from .base import NAME
+from .coercion import as_dict, as_list, build
 from .errors import InvalidRequest
+from .fields import MAX_ITEMS, quote
 from .image_properties import ImageMetaProps
-from .loose import as_dict, as_list, build
-from .schema import MAX_ITEMS, quote
 
 WHERE = "image.properties"
 MAX_NUMA_NODES = 128

@@ -5,9 +5,9 @@ from datetime import datetime
 from typing import Any, Self
 
 from .base import NAME, NovaObject, Version, field, load, register
+from .coercion import as_dict, build
 from .glance import read_properties
 from .image_properties import ImageMetaProps
-from .loose import as_dict, build
 
 
 @register

@@ -3,8 +3,8 @@
 from typing import Any, Literal, TypeAlias
 
 from .base import NovaObject, Version, field, register
+from .fields import Uuid
 from .pci import PciNumaPolicy
-from .schema import Uuid
 
 Architecture: TypeAlias = Literal[
     "alpha", "armv6", "armv7l", "armv7b", "aarch64", "cris", "i686", "ia64", "lm32", "m68k",

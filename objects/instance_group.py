@@ -3,7 +3,7 @@
 from typing import Any
 
 from .base import SoftDeleted, Version, field, register
-from .schema import Uuid
+from .fields import Uuid
 
 
 @register

@@ -9,16 +9,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .base import DATA, NAME, NovaObject, Primitive, load
+from .coercion import as_dict, as_list, build
 from .constraints import SchedulerLimits, SchedulerRetries
 from .errors import InvalidRequest
 from .flavor import Flavor
 from .glance import FORMER_NAMES, without_unreadable
 from .image import ImageMeta
 from .instance_group import InstanceGroup
-from .loose import as_dict, as_list, build
 from .request_spec import RequestSpec
 from .selection import Selection
-from .view import LimitsView, SpecView, read_spec
+from .spec_view import LimitsView, SpecView, read_spec
 
 _Dict = Mapping[str, Any]
 

@@ -1,7 +1,7 @@
 """A request's networks and security groups. Scheduling reads only the physical networks."""
 
 from .base import NovaObject, SoftDeleted, field, register
-from .schema import Uuid
+from .fields import Uuid
 
 
 @register

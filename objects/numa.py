@@ -3,8 +3,8 @@
 from typing import Any, Literal
 
 from .base import NovaObject, Version, field, register
+from .fields import Amount, Uuid
 from .network import NetworkMetadata
-from .schema import Amount, Uuid
 
 
 @register

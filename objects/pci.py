@@ -3,7 +3,7 @@
 from typing import Literal, TypeAlias
 
 from .base import NovaObject, field, register
-from .schema import Amount, Uuid
+from .fields import Amount, Uuid
 
 PciNumaPolicy: TypeAlias = Literal["required", "legacy", "preferred", "socket"]
 

@@ -13,6 +13,7 @@ from .constraints import (
     SchedulerLimits,
     SchedulerRetries,
 )
+from .fields import Amount, Uuid
 from .flavor import Flavor
 from .image import ImageMeta
 from .image_properties import ImageMetaProps
@@ -20,7 +21,6 @@ from .instance_group import InstanceGroup
 from .network import NetworkMetadata, NetworkRequestList, SecurityGroupList
 from .numa import InstanceNUMATopology
 from .pci import InstancePCIRequests
-from .schema import Amount, Uuid
 
 
 @register

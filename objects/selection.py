@@ -2,7 +2,7 @@
 
 from .base import NovaObject, field, register
 from .constraints import SchedulerLimits
-from .schema import Uuid
+from .fields import Uuid
 
 
 @register

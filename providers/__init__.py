@@ -1,7 +1,7 @@
 """Providers, their trees, and the columnar index over them. Nothing here does I/O."""
 
-from .columns import Figures, Mask
-from .hosts import Hosts
+from .index.columns import Figures, Mask
+from .index.hosts import Hosts
 from .inventory import Inventory
 from .provider import Provider
 from .tree import ProviderTree

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from .inventory import Inventory, Resources
-from .numa import Arrival
+from .numa.topology import Arrival
 
 SHARING_TRAIT = "MISC_SHARES_VIA_AGGREGATE"
 

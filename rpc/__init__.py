@@ -1,16 +1,16 @@
 """oslo.messaging's RPC and notifications, on asyncio."""
 
 from .client import RpcClient
-from .connect import open_transport
 from .context import Context, current_request_id
 from .dispatch import rpc_method
-from .envelope import Json
-from .failures import RPC_FAILURES
-from .memory import MemoryTransport
-from .notifier import Notifier, SelectionNotifier
+from .notifications.notifier import Notifier, SelectionNotifier
 from .scheduler import SchedulerAPI
 from .server import RpcServer
-from .transport import Transport
+from .transport import open_transport
+from .transport.base import Transport
+from .transport.memory import MemoryTransport
+from .wire.envelope import Json
+from .wire.failures import RPC_FAILURES
 
 __all__ = [
     "RPC_FAILURES",

@@ -7,9 +7,9 @@ from typing import Any
 from oslo_messaging import MessagingTimeout, RPCVersionCapError
 
 from .context import Context
-from .envelope import Json, encode, new_id
-from .transport import Address, Kind, Transport
+from .transport.base import Address, Kind, Transport
 from .versions import is_compatible
+from .wire.envelope import Json, encode, new_id
 
 # Long enough for a queue's owner to reconnect after a broker restart, and short enough that
 # casting to a host that is gone does not hold up the sender.

@@ -4,14 +4,14 @@ import copy
 from collections.abc import Mapping
 from typing import ClassVar
 
-from ..objects.server import Attempt, Route, Stage
+from ..objects.messages.servers import Attempt, Route, Stage
 from ..settings import Settings
 from .client import RpcClient
 from .context import Context
-from .envelope import Json
 from .levels import RELEASES, SERVICE_VERSION, Levels
-from .transport import Transport
+from .transport.base import Transport
 from .versions import is_compatible
+from .wire.envelope import Json
 
 
 class ComputeAPI:

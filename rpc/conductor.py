@@ -10,13 +10,13 @@ import pydantic
 
 from ..objects import Flavor, ImageMeta, InstanceGroup
 from ..objects.errors import Conflict, NotFound
-from ..objects.server import Attempt, MigrationInfo, MoveKind, ServerInfo
+from ..objects.messages.servers import Attempt, MigrationInfo, MoveKind, ServerInfo
 from ..settings import Settings
 from .client import RpcClient
 from .context import Context
-from .envelope import Json
 from .levels import Levels
-from .transport import Transport
+from .transport.base import Transport
+from .wire.envelope import Json
 
 _FIRST_POLL, _SLOWEST_POLL = 0.01, 0.5
 

@@ -11,8 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from ..objects.errors import InvalidRequest
 from .context import Context
-from .envelope import Json
 from .versions import is_compatible
+from .wire.envelope import Json
 
 Method = TypeVar("Method", bound=Callable[..., Awaitable[Any]])
 

@@ -7,9 +7,9 @@ from ..settings import Settings
 from .client import RpcClient
 from .conductor import ConductorAPI
 from .context import Context
-from .envelope import Json
 from .levels import SERVICE_VERSION, Levels
-from .transport import Transport
+from .transport.base import Transport
+from .wire.envelope import Json
 
 
 class HostsAPI:

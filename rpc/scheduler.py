@@ -8,9 +8,9 @@ from ..objects.legacy import selection_from_legacy, spec_to_legacy
 from ..settings import Settings
 from .client import RpcClient
 from .context import Context
-from .envelope import Json
-from .transport import Transport
+from .transport.base import Transport
 from .versions import resolve_cap
+from .wire.envelope import Json
 
 _SINCE_QUEENS = """
     queens rocky stein train ussuri victoria wallaby xena yoga zed antelope bobcat caracal

@@ -11,9 +11,9 @@ from oslo_messaging import MessageDeliveryFailure, RPCDispatcherError
 from ..objects.errors import InvalidRequest, KilonovaError
 from .context import MAX_ID_LENGTH, Context, current_request_id
 from .dispatch import BaseApi, Endpoint, bind
-from .envelope import Json, decode, encode, find_return_address, new_id
-from .failures import dump_failure
-from .transport import Address, Kind, Subscription, Transport
+from .transport.base import Address, Kind, Subscription, Transport
+from .wire.envelope import Json, decode, encode, find_return_address, new_id
+from .wire.failures import dump_failure
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..objects.errors import KilonovaError
 from ..providers import Hosts
 from .filters.base import Filter
-from .query import Query
+from .request.query import Query
 
 
 class PluginFailed(KilonovaError):

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ..objects.view import PciRequestView
-from ..providers.numa import Arrival
-from ..providers.request import ResourceRequest
+from ..objects.spec_view import PciRequestView
+from ..providers.numa.topology import Arrival
+from ..providers.request.model import ResourceRequest
 from ..settings import Settings
-from . import devices, numa, plugins
+from . import plugins
 from .filters.base import Compound, Filter
 from .filters.cells import CellEnabled
 from .filters.compute import Enabled
@@ -22,8 +22,9 @@ from .filters.resources import Ceiling, Room, UnitSize
 from .filters.targeting import Forced, NotIgnored, NotTried, NotTurnedDown, Requested
 from .filters.traits import HasTrait, InAggregates, LacksTrait, NodeHasTrait, NodeLacksTrait
 from .filters.zone import InZone
-from .numa_flavors import HYPERTHREADING
-from .query import Query
+from .request import numa, pci
+from .request.numa_flavors import HYPERTHREADING
+from .request.query import Query
 from .weighers.base import Weigher
 
 # The ledger holds every claim to its group's policy and to the devices that exist, so these run
@@ -59,7 +60,7 @@ class Pipeline:
         return replace(query, identity=tuple(getattr(query, name) for name in self._reads))
 
     def devices(self, query: Query) -> tuple[PciRequestView, ...]:
-        return devices.requests_of(query, self.settings)
+        return pci.requests_of(query, self.settings)
 
     def arrival(self, query: Query) -> Arrival | None:
         return numa.arrival_of(query, self.settings)

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ..objects.answers import Funnel
+from ..objects.messages.diagnostics import Funnel
 from ..providers import Figures, Hosts, Mask
-from ..providers.columns import Rows
-from ..providers.index import Index
-from .account import Weighing, funnel_of
+from ..providers.index.columns import Rows
+from ..providers.index.index import Index
+from .decisions.trace import Weighing, funnel_of
 from .filters.base import Filter
 from .pipeline import Pipeline
-from .query import Query
+from .request.query import Query
 
 # Scores closer than this are a tie. Ties break at random, or schedulers would all pick one host.
 _TIE = 1e-9

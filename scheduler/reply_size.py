@@ -1,12 +1,12 @@
 """An answer has to fit in one message. That is settled before anything is claimed for it."""
 
 from ..objects.errors import InvalidRequest
-from ..providers.index import Index
-from ..rpc.envelope import MAX_MESSAGE_BYTES, encode
+from ..providers.index.index import Index
+from ..rpc.wire.envelope import MAX_MESSAGE_BYTES, encode
 from ..settings import Settings
-from ..store.claims import Choices
-from .order import Order
-from .replies import Replies
+from ..store.allocations.claims import Choices
+from .reply import Replies
+from .request.select_request import Order
 
 # The rest is for the envelope, and for names that change between the claim and the reply.
 MOST_BYTES = MAX_MESSAGE_BYTES * 95 // 100

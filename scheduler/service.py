@@ -9,21 +9,21 @@ from oslo_messaging import Target
 
 from ..objects import RequestSpec, legacy, load, read_spec
 from ..objects.errors import InvalidRequest, NoValidHost, Unavailable
-from ..objects.view import SpecView
+from ..objects.spec_view import SpecView
 from ..rpc import Context, Json, RpcServer, Transport, rpc_method
-from ..rpc.answers import AnswersAPI
-from ..rpc.notifier import SelectionNotifier
+from ..rpc.diagnostics import AnswersAPI
+from ..rpc.notifications.notifier import SelectionNotifier
 from ..rpc.scheduler import SchedulerAPI
 from ..settings import Settings
 from ..store import Store
-from .account import Account
-from .answers.service import AT_ONCE, Answers
-from .journal import Entry, Journal
-from .order import Order
+from .decisions.log import Entry, Journal
+from .decisions.refusal import without_host_names
+from .decisions.trace import Account
+from .diagnostics.service import AT_ONCE, Answers
+from .loop import Placer
 from .pipeline import Pipeline
-from .placer import Placer
-from .refusal import without_host_names
-from .replies import Replies
+from .reply import Replies
+from .request.select_request import Order
 
 LOG = logging.getLogger(__name__)
 

@@ -10,13 +10,13 @@ from types import MappingProxyType
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
-from .ini import Entry, SettingsError, read_entries
 from .nova_names import OLDER_NAMES
 from .options import Settings, heading, sections
-from .section import Repeatable
-from .spelling import check_unused
-from .substitution import Substitution
-from .text import quoted
+from .parsing.ini import Entry, SettingsError, read_entries
+from .parsing.spelling import check_unused
+from .parsing.substitution import Substitution
+from .parsing.text import quoted
+from .sections.base import Repeatable
 from .urls import hide_password
 
 _UNSET = "<None>"  # what oslo-config-generator writes for an option that has no default

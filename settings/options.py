@@ -6,29 +6,22 @@ from typing import Annotated, Literal, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
-from .api import ApiSettings
-from .bridge import ApiDatabaseSettings, BridgeSettings, OwnDatabaseSettings
-from .conductor import ConductorSettings
-from .fake import FakeSettings
-from .ironic import IronicSettings
-from .keystone import KeystoneSettings
-from .libvirt import LibvirtSettings
-from .monitoring import MonitoringSettings
-from .rabbit import RabbitSettings
-from .scheduling import (
+from .sections.api import ApiSettings
+from .sections.base import CommaList, Count, PositiveSeconds, RepeatedList, Seconds, Section
+from .sections.bridge import ApiDatabaseSettings, BridgeSettings, OwnDatabaseSettings
+from .sections.conductor import ConductorSettings
+from .sections.fake import FakeSettings
+from .sections.ironic import IronicSettings
+from .sections.keystone import KeystoneSettings
+from .sections.libvirt import LibvirtSettings
+from .sections.monitoring import MonitoringSettings
+from .sections.rabbit import RabbitSettings
+from .sections.scheduling import (
     ComputeSettings,
     FilterSchedulerSettings,
     PciSettings,
     SchedulerSettings,
     WorkaroundsSettings,
-)
-from .section import (
-    CommaList,
-    Count,
-    PositiveSeconds,
-    RepeatedList,
-    Seconds,
-    Section,
 )
 from .urls import check_database_url, check_transport_url
 

@@ -12,12 +12,13 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ..providers.host import Aggregate, Cell, Host
-from ..providers.news import News
-from ..providers.numa import NodeTopology
+from ..providers.index.delta import News
+from ..providers.numa.topology import NodeTopology
 from ..providers.provider import Provider, Usage
-from . import schema, statements
-from .database import Database
-from .writes import Writes
+from . import schema
+from .engine import sql
+from .engine.database import Database
+from .engine.writes import Writes
 
 R = TypeVar("R")
 
@@ -103,12 +104,12 @@ class Feed:
 
         async def touched(table: sa.Table, record: Callable[..., R]) -> dict[str, R | None]:
             uuids = dict.fromkeys(uuid for entry in entries for uuid in getattr(entry, table.name))
-            rows = await statements.select_in(connection, table.c.uuid, uuids)
+            rows = await sql.select_in(connection, table.c.uuid, uuids)
             return {**uuids, **_by_uuid(rows, record)}
 
         providers = await touched(schema.providers, Provider)
         # A provider may have been removed and made again, so its usage is read with it.
-        again = await statements.select_in(connection, schema.usages.c.provider_uuid, providers)
+        again = await sql.select_in(connection, schema.usages.c.provider_uuid, providers)
         usages = {uuid: Usage(uuid) for uuid in providers} | _by_uuid(again, Usage)
         return News(
             after + len(entries),

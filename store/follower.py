@@ -2,7 +2,7 @@
 
 import asyncio
 
-from ..providers.index import Index
+from ..providers.index.index import Index
 from .feed import Feed
 
 

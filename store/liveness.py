@@ -10,10 +10,10 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ..settings import Settings
-from . import statements
-from .database import Database
+from .engine import sql
+from .engine.database import Database
+from .engine.writes import upsert
 from .schema import heartbeats, listening
-from .writes import upsert
 
 _NEVER = -1e18
 
@@ -57,7 +57,7 @@ class Liveness:
 
         async def transaction(connection: AsyncConnection) -> None:
             await _lock_clock(connection)
-            await statements.delete_in(connection, heartbeats.c.host_uuid, up)
+            await sql.delete_in(connection, heartbeats.c.host_uuid, up)
             await _stamp(connection, down, _NEVER, None)
 
         await self._database.write(transaction)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..objects.server import MoveKind, Status
+from ..objects.messages.servers import MoveKind, Status
 from ..providers.inventory import Allocations, Resources
-from ..providers.request import Candidate
+from ..providers.request.model import Candidate
 
 UNKNOWN_OWNER = "00000000-0000-0000-0000-000000000000"  # a project or user that nobody named
 INSTANCE, MIGRATION = "INSTANCE", "MIGRATION"  # types of consumer

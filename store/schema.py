@@ -10,12 +10,12 @@ import pydantic
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
-from ..objects.server import MoveKind, Status
+from ..objects.messages.servers import MoveKind, Status
 from ..providers.host import Hypervisor
 from ..providers.inventory import Allocations, Inventory, Resources
 from ..providers.names import MAX_NAME_LENGTH
-from ..providers.numa import Arrival, Topology
-from ..providers.request import Candidate
+from ..providers.numa.topology import Arrival, Topology
+from ..providers.request.model import Candidate
 from .records import End, Event, Failure, Step
 
 UUID = sa.String(36)

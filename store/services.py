@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from . import statements
+from .engine import sql
+from .engine.writes import upsert
 from .schema import agents, hosts, services
 from .store import Store
-from .writes import upsert
 
 _FORGET_SECONDS = 7 * 24 * 3600
 
@@ -37,7 +37,7 @@ async def record(store: Store, running: Sequence[Service]) -> None:
 
 
 async def withdraw(store: Store, uuids: Collection[str]) -> None:
-    await store.database.write(lambda c: statements.delete_in(c, services.c.uuid, uuids))
+    await store.database.write(lambda c: sql.delete_in(c, services.c.uuid, uuids))
 
 
 async def oldest_versions(store: Store, down_time: float) -> dict[str, int]:

@@ -10,12 +10,12 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ..settings import Settings
 from . import migrations
-from .batcher import Batcher
-from .books import Books, Change, Needs
-from .database import Database
+from .engine.batcher import Batcher
+from .engine.database import Database
+from .engine.unit_of_work import Books, Change, Needs
+from .engine.writes import together
 from .feed import Feed
 from .liveness import Liveness
-from .writes import together
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ from typing import TypeVar
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from .books import Books, Change, Needs
-from .database import Work
+from .engine.database import Work
+from .engine.unit_of_work import Books, Change, Needs
 from .store import Store
 
 T = TypeVar("T")

@@ -5,8 +5,7 @@ import os
 import signal
 
 import pytest
-
-from tests.harness import MariaDB, MissingProgram, PostgreSQL, RabbitMQ, Services
+from kilonova.testing import MariaDB, MissingProgram, PostgreSQL, RabbitMQ, Services
 
 
 @pytest.fixture(scope="session")

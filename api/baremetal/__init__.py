@@ -5,10 +5,10 @@ import json
 from fastapi import APIRouter, Depends, Request
 from fastapi.responses import JSONResponse
 
-from ..auth import require_admin
-from ..bodies import no_other_parameters
-from ..errors import ApiError
-from ..frame import Api
+from ..common.auth import require_admin
+from ..common.bodies import no_other_parameters
+from ..common.errors import ApiError
+from ..common.mount import Api
 from . import listing, nodes, states, traits, versions
 
 __all__ = ["API"]

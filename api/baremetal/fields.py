@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field
 
-from ...objects.node import LONGEST_RESOURCE_CLASS, Node
+from ...objects.messages.baremetal import LONGEST_RESOURCE_CLASS, Node
 from ...providers.names import check_uuid
-from ..bodies import Body
+from ..common.bodies import Body
 
 DOCUMENTS = ("properties", "instance_info", "driver_info", "extra")
 MOST_DEPTH = 16

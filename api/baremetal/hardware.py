@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import Literal
 
 from ...objects.errors import InvalidRequest
-from ...objects.node import Node
+from ...objects.messages.baremetal import Node
 
 Action = Literal["manage", "provide", "active", "rebuild", "deleted"]
 PowerAction = Literal["power on", "power off", "rebooting", "soft power off", "soft rebooting"]

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import JSONResponse
 
-from ...store.baremetal import Listing, list_nodes
-from ..backend import Backend, TheBackend, base_url
-from ..errors import ApiError
-from ..microversions import Microversion
+from ...store.inventory.baremetal import Listing, list_nodes
+from ..common.backend import Backend, TheBackend, base_url
+from ..common.errors import ApiError
+from ..common.microversions import Microversion
 from . import versions, views
 from .fields import Group, ResourceClass, Uuid
 

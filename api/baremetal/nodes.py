@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Request
 from fastapi.responses import JSONResponse
 
-from ...objects.node import Node
-from ...store.baremetal import AddNode, EditNode, FindNode, RemoveNode
-from ..backend import TheBackend
-from ..microversions import Microversion
+from ...objects.messages.baremetal import Node
+from ...store.inventory.baremetal import AddNode, EditNode, FindNode, RemoveNode
+from ..common.backend import TheBackend
+from ..common.microversions import Microversion
 from . import versions, views
 from .fields import NewNode
 from .patching import MOST_OPERATIONS, Operation, patched

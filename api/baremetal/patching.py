@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationError, model_validator
 
 from ...objects.errors import Conflict, InvalidRequest
-from ...objects.node import Node
-from ..bodies import Body
-from ..errors import explain
+from ...objects.messages.baremetal import Node
+from ..common.bodies import Body
+from ..common.errors import explain
 from .fields import Settable
 
 MOST_OPERATIONS = 256

@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter, Request, Response
 
-from ...store.baremetal import EditNode, FindNode
-from ..backend import TheBackend
-from ..bodies import Body
-from ..microversions import Microversion
+from ...store.inventory.baremetal import EditNode, FindNode
+from ..common.backend import TheBackend
+from ..common.bodies import Body
+from ..common.microversions import Microversion
 from . import hardware, versions, views
 from .fields import Reason
 

@@ -7,12 +7,12 @@ from fastapi import APIRouter, Depends
 from pydantic import AfterValidator, Field
 
 from ...objects.errors import InvalidRequest, NotFound
-from ...objects.node import Node
+from ...objects.messages.baremetal import Node
 from ...providers.names import check_trait
-from ...store.baremetal import EditNode, FindNode
-from ..backend import TheBackend
-from ..bodies import Body
-from ..microversions import Microversion
+from ...store.inventory.baremetal import EditNode, FindNode
+from ..common.backend import TheBackend
+from ..common.bodies import Body
+from ..common.microversions import Microversion
 from . import versions
 
 MOST_TRAITS = 50

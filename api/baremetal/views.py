@@ -8,10 +8,10 @@ from typing import Any
 
 from fastapi import Request
 
-from ...objects.node import Node
-from ..backend import base_url
-from ..errors import ApiError
-from ..microversions import Version
+from ...objects.messages.baremetal import Node
+from ..common.backend import base_url
+from ..common.errors import ApiError
+from ..common.microversions import Version
 from . import versions
 from .fields import DOCUMENTS
 

@@ -3,9 +3,9 @@
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import JSONResponse
 
-from ..bodies import no_other_parameters
-from ..errors import ApiError
-from ..frame import Api
+from ..common.bodies import no_other_parameters
+from ..common.errors import ApiError
+from ..common.mount import Api
 from . import (
     aggregates,
     builds,

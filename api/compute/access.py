@@ -5,10 +5,11 @@ import re
 from fastapi import Request
 
 from ...objects.errors import NotFound
-from ...objects.server import Status
-from ...store import Store, listings, schema
+from ...objects.messages.servers import Status
+from ...store import Store, schema
+from ...store.queries import paging
 from ...store.records import Server
-from ..auth import Caller
+from ..common.auth import Caller
 from ..identity.tokens import Tokens
 
 # A fault names hosts only from one of these phrases on.
@@ -20,7 +21,7 @@ async def visible_server(
 ) -> Server:
     """Another project's server is as absent as a deleted one."""
     query = schema.servers.select().where(schema.servers.c.uuid == uuid)
-    for row in await listings.select(store, query):
+    for row in await paging.select(store, query):
         if caller.may_see(row.project_id) and (even_deleted or row.status is not Status.DELETED):
             return Server(*row)
     raise no_such_server(uuid)

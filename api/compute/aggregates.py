@@ -10,7 +10,7 @@ from pydantic import Field
 
 from ...objects.errors import Conflict, InvalidRequest, NotFound
 from ...providers.host import Aggregate
-from ...store.aggregates import (
+from ...store.inventory.aggregates import (
     CreateAggregate,
     Edit,
     HostAggregate,
@@ -18,10 +18,10 @@ from ...store.aggregates import (
     list_aggregates,
     read_aggregates,
 )
-from ..auth import require_admin
-from ..backend import Backend, TheBackend
-from ..bodies import Body, Name, Text
-from ..microversions import Microversion, Version
+from ..common.auth import require_admin
+from ..common.backend import Backend, TheBackend
+from ..common.bodies import Body, Name, Text
+from ..common.microversions import Microversion, Version
 from .fields import MOST_KEYS, Key, number_of, numbered
 from .versions import Json, as_of, since
 

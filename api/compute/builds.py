@@ -6,13 +6,14 @@ from fastapi import APIRouter, Request, Response
 from ...objects import Flavor, ImageMeta
 from ...objects.errors import InvalidRequest
 from ...providers.names import MAX_NAME_LENGTH
-from ...store import listings, schema
-from ...store.aggregates import read_aggregates, zone_of
-from ...store.host_listings import is_node
-from ..auth import AnyUser, RpcContext
-from ..backend import Backend, TheBackend
+from ...store import schema
+from ...store.inventory.aggregates import read_aggregates, zone_of
+from ...store.queries import paging
+from ...store.queries.hosts import is_node
+from ..common.auth import AnyUser, RpcContext
+from ..common.backend import Backend, TheBackend
+from ..common.microversions import Microversion
 from ..image.images import image_to_build
-from ..microversions import Microversion
 from .fields import links
 from .flavors import check_room_for_image, flavor_to_build
 from .hints import group_of, hints_of
@@ -111,7 +112,7 @@ async def _host(backend: Backend, host: str, node: str) -> tuple[str, str]:
         .where(*([hosts.c.uuid.in_(owner.correlate(None))] if node else []))
         .limit(2)
     )
-    if not (found := await listings.select(backend.store, query)):
+    if not (found := await paging.select(backend.store, query)):
         asked = [f'{kind} "{name}"' for kind, name in (("node", node), ("host", host)) if name]
         raise InvalidRequest(f"There is no {' on the '.join(asked)}.")
     if node and len(found) > 1:

@@ -12,10 +12,10 @@ from ...objects.errors import InvalidRequest, NotFound
 from ...providers.inventory import MAX_AMOUNT
 from ...providers.names import check_resource_class, check_trait
 from ...store import Store
-from ...store.catalog import FLAVORS, Edit, FlavorRecord
-from ..auth import Admin, AnyUser
-from ..backend import TheBackend
-from ..bodies import Body, Text
+from ...store.catalog.items import FLAVORS, Edit, FlavorRecord
+from ..common.auth import Admin, AnyUser
+from ..common.backend import TheBackend
+from ..common.bodies import Body, Text
 from .fields import MOST_KEYS, Amount, Key
 from .flavors import visible_flavor
 from .versions import Json

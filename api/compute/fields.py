@@ -9,7 +9,7 @@ from fastapi import Request
 from pydantic import BeforeValidator, Field
 
 from ...providers.inventory import MAX_AMOUNT
-from ..backend import base_url
+from ..common.backend import base_url
 from .versions import Json
 
 MOST_KEYS = 128  # of one flavor's extra specs, or one aggregate's metadata

@@ -11,14 +11,15 @@ from pydantic import AfterValidator, Field
 from ...objects import Flavor
 from ...objects.errors import Conflict, InvalidRequest, NotFound
 from ...providers.inventory import MAX_AMOUNT
-from ...store import Store, listings
-from ...store.catalog import FLAVORS, Add, Edit, FlavorRecord, Get, flavors
+from ...store import Store
+from ...store.catalog.items import FLAVORS, Add, Edit, FlavorRecord, Get, flavors
+from ...store.queries import paging
 from ...store.schema import to_json
-from ..auth import Admin, AnyUser, Caller
-from ..backend import TheBackend
-from ..bodies import Body, Name
-from ..microversions import Microversion, Version
-from ..paging import Paging
+from ..common.auth import Admin, AnyUser, Caller
+from ..common.backend import TheBackend
+from ..common.bodies import Body, Name
+from ..common.microversions import Microversion, Version
+from ..common.paging import Paging
 from .fields import Amount, Flag, Positive, links
 from .versions import Json, as_of, check_fields, check_route, since
 
@@ -116,7 +117,7 @@ async def list_flavors(
         where.append(sa.or_(flavors.c.is_public, shared))
     if is_public is False:
         where.append(sa.not_(flavors.c.is_public))
-    found = await listings.list_records(backend.store, FLAVORS, where, pager.window)
+    found = await paging.list_records(backend.store, FLAVORS, where, pager.window)
     shown = [_show(request, version, flavor) for flavor in found]
     if not request.scope["path"].endswith("/detail"):
         shown = [{key: each[key] for key in _SUMMARY if key in each} for each in shown]

@@ -4,9 +4,10 @@ import sqlalchemy as sa
 
 from ...objects import InstanceGroup
 from ...objects.errors import InvalidRequest, NotFound
-from ...store import Store, listings, schema
-from ..auth import Caller
-from ..backend import Backend
+from ...store import Store, schema
+from ...store.queries import paging
+from ..common.auth import Caller
+from ..common.backend import Backend
 from .server_groups import visible_group
 from .server_requests import CreateServer
 
@@ -55,6 +56,6 @@ async def _check_servers(store: Store, caller: Caller, hint: str, uuids: set[str
     """A member may not aim at the host of another project's server."""
     servers = schema.servers.c
     query = sa.select(servers.uuid, servers.project_id).where(servers.uuid.in_(uuids))
-    known = {uuid for uuid, owner in await listings.select(store, query) if caller.may_see(owner)}
+    known = {uuid for uuid, owner in await paging.select(store, query) if caller.may_see(owner)}
     if unknown := uuids - known:
         raise InvalidRequest(f"There is no server {min(unknown)}. The hint {hint} takes UUIDs.")

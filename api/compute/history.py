@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from fastapi import Depends, Query
 
 from ...objects.errors import InvalidRequest
-from ...store.listings import Condition
-from ..paging import Pager
+from ...store.queries.paging import Condition
+from ..common.paging import Pager
 from .versions import Json
 
 

@@ -7,14 +7,15 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Depends, Request
 
 from ...objects.errors import InvalidRequest, NotFound
-from ...store import Store, listings, schema
-from ...store.host_listings import ListedNode, Sums, is_node, list_nodes, sum_nodes
-from ...store.listings import Window
-from ..auth import require_admin
-from ..backend import TheBackend
-from ..errors import ApiError
-from ..microversions import Microversion, Version
-from ..paging import Paging
+from ...store import Store, schema
+from ...store.queries import paging
+from ...store.queries.hosts import ListedNode, Sums, is_node, list_nodes, sum_nodes
+from ...store.queries.paging import Window
+from ..common.auth import require_admin
+from ..common.backend import TheBackend
+from ..common.errors import ApiError
+from ..common.microversions import Microversion, Version
+from ..common.paging import Paging
 from .fields import numbered
 from .services import service_id
 from .versions import Json, as_of, before, check_fields, check_route, since
@@ -119,7 +120,7 @@ async def _one(store: Store, version: Version, key: str, with_servers: bool = Fa
 
 async def _numbered(store: Store, number: str) -> str | None:
     query = sa.select(schema.providers.c.uuid).where(is_node())
-    return numbered(number, (row.uuid for row in await listings.select(store, query)))
+    return numbered(number, (row.uuid for row in await paging.select(store, query)))
 
 
 def _summary(version: Version, listed: ListedNode) -> Json:

@@ -3,13 +3,14 @@
 from fastapi import APIRouter, Request
 
 from ...objects.errors import NotFound
-from ...store import history, schema
-from ...store.listings import Window
+from ...store import schema
+from ...store.queries import history
+from ...store.queries.paging import Window
 from ...store.records import Action, Event, Server
-from ..auth import AnyUser, Caller
-from ..backend import Backend, TheBackend
-from ..microversions import Microversion, Version
-from ..paging import Paging
+from ..common.auth import AnyUser, Caller
+from ..common.backend import Backend, TheBackend
+from ..common.microversions import Microversion, Version
+from ..common.paging import Paging
 from .access import host_id, visible_fault, visible_server
 from .history import ChangedWhen, moment, next_links
 from .versions import Json, as_of, check_fields, since

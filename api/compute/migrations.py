@@ -3,14 +3,15 @@
 import orjson
 from fastapi import APIRouter, Request
 
-from ...objects.server import MoveKind
-from ...store import history, schema
-from ...store.listings import has_member
+from ...objects.messages.servers import MoveKind
+from ...store import schema
+from ...store.queries import history
+from ...store.queries.paging import has_member
 from ...store.records import Migration
-from ..auth import AnyUser
-from ..backend import TheBackend
-from ..microversions import Microversion
-from ..paging import Paging
+from ..common.auth import AnyUser
+from ..common.backend import TheBackend
+from ..common.microversions import Microversion
+from ..common.paging import Paging
 from .fields import data_of, number_of
 from .history import ChangedWhen, moment, next_links
 from .versions import Json, as_of, check_fields, since

@@ -13,11 +13,11 @@ from pydantic import Field, ValidationError
 from ...objects.errors import InvalidRequest
 from ...rpc import Context
 from ...store.records import Server
-from ..auth import AnyUser, Caller, RpcContext
-from ..backend import Backend, TheBackend
-from ..bodies import Body, Name
-from ..errors import ApiError, explain
-from ..microversions import Microversion, Version
+from ..common.auth import AnyUser, Caller, RpcContext
+from ..common.backend import Backend, TheBackend
+from ..common.bodies import Body, Name
+from ..common.errors import ApiError, explain
+from ..common.microversions import Microversion, Version
 from . import instance_actions, migrations
 from .access import visible_server
 from .fields import Flag, data_of

@@ -7,12 +7,12 @@ import sqlalchemy as sa
 from fastapi import Depends, Query
 
 from ...objects.errors import InvalidRequest
-from ...objects.server import Status
+from ...objects.messages.servers import Status
 from ...store import schema
-from ...store.catalog import flavors
-from ...store.listings import Condition, has_member, select
-from ..auth import AnyUser
-from ..backend import Backend, TheBackend
+from ...store.catalog.items import flavors
+from ...store.queries.paging import Condition, has_member, select
+from ..common.auth import AnyUser
+from ..common.backend import Backend, TheBackend
 from .history import ChangedWhen
 
 

@@ -11,15 +11,16 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from ...objects.errors import InvalidRequest
-from ...providers.groups import ANTI_AFFINITY
-from ...store import Store, listings, schema
-from ...store.catalog import GROUPS, Add, Get, GroupRecord, server_groups
-from ...store.groups import delete_group
-from ..auth import AnyUser, Caller
-from ..backend import TheBackend
-from ..bodies import Body, Name
-from ..microversions import Microversion, Version
-from ..paging import Paging
+from ...providers.server_group import ANTI_AFFINITY
+from ...store import Store, schema
+from ...store.catalog.items import GROUPS, Add, Get, GroupRecord, server_groups
+from ...store.catalog.server_groups import delete_group
+from ...store.queries import paging
+from ..common.auth import AnyUser, Caller
+from ..common.backend import TheBackend
+from ..common.bodies import Body, Name
+from ..common.microversions import Microversion, Version
+from ..common.paging import Paging
 from .fields import Positive
 from .versions import Json, as_of, before, check_fields, since
 
@@ -70,7 +71,7 @@ async def list_server_groups(
         caller.must_be_admin("list other projects' server groups")
     where = [] if all_projects else [server_groups.c.project_id == caller.project_id]
     window = replace(pager.window, offset=offset)
-    groups = await listings.list_records(backend.store, GROUPS, where, window)
+    groups = await paging.list_records(backend.store, GROUPS, where, window)
     return pager.page("server_groups", await _show(backend.store, version, groups))
 
 
@@ -114,7 +115,7 @@ async def _show(store: Store, version: Version, groups: Sequence[GroupRecord]) -
         .where(consumers.group_uuid.in_([group.id for group in groups]))
     )
     members = defaultdict(list)
-    for group_id, member in await listings.select(store, query):
+    for group_id, member in await paging.select(store, query):
         members[group_id].append(member)
     return [as_of(version, _SPANS, _fields(group, sorted(members[group.id]))) for group in groups]
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from ..bodies import Body, Name, Text
+from ..common.bodies import Body, Name, Text
 from .fields import Amount, Flag
 from .versions import since
 

@@ -3,14 +3,15 @@
 import orjson
 from fastapi import APIRouter, Request
 
-from ...objects.server import Status
-from ...store import listings, schema
-from ...store.listings import Condition, ListedServer, Window
-from ..auth import AnyUser, Caller, RpcContext
-from ..backend import Backend, TheBackend
-from ..bodies import timestamp
-from ..microversions import Microversion, Version
-from ..paging import Paging
+from ...objects.messages.servers import Status
+from ...store import schema
+from ...store.queries import paging
+from ...store.queries.paging import Condition, ListedServer, Window
+from ..common.auth import AnyUser, Caller, RpcContext
+from ..common.backend import Backend, TheBackend
+from ..common.bodies import timestamp
+from ..common.microversions import Microversion, Version
+from ..common.paging import Paging
 from .access import host_id, no_such_server, visible_fault, visible_server
 from .fields import data_of, links
 from .server_filters import ServerFilters
@@ -87,7 +88,7 @@ async def delete_server(
 
 async def _find(backend: Backend, where: list[Condition], window: Window) -> list[ListedServer]:
     default_zone = backend.settings.default.default_availability_zone
-    return await listings.list_servers(backend.store, where, window, default_zone)
+    return await paging.list_servers(backend.store, where, window, default_zone)
 
 
 def _summary(request: Request, listed: ListedServer) -> Json:

@@ -6,14 +6,15 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Depends
 
 from ...objects.errors import InvalidRequest, NotFound
-from ...store import listings, schema
-from ...store.host_listings import ListedHost, list_hosts
-from ...store.hosts import SetDisabled
-from ...store.retirement import SetForcedDown, delete_host
-from ..auth import require_admin
-from ..backend import Backend, TheBackend
-from ..bodies import Body, Name, Text, timestamp
-from ..microversions import Microversion, Version
+from ...store import schema
+from ...store.inventory.hosts import SetDisabled
+from ...store.inventory.retirement import SetForcedDown, delete_host
+from ...store.queries import paging
+from ...store.queries.hosts import ListedHost, list_hosts
+from ..common.auth import require_admin
+from ..common.backend import Backend, TheBackend
+from ..common.bodies import Body, Name, Text, timestamp
+from ..common.microversions import Microversion, Version
 from .fields import Flag, number_of
 from .versions import Json, as_of, before, check_route, since
 
@@ -113,7 +114,7 @@ async def _hosts(backend: Backend, where: list[sa.ColumnElement[bool]]) -> list[
 async def _control_plane(backend: Backend, version: Version) -> list[Json]:
     services = schema.services
     query = services.select().where(services.c.kind.in_(_CONTROL_PLANE))
-    rows = await listings.select(backend.store, query.order_by(services.c.kind, services.c.host))
+    rows = await paging.select(backend.store, query.order_by(services.c.kind, services.c.host))
     oldest = backend.store.clock() - backend.settings.default.service_down_time
     return [
         _fields(

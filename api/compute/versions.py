@@ -5,9 +5,9 @@ from typing import Any
 
 from fastapi import Request
 
-from ..backend import base_url
-from ..errors import ApiError
-from ..microversions import Microversions, Version
+from ..common.backend import base_url
+from ..common.errors import ApiError
+from ..common.microversions import Microversions, Version
 
 Json = dict[str, Any]
 Spans = Mapping[str, range]

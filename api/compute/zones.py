@@ -4,11 +4,11 @@ from collections import defaultdict
 
 from fastapi import APIRouter
 
-from ...store import host_listings
-from ...store.host_listings import ListedHost
-from ..auth import Admin
-from ..backend import TheBackend
-from ..bodies import timestamp
+from ...store.queries import hosts as host_listings
+from ...store.queries.hosts import ListedHost
+from ..common.auth import Admin
+from ..common.backend import TheBackend
+from ..common.bodies import timestamp
 from .services import AGENT
 from .versions import Json
 

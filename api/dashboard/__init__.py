@@ -5,8 +5,8 @@ from importlib.resources import files
 
 from fastapi import APIRouter, Response
 
-from ..errors import ApiError
-from ..frame import Api
+from ..common.errors import ApiError
+from ..common.mount import Api
 from ..identity import render_error
 
 __all__ = ["API", "page"]

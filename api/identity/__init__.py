@@ -5,8 +5,8 @@ from http import HTTPStatus
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 
-from ..errors import ApiError
-from ..frame import Api
+from ..common.errors import ApiError
+from ..common.mount import Api
 from .routes import router
 
 

@@ -5,7 +5,7 @@ import hashlib
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 
-from ..auth import Caller
+from ..common.auth import Caller
 
 MOST_TOKENS = 10_000
 Check = Callable[[str], Awaitable[tuple[Caller, float] | None]]

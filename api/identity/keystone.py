@@ -13,8 +13,8 @@ from keystoneauth1.identity import v3
 
 from ...objects.errors import Unavailable
 from ...settings import SettingsError
-from ...settings.keystone import KeystoneSettings
-from ..auth import Caller
+from ...settings.sections.keystone import KeystoneSettings
+from ..common.auth import Caller
 
 LOG = logging.getLogger(__name__)
 SUBJECT_HEADER = "X-Subject-Token"

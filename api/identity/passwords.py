@@ -7,9 +7,10 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ...settings.api import User
-from ...store import Store, identities
-from ..backend import Backend
+from ...settings.sections.api import User
+from ...store import Store
+from ...store.catalog import credentials
+from ..common.backend import Backend
 
 _CONFIGURED = "configuration"
 # Slowness protects a password that a person chose. 192 random bits need none.
@@ -37,14 +38,14 @@ async def enrol_users(backend: Backend, holder: str, known: Mapping[str, str]) -
             cost = _COST_IF_CHOSEN if user.password else _COST_IF_GENERATED
             hashed = await _hash(password, cost, secrets.token_hex(16))
             source = _CONFIGURED if user.password else holder
-            await store.write(identities.SetPassword(user.name, source, hashed))
+            await store.write(credentials.SetPassword(user.name, source, hashed))
         enrolled.append(Credentials(user.name, password, user.project))
     return enrolled
 
 
 async def is_password(store: Store, user: User, password: str) -> bool:
     """A configured password overrules the generated ones, and lapses with its option."""
-    for stored in await store.read(identities.Passwords(user.name)):
+    for stored in await store.read(credentials.Passwords(user.name)):
         if (stored.source == _CONFIGURED) == bool(user.password):
             _, cost, salt, _ = stored.hashed.split("$")
             if hmac.compare_digest(stored.hashed, await _hash(password, int(cost), salt)):

@@ -6,11 +6,11 @@ from fastapi import APIRouter, Depends, Request, Response
 from pydantic import Field
 
 from ...objects.errors import NotFound
-from ...settings.api import User
-from ..auth import AnyUser, Caller
-from ..backend import TheBackend, base_url
-from ..bodies import Body, Text, no_other_parameters, timestamp
-from ..errors import ApiError
+from ...settings.sections.api import User
+from ..common.auth import AnyUser, Caller
+from ..common.backend import TheBackend, base_url
+from ..common.bodies import Body, Text, no_other_parameters, timestamp
+from ..common.errors import ApiError
 from .keystone import SUBJECT_HEADER, Keystone
 from .passwords import is_password
 from .tokens import Tokens, project_id, roles_of, user_id

@@ -4,10 +4,10 @@ import hmac
 import uuid
 from typing import Self
 
-from ...settings.api import User
-from ...store import identities
-from ..auth import ADMIN, MEMBER, READER, SERVICE, Caller
-from ..backend import Backend
+from ...settings.sections.api import User
+from ...store.catalog import credentials
+from ..common.auth import ADMIN, MEMBER, READER, SERVICE, Caller
+from ..common.backend import Backend
 
 _NAMESPACE = uuid.UUID("6b696c6f-6e6f-4661-8000-000000000002")
 
@@ -40,7 +40,7 @@ class Tokens:
 
     @classmethod
     async def load(cls, backend: Backend) -> Self:
-        return cls(backend, await backend.store.write(identities.SigningKey()))
+        return cls(backend, await backend.store.write(credentials.SigningKey()))
 
     def issue(self, user: User) -> tuple[str, float]:
         """Return a token, and when it expires."""

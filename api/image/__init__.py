@@ -3,10 +3,10 @@
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import JSONResponse
 
-from ..backend import base_url
-from ..bodies import no_other_parameters
-from ..errors import ApiError
-from ..frame import Api
+from ..common.backend import base_url
+from ..common.bodies import no_other_parameters
+from ..common.errors import ApiError
+from ..common.mount import Api
 from . import images
 
 router = APIRouter(dependencies=[Depends(no_other_parameters)])

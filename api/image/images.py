@@ -12,13 +12,14 @@ from ...objects import ImageMeta
 from ...objects.errors import Conflict, InvalidRequest, NotFound
 from ...providers.inventory import MAX_AMOUNT
 from ...providers.names import check_trait
-from ...store import Store, listings
-from ...store.catalog import IMAGES, Add, Edit, Get, ImageRecord, images
-from ..auth import AnyUser, Caller
-from ..backend import TheBackend
-from ..bodies import Body, Name, timestamp
-from ..errors import ApiError, explain
-from ..paging import Paging
+from ...store import Store
+from ...store.catalog.items import IMAGES, Add, Edit, Get, ImageRecord, images
+from ...store.queries import paging
+from ..common.auth import AnyUser, Caller
+from ..common.backend import TheBackend
+from ..common.bodies import Body, Name, timestamp
+from ..common.errors import ApiError, explain
+from ..common.paging import Paging
 
 Json = dict[str, Any]
 Visibility = Literal["public", "community", "shared", "private"]
@@ -93,7 +94,7 @@ async def list_images(
     if visibility is None and ids is None:
         # Any member can make a community image, which must not shadow the names that others use.
         where.append(sa.or_(columns.visibility != "community", columns.owner == caller.project_id))
-    found = await listings.list_records(backend.store, IMAGES, where, pager.window)
+    found = await paging.list_records(backend.store, IMAGES, where, pager.window)
     shown = [_show(image) for image in found]
     following = pager.next_path(shown)
     return {"images": shown} | ({"next": following.removeprefix("/image")} if following else {})

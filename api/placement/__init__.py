@@ -4,7 +4,7 @@ import contextlib
 
 from fastapi import APIRouter
 
-from ..frame import Api
+from ..common.mount import Api
 from . import (
     aggregates,
     allocations,

@@ -15,8 +15,8 @@ from ...store.follower import Follower
 from ...store.placement.generations import Standing
 from ...store.placement.providers import no_such_provider
 from ...store.placement.vocabulary import Kind, Vocabulary
-from ..backend import base_url
-from ..errors import ApiError
+from ..common.backend import base_url
+from ..common.errors import ApiError
 from .media import JSON
 from .shapes import Shape
 from .versions import Since

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from fastapi import Response
 
 from ...objects.errors import InvalidRequest
-from ...providers.forest import Forest
+from ...providers.index.forest import Forest
 from ...providers.provider import Provider
-from ...providers.request import Candidate
+from ...providers.request.model import Candidate
 from ...providers.search import search
 from .call import Call
 from .groups import QUERY, limit_of, request_of

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 
 from ...objects.errors import StaleGeneration
 from ...store.placement import errors
-from ..errors import ApiError
+from ..common.errors import ApiError
 from .media import HTML, JSON, accepts
 from .versions import MICROVERSIONS, Since
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 
 from ...objects.errors import InvalidRequest
-from ...providers.flavors import MOST_DEMANDS
-from ...providers.request import Demand, ResourceRequest, Terms
-from ..errors import ApiError
+from ...providers.request.from_spec import MOST_DEMANDS
+from ...providers.request.model import Demand, ResourceRequest, Terms
+from ..common.errors import ApiError
 from .call import Call
 from .shapes import STRING, Field, Record, optional
 from .terms import demand_of, listed, trait_terms

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from fastapi import Request
 
-from ..auth import ADMIN, READER, SERVICE, Caller
+from ..common.auth import ADMIN, READER, SERVICE, Caller
 
 Rule = Callable[[Caller, Request], None]
 

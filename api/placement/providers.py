@@ -7,7 +7,7 @@ from uuid import uuid4
 from fastapi import Response
 
 from ...objects.errors import InvalidRequest
-from ...providers.forest import Forest
+from ...providers.index.forest import Forest
 from ...providers.names import canonical, check_name
 from ...providers.provider import Provider
 from ...providers.search import meets_alone, select_providers

@@ -6,7 +6,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from ..errors import ApiError
+from ..common.errors import ApiError
 from .call import Call
 from .media import JSON, accepts
 from .policy import Rule, admin_or_service

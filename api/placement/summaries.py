@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import orjson
 
-from ...providers.index import Index
+from ...providers.index.index import Index
 from ...providers.provider import Provider, Usage
 
 

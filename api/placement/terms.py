@@ -8,7 +8,7 @@ from oslo_utils.uuidutils import is_uuid_like
 from ...objects.errors import InvalidRequest
 from ...providers.inventory import MAX_AMOUNT
 from ...providers.names import canonical
-from ...providers.request import Demand, Terms
+from ...providers.request.model import Demand, Terms
 from .call import Call
 from .versions import Since
 

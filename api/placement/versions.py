@@ -2,7 +2,7 @@
 
 import enum
 
-from ..microversions import Microversions, Version
+from ..common.microversions import Microversions, Version
 
 
 class Since(enum.IntEnum):

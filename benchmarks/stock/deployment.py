@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.harness import Process, Services, free_port, wait_until
-from tests.harness.server import HOST, run
+from kilonova.testing import Process, Services, free_port, wait_until
+from kilonova.testing.server import HOST, run
 
 from .. import meters
 from ..client import count_servers

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Self
 
-from tests.harness.server import run
+from kilonova.testing.server import run
 
 from ..messages import Template
 from ..scenarios import Shape

@@ -5,9 +5,9 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
-from ...settings.text import printable, quoted
-from ..identity import MAX_NAME_LENGTH
-from ..node import MAX_TEXT_LENGTH, Mistake, Node
+from ...settings.parsing.text import printable, quoted
+from ..parsing.naming import MAX_NAME_LENGTH
+from ..parsing.value import MAX_TEXT_LENGTH, Mistake, Node
 
 _EXAMPLES = 3
 _PATTERN = re.compile(r"\{(n(?::0[1-9]d?)?|host)\}")

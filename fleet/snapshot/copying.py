@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from ..reading import FORMAT
+from ..parsing.reading import FORMAT
 from .changes import Changes
 from .compute import LISTINGS, read_compute
 from .hosts import Hosts

@@ -7,8 +7,8 @@ from uuid import UUID
 from ...providers.provider import SHARING_TRAIT
 from ...providers.tree import NODE_TRAIT
 from ...settings.options import DefaultSettings
-from ..aggregates import ZONE
-from ..node import normal_key
+from ..parsing.aggregates import ZONE
+from ..parsing.value import normal_key
 from .changes import Changes
 from .compute import Hypervisor, Listings, Service
 from .placement import SeenProvider

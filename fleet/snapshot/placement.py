@@ -6,7 +6,7 @@ from typing import TypeVar
 from uuid import UUID
 
 from ...objects.errors import KilonovaError
-from ..identity import derived_uuid
+from ..parsing.naming import derived_uuid
 from .reader import Reader, Unread
 
 T = TypeVar("T")

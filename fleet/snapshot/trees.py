@@ -7,7 +7,7 @@ from uuid import UUID
 
 from ...providers.inventory import MAX_RATIO
 from ...providers.names import check_resource_class, check_trait
-from ..trees import MAX_TREE_DEPTH
+from ..parsing.trees import MAX_TREE_DEPTH
 from .changes import Changes
 from .placement import Figures, SeenProvider
 

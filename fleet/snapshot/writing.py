@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from ..model import Fleet, FleetError
-from ..reading import read_fleet
+from ..parsing.reading import read_fleet
 from .copying import Snapshot
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from ..forest import Forest
+from ..index.forest import Forest
 from ..provider import Provider
-from ..request import Demand
+from ..request.model import Demand
 
 
 def meets_alone(forest: Forest, provider: Provider, demand: Demand) -> bool:

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..forest import Forest
+from ..index.forest import Forest
 from ..provider import Provider
-from ..request import Candidate, Demand, ResourceRequest
+from ..request.model import Candidate, Demand, ResourceRequest
 from .eligibility import fits, may_contribute, meets_alone
 
 

@@ -11,12 +11,12 @@ from itertools import chain
 
 import numpy as np
 
-from ..forest import Forest
-from ..hosts import Hosts
-from ..index import Index
-from ..narrowing import may_meet
+from ..index.forest import Forest
+from ..index.hosts import Hosts
+from ..index.index import Index
+from ..index.masks import may_meet
 from ..provider import Provider
-from ..request import Candidate, Demand, ResourceRequest
+from ..request.model import Candidate, Demand, ResourceRequest
 from .backtracking import Backtracking
 from .eligibility import fits, meets_alone
 from .problem import Problem

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ...providers import Hosts, Mask
-from ...providers.index import Profile
-from ..query import Query
+from ...providers.index.index import Profile
+from ..request.query import Query
 from .base import Compound, Filter, Reason
 from .conditions import condition
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...providers import Figures, Hosts, Mask
 from ...settings import Settings
-from ..query import Query
+from ..request.query import Query
 
 
 class Reason(NamedTuple):

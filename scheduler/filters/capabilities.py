@@ -9,8 +9,8 @@ import numpy as np
 import os_traits
 
 from ...providers import Figures, Hosts, Mask, Provider
-from ...providers.index import Index, Profile
-from ..query import Query
+from ...providers.index.index import Index, Profile
+from ..request.query import Query
 from .base import Compound, Filter, Reason
 from .conditions import condition
 

@@ -1,7 +1,7 @@
 """Whether a host takes work at all."""
 
 from ...providers import Hosts, Mask
-from ..query import Query
+from ..request.query import Query
 from .base import Filter, Reason
 
 _DISABLED_TRAIT = "COMPUTE_STATUS_DISABLED"  # how a Nova compute says the same

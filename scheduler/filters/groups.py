@@ -1,8 +1,8 @@
 """The hard policies of server groups. The claim's transaction checks them again."""
 
 from ...providers import Hosts, Mask
-from ...providers.groups import AFFINITY, ANTI_AFFINITY
-from ..query import Query
+from ...providers.server_group import AFFINITY, ANTI_AFFINITY
+from ..request.query import Query
 from .base import Filter, Reason
 
 

@@ -1,7 +1,7 @@
 """The scheduler hints that name other servers."""
 
 from ...providers import Hosts, Mask
-from ..query import Query
+from ..request.query import Query
 from .base import Filter, Reason
 
 

@@ -6,8 +6,8 @@ from oslo_utils import versionutils
 
 from ...objects.errors import InvalidRequest
 from ...providers import Hosts, Mask
-from ...providers.index import Profile
-from ..query import Query
+from ...providers.index.index import Profile
+from ..request.query import Query
 from .base import Compound, Filter, Reason
 from .capabilities import look_up
 

@@ -1,9 +1,9 @@
 """Limits on how many servers a host has, and on how many it is building or moving."""
 
 from ...providers import Figures, Hosts, Mask
-from ..overrides import per_aggregate
-from ..query import Query
+from ..request.query import Query
 from .base import Filter, Reason
+from .overrides import per_aggregate
 
 
 class NumInstancesFilter(Filter):

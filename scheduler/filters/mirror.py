@@ -1,7 +1,7 @@
 """What cannot be vouched for on hosts that a bridge mirrors from Nova."""
 
 from ...providers import Hosts, Mask
-from ..query import Query
+from ..request.query import Query
 from .base import Filter, Reason
 
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from ...providers import Figures, Hosts, Mask
-from ...providers.numa import Cell, Guest, GuestCell
-from ...providers.numa_fit import Lack
+from ...providers.numa.fit import Lack
+from ...providers.numa.topology import Cell, Guest, GuestCell
 from ...settings import Settings
-from ..query import Query
+from ..request.query import Query
 from .base import Compound, Filter, Reason
 
 _MOST_CELLS_SHOWN = 8

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...objects.view import PciRequestView
+from ...objects.spec_view import PciRequestView
 from ...providers import Hosts, Mask
 from ...providers.host import PciPool
-from .. import devices
-from ..query import Query
+from ..request import pci
+from ..request.query import Query
 from .base import Compound, Filter, Reason
 from .mirror import DevicesAreCounted
 
 
 class PciPassthroughFilter(Compound):
     def parts(self, query: Query) -> Iterator[Filter]:
-        if requests := devices.requests_of(query, self.settings):
+        if requests := pci.requests_of(query, self.settings):
             yield DevicesAreCounted(self.settings)
             yield HasDevices(requests)
 
@@ -31,11 +31,11 @@ class HasDevices(Filter):
     def passes(self, hosts: Hosts, query: Query) -> Mask:
         passing = np.zeros(len(hosts), np.bool_)
         claimed = query.resources.totals()  # a flavor may also ask for a pool's class outright
-        for pools in devices.layouts(hosts):
+        for pools in pci.layouts(hosts):
             if (here := _having(hosts, pools)).any():
                 classes = (pool.resource_class for pool in pools)
                 free = {name: hosts.free(name)[here] - claimed.get(name, 0) for name in classes}
-                passing[here], _ = devices.share_out(pools, self.requests, free)
+                passing[here], _ = pci.share_out(pools, self.requests, free)
         return passing
 
 

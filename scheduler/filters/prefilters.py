@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from ...providers import Hosts, Mask, narrowing
+from ...providers import Hosts, Mask
 from ...providers.host import Aggregate
+from ...providers.index import masks
 from ...providers.names import standard_traits
-from ...providers.request import Terms
+from ...providers.request.model import Terms
 from ...settings import Settings
-from ..query import Query
+from ..request.query import Query
 from .aggregates import TENANT_KEY
 from .base import Compound, Filter, Reason
 
@@ -106,4 +107,4 @@ class Supports(Filter):
         self.reason = Reason(code, f"the node lacks {trait}, which the image's {source} needs")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        return narrowing.root_meets(hosts, self.terms)
+        return masks.root_meets(hosts, self.terms)

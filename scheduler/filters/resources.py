@@ -1,7 +1,8 @@
 """Room for a request's resources. A refusal names the class, so each class has its own filter."""
 
-from ...providers import Figures, Hosts, Mask, narrowing
-from ..query import Query
+from ...providers import Figures, Hosts, Mask
+from ...providers.index import masks
+from ..request.query import Query
 from .base import Filter, Reason
 
 
@@ -13,7 +14,7 @@ class Room(Filter):
         self.reason = Reason(f"resource.{name}", f"the host has less than {amount} {name} free")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        return narrowing.has_room(hosts, self.name, self.amount)
+        return masks.has_room(hosts, self.name, self.amount)
 
     def gap(self, hosts: Hosts, query: Query) -> Figures:
         return 1 - hosts.free(self.name) / self.amount
@@ -33,7 +34,7 @@ class UnitSize(Filter):
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
         too_small = hosts.capacity(self.name) < self.amount
-        return narrowing.allows_size(hosts, self.name, self.amount) | too_small
+        return masks.allows_size(hosts, self.name, self.amount) | too_small
 
     def miss(self, host: Hosts, query: Query) -> str:
         if (inventory := host.nodes()[0].inventories.get(self.name)) is None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ...providers import Hosts, Mask
-from ..query import Query
+from ..request.query import Query
 from .base import Filter, Reason
 
 

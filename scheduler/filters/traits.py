@@ -1,8 +1,9 @@
 """Required and forbidden traits, and aggregates."""
 
-from ...providers import Hosts, Mask, narrowing
-from ...providers.request import Terms
-from ..query import Query
+from ...providers import Hosts, Mask
+from ...providers.index import masks
+from ...providers.request.model import Terms
+from ..request.query import Query
 from .base import Filter, Reason
 
 
@@ -13,7 +14,7 @@ class HasTrait(Filter):
         self.reason = Reason("trait.missing", f"the host lacks the trait {names}")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        return narrowing.may_have_any_trait(hosts, self.any_of)
+        return masks.may_have_any_trait(hosts, self.any_of)
 
 
 class LacksTrait(Filter):
@@ -22,7 +23,7 @@ class LacksTrait(Filter):
         self.reason = Reason("trait.forbidden", f"the host has the forbidden trait {trait}")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        return narrowing.may_lack_trait(hosts, self.trait)
+        return masks.may_lack_trait(hosts, self.trait)
 
 
 class NodeHasTrait(Filter):
@@ -34,7 +35,7 @@ class NodeHasTrait(Filter):
         self.reason = Reason("trait.root", f"the node lacks the trait {names}")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        return narrowing.root_meets(hosts, self.terms)
+        return masks.root_meets(hosts, self.terms)
 
 
 class NodeLacksTrait(Filter):
@@ -43,7 +44,7 @@ class NodeLacksTrait(Filter):
         self.reason = Reason("trait.root_forbidden", f"the node has the forbidden trait {trait}")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        return narrowing.root_meets(hosts, self.terms)
+        return masks.root_meets(hosts, self.terms)
 
 
 class InAggregates(Filter):

@@ -2,7 +2,7 @@
 
 from ...providers import Hosts, Mask
 from ...settings import Settings
-from ..query import Query
+from ..request.query import Query
 from .base import Filter, Reason
 
 

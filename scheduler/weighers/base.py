@@ -4,8 +4,8 @@ import abc
 
 from ...providers import Figures, Hosts
 from ...settings import Settings
-from ..overrides import per_aggregate
-from ..query import Query
+from ..filters.overrides import per_aggregate
+from ..request.query import Query
 
 
 class Weigher(abc.ABC):

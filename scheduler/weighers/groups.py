@@ -1,8 +1,8 @@
 """The soft policies of server groups."""
 
 from ...providers import Figures, Hosts
-from ...providers.groups import SOFT_AFFINITY, SOFT_ANTI_AFFINITY
-from ..query import Query
+from ...providers.server_group import SOFT_AFFINITY, SOFT_ANTI_AFFINITY
+from ..request.query import Query
 from .base import Weigher
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ...providers import Figures, Hosts, Mask
-from ..devices import layouts
-from ..query import Query
+from ..request.pci import layouts
+from ..request.query import Query
 from .base import Weigher
 
 _MOST_DEVICES = 99  # Nova tells no greater numbers apart

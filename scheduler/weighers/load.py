@@ -1,7 +1,7 @@
 """How busy a host is, and how its last builds went."""
 
 from ...providers import Figures, Hosts
-from ..query import Query
+from ..request.query import Query
 from .base import Weigher
 
 

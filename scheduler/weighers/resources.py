@@ -1,7 +1,7 @@
 """Spread servers to where the most is free, or with a negative multiplier, pack them."""
 
 from ...providers import Figures, Hosts
-from ..query import Query
+from ..request.query import Query
 from .base import Weigher
 
 

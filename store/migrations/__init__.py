@@ -7,7 +7,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from ...objects.errors import KilonovaError
-from ..database import Database, cause_of
+from ..engine.database import Database, cause_of
 
 # Not alembic's default, so that kilonova's version is never mistaken for another service's.
 VERSION_TABLE = "kilonova_version"

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from ...objects.errors import ClaimRefused, Conflict, InvalidRequest, NotFound, StaleGeneration
 from ...providers.inventory import Allocations, Inventory, Resources
 from ...providers.provider import Usage
-from .. import ledger
-from ..books import Books, Needs
+from ..allocations import ledger
+from ..engine.unit_of_work import Books, Needs
+from ..inventory.trees import put_provider
 from ..records import MIGRATION, UNKNOWN_OWNER, Consumer
-from ..trees import put_provider
 from .errors import UnknownProvider
 from .generations import Standing, consumer_generation, counted, with_roots
 from .providers import check_nothing_used_is_lost

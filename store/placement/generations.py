@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from ...objects.errors import StaleGeneration
 from ...providers.provider import Provider, Usage
-from ..books import Books
+from ..engine.unit_of_work import Books
 from ..records import Consumer
 
 

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from .. import schema
-from ..books import Books, Needs
-from ..database import Database
+from ..engine.database import Database
+from ..engine.unit_of_work import Books, Needs
 from ..records import Consumer
 from .generations import Standing
 from .providers import no_such_provider

@@ -8,9 +8,9 @@ import os_resource_classes
 from ...objects.errors import Conflict, InvalidRequest, NotFound, StaleGeneration
 from ...providers.inventory import Inventory
 from ...providers.provider import Provider
-from .. import ledger
-from ..books import Books, Needs
-from ..trees import put_provider, remove_provider
+from ..allocations import ledger
+from ..engine.unit_of_work import Books, Needs
+from ..inventory.trees import put_provider, remove_provider
 from .errors import InventoryInUse, NameTaken, ProviderHasChildren, ProviderInUse
 from .generations import Standing, counted, with_roots
 

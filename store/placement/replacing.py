@@ -13,12 +13,12 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from ...objects.errors import Conflict
 from ...providers.provider import Provider
 from .. import schema
-from ..books import Books, Needs
+from ..allocations.overcommit import excess
+from ..engine.row_set import ConsumerPage
+from ..engine.unit_of_work import Books, Needs
+from ..engine.writes import together, upsert
 from ..feed import Entry
-from ..pages import ConsumerPage
 from ..records import Consumer
-from ..shortfalls import excess
-from ..writes import together, upsert
 from .contents import ConsumerFacts, Contents, Progress, ProviderFacts, batches, unequal
 from .vocabulary import Kind, custom_names
 

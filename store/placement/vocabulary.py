@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from ...providers.index import Index
+from ...providers.index.index import Index
 from ...providers.names import standard_classes, standard_traits
 from .. import schema
 from ..follower import Follower

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.harness import MariaDB, PostgreSQL, RabbitMQ, Services
+from kilonova.testing import MariaDB, PostgreSQL, RabbitMQ, Services
 
 from .cluster import Cluster
 from .run import run_chaos

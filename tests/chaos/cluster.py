@@ -6,10 +6,10 @@ import time
 from collections import Counter, defaultdict
 
 from kilonova.objects.errors import Unavailable
+from kilonova.testing import eventually
 
-from tests.harness import eventually
 from tests.integration.deployments import Deployment, all_ready
-from tests.moving import force_down, host_uuid
+from tests.support.moving import force_down, host_uuid
 
 CONTROL_PLANE = ("conductor-1", "conductor-2", "scheduler-1", "scheduler-2")
 FAULTS = ("kill", "freeze", "power cut", "broker restart", "database restart", "database kill")

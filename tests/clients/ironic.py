@@ -5,9 +5,8 @@ from pathlib import Path
 
 import bcrypt
 import httpx
-
-from tests.harness import Process, Server, wait_until
-from tests.harness.server import HOST, USER, find_program, run
+from kilonova.testing import Process, Server, wait_until
+from kilonova.testing.server import HOST, USER, find_program, run
 
 CONFIGURATION = """
 [DEFAULT]

@@ -15,9 +15,8 @@ import sys
 from pathlib import Path
 
 import httpx
-
-from tests.harness import Process, Server
-from tests.harness.server import HOST, find_program, run
+from kilonova.testing import Process, Server
+from kilonova.testing.server import HOST, find_program, run
 
 REGION = "RegionOne"
 CONFIGURATION = """

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
+from kilonova.testing.server import run
 
-from tests.clouds import new_uuid
-from tests.harness.server import run
+from tests.support.clouds import new_uuid
 
 CELL0 = "00000000-0000-0000-0000-000000000000"
 # Nova takes seconds to import, so one process runs both of nova-manage's commands.

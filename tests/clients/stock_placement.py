@@ -5,9 +5,8 @@ import sys
 from pathlib import Path
 
 import httpx
-
-from tests.harness import Process, Server, wait_until
-from tests.harness.server import HOST, find_program
+from kilonova.testing import Process, Server, wait_until
+from kilonova.testing.server import HOST, find_program
 
 
 class StockPlacement(Server):

@@ -7,23 +7,23 @@ from dataclasses import replace
 
 import pytest
 import sqlalchemy as sa
-from kilonova.bridge import source
+from kilonova.bridge.nova_db import source
+from kilonova.bridge.nova_db.tables import host_uuid
 from kilonova.bridge.service import serve_bridge
-from kilonova.bridge.tables import host_uuid
 from kilonova.objects.errors import Conflict, NoValidHost
 from kilonova.providers import Hosts, Inventory
 from kilonova.rpc import open_transport
 from kilonova.scheduler.service import serve_scheduler
 from kilonova.store import open_store
-from kilonova.store.audit import audit
+from kilonova.store.audit.checks import audit
 from kilonova.store.follower import Follower
-from kilonova.store.mirror import read_mirrored
+from kilonova.store.inventory.mirror import read_mirrored
 from kilonova.store.placement.allocations import Allocate, Holding
 from kilonova.store.placement.providers import CreateProvider, DeleteProvider, EditProvider
+from kilonova.testing import eventually
 
 from tests.clients.nova_databases import now
-from tests.clouds import Tenant, cloud_of, flavor, group, host, new_uuid, settings_for, spec
-from tests.harness import eventually
+from tests.support.clouds import Tenant, cloud_of, flavor, group, host, new_uuid, settings_for, spec
 
 FILTERS = "ComputeFilter,ImagePropertiesFilter,ComputeCapabilitiesFilter,SameHostFilter"
 STOCK = {"VCPU": Inventory(8), "MEMORY_MB": Inventory(8192), "DISK_GB": Inventory(100)}

@@ -4,8 +4,7 @@ import json
 import re
 
 import httpx
-
-from tests.harness import free_port, wait_until
+from kilonova.testing import free_port, wait_until
 
 
 def test_bridge_runs_on_a_database_of_its_own_and_reports_its_lag(nova, services, mariadb):

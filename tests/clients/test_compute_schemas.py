@@ -7,10 +7,10 @@ from types import SimpleNamespace
 from nova.api.openstack.api_version_request import APIVersionRequest
 from nova.api.validation.validators import _SchemaValidator
 
-from tests import moving
-from tests.api import api_of, at
-from tests.clouds import cloud_of, host
 from tests.functional.api.compute import build, call, get, server_body
+from tests.support import moving
+from tests.support.api import api_of, at
+from tests.support.clouds import cloud_of, host
 
 # A route, the last minor version that has it, and Nova's handler for it.
 READS = [

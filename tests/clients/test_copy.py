@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 import httpx
 import pytest
 import sqlalchemy as sa
+from kilonova.bridge.placement_copy import OurSide, StockSide
+from kilonova.bridge.placement_copy.writing import Rewrite
 from kilonova.cli.arguments import parser
-from kilonova.cli.placement import copy_between
-from kilonova.fleet.transfer import OurSide, StockSide
-from kilonova.fleet.transfer.writing import Rewrite
+from kilonova.cli.commands.placement import copy_between
 from kilonova.objects.errors import Conflict, KilonovaError, NoValidHost
 from kilonova.providers.host import Host
 from kilonova.settings import SettingsError
-from kilonova.store.audit import audit
+from kilonova.store.audit.checks import audit
 
-from tests.api import api_of, at
-from tests.clouds import cloud_of, flavor, host, new_uuid
 from tests.conftest import new_database
+from tests.support.api import api_of, at
+from tests.support.clouds import cloud_of, flavor, host, new_uuid
 
 from .stock_placement import StockPlacement
 

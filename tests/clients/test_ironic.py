@@ -6,14 +6,14 @@ import httpx
 import pytest
 from kilonova.objects import ImageMeta
 from kilonova.store import schema
+from kilonova.testing import eventually
+from kilonova.testing.server import USER
 
 from tests.clients.ironic import Ironic
-from tests.clouds import cloud_of, new_uuid
 from tests.functional import test_ironic as scenarios
-from tests.harness import eventually
-from tests.harness.server import USER
 from tests.integration.deployments import Deployment, all_ready
-from tests.racks import Rack, Site, whole
+from tests.support.clouds import cloud_of, new_uuid
+from tests.support.racks import Rack, Site, whole
 
 
 @pytest.fixture

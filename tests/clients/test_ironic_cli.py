@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from tests.harness import wait_until
-from tests.harness.server import find_program, run
+from kilonova.testing import wait_until
+from kilonova.testing.server import find_program, run
 
 
 def test_an_enrolled_node_takes_a_server(services):

@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 from collections import Counter
 
-from tests.api import api_of
-from tests.clouds import cloud_of, new_uuid
 from tests.functional.api.test_baremetal import NODES, VERSION, enrol, names, patch, show
+from tests.support.api import api_of
+from tests.support.clouds import cloud_of, new_uuid
 
 
 async def test_two_apis_on_one_database_agree(tmp_path, database_url):

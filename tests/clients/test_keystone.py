@@ -11,15 +11,15 @@ import psutil
 import pytest
 from kilonova.api import placement
 from kilonova.api.app import open_app
-from kilonova.api.backend import Backend
+from kilonova.api.common.backend import Backend
 from kilonova.api.identity.tokens import Tokens
 from kilonova.rpc import open_transport
 from kilonova.settings import Settings, SettingsError
 from kilonova.store import open_store
+from kilonova.testing import eventually, free_port
 
-from tests.api import URL, at, login_body
-from tests.clouds import new_uuid, settings_for
-from tests.harness import eventually, free_port
+from tests.support.api import URL, at, login_body
+from tests.support.clouds import new_uuid, settings_for
 
 from .keystone import Keystone
 from .stock_placement import StockPlacement

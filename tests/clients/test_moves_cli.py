@@ -1,9 +1,10 @@
 """Moving a server with the unmodified ``openstack`` command."""
 
+from kilonova.testing import Services
+from kilonova.testing.waiting import wait_until
+
 from tests.clients.stock_cli import OpenStack
-from tests.clouds import host, write_fleet
-from tests.harness import Services
-from tests.harness.waiting import wait_until
+from tests.support.clouds import host, write_fleet
 
 
 def test_server_is_resized_migrated_and_evacuated(tmp_path):

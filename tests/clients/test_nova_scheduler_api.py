@@ -4,9 +4,10 @@ import json
 import sys
 from pathlib import Path
 
-from tests.clouds import host
-from tests.harness.server import run
+from kilonova.testing.server import run
+
 from tests.integration.deployments import Deployment
+from tests.support.clouds import host
 
 
 def test_every_version_is_answered_in_the_shape_that_nova_expects(

@@ -1,11 +1,11 @@
 """What an operator types after ``kilonova up``."""
 
 import pytest
+from kilonova.testing import Services
+from kilonova.testing.waiting import wait_until
 
 from tests.clients.stock_cli import OpenStack
-from tests.clouds import host, write_fleet
-from tests.harness import Services
-from tests.harness.waiting import wait_until
+from tests.support.clouds import host, write_fleet
 
 HOST = "OS-EXT-SRV-ATTR:host"
 CREATE = "server create --image cirros --flavor m1.tiny"

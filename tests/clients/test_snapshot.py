@@ -10,8 +10,8 @@ from kilonova.fleet import FleetError, read_fleet
 from kilonova.fleet.snapshot import Snapshot, Unread, replacing, take_snapshot
 from kilonova.objects.errors import KilonovaError
 
-from tests.api import api_of, at
-from tests.clouds import cloud_of, host, new_uuid, write_fleet
+from tests.support.api import api_of, at
+from tests.support.clouds import cloud_of, host, new_uuid, write_fleet
 
 PREFIXES = {"compute": "/compute/v2.1", "placement": "/placement"}
 CHILD = {"name": "gpu{n}", "count": 2, "inventories": {"VGPU": 4}, "traits": ["CUSTOM_A100"]}

@@ -7,12 +7,12 @@ import sys
 import httpx
 import pytest
 import yaml
-from kilonova.cli.cloud import run_cloud
 from kilonova.fleet import read_fleet
+from kilonova.runtime.cloud import run_cloud
+from kilonova.testing.process import Process
 
-from tests.api import api_of, at
-from tests.clouds import new_uuid, settings_for
-from tests.harness.process import Process
+from tests.support.api import api_of, at
+from tests.support.clouds import new_uuid, settings_for
 
 from . import snapshot_stock
 from .snapshot_stock import NODES, SERVER, ZONE

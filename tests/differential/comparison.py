@@ -9,15 +9,15 @@ import numpy as np
 from kilonova.objects import read_spec
 from kilonova.objects.errors import InvalidRequest, NoValidHost
 from kilonova.providers import Hosts
-from kilonova.providers.index import Index
-from kilonova.providers.news import News
-from kilonova.providers.numa import NodeTopology, parse_topology
+from kilonova.providers.index.delta import News
+from kilonova.providers.index.index import Index
+from kilonova.providers.numa.topology import NodeTopology, parse_topology
 from kilonova.rpc import Context
-from kilonova.scheduler.chooser import Chooser
-from kilonova.scheduler.order import Order
 from kilonova.scheduler.pipeline import Pipeline
+from kilonova.scheduler.request.select_request import Order
+from kilonova.scheduler.selector import Chooser
 from kilonova.settings import Settings
-from kilonova.store.claims import Whereabouts
+from kilonova.store.allocations.claims import Whereabouts
 
 CLOSE = 1e-6
 

@@ -7,8 +7,8 @@ from collections import Counter
 
 import pytest
 from kilonova.objects.errors import InvalidRequest
-from kilonova.providers.numa import parse_topology
-from kilonova.scheduler.replies import Replies
+from kilonova.providers.numa.topology import parse_topology
+from kilonova.scheduler.reply import Replies
 
 from .comparison import Ours, compare_pick
 from .numa_cases import NumaCase

@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from tests.clouds import cloud_of
+from tests.support.clouds import cloud_of
 
 
 @pytest.fixture

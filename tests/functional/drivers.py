@@ -4,11 +4,11 @@ import contextlib
 import dataclasses
 
 from kilonova.compute.agent import serve_agent
-from kilonova.compute.drivers.fake import FakeDriver
+from kilonova.compute.drivers.fake.driver import FakeDriver
 from kilonova.rpc.levels import Levels
-from kilonova.store import trees
+from kilonova.store.inventory import trees
 
-from tests.clouds import new_uuid, settings_for
+from tests.support.clouds import new_uuid, settings_for
 
 
 class Scripted(FakeDriver):

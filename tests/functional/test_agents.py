@@ -4,15 +4,15 @@ import dataclasses
 
 import pytest
 from kilonova.compute.agent import serve_agent
-from kilonova.compute.drivers.fake import FakeDriver
+from kilonova.compute.drivers.fake.driver import FakeDriver
 from kilonova.conductor.service import serve_conductor
 from kilonova.objects.errors import Conflict, InvalidProvider, StaleGeneration
 from kilonova.rpc.hosts import HostsAPI
 from kilonova.rpc.levels import Levels
 from kilonova.store import schema
+from kilonova.testing import eventually
 
-from tests.clouds import flavor, host, new_uuid, settings_for
-from tests.harness import eventually
+from tests.support.clouds import flavor, host, new_uuid, settings_for
 
 QUICK = {"report_interval": 0.05, "service_down_time": 0.6}
 

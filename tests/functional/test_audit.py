@@ -6,15 +6,17 @@ from dataclasses import dataclass, replace
 
 import pytest
 import sqlalchemy as sa
-from kilonova.cli.audit import audit as command
-from kilonova.objects.server import Status
+from kilonova.cli.commands.audit import audit as command
+from kilonova.objects.messages.servers import Status
 from kilonova.providers import Inventory
-from kilonova.store import ledger, schema, trees
-from kilonova.store.audit import audit
+from kilonova.store import schema
+from kilonova.store.allocations import ledger
+from kilonova.store.audit.checks import audit
+from kilonova.store.inventory import trees
 from kilonova.store.records import Consumer
 
-from tests.clouds import flavor, group, host, new_uuid
-from tests.moving import begin, built_on, rest
+from tests.support.clouds import flavor, group, host, new_uuid
+from tests.support.moving import begin, built_on, rest
 
 servers = schema.servers
 CORRUPTIONS = {

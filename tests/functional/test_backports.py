@@ -1,10 +1,10 @@
 """An agent that meets too new an object has the conductor backport it."""
 
-from kilonova.compute import guests
-from kilonova.compute.drivers.fake import FakeDriver
+from kilonova.compute import manager
+from kilonova.compute.drivers.fake.driver import FakeDriver
 from kilonova.objects import ObjectTooNew, load, versions_for
 
-from tests.clouds import host
+from tests.support.clouds import host
 
 
 async def test_older_agent_builds_from_a_backported_spec(start, monkeypatch):
@@ -20,8 +20,8 @@ async def test_older_agent_builds_from_a_backported_spec(start, monkeypatch):
         built.append(guest.spec)
         await spawn(driver, guest)
 
-    monkeypatch.setattr(guests, "load", load_as_of_1_12)
-    monkeypatch.setattr(guests, "versions_for", lambda name: versions_for(name) | {name: "1.12"})
+    monkeypatch.setattr(manager, "load", load_as_of_1_12)
+    monkeypatch.setattr(manager, "versions_for", lambda name: versions_for(name) | {name: "1.12"})
     monkeypatch.setattr(FakeDriver, "spawn", recording_spawn)
     [server] = await (await start(host("a"))).build()
     assert server.status == "ACTIVE"

@@ -7,9 +7,9 @@ from kilonova.conductor.service import serve_conductor
 from kilonova.objects.errors import InvalidRequest, NotFound
 from kilonova.rpc.levels import Levels
 from kilonova.scheduler.service import serve_scheduler
+from kilonova.testing import eventually
 
-from tests.clouds import cloud_of, flavor, group, host, new_uuid
-from tests.harness import eventually
+from tests.support.clouds import cloud_of, flavor, group, host, new_uuid
 
 FAULTY = {"faults": {"fail_builds": True}}
 QUICK_LEASES = {"conductor": {"lease_time": 0.3}}

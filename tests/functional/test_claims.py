@@ -7,11 +7,11 @@ from collections import Counter
 import pytest
 from kilonova.objects.errors import InvalidRequest, NoValidHost, Superseded
 from kilonova.rpc import Context
-from kilonova.rpc.notifier import SelectionNotifier
+from kilonova.rpc.notifications.notifier import SelectionNotifier
 from kilonova.scheduler.service import Scheduler, serve_scheduler
 from kilonova.store import open_store
 
-from tests.clouds import flavor, group, host, new_uuid, spec
+from tests.support.clouds import flavor, group, host, new_uuid, spec
 
 
 @pytest.fixture

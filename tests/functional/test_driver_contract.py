@@ -5,18 +5,18 @@ import dataclasses
 import threading
 
 import pytest
-from kilonova.compute.calls import MOST_STUCK_THREADS
-from kilonova.compute.capabilities import TRAITS
-from kilonova.compute.drivers.fake import FakeDriver
+from kilonova.compute.driver_calls import MOST_STUCK_THREADS
+from kilonova.compute.drivers.fake.driver import FakeDriver
+from kilonova.compute.tracker.capabilities import TRAITS
 from kilonova.objects.errors import Conflict, KilonovaError
 from kilonova.providers.host import Hypervisor
 from kilonova.providers.names import standard_traits
 from kilonova.rpc.hosts import HostsAPI
 from kilonova.store import schema
+from kilonova.testing import eventually
 
-from tests.clouds import flavor, host, new_uuid
 from tests.functional.drivers import Scripted, operator_adds, running, stored
-from tests.harness import eventually
+from tests.support.clouds import flavor, host, new_uuid
 
 SHARES = "MISC_SHARES_VIA_AGGREGATE"
 NO_AGENTS = ["conductor", "scheduler"]

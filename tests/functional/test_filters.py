@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from kilonova.objects.errors import NoValidHost
 
-from tests.clouds import flavor, host, new_uuid, spec
+from tests.support.clouds import flavor, host, new_uuid, spec
 
 GPU = {"vendor_id": "10de", "product_id": "2236"}
 GPU_CLASS = "CUSTOM_PCI_10DE_2236"

@@ -9,9 +9,9 @@ import pytest
 from kilonova.objects.errors import ClaimRefused, NoValidHost
 from kilonova.scheduler.service import serve_scheduler
 from kilonova.store import open_store
-from kilonova.store.claims import Claim
+from kilonova.store.allocations.claims import Claim
 
-from tests.clouds import flavor, group, host, new_uuid, spec
+from tests.support.clouds import flavor, group, host, new_uuid, spec
 
 LARGE = {"vcpus": 800, "memory_mb": 800_000, "disk_gb": 8000}
 # With this, a pick does not make its host less attractive: only a policy can part two servers.

@@ -2,11 +2,11 @@
 
 import asyncio
 
-from tests.clouds import flavor, host
+from tests.support.clouds import flavor, host
 
 
 async def test_hard_packing_is_stopped_and_other_builds_go_on(start, monkeypatch):
-    monkeypatch.setattr("kilonova.scheduler.chooser.SEARCH_SECONDS", 0)
+    monkeypatch.setattr("kilonova.scheduler.selector.SEARCH_SECONDS", 0)
     cards = [{"name": f"gpu{n}", "inventories": {"VGPU": n}} for n in range(1000, 1016)]
     amounts = enumerate([*range(700, 708), *range(400, 417)], 1)
     hard = flavor(specs={f"resources{n}:VGPU": str(amount) for n, amount in amounts})

@@ -7,11 +7,11 @@ import pytest
 from kilonova.compute import Guest
 from kilonova.objects.errors import KilonovaError, NoValidHost, Unavailable
 from kilonova.store import schema
+from kilonova.testing import eventually
 
-from tests.api import URL, api_of
-from tests.clouds import flavor, new_uuid, spec
-from tests.harness import eventually
-from tests.racks import SIZES, Rack, Site, whole
+from tests.support.api import URL, api_of
+from tests.support.clouds import flavor, new_uuid, spec
+from tests.support.racks import SIZES, Rack, Site, whole
 
 GOLD = whole("CUSTOM_GOLD")
 LARGE = flavor(vcpus=2, memory_mb=12288, root_gb=10)

@@ -10,7 +10,7 @@ from kilonova.compute.drivers.ironic import IronicDriver
 from kilonova.objects.errors import KilonovaError
 from kilonova.settings import SettingsError
 
-from tests.clouds import settings_for
+from tests.support.clouds import settings_for
 
 PASSWORD = {
     "auth_type": "password",

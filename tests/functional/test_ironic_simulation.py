@@ -3,15 +3,15 @@
 import contextlib
 
 import httpx
-from kilonova.api.backend import Backend
+from kilonova.api.common.backend import Backend
 from kilonova.api.identity.passwords import enrol_users
 from kilonova.api.server import listen, local_url, serve_api
-from kilonova.cli.baremetal import simulate_baremetal
+from kilonova.runtime.baremetal import simulate_baremetal
 from kilonova.store import schema
+from kilonova.testing import eventually
 
-from tests.api import log_in
-from tests.harness import eventually
-from tests.racks import Rack, whole
+from tests.support.api import log_in
+from tests.support.racks import Rack, whole
 
 
 async def test_the_agent_starts_with_the_first_node_and_carries_on_after_a_restart(start):

@@ -3,14 +3,24 @@
 import asyncio
 
 import pytest
-from kilonova.objects.server import Stage, Status
+from kilonova.objects.messages.servers import Stage, Status
 from kilonova.rpc.compute import ComputeAPI
 from kilonova.store import schema
+from kilonova.testing import eventually
 
-from tests import moving
-from tests.clouds import cloud_of, host
-from tests.harness import eventually
-from tests.moving import QUICK_LEASES, begin, built_on, hold, kept_on, move, reach, rest, running_on
+from tests.support import moving
+from tests.support.clouds import cloud_of, host
+from tests.support.moving import (
+    QUICK_LEASES,
+    begin,
+    built_on,
+    hold,
+    kept_on,
+    move,
+    reach,
+    rest,
+    running_on,
+)
 
 
 async def expire(cloud):

@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 
 import pytest
 from kilonova.objects.errors import Conflict, InvalidRequest
-from kilonova.objects.server import Stage
+from kilonova.objects.messages.servers import Stage
 from kilonova.providers import Inventory, Provider
 from kilonova.providers.host import Hypervisor
-from kilonova.store import schema, trees
-from kilonova.store.hosts import Register
-from kilonova.store.retirement import delete_host
+from kilonova.store import schema
+from kilonova.store.inventory import trees
+from kilonova.store.inventory.hosts import Register
+from kilonova.store.inventory.retirement import delete_host
 
-from tests import moving
-from tests.clouds import flavor, group, host, new_uuid
-from tests.moving import KINDS, begin, built_on, decide, hold, kept_on, move, reach, rest
+from tests.support import moving
+from tests.support.clouds import flavor, group, host, new_uuid
+from tests.support.moving import KINDS, begin, built_on, decide, hold, kept_on, move, reach, rest
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
 

@@ -15,9 +15,9 @@ from kilonova.objects import (
 from kilonova.objects.errors import InvalidRequest, NoValidHost, Unavailable
 from kilonova.providers.host import Cell
 
-from tests.api import api_of, at
-from tests.clouds import flavor, host, new_uuid, spec
 from tests.placement.operators import Operator
+from tests.support.api import api_of, at
+from tests.support.clouds import flavor, host, new_uuid, spec
 
 EAST, WEST = new_uuid(), new_uuid()
 LARGE = {"vcpus": 800, "memory_mb": 800_000, "disk_gb": 8000}

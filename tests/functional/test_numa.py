@@ -8,17 +8,25 @@ import pytest
 from kilonova.objects import InstanceNUMACell, InstanceNUMATopology, read_spec
 from kilonova.objects.errors import ClaimRefused, InvalidProvider, InvalidRequest, NoValidHost
 from kilonova.objects.pci import InstancePCIRequest, InstancePCIRequests
-from kilonova.providers.numa import Arrival, Cell, Guest, GuestCell, Topology, parse_topology
-from kilonova.providers.numa_fit import Lack, lack_of
-from kilonova.providers.request import Candidate
+from kilonova.providers.numa.fit import Lack, lack_of
+from kilonova.providers.numa.topology import (
+    Arrival,
+    Cell,
+    Guest,
+    GuestCell,
+    Topology,
+    parse_topology,
+)
+from kilonova.providers.request.model import Candidate
+from kilonova.scheduler.request.from_spec import query_for
 from kilonova.scheduler.service import serve_scheduler
-from kilonova.scheduler.translate import query_for
-from kilonova.store import ledger, open_store, schema
-from kilonova.store.claims import Claim, Claimant
-from kilonova.store.numa import ARRIVAL_SECONDS, ReportTopology
+from kilonova.store import open_store, schema
+from kilonova.store.allocations import ledger
+from kilonova.store.allocations.claims import Claim, Claimant
+from kilonova.store.allocations.numa import ARRIVAL_SECONDS, ReportTopology
 
-from tests.api import api_of
-from tests.clouds import flavor, host, new_uuid, spec
+from tests.support.api import api_of
+from tests.support.clouds import flavor, host, new_uuid, spec
 
 from .questions.conftest import Asker
 

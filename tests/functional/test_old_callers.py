@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from kilonova.objects import InstanceGroup, ObjectTooNew, SchedulerLimits, SchedulerRetries
 from kilonova.objects.errors import InvalidRequest, KilonovaError, NoValidHost
 from kilonova.rpc import Notifier, RpcClient
-from kilonova.rpc.envelope import decode, encode
-from kilonova.rpc.transport import Address, Kind
+from kilonova.rpc.transport.base import Address, Kind
+from kilonova.rpc.wire.envelope import decode, encode
+from kilonova.testing import eventually
 from oslo_messaging import RemoteError
 
-from tests.clouds import cloud_of, flavor, group, host, new_uuid, spec
-from tests.harness import eventually
+from tests.support.clouds import cloud_of, flavor, group, host, new_uuid, spec
 
 OBJECTS = {"return_objects": True, "return_alternates": True}
 

@@ -4,15 +4,15 @@ import asyncio
 import contextlib
 
 import pytest
-from kilonova.cli.cloud import run_cloud
 from kilonova.fleet import read_fleet
 from kilonova.objects import RequestLevelParams
 from kilonova.objects.errors import NoValidHost
+from kilonova.runtime.cloud import run_cloud
 from kilonova.store import schema
 
-from tests.clouds import cloud_of, flavor, group, host, new_uuid, settings_for, spec
 from tests.functional.drivers import running, stored
-from tests.source import ROOT
+from tests.support.clouds import cloud_of, flavor, group, host, new_uuid, settings_for, spec
+from tests.support.source import ROOT
 
 
 def groups_of_one(count, policy="isolate"):

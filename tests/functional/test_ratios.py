@@ -3,8 +3,8 @@
 import pytest
 from kilonova.providers import Inventory
 
-from tests.clouds import cloud_of, host, new_uuid
 from tests.functional.drivers import operator_adds, operator_sets, running, stored
+from tests.support.clouds import cloud_of, host, new_uuid
 
 
 async def capacity(cloud):

@@ -7,9 +7,9 @@ import pytest
 from kilonova.compute import ReshapeNeeded
 from kilonova.store import schema
 
-from tests.clouds import cloud_of, flavor, host, new_uuid
 from tests.functional.drivers import operator_adds, running, stored
-from tests.source import ROOT
+from tests.support.clouds import cloud_of, flavor, host, new_uuid
+from tests.support.source import ROOT
 
 VGPU = flavor(specs={"resources:VGPU": "1"})
 

@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 from kilonova.objects import Destination, SchedulerLimits, SchedulerRetries
 from kilonova.objects.errors import InvalidRequest, NoValidHost
+from kilonova.testing import eventually
 
-from tests.clouds import flavor, host, new_uuid, spec
-from tests.harness import eventually
+from tests.support.clouds import flavor, host, new_uuid, spec
 
 AVX = "HW_CPU_X86_AVX512F"
 

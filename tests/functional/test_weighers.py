@@ -1,6 +1,6 @@
 """How the operator's settings and aggregates steer the choice among acceptable hosts."""
 
-from tests.clouds import host
+from tests.support.clouds import host
 
 
 async def test_aggregate_sets_the_multiplier_of_its_own_hosts(start):

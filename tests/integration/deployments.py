@@ -5,9 +5,9 @@ import contextlib
 from kilonova.rpc import open_transport
 from kilonova.settings import load_settings
 from kilonova.store import open_store
+from kilonova.testing.services import READY
 
-from tests.clouds import Tenant, write_fleet
-from tests.harness.services import READY
+from tests.support.clouds import Tenant, write_fleet
 
 
 class Deployment:

@@ -10,14 +10,14 @@ from pathlib import Path
 import httpx
 import pytest
 import yaml
+from kilonova.testing.certificates import make_certificates
+from kilonova.testing.process import Process
+from kilonova.testing.waiting import eventually
 
-from tests.api import api_of, log_in
-from tests.clouds import cloud_of, host, write_fleet
 from tests.functional.api.compute import build, call, get, pages, refusal, server_body
-from tests.harness.certificates import make_certificates
-from tests.harness.process import Process
-from tests.harness.waiting import eventually
 from tests.integration.deployments import Deployment, all_ready
+from tests.support.api import api_of, log_in
+from tests.support.clouds import cloud_of, host, write_fleet
 
 
 def up(services, *flags):

@@ -6,9 +6,9 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from kilonova.testing import free_port
 
-from tests.clouds import host, write_fleet
-from tests.harness import free_port
+from tests.support.clouds import host, write_fleet
 
 
 def count(state, table):

@@ -8,16 +8,16 @@ from pathlib import Path
 import httpx
 import pytest
 import yaml
+from kilonova.testing import MissingProgram, Services
+from kilonova.testing.server import find_program
+from kilonova.testing.waiting import PATIENCE
 from selenium import webdriver
 from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
-from tests.api import at, login_body
-from tests.clouds import write_fleet
-from tests.harness import MissingProgram, Services
-from tests.harness.server import find_program
-from tests.harness.waiting import PATIENCE
+from tests.support.api import at, login_body
+from tests.support.clouds import write_fleet
 
 MARKUP = '<img src=x onerror="document.title=1">'
 FLAGS = (

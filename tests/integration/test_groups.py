@@ -2,11 +2,11 @@
 
 from kilonova.objects import InstanceGroup
 from kilonova.store import schema
-from kilonova.store.catalog import GROUPS, Add, GroupRecord
-from kilonova.store.groups import delete_group
+from kilonova.store.catalog.items import GROUPS, Add, GroupRecord
+from kilonova.store.catalog.server_groups import delete_group
 
-from tests import moving
-from tests.clouds import cloud_of, host, new_uuid
+from tests.support import moving
+from tests.support.clouds import cloud_of, host, new_uuid
 
 
 async def test_deleted_group_frees_a_server_in_the_middle_of_a_move(tmp_path, any_database_url):

@@ -4,8 +4,7 @@ import ssl
 
 import aio_pika
 import pytest
-
-from tests.harness.rabbitmq import VHOST_BATCH
+from kilonova.testing.rabbitmq import VHOST_BATCH
 
 
 async def test_buses_share_no_queue(rabbitmq):

@@ -1,7 +1,7 @@
-from kilonova.scheduler.account import Account
-from kilonova.scheduler.journal import Entry, Journal
+from kilonova.scheduler.decisions.log import Entry, Journal
+from kilonova.scheduler.decisions.trace import Account
 
-from tests.clouds import cloud_of, new_uuid
+from tests.support.clouds import cloud_of, new_uuid
 
 
 async def test_journal_is_searched_and_trimmed_on_each_database(tmp_path, any_database_url):

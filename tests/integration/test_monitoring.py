@@ -13,14 +13,14 @@ import httpx
 import psutil
 import pytest
 from kilonova.settings import load_settings
+from kilonova.testing.waiting import PATIENCE, eventually, wait_until
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.api import log_in
-from tests.clouds import host, write_fleet
 from tests.functional.api.compute import server_body
-from tests.harness.waiting import PATIENCE, eventually, wait_until
 from tests.integration.deployments import Deployment, all_ready
-from tests.source import ROOT
+from tests.support.api import log_in
+from tests.support.clouds import host, write_fleet
+from tests.support.source import ROOT
 
 MONITORED = {"port": 0, "check_timeout": 1}
 API = {"port": 0, "admin_password": "a-secret-word"}

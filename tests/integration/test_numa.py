@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from kilonova.objects import InstanceNUMACell, InstanceNUMATopology
 from kilonova.objects.network import NetworkMetadata
-from kilonova.providers.numa import Cell, GuestCell, Networks, Pages, Topology
+from kilonova.providers.numa.topology import Cell, GuestCell, Networks, Pages, Topology
 from kilonova.store import schema
-from kilonova.store.numa import ReportTopology
+from kilonova.store.allocations.numa import ReportTopology
 
-from tests.clouds import cloud_of, flavor, host
+from tests.support.clouds import cloud_of, flavor, host
 
 
 async def test_topology_and_arrivals_reach_a_reader_of_the_feed(tmp_path, any_database_url):

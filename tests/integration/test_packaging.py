@@ -9,9 +9,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from kilonova.testing.server import run
 
-from tests import source
-from tests.harness.server import run
+from tests.support import source
 
 
 @pytest.fixture(scope="module")

@@ -8,9 +8,9 @@ from collections import Counter
 
 import httpx
 
-from tests.api import log_in
 from tests.integration.deployments import Deployment, all_ready
 from tests.placement.operators import Operator
+from tests.support.api import log_in
 
 PROCESSES = 3
 

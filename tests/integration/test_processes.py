@@ -6,11 +6,11 @@ import sys
 
 import pytest
 from kilonova.objects.errors import NoValidHost
+from kilonova.testing import eventually
 
-from tests.clouds import flavor, host
-from tests.harness import eventually
 from tests.integration.deployments import Deployment, all_ready
-from tests.source import ROOT
+from tests.support.clouds import flavor, host
+from tests.support.source import ROOT
 
 
 async def test_servers_are_built_retried_refused_and_deleted(services, transport_url, database_url):

@@ -1,7 +1,7 @@
 """Pools, reshapes and bad reports through real agent processes."""
 
-from tests.clouds import flavor
 from tests.integration.deployments import Deployment, all_ready
+from tests.support.clouds import flavor
 
 
 async def test_agents_share_a_pool_and_reshape_under_running_servers(

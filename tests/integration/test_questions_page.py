@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 
-from tests import source
+from tests.support import source
 
 PAGE = (source.ROOT / "docs/getting-started/questions.md").read_text()
 SESSIONS = "".join(re.findall(r"```console\n(.*?)```", PAGE, re.DOTALL))

@@ -4,19 +4,19 @@ import asyncio
 
 import pytest
 from kilonova.compute.driver import Guest
-from kilonova.compute.drivers.fake import FakeDriver
+from kilonova.compute.drivers.fake.driver import FakeDriver
+from kilonova.conductor.operations.build import Assign
 from kilonova.conductor.service import serve_conductor
-from kilonova.objects.server import MoveKind, Route, Stage
+from kilonova.objects.messages.servers import MoveKind, Route, Stage
 from kilonova.rpc.compute import ComputeAPI
 from kilonova.rpc.conductor import ConductorAPI
 from kilonova.rpc.levels import Levels
-from kilonova.store.builds import Assign
+from kilonova.testing import eventually
 from oslo_messaging import MessagingTimeout
 
-from tests.clouds import cloud_of, flavor, host, new_uuid, settings_for, spec
 from tests.functional.drivers import running
-from tests.harness import eventually
-from tests.moving import QUICK_LEASES, built_on, move, rest
+from tests.support.clouds import cloud_of, flavor, host, new_uuid, settings_for, spec
+from tests.support.moving import QUICK_LEASES, built_on, move, rest
 
 
 @pytest.fixture

@@ -8,26 +8,26 @@ from dataclasses import replace
 
 import pytest
 import sqlalchemy as sa
-from kilonova.conductor import steps
+from kilonova.conductor import runner
 from kilonova.objects.errors import Unavailable
-from kilonova.rpc import memory
+from kilonova.rpc.transport import memory
 from kilonova.scheduler.service import serve_scheduler
 from kilonova.store import open_store, schema
-from kilonova.store.audit import audit
-from kilonova.store.database import Database
-from kilonova.store.dialects import STALL_SECONDS
-from kilonova.store.hosts import SetDisabled
+from kilonova.store.audit.checks import audit
+from kilonova.store.engine.database import Database
+from kilonova.store.engine.dialects import STALL_SECONDS
+from kilonova.store.inventory.hosts import SetDisabled
+from kilonova.testing import eventually
+from kilonova.testing.server import HOST, USER, find_program, run
 from oslo_messaging import MessageDeliveryFailure
 
-from tests.clouds import cloud_of, host
-from tests.harness import eventually
-from tests.harness.server import HOST, USER, find_program, run
+from tests.support.clouds import cloud_of, host
 
 BIG = host("a", vcpus=10_000, memory_mb=10**8, disk_gb=10**6)
 
 
 async def test_overloaded_conductor_refuses_builds_and_ends_those_it_took(tmp_path, monkeypatch):
-    monkeypatch.setattr(steps, "MOST_IN_FLIGHT", 20)
+    monkeypatch.setattr(runner, "MOST_IN_FLIGHT", 20)
     async with cloud_of(tmp_path, BIG, only=["conductor", "compute"]) as cloud:
         taken = [uuid for _ in range(2) for uuid in await cloud.start_build(count=10)]
         tasks = len(asyncio.all_tasks())

@@ -4,8 +4,7 @@ import os
 
 import pytest
 from kilonova.cli.remote import RemoteError, connect
-
-from tests.harness import free_port
+from kilonova.testing import free_port
 
 
 @pytest.fixture

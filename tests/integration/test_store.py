@@ -14,12 +14,13 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from kilonova.objects.errors import ClaimRefused
-from kilonova.providers.request import Candidate
-from kilonova.store import database, feed, migrations, open_store, schema
-from kilonova.store.claims import Claim, Claimant
-from kilonova.store.hosts import SetDisabled
+from kilonova.providers.request.model import Candidate
+from kilonova.store import feed, migrations, open_store, schema
+from kilonova.store.allocations.claims import Claim, Claimant
+from kilonova.store.engine import database
+from kilonova.store.inventory.hosts import SetDisabled
 
-from tests.clouds import cloud_of, host, new_uuid, settings_for
+from tests.support.clouds import cloud_of, host, new_uuid, settings_for
 
 NODE = new_uuid()
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 
 import httpx
 
-from tests.clouds import new_uuid
+from tests.support.clouds import new_uuid
 
 PATIENCE = 180
 VERSIONS = {"OpenStack-API-Version": "compute 2.94, placement 1.39"}

@@ -6,8 +6,9 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-from tests.clouds import new_uuid
-from tests.harness.server import HOST
+from kilonova.testing.server import HOST
+
+from tests.support.clouds import new_uuid
 
 IMAGE = {
     "name": "image",

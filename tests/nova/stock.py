@@ -5,9 +5,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from kilonova.testing import Process, free_port
+from kilonova.testing.server import HOST, run
+
 from benchmarks.client import count_servers
-from tests.harness import Process, free_port
-from tests.harness.server import HOST, run
 
 BIN = Path(sys.executable).parent
 CELLS = ("cell1", "cell2")

@@ -5,7 +5,7 @@ cell1 has the hosts "a" and "b", and later "flaky". cell2 has "far".
 
 import pytest
 
-from tests.clouds import new_uuid
+from tests.support.clouds import new_uuid
 
 from .admin import host_of, until
 from .switch import Switch

@@ -1,7 +1,7 @@
 """The Placement requests that tests build their fleets with. This needs no stock Placement."""
 
-from tests.api import at
-from tests.clouds import new_uuid
+from tests.support.api import at
+from tests.support.clouds import new_uuid
 
 LATEST = at("placement latest")
 

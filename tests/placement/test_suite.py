@@ -8,12 +8,12 @@ from unittest import mock
 import httpx
 import pytest
 import yaml
+from kilonova.testing import Services, free_port
 
-from tests.api import login_body
-from tests.harness import Services, free_port
 from tests.placement import snapshot
 from tests.placement.gabbits import Gabbit, applicable_files
 from tests.placement.rest import Placement
+from tests.support.api import login_body
 
 APPLICABLE_TESTS = 853
 

@@ -4,8 +4,8 @@ import re
 import httpx
 import pytest
 import yaml
+from kilonova.testing.services import READY
 
-from tests.harness.services import READY
 from tests.release.history import RELEASE, install, spawn
 
 

@@ -8,10 +8,10 @@ import venv
 from pathlib import Path
 
 import pytest
+from kilonova.testing import Process
+from kilonova.testing.server import run
 
-from tests.harness import Process
-from tests.harness.server import run
-from tests.source import ROOT
+from tests.support.source import ROOT
 
 RELEASE = "52597dd87081a98885d6d377c563524e03da35d5"  # 0.1.0, with service version 2
 SERVICE_VERSION_1 = "644cb803b8451672ecbeb07d95309051d7676cf2"  # the last commit that has it

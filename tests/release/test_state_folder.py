@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.harness import wait_until
+from kilonova.testing import wait_until
 
 COMPUTE = "/compute/v2.1"
 # A restart changes the port in each link, and the time of each host's last report.

@@ -6,8 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-
-from tests.harness.server import run
+from kilonova.testing.server import run
 
 
 @pytest.fixture(scope="module")

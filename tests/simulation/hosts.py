@@ -3,9 +3,9 @@
 import asyncio
 import math
 
-from kilonova.compute.drivers.fake import FakeDriver
+from kilonova.compute.drivers.fake.driver import FakeDriver
 
-from tests.clouds import new_uuid
+from tests.support.clouds import new_uuid
 
 
 class Host(FakeDriver):

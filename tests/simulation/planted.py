@@ -5,17 +5,19 @@ from unittest import mock
 
 def leak():
     """A move that ends keeps its claim on the source."""
-    return mock.patch("kilonova.store.move_claims.release_source", lambda books, migration: None)
+    return mock.patch(
+        "kilonova.conductor.operations.move_claims.release_source", lambda books, migration: None
+    )
 
 
 def stall():
     """No conductor takes over an operation whose lease has run out."""
-    return mock.patch("kilonova.store.operations.TakeOver.apply", lambda self, books: [])
+    return mock.patch("kilonova.conductor.operations.leases.TakeOver.apply", lambda self, books: [])
 
 
 def twice():
     """A source that hands its guest over does not stop it."""
-    return mock.patch("kilonova.compute.drivers.fake.FakeDriver.send_guest", _nothing)
+    return mock.patch("kilonova.compute.drivers.fake.driver.FakeDriver.send_guest", _nothing)
 
 
 async def _nothing(*args):

@@ -13,8 +13,8 @@ from kilonova.rpc.levels import Levels
 from kilonova.scheduler.service import serve_scheduler
 from kilonova.store import migrations
 
-from tests.clouds import Tenant, settings_for
-from tests.moving import force_down, host_uuid
+from tests.support.clouds import Tenant, settings_for
+from tests.support.moving import force_down, host_uuid
 
 from . import verdict
 from .hosts import Host

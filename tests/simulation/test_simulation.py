@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from tests.source import ROOT
+from tests.support.source import ROOT
 
 QUICK_SEEDS = (1, 3, 4)
 pytestmark = pytest.mark.timeout(600)

@@ -4,7 +4,7 @@ from collections import Counter
 
 import sqlalchemy as sa
 from kilonova.store import schema
-from kilonova.store.audit import audit
+from kilonova.store.audit.checks import audit
 
 _ENDED_MOVES = {"confirmed", "reverted", "completed", "done", "cancelled", "error"}
 

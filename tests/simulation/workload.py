@@ -7,7 +7,7 @@ from kilonova.objects.errors import Conflict, InvalidRequest, NotFound, Unavaila
 from kilonova.rpc import RPC_FAILURES
 from kilonova.store import schema
 
-from tests.clouds import flavor, group
+from tests.support.clouds import flavor, group
 
 
 class Workload:

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from unittest import mock
 
 import sqlalchemy as sa
-from kilonova.rpc.memory import MemoryTransport
-from kilonova.rpc.transport import Transport
+from kilonova.rpc.transport.base import Transport
+from kilonova.rpc.transport.memory import MemoryTransport
 from kilonova.store import Store
-from kilonova.store.database import Database
+from kilonova.store.engine.database import Database
 
 OWNER = contextvars.ContextVar("owner", default=None)
 _EPOCH = 1_800_000_000

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from tests import source
+from tests.support import source
 
 FIRST_FOUR = {"settings", "objects", "providers", "rpc"}
 FIRST_FIVE = FIRST_FOUR | {"store"}
+SERVICES = {"scheduler", "conductor", "compute", "api", "fleet", "bridge"}
 MAY_IMPORT = {
     "settings": set(),
     "objects": set(),
@@ -22,7 +23,9 @@ MAY_IMPORT = {
     "api": FIRST_FIVE,
     "fleet": FIRST_FIVE,
     "bridge": FIRST_FIVE,
-    "cli": FIRST_FIVE | {"scheduler", "conductor", "compute", "api", "fleet", "bridge"},
+    "runtime": FIRST_FIVE | SERVICES,
+    "cli": FIRST_FIVE | SERVICES | {"runtime"},
+    "testing": set(),
 }
 
 

@@ -9,11 +9,11 @@ import pytest
 from kilonova.rpc import open_transport
 from kilonova.rpc.levels import RELEASES, SERVICE_VERSION
 from kilonova.settings import load_settings
+from kilonova.testing import eventually
+from kilonova.testing.services import READY
 
-from tests.clouds import Tenant, flavor
-from tests.harness import eventually
-from tests.harness.services import READY
 from tests.release.history import RELEASE, SERVICE_VERSION_1, install, spawn
+from tests.support.clouds import Tenant, flavor
 
 SERVICES = ("scheduler", "conductor", "agent-a", "agent-b")
 

@@ -14,7 +14,7 @@ import pydantic
 
 from ....objects.errors import Conflict, KilonovaError, Unavailable
 from ....settings import SettingsError
-from ....settings.ironic import IronicSettings
+from ....settings.sections.ironic import IronicSettings
 from .login import Access, login_for
 from .node import Node
 

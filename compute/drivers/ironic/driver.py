@@ -11,7 +11,7 @@ from ....providers import ProviderTree
 from ....providers.host import Hypervisor
 from ....settings import Settings
 from ...driver import ComputeDriver, Guest
-from ...reshape import ReshapeNeeded
+from ...tracker.reshape import ReshapeNeeded
 from .client import Client
 from .node import Node
 from .provisioning import Provisioner

@@ -11,7 +11,7 @@ import pydantic
 
 from ....objects.errors import KilonovaError, Unavailable
 from ....settings import SettingsError
-from ....settings.ironic import IronicSettings
+from ....settings.sections.ironic import IronicSettings
 
 _RENEWAL_SECONDS = 60  # how long before its end a token is replaced
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from ....objects.errors import InvalidRequest, KilonovaError
 from ....settings import Settings, SettingsError
-from ....settings.text import quoted
+from ....settings.parsing.text import quoted
 from .flags import flags_of, libvirt_name, traits_of
 from .refusal import refusal
 

@@ -8,14 +8,14 @@ from typing import Any
 
 from ....objects import RequestSpec
 from ....objects.errors import Conflict
-from ....objects.view import read_spec
+from ....objects.spec_view import read_spec
 from ....providers import ProviderTree
-from ....providers.flavors import resource_request
+from ....providers.request.from_spec import resource_request
 from ....settings import Settings
-from ....settings.text import printable
+from ....settings.parsing.text import printable
 from ...driver import ComputeDriver, Guest
 from ...identity import stored_identity
-from ...inventories import machine_inventories
+from ...tracker.inventories import machine_inventories
 from .connection import Connection
 from .cpus import configured_cpus
 from .disks import GuestFolders, UnusableImage, inspect_image

@@ -1,8 +1,8 @@
 """Short ways to call the Compute API."""
 
-from kilonova.api.stock import IMAGE_ID
+from kilonova.api.default_catalog import IMAGE_ID
 
-from tests.api import at
+from tests.support.api import at
 
 
 async def call(client, method, path, body=None, version="2.88", expect=None):

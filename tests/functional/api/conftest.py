@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from tests.api import api_of
+from tests.support.api import api_of
 
 
 @pytest.fixture

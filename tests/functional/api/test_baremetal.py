@@ -6,10 +6,10 @@ from collections import Counter
 
 import pytest
 from kilonova.objects.base import DATA
-from kilonova.objects.node import Node
+from kilonova.objects.messages.baremetal import Node
 
-from tests.api import at
-from tests.clouds import new_uuid
+from tests.support.api import at
+from tests.support.clouds import new_uuid
 
 NODES = "/baremetal/v1/nodes"
 VERSION = "X-OpenStack-Ironic-API-Version"

@@ -1,9 +1,9 @@
 """Flavors and images."""
 
-from kilonova.api.stock import IMAGE_ID, stock_catalog
+from kilonova.api.default_catalog import IMAGE_ID, stock_catalog
 
-from tests.clouds import host
 from tests.functional.api.compute import build, call, get, pages, refusal, server_body
+from tests.support.clouds import host
 
 IMAGES = "/image/v2/images"
 

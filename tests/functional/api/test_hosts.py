@@ -7,14 +7,15 @@ import pytest
 from kilonova.providers import Provider
 from kilonova.providers.host import Hypervisor
 from kilonova.providers.inventory import Inventory
-from kilonova.store import ledger, schema
-from kilonova.store.hosts import Register
+from kilonova.store import schema
+from kilonova.store.allocations import ledger
+from kilonova.store.inventory.hosts import Register
+from kilonova.store.inventory.trees import UpdateTrees
 from kilonova.store.records import Consumer
-from kilonova.store.trees import UpdateTrees
+from kilonova.testing.waiting import eventually
 
-from tests.clouds import host, new_uuid
 from tests.functional.api.compute import build, call, get, pages, refusal
-from tests.harness.waiting import eventually
+from tests.support.clouds import host, new_uuid
 
 KEPT = {"id", "status", "state", "hypervisor_hostname", "host_ip", "service"}
 KEPT |= {"hypervisor_type", "hypervisor_version"}

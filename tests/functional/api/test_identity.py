@@ -1,14 +1,14 @@
 import logging
 
 import pytest
-from kilonova.api.backend import Backend
+from kilonova.api.common.backend import Backend
 from kilonova.api.identity.passwords import enrol_users, is_password
 from kilonova.api.identity.tokens import Tokens
 from kilonova.settings import SettingsError, load_settings
-from kilonova.store.identities import PASSWORDS
+from kilonova.store.catalog.credentials import PASSWORDS
 
-from tests.api import login_body
-from tests.clouds import settings_for
+from tests.support.api import login_body
+from tests.support.clouds import settings_for
 
 LOGIN = "/identity/v3/auth/tokens"
 

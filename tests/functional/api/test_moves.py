@@ -3,10 +3,10 @@
 import pytest
 from kilonova.rpc import Context
 
-from tests import moving
-from tests.api import at
-from tests.clouds import host, new_uuid
 from tests.functional.api.compute import build, call
+from tests.support import moving
+from tests.support.api import at
+from tests.support.clouds import host, new_uuid
 
 ROOT = "/compute/v2.1"
 LIVE = {"host": None, "block_migration": "auto"}

@@ -9,11 +9,11 @@ from kilonova.api.placement import candidates
 from kilonova.objects.errors import NoValidHost, StaleGeneration
 from kilonova.providers import Provider
 from kilonova.store import schema
-from kilonova.store.trees import UpdateTrees
+from kilonova.store.inventory.trees import UpdateTrees
 
-from tests.api import at
-from tests.clouds import flavor, host, new_uuid
 from tests.placement.operators import Operator, holding
+from tests.support.api import at
+from tests.support.clouds import flavor, host, new_uuid
 
 NODE = new_uuid()
 

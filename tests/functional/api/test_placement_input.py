@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from tests.clouds import host, new_uuid
 from tests.placement.operators import LATEST, Operator, holding
+from tests.support.clouds import host, new_uuid
 
 NODE, CONSUMER = new_uuid(), new_uuid()
 PROVIDER = f"/resource_providers/{NODE}"

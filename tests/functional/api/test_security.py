@@ -5,8 +5,8 @@ import re
 from fastapi.routing import iter_route_contexts
 from kilonova.store import schema
 
-from tests.api import at
-from tests.clouds import host, new_uuid
+from tests.support.api import at
+from tests.support.clouds import host, new_uuid
 
 LATEST = at("compute latest, placement latest, baremetal latest")
 PUBLIC = {

@@ -2,11 +2,11 @@ import hashlib
 
 import pytest
 import sqlalchemy as sa
-from kilonova.api.stock import IMAGE_ID
+from kilonova.api.default_catalog import IMAGE_ID
 from kilonova.store import schema
 
-from tests.clouds import host, new_uuid
 from tests.functional.api.compute import build, call, get, pages, refusal, server_body
+from tests.support.clouds import host, new_uuid
 
 HOST = "OS-EXT-SRV-ATTR:host"
 

@@ -2,7 +2,7 @@ import contextlib
 
 import pytest
 
-from tests.api import api_of
+from tests.support.api import api_of
 
 FLAVORS = {
     "small": {"VCPU": 1, "MEMORY_MB": 1024, "DISK_GB": 10},

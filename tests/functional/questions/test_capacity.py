@@ -2,7 +2,7 @@ import contextlib
 
 from kilonova.objects.errors import NoValidHost
 
-from tests.clouds import flavor, host
+from tests.support.clouds import flavor, host
 
 POOLED = {
     "aggregates": [{"name": "on-ceph"}],

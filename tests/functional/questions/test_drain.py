@@ -1,16 +1,16 @@
 import asyncio
 from dataclasses import dataclass, replace
 
-from kilonova.cli.questions.asking import MICROVERSION, Cloud
-from kilonova.cli.questions.draining import Draining
+from kilonova.cli.asking import MICROVERSION, Cloud
+from kilonova.cli.draining import Draining
 from kilonova.cli.remote import RemoteError
-from kilonova.objects.answers import DrainPlan
-from kilonova.objects.server import MoveKind, Stage
+from kilonova.objects.messages.diagnostics import DrainPlan
+from kilonova.objects.messages.servers import MoveKind, Stage
 from kilonova.store import schema
 
-from tests import moving
-from tests.api import at
-from tests.clouds import flavor, group, host
+from tests.support import moving
+from tests.support.api import at
+from tests.support.clouds import flavor, group, host
 
 from .test_capacity import POOLED, diskless
 
@@ -117,7 +117,7 @@ async def test_drain_that_is_cancelled_finishes_when_run_again(asking):
 
 
 async def test_cold_migration_stands_in_where_a_driver_has_no_live_one(asking, monkeypatch):
-    monkeypatch.setattr("kilonova.compute.drivers.fake.MoveKind", OnlyCold())
+    monkeypatch.setattr("kilonova.compute.drivers.fake.driver.MoveKind", OnlyCold())
     ask = await asking(host("a", instances=servers(2)), host("b"))
     done = await apply(ask, "a")
     assert [move.kind for move in done.moves] == [MoveKind.COLD] * 2

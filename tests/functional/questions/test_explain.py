@@ -2,12 +2,12 @@ import asyncio
 
 import pytest
 from kilonova.objects.errors import NoValidHost
-from kilonova.scheduler.account import Account
-from kilonova.scheduler.journal import Entry, Journal
-from kilonova.store import decisions
+from kilonova.scheduler.decisions.log import Entry, Journal
+from kilonova.scheduler.decisions.trace import Account
+from kilonova.store.queries import decisions
 
-from tests.api import api_of
-from tests.clouds import cloud_of, flavor, host, new_uuid, spec
+from tests.support.api import api_of
+from tests.support.clouds import cloud_of, flavor, host, new_uuid, spec
 
 from .conftest import Asker
 

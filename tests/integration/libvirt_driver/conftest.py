@@ -1,8 +1,7 @@
 """libvirt's test driver, which needs no daemon, and a QEMU session."""
 
 import pytest
-
-from tests.harness.libvirtd import Libvirtd
+from kilonova.testing.libvirtd import Libvirtd
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from kilonova.compute import Guest
 from kilonova.compute.drivers.libvirt import LibvirtDriver
 from kilonova.providers import ProviderTree
 
-from tests.clouds import flavor, new_uuid, settings_for, spec
+from tests.support.clouds import flavor, new_uuid, settings_for, spec
 
 AVX = "HW_CPU_X86_AVX"
 

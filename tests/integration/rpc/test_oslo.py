@@ -6,8 +6,8 @@ import oslo_messaging
 import pytest
 from kilonova.rpc import Context, SelectionNotifier
 from kilonova.settings import Settings
+from kilonova.testing import eventually
 
-from tests.harness import eventually
 from tests.unit.rpc.endpoints import small_spec
 
 from .buses import call, connect, oslo_server, oslo_target, oslo_transport, our_client, our_server

@@ -8,11 +8,11 @@ import aio_pika
 import pytest
 from kilonova.objects.errors import KilonovaError
 from kilonova.rpc import RPC_FAILURES, Context, RpcClient, RpcServer
-from kilonova.rpc.envelope import decode, encode
-from kilonova.rpc.transport import Address, Kind
+from kilonova.rpc.transport.base import Address, Kind
+from kilonova.rpc.wire.envelope import decode, encode
+from kilonova.testing import eventually
 from oslo_messaging import MessagingTimeout
 
-from tests.harness import eventually
 from tests.unit.rpc.endpoints import Desk
 
 from .buses import call, connect, our_client, our_server

@@ -18,7 +18,7 @@ from kilonova.objects.legacy import (
     spec_from_legacy,
     spec_to_legacy,
 )
-from kilonova.objects.view import GroupView, LimitsView, PciRequestView
+from kilonova.objects.spec_view import GroupView, LimitsView, PciRequestView
 
 SIZE = {"vcpus": 2, "memory_mb": 512}
 DEVICE = {"count": 2, "spec": [{"vendor_id": "8086"}], "alias_name": "nic"}

@@ -18,7 +18,7 @@ from kilonova.objects import (
 )
 from kilonova.objects.base import DATA, NAME, NAMESPACE, VERSION
 from kilonova.objects.errors import InvalidRequest
-from kilonova.objects.schema import MAX_ITEMS
+from kilonova.objects.fields import MAX_ITEMS
 from oslo_versionedobjects.base import VersionedObjectRegistry
 
 SERVER = "6784b47d-268b-4e3a-a854-284617f78967"

@@ -23,9 +23,9 @@ from kilonova.objects import (
 )
 from kilonova.objects.base import CHANGES, DATA, NAME, VERSION
 from kilonova.objects.errors import InvalidRequest
+from kilonova.objects.fields import Amount, Uuid
 from kilonova.objects.legacy import spec_from_legacy, spec_to_legacy
-from kilonova.objects.schema import Amount, Uuid
-from kilonova.objects.view import (
+from kilonova.objects.spec_view import (
     POLICIES,
     DestinationView,
     FlavorView,

@@ -1,10 +1,10 @@
 """Forests and requests for the search's tests: written in a line or two, or drawn at random."""
 
 from kilonova.providers import Inventory, Provider
-from kilonova.providers.index import Index
-from kilonova.providers.news import News
+from kilonova.providers.index.delta import News
+from kilonova.providers.index.index import Index
 from kilonova.providers.provider import SHARING_TRAIT, Usage
-from kilonova.providers.request import Demand, ResourceRequest, Terms
+from kilonova.providers.request.model import Demand, ResourceRequest, Terms
 
 CLASSES = ("VCPU", "DISK_GB", "VGPU")
 TRAITS = ("CUSTOM_A", "CUSTOM_B", "CUSTOM_C")

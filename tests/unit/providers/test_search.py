@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 from kilonova.providers import Inventory
-from kilonova.providers.news import News
-from kilonova.providers.request import ResourceRequest, Terms
+from kilonova.providers.index.delta import News
+from kilonova.providers.request.model import ResourceRequest, Terms
 from kilonova.providers.search import search
 
 from tests.unit.providers.forests import demand, having, index_of, pool, provider

@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import islice
 
 import pytest
-from kilonova.providers.request import ResourceRequest
+from kilonova.providers.request.model import ResourceRequest
 from kilonova.providers.search import candidates, search
 
 from tests.unit.providers.brute_force import identity

@@ -4,8 +4,8 @@ from random import Random
 
 import pytest
 from kilonova.providers import Hosts
-from kilonova.providers.narrowing import may_meet
-from kilonova.providers.request import ResourceRequest
+from kilonova.providers.index.masks import may_meet
+from kilonova.providers.request.model import ResourceRequest
 from kilonova.providers.search import candidates, search, select_providers
 
 from tests.unit.providers.brute_force import every_candidate, identity, meets

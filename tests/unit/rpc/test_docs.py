@@ -3,9 +3,12 @@
 import re
 from pathlib import Path
 
-from kilonova.rpc import SchedulerAPI, channels, client, envelope, memory, server
+from kilonova.rpc import SchedulerAPI, client, server
 from kilonova.rpc.compute import ComputeAPI
 from kilonova.rpc.conductor import ConductorAPI
+from kilonova.rpc.transport import memory
+from kilonova.rpc.transport.rabbit import channels
+from kilonova.rpc.wire import envelope
 
 PAGE = Path(__file__).parents[3] / "docs/reference/rpc.md"
 

@@ -5,9 +5,9 @@ import asyncio
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kilonova.rpc.channels import Inbox, Interrupted, Outbox
-from kilonova.rpc.frames import FrameTap, Outgoing, publish_frames
-from kilonova.rpc.transport import Unroutable
+from kilonova.rpc.transport.base import Unroutable
+from kilonova.rpc.transport.rabbit.channels import Inbox, Interrupted, Outbox
+from kilonova.rpc.transport.rabbit.frames import FrameTap, Outgoing, publish_frames
 from oslo_messaging import MessageDeliveryFailure
 from pamqp import frame
 from pamqp.body import ContentBody

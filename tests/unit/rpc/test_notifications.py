@@ -3,7 +3,7 @@ import json
 import pytest
 from kilonova.objects import Destination, InstanceGroup
 from kilonova.rpc import Context, MemoryTransport, SelectionNotifier
-from kilonova.rpc.envelope import decode
+from kilonova.rpc.wire.envelope import decode
 from kilonova.settings import Settings
 from oslo_messaging import MessageDeliveryFailure
 

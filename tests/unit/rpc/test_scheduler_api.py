@@ -4,8 +4,8 @@ import pytest
 from kilonova.objects import Selection
 from kilonova.objects.errors import InvalidRequest
 from kilonova.rpc import Context, SchedulerAPI
-from kilonova.rpc.envelope import decode, encode
-from kilonova.rpc.transport import Address, Kind
+from kilonova.rpc.transport.base import Address, Kind
+from kilonova.rpc.wire.envelope import decode, encode
 from kilonova.settings import Settings
 
 from .endpoints import small_spec

@@ -9,7 +9,7 @@ import os
 import typing
 from pathlib import Path
 
-from tests import source
+from tests.support import source
 
 RECORD = Path(__file__).with_name("signatures.json")
 SERVICES = ("scheduler", "conductor", "compute")

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from kilonova.objects.errors import Conflict, InvalidRequest, NoValidHost
 from kilonova.rpc import Context
-from kilonova.rpc.compression import decompress
-from kilonova.rpc.envelope import MAX_DEPTH, MAX_MESSAGE_BYTES, decode, encode
-from kilonova.rpc.failures import dump_failure, load_failure
-from kilonova.rpc.transport import Address, Kind
+from kilonova.rpc.transport.base import Address, Kind
+from kilonova.rpc.transport.rabbit.compression import decompress
+from kilonova.rpc.wire.envelope import MAX_DEPTH, MAX_MESSAGE_BYTES, decode, encode
+from kilonova.rpc.wire.failures import dump_failure, load_failure
 from oslo_messaging import RemoteError
 from oslo_messaging._drivers import common as oslo
 

@@ -6,15 +6,15 @@ from kilonova.objects import read_spec
 from kilonova.objects.errors import NoValidHost
 from kilonova.providers import Inventory, Provider
 from kilonova.providers.host import Aggregate, Host
-from kilonova.providers.index import Index
-from kilonova.providers.news import News
+from kilonova.providers.index.delta import News
+from kilonova.providers.index.index import Index
 from kilonova.providers.provider import Usage
-from kilonova.scheduler.chooser import Chooser
 from kilonova.scheduler.pipeline import Pipeline
-from kilonova.scheduler.translate import query_for
+from kilonova.scheduler.request.from_spec import query_for
+from kilonova.scheduler.selector import Chooser
 from kilonova.settings import Settings
 
-from tests.clouds import spec
+from tests.support.clouds import spec
 
 
 def query(size=None, **fields):

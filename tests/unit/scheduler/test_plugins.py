@@ -10,7 +10,7 @@ from kilonova.scheduler.guards import PluginFailed
 from kilonova.scheduler.pipeline import Pipeline
 from kilonova.settings import Settings, SettingsError, load_settings
 
-from tests.clouds import flavor
+from tests.support.clouds import flavor
 
 from .fleets import Fleet, query
 

@@ -7,14 +7,14 @@ import pytest
 from kilonova.objects import read_spec
 from kilonova.providers import Inventory, Provider
 from kilonova.providers.host import Host
-from kilonova.providers.index import Index
-from kilonova.providers.news import News
+from kilonova.providers.index.delta import News
+from kilonova.providers.index.index import Index
 from kilonova.scheduler.pipeline import Pipeline
 from kilonova.scheduler.ranking import Ranking
-from kilonova.scheduler.translate import query_for
+from kilonova.scheduler.request.from_spec import query_for
 from kilonova.settings import Settings
 
-from tests.clouds import flavor, spec
+from tests.support.clouds import flavor, spec
 
 WEIGHERS = {"MEMORY_MB": "ram", "VCPU": "cpu", "DISK_GB": "disk"}
 

@@ -12,12 +12,12 @@ from kilonova.objects import (
     RequestGroup,
 )
 from kilonova.objects.errors import InvalidRequest, NoValidHost
-from kilonova.providers.groups import ServerGroup
 from kilonova.providers.host import Hypervisor, PciPool
-from kilonova.providers.news import News
-from kilonova.scheduler.query import Neighbours
+from kilonova.providers.index.delta import News
+from kilonova.providers.server_group import ServerGroup
+from kilonova.scheduler.request.query import Neighbours
 
-from tests.clouds import flavor, new_uuid
+from tests.support.clouds import flavor, new_uuid
 
 from .fleets import Fleet, query
 

@@ -1,0 +1,71 @@
+"""Who is calling, and whether they may."""
+
+from dataclasses import dataclass
+from typing import Annotated, Protocol
+
+from fastapi import Depends, Request
+
+from ...rpc import Context
+from .errors import ApiError
+
+TOKEN_HEADER = "X-Auth-Token"
+ADMIN, MEMBER, READER, SERVICE = "admin", "member", "reader", "service"
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    user_id: str
+    project_id: str  # empty if the token is for the system, a domain, or nothing
+    roles: frozenset[str]  # in lower case, with those that they imply
+
+    @property
+    def is_admin(self) -> bool:
+        return ADMIN in self.roles
+
+    def must_have(self, *roles: str) -> None:
+        """Any one of the roles will do. As in Nova and Placement, only a project's count."""
+        if not self.project_id:
+            raise ApiError(403, "This needs a token that is scoped to a project.")
+        if self.roles.isdisjoint(roles):
+            raise ApiError(
+                403, f"Policy does not allow this without the role {' or '.join(roles)}."
+            )
+
+    def may_see(self, project_id: str) -> bool:
+        return self.is_admin or project_id == self.project_id
+
+    def must_be_admin(self, what: str = "do this") -> None:
+        if not self.is_admin:
+            raise ApiError(403, f"Only an admin may {what}.")
+
+
+class TokenValidator(Protocol):
+    async def validate(self, token: str) -> Caller | None:
+        """Return None for a token that is unknown or has expired."""
+
+
+async def _any_user(request: Request) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+async def require_role(request: Request) -> None:
+    """A reader may only look. A public route has no caller."""
+    if caller := getattr(request.state, "caller", None):
+        caller.must_have(ADMIN, MEMBER, *([READER] if request.method == "GET" else []))
+
+
+async def require_admin(request: Request) -> Caller:
+    caller = await _any_user(request)
+    caller.must_be_admin()
+    return caller
+
+
+async def _context(request: Request) -> Context:
+    caller = await _any_user(request)
+    return Context(request.state.request_id, caller.user_id, caller.project_id, caller.is_admin)
+
+
+AnyUser = Annotated[Caller, Depends(_any_user)]
+Admin = Annotated[Caller, Depends(require_admin)]
+RpcContext = Annotated[Context, Depends(_context)]

@@ -1,0 +1,42 @@
+"""``limit`` and ``marker``, and the link to the next page."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+from urllib.parse import quote, urlencode
+
+from fastapi import Depends, Query, Request
+
+from ...store.queries.paging import Window
+from .backend import base_url
+
+
+@dataclass(frozen=True)
+class Pager:
+    request: Request
+    window: Window
+
+    def next_path(self, items: Sequence[dict[str, Any]]) -> str | None:
+        """A full page may have another after it."""
+        if not items or len(items) != self.window.limit:
+            return None
+        kept = [pair for pair in self.request.query_params.multi_items() if pair[0] != "marker"]
+        query = urlencode([*kept, ("marker", items[-1]["id"])])
+        return f"{quote(self.request.scope['path'])}?{query}"
+
+    def page(self, name: str, items: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        """Return a page as the Compute API has it."""
+        if path := self.next_path(items):
+            link = {"rel": "next", "href": base_url(self.request) + path}
+            return {name: items, f"{name}_links": [link]}
+        return {name: items}
+
+
+async def _pager(
+    request: Request, limit: Annotated[int, Query(ge=0)] = 0, marker: str | None = None
+) -> Pager:
+    most = request.app.state.backend.settings.kilonova_api.max_limit
+    return Pager(request, Window(min(limit or most, most), marker))
+
+
+Paging = Annotated[Pager, Depends(_pager)]

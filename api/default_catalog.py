@@ -1,0 +1,24 @@
+"""What a new cloud has to build servers from."""
+
+from collections.abc import Iterable
+
+from ..store import Store
+from ..store.catalog.items import FLAVORS, IMAGES, Add, FlavorRecord, ImageRecord, Offer
+
+IMAGE_ID = "6b696c6f-6e6f-4661-8000-000000000003"
+
+
+async def stock_catalog(store: Store, more: Iterable[FlavorRecord] = ()) -> None:
+    """Each is added once. ``more`` comes first, so that it wins a name that is in both."""
+    usual = (
+        FlavorRecord("1", "m1.tiny", 1, 512, 1),
+        FlavorRecord("2", "m1.small", 1, 2048, 20),
+        FlavorRecord("3", "m1.medium", 2, 4096, 40),
+        FlavorRecord("4", "m1.large", 4, 8192, 80),
+        FlavorRecord("5", "m1.xlarge", 8, 16384, 160),
+    )
+    now = store.clock()
+    image = ImageRecord(
+        IMAGE_ID, "cirros", None, "public", now, now, disk_format="qcow2", container_format="bare"
+    )
+    await store.write(Offer([Add(IMAGES, image), *(Add(FLAVORS, f) for f in (*more, *usual))]))

@@ -1,0 +1,20 @@
+"""The operator's questions: why not, how many more, and what if. None changes anything."""
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.responses import JSONResponse
+
+from ..common.auth import require_admin
+from ..common.bodies import no_other_parameters
+from ..common.errors import ApiError
+from ..common.mount import Api
+from . import routes
+
+router = APIRouter(dependencies=[Depends(require_admin), Depends(no_other_parameters)])
+router.include_router(routes.router)
+
+
+def _render_error(request: Request, error: ApiError) -> Response:
+    return JSONResponse({"error": {"code": error.status, "message": error.message}}, error.status)
+
+
+API = Api("/kilonova/v1", router, _render_error, public=frozenset())

@@ -1,0 +1,145 @@
+"""Each route turns names into what they stand for, and asks a scheduler."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import orjson
+from fastapi import APIRouter, Depends, Query, Response
+from pydantic import Field
+
+from ...objects.errors import InvalidRequest, NotFound
+from ...objects.messages.diagnostics import (
+    Capacity,
+    Decision,
+    Decisions,
+    DrainPlan,
+    Explanation,
+    FleetMap,
+    Trees,
+)
+from ...rpc.diagnostics import AnswersAPI
+from ..common.auth import Admin, RpcContext
+from ..common.backend import TheBackend
+from ..common.bodies import Body
+from . import lookups
+
+router = APIRouter()
+
+MOST_INSTANCES = 10_000
+MOST_NAMES = 10_000
+MOST_TREES = 500
+MOST_DECISIONS = 200
+
+Name = Annotated[str, Query(min_length=1, max_length=255)]
+AnyName = Annotated[str | None, Query(min_length=1, max_length=255)]
+Names = Annotated[
+    list[Annotated[str, Field(min_length=1, max_length=255)]],
+    Field(max_length=MOST_NAMES, default_factory=list),
+]
+
+
+class Drain(Body):
+    hosts: Names
+    zones: Names
+    aggregates: Names
+
+
+async def _answers(backend: TheBackend) -> AnswersAPI:
+    return AnswersAPI(backend.transport, backend.settings)
+
+
+Scheduler = Annotated[AnswersAPI, Depends(_answers)]
+
+
+@router.get("/explain", response_model=Explanation)
+async def explain_request(
+    backend: TheBackend,
+    scheduler: Scheduler,
+    context: RpcContext,
+    caller: Admin,
+    flavor: Name,
+    image: AnyName = None,
+    zone: AnyName = None,
+    group: AnyName = None,
+    host: AnyName = None,
+    count: Annotated[int, Query(ge=1, le=MOST_INSTANCES)] = 1,
+) -> Response:
+    """Where these servers would go, or why nowhere. `host` adds that host's own verdict."""
+    zone = zone or backend.settings.default.default_schedule_zone
+    spec = await lookups.spec(backend.store, caller, flavor, image, zone, group, count)
+    return _json(await scheduler.explain(context, spec, host))
+
+
+@router.get("/explain/{server:path}", response_model=Decision)
+async def explain_server(
+    backend: TheBackend, scheduler: Scheduler, context: RpcContext, server: str
+) -> Response:
+    """The latest decision about a server, which is given by name or UUID."""
+    found = await scheduler.decisions(context, await lookups.server(backend.store, server), 1)
+    if not found.decisions:
+        raise NotFound(
+            f"No decision about the server {server[:80]!r} is on record. It was never scheduled "
+            "here, or later decisions have pushed it out."
+        )
+    return _json(found.decisions[0])
+
+
+@router.get("/decisions", response_model=Decisions)
+async def list_decisions(
+    backend: TheBackend,
+    scheduler: Scheduler,
+    context: RpcContext,
+    server: AnyName = None,
+    limit: Annotated[int, Query(ge=1, le=MOST_DECISIONS)] = 50,
+) -> Response:
+    """Recent placements and refusals, the latest first."""
+    uuid = await lookups.server(backend.store, server) if server else None
+    return _json(await scheduler.decisions(context, uuid, limit))
+
+
+@router.get("/capacity", response_model=Capacity)
+async def show_capacity(
+    backend: TheBackend,
+    scheduler: Scheduler,
+    context: RpcContext,
+    caller: Admin,
+    flavor: AnyName = None,
+) -> Response:
+    """Capacity and use by zone and aggregate, and how many more of each flavor fit."""
+    specs = await lookups.flavor_specs(backend.store, caller, flavor)
+    capacity = await scheduler.capacity(context, specs)
+    if flavor:
+        room = capacity.fleet.flavors[0]
+        capacity = replace(capacity, fits=room.fits, runs_out=room.runs_out)
+    return _json(capacity)
+
+
+@router.post("/drain", response_model=DrainPlan)
+async def plan_drain(body: Drain, scheduler: Scheduler, context: RpcContext) -> Response:
+    """Where each server of these hosts would go. It is only a plan."""
+    if not (body.hosts or body.zones or body.aggregates):
+        raise InvalidRequest("Name a host, a zone or an aggregate to drain.")
+    return _json(await scheduler.drain(context, body.hosts, body.zones, body.aggregates))
+
+
+@router.get("/tree", response_model=Trees)
+async def show_trees(
+    scheduler: Scheduler,
+    context: RpcContext,
+    host: AnyName = None,
+    marker: AnyName = None,
+    limit: Annotated[int, Query(ge=1, le=MOST_TREES)] = MOST_TREES,
+) -> Response:
+    """Providers, inventory, use and traits: of one host, node or pool, or of all, in pages."""
+    return _json(await scheduler.trees(context, host, marker, limit))
+
+
+@router.get("/fleet", response_model=FleetMap)
+async def show_fleet(scheduler: Scheduler, context: RpcContext) -> Response:
+    """Each node's zone, state and use, as columns."""
+    return _json(await scheduler.fleet(context))
+
+
+def _json(answer: object) -> Response:
+    """The answer was checked as it came off the bus, and FastAPI would check it again."""
+    return Response(orjson.dumps(answer), media_type="application/json")

@@ -1,0 +1,123 @@
+"""What a Nova deployment has in use, read once, for the check before a switch."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from ...objects.errors import KilonovaError
+from ...settings import Settings, SettingsError
+from ...store.engine.database import Database, Work, cause_of
+from ..nova_db import source, tables
+from ..nova_db.nodes import compute_nodes
+from ..nova_db.source import NoSchema, Schema, UnknownSchema, rows_of
+from ..nova_db.table_poller import Table, Watch
+
+_SIZES = "vcpus, memory_mb, root_gb"
+_EMBEDDED = """JSON_EXTRACT(flavor, '$.cur."nova_object.data".{}')"""
+# Equal flavors are grouped in the database, as each instance has its own copy.
+_FLAVORS_OF_INSTANCES = f"""
+    SELECT COUNT(*), MIN(uuid), MIN(JSON_UNQUOTE({_EMBEDDED.format("name")})),
+        MIN({_EMBEDDED.format("extra_specs")}), {_SIZES}
+    FROM instances JOIN instance_extra ON instance_uuid = uuid
+    WHERE instances.deleted = 0 AND JSON_VALID(flavor)
+    GROUP BY SHA2({_EMBEDDED.format("extra_specs")}, 256), {_SIZES}
+"""
+
+
+@dataclass(frozen=True)
+class UsedFlavor:
+    where: str
+    vcpus: int
+    memory_mb: int
+    root_gb: int
+    extra_specs: dict[str, str]
+
+
+@dataclass
+class InUse:
+    flavors: list[UsedFlavor] = field(default_factory=list)
+    aggregate_keys: list[tuple[str, str]] = field(default_factory=list)  # aggregate's name, key
+    hosts_with_port_devices: list[str] = field(default_factory=list)
+    unread: dict[str, str] = field(default_factory=dict)  # why, by database
+
+
+async def read_in_use(settings: Settings) -> InUse:
+    """A database that the bridge could not follow is listed, and the rest are still read."""
+    found, cells = InUse(), Watch(tables.CELL_MAPPINGS)
+
+    async def read_api(snapshot: AsyncConnection) -> None:
+        cells.take(await cells.look(snapshot, None))
+        found.flavors = await _flavors(snapshot)
+        keys = await rows_of(
+            snapshot,
+            "SELECT name, `key` FROM aggregates"
+            " JOIN aggregate_metadata ON aggregate_id = aggregates.id ORDER BY name, `key`",
+        )
+        found.aggregate_keys = [(name, key) for name, key in keys]
+
+    async def read_cell(snapshot: AsyncConnection) -> None:
+        flavors = await _embedded_flavors(snapshot)
+        with_ports = sa.text(
+            "SELECT DISTINCT host FROM compute_nodes"
+            " WHERE deleted = 0 AND INSTR(pci_stats, '\"physical_network\"') ORDER BY host"
+        )
+        found.hosts_with_port_devices += await snapshot.scalars(with_ports)
+        found.flavors += flavors
+
+    async def read(
+        database: Database, schema: Schema, *shapes: Table[Any], work: Work[None]
+    ) -> None:
+        accepted = settings.bridge.accepted_revisions
+        try:
+            await database.reach(keep_trying=False)
+            await database.read(lambda connection: schema.check(connection, shapes, accepted))
+            await database.snapshot(work)
+        except (UnknownSchema, NoSchema) as error:
+            raise KilonovaError(f"The database {database.address.shown} {error}") from None
+        except sa.exc.DBAPIError as error:
+            raise KilonovaError(
+                f"Cannot read {database.address.shown}: {cause_of(error)}."
+            ) from None
+        finally:
+            await database.close()
+
+    try:
+        await read(source.api_database(settings), source.API, *tables.OF_API, work=read_api)
+    except (KilonovaError, SettingsError) as error:
+        found.unread["the API database"] = str(error)
+    for cell in sorted(cells, key=lambda cell: cell.name):
+        try:
+            database = source.cell_database(settings, cell.name, cell.url)
+            shapes = (*tables.OF_CELL, compute_nodes(settings))
+            await read(database, source.CELL, *shapes, work=read_cell)
+        except (KilonovaError, SettingsError) as error:
+            found.unread[f"the cell {cell.name!r}"] = str(error)
+    return found
+
+
+async def _flavors(snapshot: AsyncConnection) -> list[UsedFlavor]:
+    specs: defaultdict[int, dict[str, str]] = defaultdict(dict)
+    pairs = await rows_of(snapshot, "SELECT flavor_id, `key`, value FROM flavor_extra_specs")
+    for id_, key, value in pairs:
+        specs[id_][key] = value or ""
+    rows = await rows_of(snapshot, f"SELECT id, name, {_SIZES} FROM flavors ORDER BY name")
+    return [
+        UsedFlavor(f"the flavor {name!r}", vcpus, memory_mb, root_gb or 0, specs[id_])
+        for id_, name, vcpus, memory_mb, root_gb in rows
+    ]
+
+
+async def _embedded_flavors(snapshot: AsyncConnection) -> list[UsedFlavor]:
+    """An instance keeps the flavor that it was built with, and is moved by that."""
+    flavors = []
+    rows = await rows_of(snapshot, _FLAVORS_OF_INSTANCES)
+    for count, uuid, name, text, vcpus, memory_mb, root_gb in rows:
+        others = f", and {count - 1:,} more" if count > 1 else ""
+        specs = {key: str(value) for key, value in (orjson.loads(text or "{}") or {}).items()}
+        where = f"the server {uuid} (flavor {name!r}){others}"
+        flavors.append(UsedFlavor(where, vcpus or 0, memory_mb or 0, root_gb or 0, specs))
+    return flavors

@@ -1,0 +1,107 @@
+"""Reading a row of ``compute_nodes``, most of which is JSON that a driver wrote."""
+
+import functools
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, TypeVar
+
+import orjson
+import pydantic
+
+from ...objects.errors import InvalidProvider
+from ...providers.host import Hypervisor
+from ...providers.numa.topology import Topology, parse_topology
+from ...settings import Settings
+from ...store.inventory.mirror import Link
+from .table_poller import Table
+from .tables import host_uuid
+
+T = TypeVar("T")
+
+LOG = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    uuid: str  # its root provider's too
+    link: Link
+    hypervisor: Hypervisor
+    topology: Topology | None
+
+
+# Nova counts down without a floor.
+_Count = Annotated[int, pydantic.Field(lt=2**31), pydantic.AfterValidator(lambda n: max(n, 0))]
+
+
+class _Stats(pydantic.BaseModel):
+    num_instances: _Count = 0
+    io_workload: _Count = 0
+    failed_builds: _Count = 0
+
+
+_Kinds = pydantic.RootModel[tuple[tuple[str, str, str], ...]]
+
+
+def compute_nodes(settings: Settings) -> Table[Node]:
+    options = settings.default
+    usual_cpu_ratio = options.cpu_allocation_ratio or options.initial_cpu_allocation_ratio
+    usual_ram_ratio = options.ram_allocation_ratio or options.initial_ram_allocation_ratio
+
+    def read(
+        uuid: str,
+        host: str,
+        kind: str,
+        version: int,
+        supported: str | None,
+        cpu_info: str,
+        stats: str | None,
+        numa: str | None,
+        cpu_ratio: float | None,
+        ram_ratio: float | None,
+    ) -> Node:
+        def parsed(column: str, parse: Callable[[], T], blank: T) -> T:
+            """One driver's mistake must not stop the whole cloud's bridge."""
+            try:
+                return parse()
+            except (pydantic.ValidationError, InvalidProvider) as error:
+                cause = error if isinstance(error, InvalidProvider) else error.errors()[0]["msg"]
+                LOG.warning("Ignoring the %s of the node %r on %r: %s", column, uuid, host, cause)
+                return blank
+
+        ratios = cpu_ratio or usual_cpu_ratio, ram_ratio or usual_ram_ratio
+        load = parsed("stats", lambda: _Stats.model_validate_json(stats or "{}"), _Stats())
+        kinds = parsed("supported_instances", lambda: _kinds(supported or "[]"), _kinds("[]"))
+        return Node(
+            uuid,
+            Link(host_uuid(host), load.num_instances, load.io_workload, load.failed_builds),
+            Hypervisor(kind, version, kinds, _in_order(cpu_info)),
+            parsed("numa_topology", lambda: parse_topology(numa, *ratios), None),
+        )
+
+    return Table(
+        "compute_nodes",
+        (
+            *("uuid", "host", "hypervisor_type", "hypervisor_version", "supported_instances"),
+            *("cpu_info", "stats", "numa_topology", "cpu_allocation_ratio", "ram_allocation_ratio"),
+        ),
+        read,
+        live="deleted = 0 AND uuid IS NOT NULL AND host IS NOT NULL",
+        tests=("deleted",),
+        stamps=("created_at", "updated_at", "deleted_at"),
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _kinds(text: str) -> tuple[tuple[str, str, str], ...]:
+    return _Kinds.model_validate_json(text).root
+
+
+@functools.lru_cache(maxsize=1024)
+def _in_order(cpu_info: str) -> str:
+    """libvirt's driver lists features as a set has them. Sorted, equal hosts share a profile."""
+    try:
+        fields = orjson.loads(cpu_info)
+        return orjson.dumps(fields | {"features": sorted(fields["features"])}).decode()
+    except (ValueError, TypeError, KeyError):
+        return cpu_info

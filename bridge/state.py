@@ -1,0 +1,164 @@
+"""Nova's rows from every database put together, as the records that the store should have."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, TypeVar
+
+from ..providers.host import Aggregate, Host, Hypervisor
+from ..providers.numa.topology import Topology
+from ..store.inventory.mirror import Link
+from ..store.records import Resident
+from .nova_db.nodes import Node
+from .nova_db.tables import Instance, Move, Service
+
+R = TypeVar("R")
+
+LOG = logging.getLogger(__name__)
+
+
+class Filing(Generic[R]):
+    """Records under a key, each with its cell's UUID. Several may share a key."""
+
+    def __init__(self, key: Callable[[R], str]) -> None:
+        self._key = key
+        self.filed: dict[str, list[tuple[str, R]]] = {}
+
+    def __getitem__(self, key: str) -> list[tuple[str, R]]:
+        return self.filed.get(key, [])
+
+    def swap(self, cell: str, old: R | None, new: R | None) -> set[str]:
+        """Return the keys that are affected."""
+        if old is not None:
+            self.filed[key := self._key(old)].remove((cell, old))
+            if not self.filed[key]:
+                del self.filed[key]
+        if new is not None:
+            self.filed.setdefault(self._key(new), []).append((cell, new))
+        return {self._key(record) for record in (old, new) if record is not None}
+
+
+@dataclass
+class Touched:
+    """The UUIDs whose records may have changed."""
+
+    hosts: set[str] = field(default_factory=set)
+    nodes: set[str] = field(default_factory=set)
+    instances: set[str] = field(default_factory=set)
+
+
+class Picture:
+    def __init__(self) -> None:
+        self.aggregates: dict[str, Aggregate] = {}
+        self.touched = Touched()
+        self._member_of: dict[str, frozenset[str]] = {}
+        self._services = Filing[Service](lambda service: service.host_uuid)
+        self._nodes = Filing[Node](lambda node: node.uuid)
+        self._nodes_of_host = Filing[Node](lambda node: node.link.host_uuid)
+        self._instances = Filing[Instance](lambda instance: instance.uuid)
+        self._moves = Filing[Move](lambda move: move.instance_uuid)
+        self._silent_in: dict[str, set[str]] = {}
+
+    def everything(self) -> Touched:
+        return Touched({*self._services.filed}, {*self._nodes.filed}, {*self._instances.filed})
+
+    def swap(self, cell: str, old: Any, new: Any) -> None:
+        """Take in a change to one row of a cell."""
+        touched = self.touched
+        match old or new:
+            case Service():
+                self._touch_hosts(self._services.swap(cell, old, new))
+            case Node():
+                touched.nodes |= self._nodes.swap(cell, old, new)
+                touched.hosts |= self._nodes_of_host.swap(cell, old, new)
+            case Instance():
+                touched.instances |= self._instances.swap(cell, old, new)
+            case Move():
+                touched.instances |= self._moves.swap(cell, old, new)
+
+    def set_silent(self, cell: str, host_uuids: set[str]) -> None:
+        self._touch_hosts(host_uuids ^ self._silent_in.get(cell, set()))
+        self._silent_in[cell] = host_uuids
+
+    def set_aggregates(
+        self,
+        aggregates: Iterable[tuple[int, str, str]],
+        metadata: Iterable[tuple[int, str, str]],
+        members: Iterable[tuple[int, str]],
+    ) -> None:
+        pairs: defaultdict[int, dict[str, str]] = defaultdict(dict)
+        for id_, key, value in metadata:
+            pairs[id_][key] = value
+        by_id = {id_: Aggregate(uuid, name, pairs[id_]) for id_, uuid, name in aggregates}
+        joined: defaultdict[str, set[str]] = defaultdict(set)
+        for id_, host_uuid in members:
+            if id_ in by_id:
+                joined[host_uuid].add(by_id[id_].uuid)
+        member_of = {uuid: frozenset(each) for uuid, each in joined.items()}
+        self.touched.hosts.update(uuid for uuid, _ in member_of.items() ^ self._member_of.items())
+        self.aggregates, self._member_of = {a.uuid: a for a in by_id.values()}, member_of
+
+    def host(self, uuid: str) -> Host | None:
+        if (found := self._service(uuid)) is None:
+            return None
+        cell, service = found
+        if len(self._services[uuid]) > 1:
+            LOG.warning("Several cells have a host %r. Using the one in %s.", service.host, cell)
+        return Host(
+            uuid,
+            service.host,
+            cell,
+            service.disabled,
+            service.disabled_reason,
+            service.forced_down,
+            self._member_of.get(uuid, frozenset()),
+            _hypervisor([node for home, node in self._nodes_of_host[uuid] if home == cell]),
+        )
+
+    def cell_of(self, host_uuid: str) -> str | None:
+        found = self._service(host_uuid)
+        return found[0] if found else None
+
+    def link(self, uuid: str) -> Link | None:
+        node = self._node(uuid)
+        return node.link if node else None
+
+    def topology(self, uuid: str) -> Topology | None:
+        node = self._node(uuid)
+        return node.topology if node else None
+
+    def resident(self, uuid: str) -> Resident | None:
+        if not (copies := self._instances[uuid]):  # a move between cells makes two
+            return None
+        hosts = frozenset(instance.host_uuid for _, instance in copies)
+        moves = [move for _, move in self._moves[uuid]]
+        if any(instance.may_be_moving for _, instance in copies):
+            hosts = hosts.union(*(move.ends for move in moves))
+        vacated = frozenset[str]().union(*(move.vacated for move in moves)) - hosts
+        return Resident(uuid, min(cell for cell, _ in copies), hosts, vacated)
+
+    def _touch_hosts(self, uuids: set[str]) -> None:
+        self.touched.hosts |= uuids
+        self.touched.nodes.update(n.uuid for uuid in uuids for _, n in self._nodes_of_host[uuid])
+
+    def _service(self, uuid: str) -> tuple[str, Service] | None:
+        """A host that was moved to another cell may have left a dead service behind."""
+
+        def rank(found: tuple[str, Service]) -> tuple[bool, str]:
+            return uuid in self._silent_in.get(found[0], ()), found[0]
+
+        return min(self._services[uuid], key=rank, default=None)
+
+    def _node(self, uuid: str) -> Node | None:
+        served = (n for cell, n in self._nodes[uuid] if cell == self.cell_of(n.link.host_uuid))
+        return next(served, None)
+
+
+def _hypervisor(nodes: list[Node]) -> Hypervisor:
+    """The store has one for each host. Only an ironic host has more than one node."""
+    if len(nodes) < 2:
+        return nodes[0].hypervisor if nodes else Hypervisor()
+    kinds = {kind for node in nodes for kind in node.hypervisor.supported_instances}
+    first = min(nodes, key=lambda node: node.uuid)
+    return replace(first.hypervisor, supported_instances=tuple(sorted(kinds)))

@@ -1,0 +1,46 @@
+"""``kilonova capacity``."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+
+from ...objects.messages.diagnostics import Capacity, Room, Scope, Supply
+from ...settings import Settings
+from ..asking import cloud_named
+from ..terminal import counted, say, show_json, table
+
+
+async def capacity(arguments: Namespace, settings: Settings) -> None:
+    async with cloud_named(arguments.os_cloud) as cloud:
+        answer = await cloud.ask(Capacity, "/capacity", flavor=arguments.flavor)
+    if arguments.json:
+        show_json(answer)
+        return
+    lines = list(_lines("The fleet", answer.fleet))
+    for kind, scopes in (("Zone", answer.zones), ("Aggregate", answer.aggregates)):
+        for scope in scopes:
+            lines += ["", *_lines(f"{kind} {scope.name}", scope)]
+    say(*lines)
+
+
+def _lines(title: str, scope: Scope) -> Iterator[str]:
+    yield f"{title}: {counted(scope.hosts, 'host')}, {scope.available:,} enabled and up"
+    if not scope.hosts:
+        return
+    headings = "Resource", ">Total", ">Reserved", ">Capacity", ">Used", ">Use", ">Free", ">Stranded"
+    yield from table(headings, [(name, *_supply(s)) for name, s in scope.resources.items()], 2)
+    if scope.flavors:
+        yield ""
+        yield from table(("Flavor", ">More fit", "Runs out first"), map(_room, scope.flavors), 2)
+
+
+def _supply(supply: Supply) -> tuple[object, ...]:
+    use = f"{supply.used / supply.capacity:.0%}" if supply.capacity else None
+    return (
+        *(supply.total, supply.reserved, supply.capacity),
+        *(supply.used, use, supply.free, supply.stranded),
+    )
+
+
+def _room(room: Room) -> tuple[object, ...]:
+    fits = room.fits if room.exact else f"about {room.fits:,}"
+    return room.flavor, fits, room.problem or room.runs_out

@@ -1,0 +1,68 @@
+"""``kilonova tree``."""
+
+import textwrap
+from argparse import Namespace
+from collections.abc import Iterator
+
+from ...objects.messages.diagnostics import Branch, Holding, Tree, Trees
+from ...providers.inventory import MAX_AMOUNT
+from ...settings import Settings
+from ..asking import cloud_named
+from ..terminal import counted, say, show_json, table
+
+
+async def tree(arguments: Namespace, settings: Settings) -> None:
+    found: list[Tree] = []
+    async with cloud_named(arguments.os_cloud) as cloud:
+        marker = None
+        while True:
+            page = await cloud.ask(Trees, "/tree", host=arguments.host, marker=marker)
+            found += page.trees
+            if (marker := page.marker) is None:
+                break
+    if arguments.json:
+        show_json(Trees(found))
+    else:
+        say(*[line for each in found for line in _lines(each)][:-1] or ["There are no providers."])
+
+
+def _lines(shown: Tree) -> Iterator[str]:
+    depths: dict[str | None, int] = {None: -4}
+    for branch in shown.providers:
+        depth = depths[branch.uuid] = depths[branch.parent_uuid] + 4
+        title = f"└ {branch.name}" if depth else f"{branch.name} ({_standing(shown)})"
+        yield " " * max(0, depth - 2) + title
+        yield from _details(branch, depth + 2)
+    if shown.pools:
+        yield f"  Shares: {', '.join(shown.pools)}"
+    yield ""
+
+
+def _standing(shown: Tree) -> str:
+    if shown.host is None:
+        return f"no host, {counted(shown.servers, 'consumer')}"
+    state = f"{shown.state}: {shown.disabled_reason}" if shown.disabled_reason else shown.state
+    return f"host {shown.host}, zone {shown.zone}, {state}, {counted(shown.servers, 'server')}"
+
+
+def _details(branch: Branch, indent: int) -> Iterator[str]:
+    rows = [
+        (name, h.used, h.capacity, h.total, h.reserved, f"{h.allocation_ratio:g}", _units(h))
+        for name, h in branch.inventories.items()
+    ]
+    headings = "Resource", ">Used", ">Capacity", ">Total", ">Reserved", ">Ratio", "Units"
+    yield from table(headings, rows, indent) if rows else ()
+    if branch.traits:
+        margin = " " * indent
+        listed = f"Traits: {' '.join(branch.traits)}"
+        yield from textwrap.wrap(
+            listed, 100, initial_indent=margin, subsequent_indent=margin + " " * 8
+        )
+    if branch.aggregates:
+        yield f"{' ' * indent}Aggregates: {', '.join(branch.aggregates)}"
+
+
+def _units(holding: Holding) -> str:
+    most = "any" if holding.max_unit == MAX_AMOUNT else f"{holding.max_unit:,}"
+    steps = f" by {holding.step_size:,}" if holding.step_size > 1 else ""
+    return f"{holding.min_unit:,} to {most}{steps}"

@@ -1,0 +1,3 @@
+from .driver import FakeDriver
+
+__all__ = ["FakeDriver"]

@@ -1,0 +1,111 @@
+"""A driver with no hypervisor: its guests are entries in a set."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from ....objects.messages.servers import MoveKind, Route, Stage
+from ....providers import ProviderTree
+from ....settings import Settings
+from ...driver import ComputeDriver, Guest
+from .machine import Machine
+from .state_file import Journal, State
+
+
+class FakeDriver(ComputeDriver):
+    def __init__(
+        self, settings: Settings, machine: Machine | None = None, guests: Iterable[str] = ()
+    ) -> None:
+        super().__init__(settings)
+        self.machine = machine or Machine.from_settings(settings)
+        self.hypervisor = replace(self.machine.hypervisor, moves=frozenset(MoveKind))
+        self.guests = set(guests)
+        self.stopped: set[str] = set()  # the guests that a move has stopped, or not started
+        # An agent with a process to itself finds its guests again, as it would on a real machine.
+        self._journal = None
+        if machine is None and settings.default.compute_driver:
+            self._journal = Journal(settings.default.state_path / "fake_guests.log")
+            self.guests, self.stopped = self._journal.replay()
+        # Faults: how many more times each stage is to fail, and what a stage is to wait for.
+        self.failures: Counter[Stage] = Counter()
+        self.gates: dict[Stage, asyncio.Event] = {}
+
+    @property
+    def running(self) -> set[str]:
+        return self.guests - self.stopped
+
+    async def get_available_nodes(self) -> list[str]:
+        return self.machine.nodes()
+
+    def update_provider_tree(
+        self, provider_tree: ProviderTree, nodename: str, allocations: Any = None
+    ) -> None:
+        self.machine.describe(self.settings, provider_tree, nodename, allocations)
+
+    async def spawn(self, guest: Guest) -> None:
+        await asyncio.sleep(self.machine.build_seconds)
+        if self.machine.fail_builds:
+            raise RuntimeError("This fake host is set to fail every build.")
+        self._run(guest.uuid)
+
+    async def destroy(self, uuid: str) -> None:
+        self.guests.discard(uuid)
+        self.stopped.discard(uuid)
+        self._note(uuid, "gone")
+
+    async def list_guests(self) -> list[str]:
+        return list(self.guests)
+
+    async def prepare_move(self, guest: Guest, route: Route) -> None:
+        await self._enter(Stage.PREPARE)
+        if self.machine.fail_builds:
+            raise RuntimeError("This fake host is set to fail every build.")
+        if not route.in_place:
+            self._stop(guest.uuid)
+
+    async def send_guest(self, guest: Guest, route: Route) -> None:
+        if guest.uuid in self.guests:
+            self._stop(guest.uuid)  # first, so that a failure leaves it to be restored
+        await self._enter(Stage.SEND)
+
+    async def receive_guest(self, guest: Guest, route: Route) -> None:
+        await self._enter(Stage.RECEIVE)
+        await asyncio.sleep(self.machine.build_seconds)
+        self._run(guest.uuid)
+
+    async def release_source(self, guest: Guest, route: Route) -> None:
+        await self._enter(Stage.RELEASE)
+        if not route.in_place:
+            await self.destroy(guest.uuid)
+
+    async def clear_destination(self, guest: Guest, route: Route) -> None:
+        await self._enter(Stage.CLEAR)
+        if not route.in_place:
+            await self.destroy(guest.uuid)
+
+    async def restore_guest(self, guest: Guest, route: Route) -> None:
+        await self._enter(Stage.RESTORE)
+        self._run(guest.uuid)
+
+    def _run(self, uuid: str) -> None:
+        self.guests.add(uuid)  # a fake host that is restarted has forgotten what it was sent
+        self.stopped.discard(uuid)
+        self._note(uuid, "running")
+
+    def _stop(self, uuid: str) -> None:
+        self.guests.add(uuid)
+        self.stopped.add(uuid)
+        self._note(uuid, "stopped")
+
+    def _note(self, uuid: str, state: State) -> None:
+        if self._journal:
+            self._journal.note(uuid, state)
+
+    async def _enter(self, stage: Stage) -> None:
+        if gate := self.gates.get(stage):
+            await gate.wait()
+        if self.failures[stage] > 0:
+            self.failures[stage] -= 1
+            raise RuntimeError(f"This fake host is set to fail its {stage} stage.")

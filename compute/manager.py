@@ -1,0 +1,195 @@
+"""The agent's RPC methods. Any of them may be asked twice, late, or out of order."""
+
+import asyncio
+import logging
+import weakref
+from collections.abc import Awaitable, Callable
+
+from oslo_messaging import RemoteError, RPCDispatcherError, Target
+
+from ..objects import ObjectTooNew, RequestSpec, load, versions_for
+from ..objects.errors import Conflict, KilonovaError
+from ..objects.messages.servers import Attempt, Route, Stage
+from ..providers.inventory import Allocations
+from ..rpc import RPC_FAILURES, Context, Json, rpc_method
+from ..rpc.compute import ComputeAPI
+from ..rpc.conductor import ConductorAPI
+from .driver import ComputeDriver, Guest, ask
+
+LOG = logging.getLogger(__name__)
+
+
+class Guests:
+    target = Target(version=max(ComputeAPI.VERSIONS))
+
+    def __init__(
+        self,
+        driver: ComputeDriver,
+        conductor: ConductorAPI,
+        host_uuid: str,
+        *,
+        after_change: Callable[[Context, set[str]], Awaitable[None]] | None = None,
+    ) -> None:
+        """`after_change` is awaited after each spawn and destroy, before the result is reported.
+
+        It is given the consumers whose claims that result may free, and raises to prevent that.
+        """
+        self._after_change = after_change
+        self._driver = driver
+        self._conductor = conductor
+        self._host_uuid = host_uuid
+        self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+
+    @rpc_method
+    async def build_server(
+        self,
+        context: Context,
+        attempt: Attempt,
+        name: str,
+        node: str,
+        request_spec: Json,
+        allocations: Allocations,
+    ) -> None:
+        uuid = attempt.server_uuid
+        guest = Guest(uuid, name, node, await self._load(context, request_spec), allocations)
+        async with self._turn(uuid):
+            was_here = uuid in await ask(self._driver.list_guests)
+            # A build that came late would start a second copy of a server that is elsewhere now.
+            if not was_here and not await _ask_about(uuid, self._may_build(context, attempt)):
+                return
+            failure = None if was_here else await _failure_of(self._spawn(guest))
+            await self._announce(context)
+            if await self._report(context, attempt, failure):
+                return
+            if was_here:  # it may be the stopped copy of a move that came after this build
+                await _ask_about(uuid, self._remove_if_disowned(context, uuid))
+            else:
+                await ask(self._driver.destroy, uuid)
+                await self._announce(context)
+
+    @rpc_method
+    async def move_server(
+        self,
+        context: Context,
+        attempt: Attempt,
+        stage: Stage,
+        route: Route,
+        name: str,
+        node: str,
+        request_spec: Json,
+        allocations: Allocations,
+    ) -> None:
+        uuid = attempt.server_uuid
+        guest = Guest(uuid, name, node, await self._load(context, request_spec), allocations)
+        async with self._turn(uuid):
+            # A stage that came late could stop or remove a guest that has since come to stay.
+            is_due = self._conductor.is_step_due(context, self._host_uuid, attempt)
+            if not await _ask_about(uuid, is_due):
+                return
+            failure = await _failure_of(self._do(stage, guest, route))
+            freed = {Stage.RELEASE: [route.uuid], Stage.CLEAR: [uuid]}.get(stage, [])
+            if not await self._announce(context, *freed) and freed:
+                return
+            if not await self._report(context, attempt, failure):
+                await _ask_about(uuid, self._remove_if_disowned(context, uuid))
+
+    @rpc_method
+    async def destroy_server(self, context: Context, attempt: Attempt) -> None:
+        async with self._turn(attempt.server_uuid):
+            failure = await _failure_of(ask(self._driver.destroy, attempt.server_uuid))
+            # The claim is freed by the report, so the machine's new state must be known first.
+            # That of an interrupted move is held under the operation's UUID.
+            if await self._announce(context, attempt.server_uuid, attempt.operation):
+                await self._report(context, attempt, failure)
+
+    async def remove_disowned(self, context: Context) -> None:
+        """Destroy the guests that were deleted, or put elsewhere, while this host was away."""
+        for uuid in await self._disowned(context, list(await ask(self._driver.list_guests))):
+            async with self._turn(uuid):
+                await self._remove_if_disowned(context, uuid)  # it may have come back meanwhile
+
+    async def _remove_if_disowned(self, context: Context, uuid: str) -> None:
+        if uuid in await ask(self._driver.list_guests) and await self._disowned(context, [uuid]):
+            LOG.info("Destroying the guest %s, which no longer belongs here.", uuid)
+            await ask(self._driver.destroy, uuid)
+            await self._announce(context)
+
+    async def _do(self, stage: Stage, guest: Guest, route: Route) -> None:
+        driver = self._driver
+        arriving = stage is Stage.PREPARE and not route.in_place
+        if arriving and guest.uuid in await ask(driver.list_guests):
+            await ask(driver.destroy, guest.uuid)  # left from an earlier stay
+        methods = {
+            Stage.PREPARE: driver.prepare_move,
+            Stage.SEND: driver.send_guest,
+            Stage.RECEIVE: driver.receive_guest,
+            Stage.RELEASE: driver.release_source,
+            Stage.CLEAR: driver.clear_destination,
+            Stage.RESTORE: driver.restore_guest,
+        }
+        await ask(methods[stage], guest, route)
+
+    async def _may_build(self, context: Context, attempt: Attempt) -> bool:
+        try:
+            return await self._conductor.is_step_due(context, self._host_uuid, attempt)
+        except (Conflict, RPCDispatcherError, RemoteError):
+            # Conductor RPC 1.0 cannot be asked that. It has no moves, so ownership is enough.
+            return not await self._disowned(context, [attempt.server_uuid])
+
+    async def _announce(self, context: Context, *freed: str) -> bool:
+        if self._after_change is None:
+            return True
+        failure = await _failure_of(self._after_change(context, set(freed)))
+        if failure is not None:
+            LOG.warning("Could not report the host's state after a change: %s", failure)
+        return failure is None
+
+    async def _spawn(self, guest: Guest) -> None:
+        try:
+            await ask(self._driver.spawn, guest)
+        except Exception:
+            await ask(self._driver.destroy, guest.uuid)
+            raise
+
+    async def _load(self, context: Context, primitive: Json) -> RequestSpec:
+        try:
+            return load(primitive, expected=RequestSpec)
+        except ObjectTooNew:
+            ours = versions_for("RequestSpec")
+            older = await self._conductor.object_backport_versions(context, primitive, ours)
+            return load(older, expected=RequestSpec)
+
+    async def _report(self, context: Context, attempt: Attempt, failure: str | None) -> bool:
+        """Return whether the server is here. If the result is lost, the step will come again."""
+        if failure is not None:
+            LOG.warning("The driver failed on the server %s: %s", attempt.server_uuid, failure)
+        try:
+            return await self._conductor.report_result(context, self._host_uuid, attempt, failure)
+        except RPC_FAILURES as error:
+            LOG.warning("Could not report on the server %s: %s", attempt.server_uuid, error)
+            return True
+
+    async def _disowned(self, context: Context, guests: list[str]) -> list[str]:
+        return (
+            await self._conductor.find_disowned(context, self._host_uuid, guests) if guests else []
+        )
+
+    def _turn(self, uuid: str) -> asyncio.Lock:
+        return self._locks.setdefault(uuid, asyncio.Lock())
+
+
+async def _ask_about(uuid: str, question: Awaitable[bool | None]) -> bool:
+    """No answer is a no: a step that is due comes again, and so does the check of the guests."""
+    try:
+        return bool(await question)
+    except (KilonovaError, *RPC_FAILURES) as error:
+        LOG.warning("Could not ask about the server %s: %s", uuid, error)
+        return False
+
+
+async def _failure_of(work: Awaitable[object]) -> str | None:
+    try:
+        await work
+    except Exception as error:
+        return str(error) or type(error).__name__
+    return None

@@ -1,0 +1,122 @@
+"""What is stored of a host, cut into one tree for each node, and how a driver changed each."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+
+from ...objects.errors import InvalidProvider
+from ...providers import Provider, ProviderTree
+from ...providers.names import check_uuid
+from ...providers.provider import SHARING_TRAIT
+from ...providers.tree import NODE_TRAIT, TreeEdit
+from .capabilities import TRAITS, capability_traits
+
+_CAPABILITY_TRAITS = frozenset(TRAITS.values())
+
+
+class Draft:
+    """One node's tree, for its driver to edit."""
+
+    def __init__(
+        self,
+        node: str,
+        stored: Iterable[Provider],
+        root: Provider | None,
+        capabilities: Mapping[str, bool],
+    ) -> None:
+        self.node = node
+        self.stored = {provider.uuid: provider for provider in stored}
+        if root is None:
+            self.tree = ProviderTree(self.stored.values())
+            self.root_uuid = self.tree.new_root(node, _as_uuid(node))
+        else:
+            # The driver may add one of these itself, so they are cleared before it is asked.
+            fresh = replace(root, name=node, traits=root.traits - _CAPABILITY_TRAITS)
+            self.tree = ProviderTree((self.stored | {root.uuid: fresh}).values())
+            self.root_uuid = root.uuid
+        self.tree.add_traits(self.root_uuid, NODE_TRAIT, *capability_traits(capabilities))
+
+    def own(self) -> list[Provider]:
+        """Return the node's own providers, as they stand."""
+        return [provider for provider in self.tree if provider.root_uuid == self.root_uuid]
+
+    def edit(self) -> TreeEdit:
+        """Return the differences from what is stored. Raise if no driver may make them."""
+        now = {provider.uuid: provider for provider in self.tree}
+        root = now.get(self.root_uuid)
+        if root is None or root.parent_uuid or root.name != self.node:
+            raise InvalidProvider(f'The driver removed "{self.node}", the root of its node.')
+        now[root.uuid] = replace(root, traits=root.traits | {NODE_TRAIT})
+        changed = [provider for uuid, provider in now.items() if provider != self.stored.get(uuid)]
+        for provider in changed:
+            is_lone_pool = provider.is_pool and provider.parent_uuid is None
+            if provider.root_uuid != root.uuid and not is_lone_pool:
+                raise InvalidProvider(
+                    f'"{provider.name}" is outside the tree of "{self.node}", '
+                    f"so it must be a root with the trait {SHARING_TRAIT}."
+                )
+        removed = {uuid: p.generation for uuid, p in self.stored.items() if uuid not in now}
+        return TreeEdit(self.node, changed, removed)
+
+
+class Stored:
+    """A host's providers and the pools around them, indexed so that no node looks at the rest."""
+
+    def __init__(self, host_uuid: str, host_name: str, providers: Iterable[Provider]) -> None:
+        self._host_name = host_name
+        self._trees: defaultdict[str, list[Provider]] = defaultdict(list)
+        self._roots: dict[str, Provider] = {}
+        self._pools: defaultdict[str, list[Provider]] = defaultdict(list)  # by any of their keys
+        for provider in providers:
+            if provider.host_uuid == host_uuid:
+                self._trees[provider.root_uuid].append(provider)
+                if provider.parent_uuid is None:
+                    self._roots[provider.name] = provider
+            if provider.is_pool:
+                for key in {provider.uuid, provider.name, *provider.aggregates}:
+                    self._pools[key].append(provider)
+
+    def match(self, listed: Iterable[str]) -> dict[str, Provider | None]:
+        """Pair each node with its root. A change of letter case does not make a new node."""
+        names = dict.fromkeys(listed)
+        spare = {name.casefold(): root for name, root in self._roots.items() if name not in names}
+        nodes = {}
+        for name in names:
+            root = self._roots.get(name) or spare.pop(name.casefold(), None)
+            # A driver names children after the machine, so that keeps its stored spelling.
+            is_machine = name.casefold() == self._host_name.casefold()
+            nodes[root.name if root and is_machine else name] = root
+        return nodes
+
+    def draft(
+        self,
+        node: str,
+        root: Provider | None,
+        capabilities: Mapping[str, bool],
+        named_pools: Collection[str],
+    ) -> Draft:
+        own = self._trees[root.uuid] if root else []
+        keys = {uuid for provider in own for uuid in provider.aggregates}.union(named_pools)
+        pools = {
+            pool.uuid: replace(pool, root_uuid=pool.uuid, parent_uuid=None)
+            for key in keys
+            for pool in self._pools.get(key, ())
+            if root is None or pool.root_uuid != root.uuid
+        }
+        return Draft(node, [*own, *pools.values()], root, capabilities)
+
+    def leftovers(self, nodes: Mapping[str, Provider | None]) -> list[TreeEdit]:
+        """Return the edits that remove every node but these."""
+        kept = {root.uuid for root in nodes.values() if root}
+        return [
+            TreeEdit(name, [], {p.uuid: p.generation for p in self._trees[root.uuid]})
+            for name, root in self._roots.items()
+            if root.uuid not in kept
+        ]
+
+
+def _as_uuid(name: str) -> str | None:
+    try:
+        return check_uuid(name)
+    except ValueError:
+        return None

@@ -1,0 +1,173 @@
+"""The resource tracker: lets the driver edit the stored trees, and pushes the differences."""
+
+import asyncio
+import copy
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ...objects.errors import InvalidProvider, KilonovaError, Unavailable
+from ...providers import Provider
+from ...providers.tree import Refusal, TreeEdit
+from ...rpc import Context
+from ...rpc.hosts import HostsAPI
+from ..driver import ComputeDriver
+from ..driver_calls import Calls
+from . import reshape
+from .inventories import IgnoredSettings
+from .nodes import Draft, Stored
+from .push import Pusher
+
+LOG = logging.getLogger(__name__)
+
+_MOST_FRUITLESS_TRIES = 5
+
+Failures = dict[str, Exception]
+
+
+class ResourceTracker:
+    def __init__(
+        self,
+        driver: ComputeDriver,
+        conductor: HostsAPI,
+        host_uuid: str,
+        host_name: str,
+        ignored: IgnoredSettings | None = None,
+    ) -> None:
+        self.problems: Mapping[str, str] = {}  # by node: why its last report was not stored
+        self._driver = driver
+        self._calls = Calls(driver)
+        self._conductor = conductor
+        self._pusher = Pusher(conductor, host_uuid)
+        self._host = host_uuid, host_name
+        self._ignored = ignored or IgnoredSettings(driver.settings)
+        # A driver that makes a pool is shown it from then on, even with no aggregate in common.
+        self._made_pools: defaultdict[str, set[str]] = defaultdict(set)
+        self._turn = asyncio.Lock()
+        self._begun = self._finished = 0
+
+    async def report(self, context: Context) -> None:
+        """Bring the store in line with the machine. If they agree, nothing is sent.
+
+        A node that fails is logged, and the rest go on. Callers that wait share the next report.
+        """
+        arrived = self._begun
+        async with self._turn:
+            if self._finished <= arrived:
+                self._begun += 1
+                await self._report(context)
+                self._finished = self._begun
+
+    async def check_reported(self, context: Context, consumers: set[str]) -> None:
+        """Raise if one of these has a claim on a node whose last report was not stored."""
+        if not (consumers and (problems := self.problems)):
+            return
+        providers = await self._pusher.providers(context, ())
+        for root in providers:
+            if root.parent_uuid is None and root.name in problems:
+                tree = [p.uuid for p in providers if p.root_uuid == root.uuid]
+                # Conductor RPC 1.0 does not say whose the claims are, so any may be theirs.
+                if not self._conductor.can_reshape or not consumers.isdisjoint(
+                    await self._pusher.allocations(context, tree)
+                ):
+                    raise InvalidProvider(f'"{root.name}" was not reported. {problems[root.name]}')
+
+    async def _report(self, context: Context) -> None:
+        listed = await self._list_nodes()
+        failures: Failures = {}
+        stale: set[str] | None = None
+        fruitless = 0
+        while stale is None or stale:
+            if fruitless == _MOST_FRUITLESS_TRIES:
+                raise Unavailable(f'"{min(stale or ())}" keeps changing while it is reported.')
+            refusals = await self._try(context, listed, stale, failures)
+            failures |= {r.node: InvalidProvider(r.reason) for r in refusals if not r.stale}
+            # Someone else's edit has to survive, so these start again from it.
+            before, stale = stale, {refusal.node for refusal in refusals if refusal.stale}
+            fruitless += stale == before
+        self._log(failures)
+
+    async def _list_nodes(self) -> list[str]:
+        listed = await self._calls.ask("list its nodes", self._driver.get_available_nodes)
+        is_list = isinstance(listed, Collection) and not isinstance(listed, str)
+        if not is_list or not all(isinstance(name, str) for name in listed):
+            raise InvalidProvider("The driver's get_available_nodes must return a list of names.")
+        return list(listed)
+
+    async def _try(
+        self, context: Context, listed: Sequence[str], only: set[str] | None, failures: Failures
+    ) -> list[Refusal]:
+        named = set[str]().union(*self._made_pools.values())
+        stored = Stored(*self._host, await self._pusher.providers(context, named))
+        nodes = stored.match(listed)
+        # Removals go first, as they may free a name.
+        edits = [edit for edit in stored.leftovers(nodes) if only is None or edit.node in only]
+
+        def draft(node: str) -> Draft:
+            pools = self._made_pools.get(node, ())
+            return stored.draft(node, nodes[node], self._driver.capabilities, pools)
+
+        reshaping: list[Draft] = []
+        for node in nodes:
+            try:
+                try:
+                    if only is None or node in only:
+                        edits.append(await self._describe(draft(node)))
+                except reshape.ReshapeNeeded:
+                    self._pusher.check_can_reshape()
+                    reshaping.append(draft(node))  # afresh: the first may be half edited
+            except Exception as error:
+                failures[node] = error
+        edits += await self._reshape(context, reshaping, failures)
+        return await self._pusher.push(context, [edit for edit in edits if edit.changes_anything])
+
+    async def _describe(self, draft: Draft, *allocations: dict[str, Any]) -> TreeEdit:
+        update: Callable[..., Any] = self._driver.update_provider_tree
+        await self._calls.ask(
+            f'describe "{draft.node}"', update, draft.tree, draft.node, *allocations
+        )
+        edit = draft.edit()
+        for provider in edit.changed:
+            if provider.root_uuid != draft.root_uuid and provider.uuid not in draft.stored:
+                self._made_pools[draft.node] |= _keys_of(provider, self._made_pools[draft.node])
+        self._ignored.check(draft.own(), draft.stored)
+        return edit
+
+    async def _reshape(
+        self, context: Context, drafts: Sequence[Draft], failures: Failures
+    ) -> list[TreeEdit]:
+        nodes = {provider.uuid: draft.node for draft in drafts for provider in draft.own()}
+        by_node: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        for consumer, record in (await self._pusher.allocations(context, list(nodes))).items():
+            for uuid in record["allocations"]:
+                if uuid in nodes:
+                    by_node[nodes[uuid]][consumer] = copy.deepcopy(record)
+        edits = []
+        for draft in drafts:
+            allocations = by_node[draft.node]
+            LOG.info('Reshaping "%s", which has %d consumers.', draft.node, len(allocations))
+            try:
+                held = reshape.holdings(allocations)
+                edit = await self._describe(draft, allocations)
+                edits.append(replace(edit, held=held, moved=reshape.moved(held, allocations)))
+            except Exception as error:
+                failures[draft.node] = error
+        return edits
+
+    def _log(self, failures: Failures) -> None:
+        """Say each thing once, however many reports it lasts."""
+        problems = {node: str(error) or type(error).__name__ for node, error in failures.items()}
+        for node, problem in problems.items():
+            if problem != self.problems.get(node):
+                trace = None if isinstance(failures[node], KilonovaError) else failures[node]
+                LOG.error("Nothing was stored for the node %r. %s", node, problem, exc_info=trace)
+        for node in self.problems.keys() - problems.keys():
+            LOG.info("The report of the node %r is in order again.", node)
+        self.problems = problems
+
+
+def _keys_of(pool: Provider, known: Collection[str]) -> set[str]:
+    """A UUID that is made up at each try would pile up, so only the first is kept."""
+    return set() if pool.name in known else {pool.name, pool.uuid}

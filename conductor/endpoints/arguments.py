@@ -1,0 +1,29 @@
+"""Types for RPC arguments that are checked before a method sees them."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from ...providers.names import check_name, check_uuid
+from ...rpc import Context
+from ...store.records import UNKNOWN_OWNER
+from ..operations.actions import Asker
+
+MOST_SERVERS = 10_000
+MOST_PROVIDERS = 100_000
+_LONGEST_TEXT = 1000
+
+
+def asker_of(context: Context) -> Asker:
+    owner = context.project_id or UNKNOWN_OWNER, context.user_id or UNKNOWN_OWNER
+    return Asker(context.request_id, *owner)
+
+
+def _one_line(text: str) -> str:
+    """Free text is cut and cleaned, not refused: a failure must get through whatever it says."""
+    return "".join(c if c.isprintable() else " " for c in text[:_LONGEST_TEXT])
+
+
+Uuid = Annotated[str, AfterValidator(check_uuid)]
+Name = Annotated[str, AfterValidator(check_name)]
+Text = Annotated[str, AfterValidator(_one_line)]

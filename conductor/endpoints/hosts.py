@@ -1,0 +1,137 @@
+"""The conductor's RPC methods about hosts and their providers."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from oslo_messaging import Target
+from pydantic import Field
+
+from ...objects.errors import InvalidProvider
+from ...providers import Provider
+from ...providers.host import Host, Hypervisor
+from ...providers.names import check_uuid
+from ...providers.tree import Refusal, TreeEdit, check_allocations, check_provider
+from ...rpc import Context, rpc_method
+from ...rpc.conductor import ConductorAPI
+from ...rpc.levels import Levels
+from ...store import Store
+from ...store.inventory.hosts import Register, SetDisabled
+from ...store.inventory.reports import (
+    ReadAllocations,
+    ReadSurroundings,
+    ReportTrees,
+    find_hosted_pools,
+)
+from ...store.inventory.trees import ReadTrees, UpdateTrees
+from .arguments import MOST_PROVIDERS, Name, Text, Uuid
+from .heartbeats import Heartbeats
+
+_POOL_SCAN_SECONDS = 60
+
+
+class Hosts:
+    target = Target(version=max(ConductorAPI.VERSIONS))
+
+    def __init__(self, store: Store, heartbeats: Heartbeats, levels: Levels) -> None:
+        self._store = store
+        self._heartbeats = heartbeats
+        self._levels = levels
+        self._hosted_pools: set[str] = set()
+        self._next_scan = 0.0
+        self._scanning = asyncio.Lock()
+
+    @rpc_method
+    async def set_host_disabled(
+        self, context: Context, host: Name, disabled: bool, reason: Text | None
+    ) -> None:
+        await self._store.write(SetDisabled(host, disabled, reason))
+
+    @rpc_method
+    async def register_host(
+        self,
+        context: Context,
+        agent_uuid: Uuid,
+        name: Name,
+        hypervisor: Hypervisor,
+        version: Annotated[int, Field(ge=1, le=1_000_000)],
+        host_ip: Name,
+        booted_at: Annotated[float, Field(allow_inf_nan=False)],
+    ) -> Host:
+        host = await self._store.write(
+            Register(agent_uuid, name, hypervisor, version, host_ip, booted_at)
+        )
+        self._levels.meet("compute", version)
+        await self._heartbeats.record_now(host.uuid)
+        return host
+
+    @rpc_method
+    async def get_provider_tree(self, context: Context, host_uuid: Uuid) -> list[Provider]:
+        return await self._store.read(ReadTrees(host_uuid))
+
+    @rpc_method
+    async def update_provider_tree(
+        self,
+        context: Context,
+        host_uuid: Uuid,
+        changed: Annotated[list[Provider], Field(max_length=MOST_PROVIDERS)],
+        removed: Annotated[dict[Uuid, int], Field(max_length=MOST_PROVIDERS)],
+    ) -> None:
+        for provider in changed:
+            check_provider(provider)
+        await self._store.write(UpdateTrees(host_uuid, changed, removed))
+
+    @rpc_method
+    async def get_surroundings(
+        self,
+        context: Context,
+        host_uuid: Uuid,
+        named: Annotated[set[Name], Field(max_length=MOST_PROVIDERS)],
+    ) -> list[Provider]:
+        # Finding the pools inside other hosts' trees takes a scan, so reports share one.
+        async with self._scanning:
+            if (now := self._store.clock()) >= self._next_scan:
+                self._hosted_pools = set(await find_hosted_pools(self._store))
+                self._next_scan = now + _POOL_SCAN_SECONDS
+        return await self._store.read(ReadSurroundings(host_uuid, named, [*self._hosted_pools]))
+
+    @rpc_method
+    async def get_allocations(
+        self,
+        context: Context,
+        provider_uuids: Annotated[list[Uuid], Field(max_length=MOST_PROVIDERS)],
+    ) -> dict[str, Any]:
+        return await self._store.read(ReadAllocations(provider_uuids))
+
+    @rpc_method
+    async def report_trees(
+        self,
+        context: Context,
+        host_uuid: Uuid,
+        edits: Annotated[list[TreeEdit], Field(max_length=MOST_PROVIDERS)],
+    ) -> list[Refusal]:
+        if sum(len(edit.changed) + len(edit.removed) for edit in edits) > MOST_PROVIDERS:
+            raise InvalidProvider(f"A report may change at most {MOST_PROVIDERS:,} providers.")
+        for edit in edits:
+            _check_edit(edit)
+        refusals = await self._store.write(ReportTrees(host_uuid, edits))
+        self._hosted_pools.update(
+            p.uuid for edit in edits for p in edit.changed if p.is_pool and p.parent_uuid
+        )
+        return refusals
+
+    @rpc_method
+    async def get_oldest_versions(self, context: Context) -> Mapping[str, int]:
+        return self._levels.oldest
+
+
+def _check_edit(edit: TreeEdit) -> None:
+    for provider in edit.changed:
+        check_provider(provider)
+    try:
+        for uuid in (*edit.removed, *(edit.held or ())):
+            check_uuid(uuid)
+        for allocations in (*(edit.held or {}).values(), *edit.moved.values()):
+            check_allocations(allocations)
+    except ValueError as error:
+        raise InvalidProvider(f"The report of {edit.node[:64]!r}: {error}") from None

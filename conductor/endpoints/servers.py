@@ -1,0 +1,97 @@
+"""The conductor's RPC methods about servers."""
+
+import uuid
+from typing import Annotated
+
+from oslo_messaging import Target
+from pydantic import Field
+
+from ...objects import Flavor, ImageMeta, InstanceGroup, RequestSpec, backport, load
+from ...objects.messages.servers import Attempt, ServerInfo, Status
+from ...rpc import Context, Json, rpc_method
+from ...rpc.conductor import ConductorAPI
+from ...settings import Settings
+from ...store import Store
+from ...store.records import UNKNOWN_OWNER, Server
+from ..operations.leases import Finish, OpenBuild, OpenDelete, Rules
+from ..operations.lookups import Describe, FindDisowned
+from ..request_specs import lasting_specs
+from ..runner import Steps
+from .arguments import MOST_SERVERS, Name, Text, Uuid, asker_of
+
+Uuids = Annotated[list[Uuid], Field(max_length=MOST_SERVERS)]
+
+
+class Servers:
+    target = Target(version=max(ConductorAPI.VERSIONS))
+
+    def __init__(self, settings: Settings, store: Store, steps: Steps) -> None:
+        self._default_zone = settings.default.default_schedule_zone
+        self._rules = Rules.of(settings)
+        self._store = store
+        self._steps = steps
+
+    @rpc_method
+    async def build_servers(
+        self,
+        context: Context,
+        servers: Annotated[dict[Uuid, Name], Field(min_length=1, max_length=MOST_SERVERS)],
+        flavor: Json,
+        image: Json | None,
+        zone: Name | None,
+        group: Json | None,
+        hints: dict[Name, list[Name]],
+        force_hosts: tuple[Name, ...],
+    ) -> None:
+        self._steps.check_room()
+        project_id, user_id = context.project_id or UNKNOWN_OWNER, context.user_id or UNKNOWN_OWNER
+        spec = RequestSpec.for_build(
+            instance_uuid=next(iter(servers)),
+            flavor=load(flavor, expected=Flavor),
+            image=load(image, expected=ImageMeta) if image else None,
+            project_id=project_id,
+            user_id=user_id,
+            availability_zone=zone or self._default_zone,
+            instance_group=load(group, expected=InstanceGroup) if group else None,
+            scheduler_hints=hints,
+        )
+        now = self._store.clock()
+        records = [
+            Server(server_uuid, name, project_id, user_id, Status.BUILD, lasting, now, now)
+            for (server_uuid, name), lasting in zip(
+                servers.items(), lasting_specs(spec, list(servers)), strict=True
+            )
+        ]
+        opening = OpenBuild(
+            self._rules, str(uuid.uuid4()), records, force_hosts, context.request_id
+        )
+        self._steps.start(await self._store.write(opening))
+
+    @rpc_method
+    async def delete_server(self, context: Context, server_uuid: Uuid) -> None:
+        silent, asker = self._steps.silent_hosts, asker_of(context)
+        opening = OpenDelete(self._rules, str(uuid.uuid4()), server_uuid, silent, asker)
+        self._steps.start(await self._store.write(opening))
+
+    @rpc_method
+    async def get_servers(self, context: Context, uuids: Uuids) -> list[ServerInfo]:
+        return await self._store.read(Describe(uuids))
+
+    @rpc_method
+    async def report_result(
+        self, context: Context, host_uuid: Uuid, attempt: Attempt, failure: Text | None
+    ) -> bool:
+        result = Finish(self._rules, host_uuid, attempt, failure, self._steps.silent_hosts)
+        tasks, owned = await self._store.write(result)
+        self._steps.start(tasks)
+        return owned
+
+    @rpc_method
+    async def find_disowned(self, context: Context, host_uuid: Uuid, guests: Uuids) -> list[str]:
+        return await self._store.read(FindDisowned(host_uuid, guests))
+
+    @rpc_method
+    async def object_backport_versions(
+        self, context: Context, objinst: Json, object_versions: dict[str, str]
+    ) -> Json:
+        return backport(objinst, object_versions)

@@ -1,0 +1,146 @@
+"""Looking up servers and their operations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from ...objects.errors import NoValidHost
+from ...objects.messages.servers import Attempt, MigrationInfo, ServerInfo
+from ...providers.index.forest import Forest
+from ...providers.request.model import Candidate, ResourceRequest
+from ...providers.search import candidates
+from ...store import schema
+from ...store.engine.unit_of_work import Books, Needs
+from ...store.records import Operation, Step
+from ...store.store import Store
+from .leases import is_disowned
+from .steps import awaiting
+
+_MOST_EXPIRED = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Describe:
+    """Servers that the store never had are left out."""
+
+    uuids: Sequence[str]
+
+    def declare(self, needs: Needs) -> None:
+        needs.servers.update(self.uuids)
+
+    def apply(self, books: Books) -> list[ServerInfo]:
+        found = []
+        for server in filter(None, map(books.servers.get, self.uuids)):
+            host, node = books.hosts.get(server.host_uuid), books.providers.get(server.node_uuid)
+            operation = books.operations.get(server.uuid)
+            found.append(
+                ServerInfo(
+                    server.uuid,
+                    server.name,
+                    server.status,
+                    host=host.name if host else None,
+                    node=node.name if node else None,
+                    fault=server.fault,
+                    busy=operation is not None and operation.step is not Step.WAIT,
+                )
+            )
+        return found
+
+
+@dataclass(frozen=True, slots=True)
+class DescribeMigrations:
+    uuids: Sequence[str]
+
+    def declare(self, needs: Needs) -> None:
+        needs.migrations.update(self.uuids)
+
+    def apply(self, books: Books) -> list[MigrationInfo]:
+        return [
+            MigrationInfo(
+                each.uuid,
+                each.server_uuid,
+                each.kind,
+                each.status,
+                each.source.host,
+                each.destination.host if each.destination else None,
+                each.fault,
+            )
+            for each in filter(None, map(books.migrations.get, self.uuids))
+        ]
+
+
+@dataclass(frozen=True, slots=True)
+class IsDue:
+    """Say whether an operation still waits for a host to do a step."""
+
+    host_uuid: str
+    attempt: Attempt
+
+    def declare(self, needs: Needs) -> None:
+        needs.servers.add(self.attempt.server_uuid)
+
+    def apply(self, books: Books) -> bool:
+        return awaiting(books, self.attempt, self.host_uuid) is not None
+
+
+@dataclass(frozen=True, slots=True)
+class FindDisowned:
+    host_uuid: str
+    guests: Sequence[str]
+
+    def declare(self, needs: Needs) -> None:
+        needs.servers.update(self.guests)
+
+    def apply(self, books: Books) -> list[str]:
+        return [uuid for uuid in self.guests if is_disowned(books, uuid, self.host_uuid)]
+
+
+@dataclass(frozen=True, slots=True)
+class FitToNode:
+    """Work out the allocations on a node, for a scheduler whose reply gives only its name."""
+
+    operation: Operation
+    node: str
+    request: ResourceRequest
+    needs_devices: bool = False
+
+    def declare(self, needs: Needs) -> None:
+        needs.consumers.add(self.operation.server_uuid)
+        needs.tree_names.add(self.node)
+
+    def apply(self, books: Books) -> Sequence[Candidate] | None:
+        """Return None if there is no such node, and no candidates if it is full."""
+        consumer = books.consumers.get(self.operation.server_uuid)
+        if consumer and consumer.claim_key == self.operation.uuid:
+            return consumer.choices
+        if self.needs_devices:
+            raise NoValidHost(
+                "The request needs PCI devices (pci_passthrough:alias), which are claimed only "
+                "from scheduler RPC 4.4. Raise [upgrade_levels] scheduler."
+            )
+        if (node := books.providers.first("name", self.node)) is None:
+            return None
+        forest = Forest()
+        for provider in books.providers.where("root_uuid", node.root_uuid):
+            forest.put(provider)
+            forest.usages[provider.uuid] = books.usage(provider.uuid)
+        first = next(filter(None, candidates(forest, node.root_uuid, self.request)), None)
+        return [first] if first else []
+
+
+async def expired_operations(store: Store) -> list[str]:
+    """Return the UUIDs of some operations whose lease has run out."""
+    operations = schema.operations.c
+    query = sa.select(operations.uuid).where(operations.lease_until <= store.clock())
+    query = query.distinct().limit(_MOST_EXPIRED)
+    return list(await store.database.read(lambda connection: connection.scalars(query)))
+
+
+async def abandoned_actions(store: Store) -> list[str]:
+    """Return the UUIDs of some servers with an open action, but no operation."""
+    server = schema.actions.c.open_for
+    running = sa.exists().where(schema.operations.c.server_uuid == server)
+    # A range, unlike IS NOT NULL, is sure to use the index.
+    query = sa.select(server).where(server > "", ~running).limit(_MOST_EXPIRED)
+    return list(await store.database.read(lambda connection: connection.scalars(query)))

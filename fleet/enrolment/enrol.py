@@ -1,0 +1,191 @@
+"""Writing a fleet into the store."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from ...objects.errors import Conflict, InvalidProvider
+from ...providers import Provider
+from ...providers.host import DEFAULT_CELL, Aggregate, Host, Hypervisor
+from ...providers.tree import NODE_TRAIT
+from ...store import Store, schema
+from ...store.catalog.items import GROUPS, Add, GroupRecord, Offer
+from ...store.engine.unit_of_work import Books, Needs
+from ...store.inventory import trees
+from ...store.records import Agent
+from ..model import Fleet, FleetConsumer, FleetError, FleetGroup, FleetHost
+from .servers import add_consumer, add_server
+from .simulation import SimulatedHost, Simulation, follow_edits, simulated_hosts, simulations
+
+__all__ = ["SimulatedHost", "enrol", "simulated_hosts"]
+
+LOG = logging.getLogger(__name__)
+
+_HOSTS_IN_A_TRANSACTION = 500
+_RATIOS = frozenset(f"{kind}_allocation_ratio" for kind in ("cpu", "ram", "disk"))
+
+
+async def enrol(
+    store: Store, fleet: Fleet, advance: Callable[[int], None] = lambda _: None
+) -> None:
+    """Add the hosts that the store lacks, with their servers. A host that it has keeps its state.
+
+    A fleet that contradicts the store changes nothing. An interrupted run can be repeated.
+    """
+    memberships: defaultdict[str, set[str]] = defaultdict(set)
+    for aggregate in fleet.aggregates:
+        for name in aggregate.hosts:
+            memberships[name].add(aggregate.uuid)
+        for key in sorted(_RATIOS.intersection(aggregate.metadata)):
+            LOG.warning(
+                "The %s of the aggregate %r is ignored. Set allocation_ratio in its hosts' "
+                "inventories.",
+                *(key, aggregate.name),
+            )
+    entangled = _entangled(fleet)
+    first = [host for host in fleet.hosts if host.name in entangled]
+    rest = [host for host in fleet.hosts if host.name not in entangled]
+    parts = [_Enrol(fleet, first, memberships, fleet.consumers)] + [
+        _Enrol(fleet, rest[n : n + _HOSTS_IN_A_TRANSACTION], memberships)
+        for n in range(0, len(rest), _HOSTS_IN_A_TRANSACTION)
+    ]
+    try:
+        if await store.database.read(
+            lambda c: c.scalar(sa.select(schema.feed.c.revision).limit(1))
+        ):
+            for part in parts:
+                await store.read(part)  # a rehearsal: what a lookup edits is thrown away
+        for part in parts:
+            await store.write(part)
+            advance(len(part.hosts))
+    except (Conflict, InvalidProvider) as conflict:
+        raise FleetError(f"The fleet does not match the cloud that is stored. {conflict}") from None
+    if fleet.groups:
+        await store.write(Offer([_addition(fleet, group) for group in fleet.groups]))
+
+
+def _addition(fleet: Fleet, group: FleetGroup) -> Add[Any]:
+    owner = group.project_id or fleet.project_id, group.user_id or fleet.user_id
+    most = group.max_server_per_host if group.max_server_per_host > 1 else None
+    return Add(GROUPS, GroupRecord(group.uuid, group.name, *owner, group.policy, most))
+
+
+def _entangled(fleet: Fleet) -> set[str]:
+    """Name the hosts that a claim ties to something else, which must be enrolled together."""
+    owners = {provider.uuid: host.name for host in fleet.hosts for provider in host.providers}
+    names = {owners.get(uuid) for consumer in fleet.consumers for uuid in consumer.allocations}
+    for host in fleet.hosts:
+        used = {owners.get(uuid) for instance in host.instances for uuid in instance.allocations}
+        if used - {host.name, None}:
+            names |= used | {host.name}
+    return set(filter(None, names))
+
+
+@dataclass(frozen=True, slots=True)
+class _Enrol:
+    fleet: Fleet
+    hosts: Sequence[FleetHost]
+    memberships: Mapping[str, set[str]]
+    consumers: Sequence[FleetConsumer] = ()
+
+    def declare(self, needs: Needs) -> None:
+        needs.aggregates.update(aggregate.uuid for aggregate in self.fleet.aggregates)
+        needs.aggregate_names.update(aggregate.name for aggregate in self.fleet.aggregates)
+        needs.consumers.update(consumer.uuid for consumer in self.consumers)
+        providers = list(self.fleet.pools)
+        for entry in self.hosts:
+            needs.host_trees.add(entry.service_uuid)
+            needs.host_names.add(entry.name)
+            needs.servers.update(instance.uuid for instance in entry.instances)
+            providers += entry.providers
+        needs.providers.update(provider.uuid for provider in providers)
+        needs.provider_names.update(provider.name for provider in providers)
+
+    def apply(self, books: Books) -> None:
+        for wanted in self.fleet.aggregates:
+            namesake = books.aggregates.first("name", wanted.name)
+            _check_same(
+                "aggregate", wanted.name, wanted.uuid, namesake, books.aggregates.get(wanted.uuid)
+            )
+            if namesake is None:
+                books.aggregates.put(Aggregate(wanted.uuid, wanted.name, wanted.metadata))
+        added: set[str] = set()
+        for pool in self.fleet.pools:
+            stored = books.providers.first("name", pool.name)
+            _check_same("pool", pool.name, pool.uuid, stored, books.providers.get(pool.uuid))
+            if stored is None:
+                trees.put_provider(books, pool)
+                added.add(pool.uuid)
+        for entry in self.hosts:
+            added.update(self._enrol_host(books, entry))
+        for entry in self.hosts:
+            for instance in entry.instances:
+                if instance.node_uuid in added:
+                    add_server(books, self.fleet, instance)
+        for consumer in self.consumers:
+            if not added.isdisjoint(consumer.allocations):
+                add_consumer(books, self.fleet, consumer)
+
+    def _enrol_host(self, books: Books, entry: FleetHost) -> list[str]:
+        """Return the providers that were added: the trees of the nodes that are new."""
+        uuid, known = entry.service_uuid, books.hosts.first("name", entry.name)
+        _check_same("host", entry.name, uuid, known, books.hosts.get(uuid))
+        agent, simulation = books.agents.get(uuid) or Agent(uuid), Simulation.of(entry)
+        record = orjson.loads(schema.to_json(simulation))
+        books.agents.put(replace(agent, simulation=record))
+        host = known or books.hosts.put(self._host(entry))
+        if known:
+            if agent.simulation in (None, record) or agent.uuid not in (None, uuid):
+                return []
+            if (before := simulations().validate_python(agent.simulation)) == simulation:
+                return []
+            follow_edits(books, before, entry)
+            books.hosts.put(replace(known, hypervisor=self._host(entry).hypervisor))
+        present = {p.name for p in books.providers.where("host_uuid", uuid)}
+        nodes = {p.uuid for p in entry.providers if not p.parent_uuid and p.name not in present}
+        new = [provider for provider in entry.providers if provider.root_uuid in nodes]
+        for provider in new:
+            _add_provider(books, host, provider)
+        return [provider.uuid for provider in new]
+
+    def _host(self, entry: FleetHost) -> Host:
+        kind = entry.hypervisor
+        return Host(
+            entry.service_uuid,
+            entry.name,
+            entry.cell_uuid or self.fleet.cell_uuid or DEFAULT_CELL,
+            disabled=entry.disabled,
+            disabled_reason=entry.disabled_reason,
+            forced_down=entry.forced_down,
+            aggregates=frozenset(self.memberships.get(entry.name, ())),
+            hypervisor=Hypervisor(
+                kind.type, kind.version, kind.supported_instances, kind.cpu_info, kind.pci_pools
+            ),
+        )
+
+
+def _add_provider(books: Books, host: Host, provider: Provider) -> None:
+    if taken := books.providers.get(provider.uuid):
+        raise Conflict(f'The UUID of "{provider.name}" belongs to the provider "{taken.name}".')
+    traits, aggregates = provider.traits, provider.aggregates
+    if provider.parent_uuid is None:
+        traits, aggregates = traits | {NODE_TRAIT}, aggregates | host.aggregates
+    trees.put_provider(
+        books, replace(provider, host_uuid=host.uuid, traits=traits, aggregates=aggregates)
+    )
+
+
+def _check_same(
+    kind: str, name: str, uuid: str, *found: Host | Aggregate | Provider | None
+) -> None:
+    for stored in found:
+        if stored and (stored.name, stored.uuid) != (name, uuid):
+            raise Conflict(
+                f'The {kind} "{name}" ({uuid}) clashes with the stored "{stored.name}" '
+                f"({stored.uuid}). Use another state folder or database for this fleet."
+            )

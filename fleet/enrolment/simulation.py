@@ -1,0 +1,101 @@
+"""What the store keeps of a host's entry, so that it can be simulated again after a restart."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import pydantic
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from ...objects.messages.servers import Status
+from ...providers import Inventory, Provider
+from ...providers.host import Host
+from ...store import Store, schema
+from ...store.engine.unit_of_work import Books
+from ...store.inventory import trees
+from ..model import FleetFaults, FleetHost
+
+
+@dataclass(frozen=True, slots=True)
+class Simulation:
+    inventories: Mapping[str, Inventory]
+    traits: frozenset[str]
+    faults: FleetFaults
+    down: bool
+    # None for a host that is just one provider: thousands of those then share one record.
+    providers: tuple[Provider, ...] | None = None
+
+    @classmethod
+    def of(cls, entry: FleetHost) -> "Simulation":
+        plain = [provider.name for provider in entry.providers] == [entry.name]
+        providers = None if plain else entry.providers
+        return cls(entry.inventories, entry.traits, entry.faults, entry.down, providers)
+
+
+@dataclass(frozen=True, slots=True)
+class SimulatedHost:
+    host: Host
+    simulation: Simulation
+    guests: Sequence[str]
+
+
+@functools.cache
+def simulations() -> pydantic.TypeAdapter[Simulation]:
+    return pydantic.TypeAdapter(Simulation)
+
+
+async def simulated_hosts(store: Store) -> list[SimulatedHost]:
+    """Return the enrolled hosts that no real agent has taken over."""
+    agents, hosts, servers = schema.agents, schema.hosts, schema.servers
+    unclaimed = sa.or_(agents.c.uuid.is_(None), agents.c.uuid == agents.c.host_uuid)
+    enrolled = (
+        sa.select(sa.type_coerce(agents.c.simulation, sa.Text), hosts)
+        .join(hosts, hosts.c.uuid == agents.c.host_uuid)
+        .where(agents.c.simulation.is_not(None), unclaimed)
+        .order_by(hosts.c.name)
+    )
+    running = sa.select(servers.c.host_uuid, servers.c.uuid).where(
+        servers.c.host_uuid.is_not(None), servers.c.status != Status.BUILD
+    )
+
+    async def read(connection: AsyncConnection) -> list[SimulatedHost]:
+        guests: defaultdict[str, list[str]] = defaultdict(list)
+        for host_uuid, uuid in await connection.execute(running):
+            guests[host_uuid].append(uuid)
+        parse = functools.cache(simulations().validate_json)
+        rows = await connection.execute(enrolled)
+        return [SimulatedHost(Host(*host), parse(text), guests[host[0]]) for text, *host in rows]
+
+    return await store.database.snapshot(read)
+
+
+def follow_edits(books: Books, before: Simulation, entry: FleetHost) -> None:
+    """Apply the edits to a known host's entry that its agent would take for an operator's."""
+    plain = [Provider("", entry.name, "", inventories=before.inventories, traits=before.traits)]
+    listed = {provider.name: provider for provider in entry.providers}
+    classes = {name for provider in entry.providers for name in provider.inventories}
+    for old in reversed(plain if before.providers is None else before.providers):
+        stored = books.providers.first("name", old.name)
+        if stored is None or stored.host_uuid != entry.service_uuid:
+            continue
+        if (new := listed.get(old.name)) is None:
+            trees.remove_provider(books, stored)
+            continue
+        inventories = {
+            name: _edited(inventory, old.inventories.get(name), new.inventories.get(name))
+            for name, inventory in stored.inventories.items()
+            if name in classes or name not in old.inventories  # one that moves is reshaped
+        }
+        traits = stored.traits - (old.traits - new.traits)
+        trees.put_provider(books, replace(stored, inventories=inventories, traits=traits))
+    trees.check_ancestry(books, books.providers.where("host_uuid", entry.service_uuid))
+
+
+def _edited(stored: Inventory, old: Inventory | None, new: Inventory | None) -> Inventory:
+    if old is None or new is None or old == new:
+        return stored
+    ratio_from = stored if old.allocation_ratio == new.allocation_ratio else new
+    reserved = min(stored.reserved, new.total) if old.reserved == new.reserved else new.reserved
+    return replace(new, reserved=reserved, allocation_ratio=ratio_from.allocation_ratio)

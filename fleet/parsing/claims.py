@@ -1,0 +1,84 @@
+"""What a fleet's instances and other consumers hold, and whether it fits."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+from ...providers.inventory import Allocations, Resources
+from ...providers.provider import Provider
+from ...settings.parsing.text import quoted
+from .resources import read_amounts
+from .value import Node, guess
+
+
+class Claims:
+    def __init__(self, overcommit: bool) -> None:
+        self._overcommit = overcommit
+        self._providers: dict[str, Provider] = {}  # by name, and by UUID
+        self._pools: defaultdict[str, list[Provider]] = defaultdict(list)  # by aggregate
+        self._used: defaultdict[tuple[str, str], int] = defaultdict(int)
+
+    def offer(self, providers: Iterable[Provider]) -> None:
+        for provider in providers:
+            self._providers[provider.name] = self._providers[provider.uuid] = provider
+            for aggregate in provider.aggregates if provider.is_pool else ():
+                self._pools[aggregate].append(provider)
+
+    def within_reach(self, tree: Sequence[Provider], aggregates: Collection[str]) -> list[Provider]:
+        """Return a tree's providers, and then the pools that share an aggregate with them."""
+        shared = sorted({*aggregates, *(uuid for each in tree for uuid in each.aggregates)})
+        pools = (pool for uuid in shared for pool in self._pools.get(uuid, ()))
+        return list({provider.uuid: provider for provider in (*tree, *pools)}.values())
+
+    def place(
+        self, entry: Node, amounts: Iterable[tuple[str, int]], reach: Sequence[Provider]
+    ) -> Allocations:
+        """Take each amount from the first provider that has room for it."""
+        allocations: dict[str, dict[str, int]] = {}
+        for name, amount in amounts:
+            holders = [provider for provider in reach if name in provider.inventories]
+            if not holders:
+                entry.fail(f"does not fit: it needs {name}, and the host has none.")
+            roomy = (
+                p for p in holders if p.inventories[name].fits(amount, self._used[p.uuid, name])
+            )
+            provider = next(roomy, holders[0])
+            self._take(entry, provider, name, amount)
+            held = allocations.setdefault(provider.uuid, {})
+            held[name] = held.get(name, 0) + amount
+        return allocations
+
+    def read(self, node: Node, root: str | None = None) -> Allocations:
+        """Read amounts by provider. Under a root, a child may go by the rest of its name."""
+        allocations: dict[str, Resources] = {}
+        for key, amounts in node.members().items():
+            names = (f"{root}_{key}", key, key.lower()) if root else (key, key.lower())
+            provider = next(filter(None, map(self._providers.get, names)), None)
+            if provider is None:
+                hint = guess(key, self._providers)
+                amounts.fail(f"{quoted(key)} is not among the file's providers.{hint}")
+            if provider.uuid in allocations:
+                amounts.fail("this provider is given twice.")
+            allocations[provider.uuid] = read_amounts(amounts)
+            for name, amount in allocations[provider.uuid].items():
+                self._take(amounts, provider, name, amount)
+        if not allocations:
+            node.fail("needs some amount on a provider.")
+        return allocations
+
+    def _take(self, entry: Node, provider: Provider, name: str, amount: int) -> None:
+        inventory, used = provider.inventories.get(name), self._used[provider.uuid, name]
+        if inventory is None:
+            entry.fail(f"does not fit: it needs {name}, and {quoted(provider.name)} has none.")
+        self._used[provider.uuid, name] += amount
+        if self._overcommit:
+            return
+        if not inventory.allows_size(amount):
+            entry.fail(
+                f"does not fit: it needs {amount} {name}, and one claim must be from "
+                f"{inventory.min_unit} to {inventory.max_unit}, in steps of {inventory.step_size}."
+            )
+        if used + amount > inventory.capacity:
+            entry.fail(
+                f"does not fit: it needs {amount} {name}, and {quoted(provider.name)} has "
+                f"{inventory.capacity - used} left of {inventory.capacity}."
+            )

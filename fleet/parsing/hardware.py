@@ -1,0 +1,103 @@
+"""What a host says of itself besides its providers: its hypervisor, its CPU, its PCI devices."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ...providers.host import PciPool
+from ...providers.inventory import Inventory
+from ..model import FleetHypervisor
+from .resources import read_class, read_metadata
+from .value import Node
+
+MAX_PCI_POOLS = 256
+
+_POOL_KEYS = ("vendor_id", "product_id", "count", "dev_type", "tags", "resource_class")
+_DEVICE_TYPES = ("type-PCI", "type-PF", "type-VF", "vdpa")
+_CPU_KEYS = ("arch", "model", "vendor", "features", "topology", "maxphysaddr")
+
+
+def read_hypervisor(node: Node | None, usual: FleetHypervisor) -> FleetHypervisor:
+    """Read a hypervisor, and take what is left out from the usual one."""
+    fields = node.fields(("type", "version", "supported_instances")) if node else {}
+    if "type" in fields:
+        usual = replace(usual, type=fields["type"].text())
+    if "version" in fields:
+        usual = replace(usual, version=fields["version"].whole())
+    if "supported_instances" in fields:
+        guests = tuple(map(_guest_kind, fields["supported_instances"].items()))
+        usual = replace(usual, supported_instances=guests)
+    return usual
+
+
+def read_cpu_info(node: Node) -> str:
+    """Return JSON, as Nova's hypervisor API shows it. JSON in a string is kept as it is."""
+    if isinstance(node.value, str):
+        try:
+            if isinstance(json.loads(node.value), dict) and node.value.isprintable():
+                return str(node.value)
+        except (ValueError, RecursionError):
+            pass
+        node.expected("a mapping, or a JSON object on one line")
+    info: dict[str, object] = {}
+    for key, value in node.fields(_CPU_KEYS).items():
+        if key == "features":
+            info[key] = [feature.text() for feature in value.names()]
+        elif key in ("topology", "maxphysaddr"):
+            words = read_metadata(value).items()
+            info[key] = {name: int(word) if word.isdecimal() else word for name, word in words}
+        else:
+            info[key] = value.text()
+    return json.dumps(info)
+
+
+def read_pci_pools(node: Node, listed: Mapping[str, Inventory]) -> dict[PciPool, Inventory]:
+    """Read pools of devices. Each has a class of its own, which ``listed`` must not have."""
+    pools: dict[PciPool, Inventory] = {}
+    taken = set(listed)
+    if len(entries := node.items()) > MAX_PCI_POOLS:
+        node.fail(f"passes the limit of {MAX_PCI_POOLS} pools on a host.")
+    for entry in entries:
+        fields = entry.fields(_POOL_KEYS)
+        if missing := [key for key in _POOL_KEYS[:3] if key not in fields]:
+            entry.fail(f"a pool needs a {missing[0]}.")
+        vendor, product = _pci_id(fields["vendor_id"]), _pci_id(fields["product_id"])
+        name = usual = f"CUSTOM_PCI_{vendor}_{product}".upper()
+        if given := fields.get("resource_class"):
+            name = read_class(given)
+        elif any(pool.resource_class == usual for pool in pools):
+            name = f"{usual}_{len(pools) + 1}"
+        if name in taken:
+            entry.fail(f"the host has {name} already. Give this pool another resource_class.")
+        taken.add(name)
+        attributes = read_metadata(fields.get("tags")) | {
+            "vendor_id": vendor,
+            "product_id": product,
+            "dev_type": _device_type(fields["dev_type"]) if "dev_type" in fields else "type-PCI",
+        }
+        count = fields["count"].whole(1)
+        pools[PciPool(name, tuple(sorted(attributes.items())))] = Inventory(count, max_unit=count)
+    return pools
+
+
+def _guest_kind(node: Node) -> tuple[str, str, str]:
+    parts = node.names()
+    if len(parts) != 3:
+        node.expected("an architecture, a hypervisor and a mode, such as [x86_64, kvm, hvm]")
+    architecture, hypervisor, mode = (part.text().lower() for part in parts)
+    return architecture, hypervisor, mode
+
+
+def _pci_id(node: Node) -> str:
+    digits = node.text().lower().removeprefix("0x")
+    if not re.fullmatch(r"[0-9a-f]{4}", digits):
+        node.expected("four hexadecimal digits, such as 10de")
+    return digits
+
+
+def _device_type(node: Node) -> str:
+    kinds = {kind.lower(): kind for kind in _DEVICE_TYPES}
+    if node.text().lower() not in kinds:
+        node.expected(f"one of {', '.join(_DEVICE_TYPES)}")
+    return kinds[node.text().lower()]

@@ -1,0 +1,175 @@
+"""A value in a fleet file. It knows where it stands, so that a mistake can be pointed at."""
+
+import difflib
+import heapq
+import math
+import re
+from collections.abc import Collection, Iterable
+from operator import eq
+from typing import NoReturn
+from uuid import UUID
+
+from ...providers.inventory import MAX_AMOUNT
+from ...settings.parsing.text import quoted
+from .syntax import Null, Route
+
+MAX_TEXT_LENGTH = 255
+
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+# "1.000" is left out: it is one in some countries, and a thousand in others.
+_WHOLE = re.compile(r"\+?([0-9]+|[0-9]{1,3}(?:[,_][0-9]{3})+)(?:\.00?)?")
+# Persian, emoji and Japanese are written with these, though Python calls them unprintable.
+_JOINERS = re.compile(r"[\u200c\u200d\u3000\u00a0]")
+
+
+class Mistake(Exception):
+    def __init__(self, route: Route, problem: str) -> None:
+        super().__init__(problem)
+        self.route = route
+
+
+class Node:
+    """Each method reads the value as one type, or raises ``Mistake``."""
+
+    __slots__ = ("_key", "_parent", "_subject", "value")
+
+    def __init__(self, value: object, parent: "Node | None" = None, key: str | int = "") -> None:
+        self.value = value
+        self._parent = parent
+        self._key = key
+        self._subject: tuple[str, str] | None = None
+
+    def describes(self, kind: str, name: str) -> None:
+        """Have mistakes at or under this node name what it is, as in ``host "gpu-3"``."""
+        self._subject = kind, name
+
+    def fail(self, problem: str) -> NoReturn:
+        route: list[str | int] = []
+        subjects: list[str] = []
+        keys: list[str] = []
+        node = self
+        while node._parent is not None:
+            route.insert(0, node._key)
+            if node._subject:
+                subjects.insert(0, f"{node._subject[0]} {quoted(node._subject[1])}")
+            elif not subjects and isinstance(node._key, str):
+                keys.insert(0, node._key[:80])
+            node = node._parent
+        where = ", ".join(filter(None, [*subjects, ".".join(keys)]))
+        raise Mistake(route, f"{where}: {problem}" if where else problem)
+
+    def expected(self, what: str) -> NoReturn:
+        if isinstance(self.value, list | dict):
+            found = "a list" if isinstance(self.value, list) else "a mapping"
+        else:
+            found = "nothing" if self.is_null else quoted(str(self.value))
+        self.fail(f"expected {what}, but found {found}.")
+
+    @property
+    def is_null(self) -> bool:
+        return self.value is None or type(self.value) is Null
+
+    def members(self) -> dict[str, "Node"]:
+        """Read a mapping whose keys are the user's own."""
+        if not isinstance(self.value, dict):
+            self.expected("a mapping of key: value")
+        members = {}
+        for key, value in self.value.items():
+            name = Node(str(key), self, key).text()
+            if name in members:
+                Node(value, self, key).fail("this key is given twice.")
+            members[name] = Node(value, self, key)
+        return members
+
+    def fields(self, known: Collection[str], kind: str = "") -> dict[str, "Node"]:
+        """Read a mapping of known keys, in any letter case. A null is the same as no key.
+
+        With a ``kind``, it is a thing of that kind, which mistakes call by its ``name``.
+        """
+        if not isinstance(self.value, dict):
+            self.expected(f"a mapping with keys such as {', '.join(list(known)[:3])}")
+        found: dict[str, Node] = {}
+        strays = []
+        for key, value in self.value.items():
+            name = key if key in known else normal_key(key)
+            if name not in known or name in found:
+                strays.append((name, Node(value, self, key)))
+            else:
+                found[name] = Node(value, self, key)
+        if kind and "name" in found and isinstance(called := found["name"].value, str) and called:
+            found["name"].value = str(called)
+            self.describes(kind, called)
+        for name, stray in strays:
+            if name in known:
+                stray.fail("this key is given twice.")
+            hint = guess(name, known) or f" The keys here are {', '.join(known)}."
+            stray.fail(f"unknown key.{hint}")
+        return {name: node for name, node in found.items() if not node.is_null}
+
+    def items(self) -> list["Node"]:
+        if not isinstance(self.value, list):
+            self.expected("a list")
+        return [Node(value, self, index) for index, value in enumerate(self.value)]
+
+    def names(self) -> list["Node"]:
+        """Read a list of names, which may also be one line with commas."""
+        if not isinstance(self.value, str):
+            return self.items()
+        return [Node(name, self, 0) for name in self.value.split(",") if name.strip()]
+
+    def text(self, *, empty: bool = False, limit: int = MAX_TEXT_LENGTH) -> str:
+        value = str(self.value).lower() if isinstance(self.value, bool) else self.value
+        if not isinstance(value, str) or not (value.strip() or empty):
+            self.expected("text")
+        value = value.strip()
+        visible = value.isprintable() or _JOINERS.sub("", value).isprintable()
+        if len(value) > limit or not visible:
+            self.expected(f"one line of at most {limit} printable characters")
+        return str(value)
+
+    def whole(self, least: int = 0, most: int = MAX_AMOUNT) -> int:
+        found = _WHOLE.fullmatch(self.value.strip()) if isinstance(self.value, str) else None
+        number = int(found[1].replace(",", "")) if found and len(found[1]) < 40 else -1
+        if not least <= number <= most:
+            self.expected(f"a whole number from {least} to {most:,}")
+        return number
+
+    def number(self) -> float:
+        try:
+            number = float(self.value) if isinstance(self.value, str) else math.nan
+        except ValueError:
+            number = math.nan
+        if not 0 <= number < math.inf:
+            self.expected("a number that is not negative, such as 1.5")
+        return number
+
+    def flag(self) -> bool:
+        word = str(self.value).strip().lower() if isinstance(self.value, str | bool) else ""
+        if word not in ("true", "yes", "on", "y", "1", "false", "no", "off", "n", "0"):
+            self.expected("true or false")
+        return word in ("true", "yes", "on", "y", "1")
+
+    def uuid(self) -> str:
+        text = self.value.strip() if isinstance(self.value, str) else ""
+        try:
+            return text if _UUID.fullmatch(text) else str(UUID(text))
+        except ValueError:
+            self.expected("a UUID")
+
+
+def normal_key(key: str) -> str:
+    return re.sub(r"[\s-]+", "_", key.strip().lower())
+
+
+def guess(name: str, names: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest name, or nothing if none is near."""
+    by_lower = {known.lower(): known for known in names}
+    name = name.lower()[:MAX_TEXT_LENGTH]
+
+    def overlap(known: str) -> int:
+        return sum(map(eq, name, known)) + sum(map(eq, name[::-1], known[::-1]))
+
+    # difflib alone takes seconds over the names of a large fleet.
+    likely = heapq.nlargest(200, by_lower, key=overlap)
+    nearest = difflib.get_close_matches(name, likely, n=1, cutoff=0.7)
+    return f" Did you mean {by_lower[nearest[0]]}?" if nearest else ""

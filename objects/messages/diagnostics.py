@@ -1,0 +1,230 @@
+"""The answers to an operator's questions. Their fields are the JSON of the routes and commands.
+
+A host with several nodes, as a bare metal one is, counts once for each node.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from .servers import MoveKind
+
+HostState: TypeAlias = Literal["up", "disabled", "down"]  # down wins over disabled
+
+
+@dataclass(frozen=True)
+class Step:
+    code: str  # stable, for programs
+    text: str  # finishes the sentence "A host was ruled out because ..."
+    removed: int
+
+
+@dataclass(frozen=True)
+class Funnel:
+    """A host counts for the first rule that it fails, so the steps and ``left`` add up."""
+
+    hosts: int
+    steps: Sequence[Step]  # in the pipeline's order; a rule that removed none is left out
+    left: int
+
+
+@dataclass(frozen=True)
+class Score:
+    weigher: str
+    figure: float  # in the weigher's own unit
+    scaled: float  # from 0 to 1, among the hosts that are left
+    multiplier: float
+    points: float
+
+
+@dataclass(frozen=True)
+class Winner:
+    host: str
+    node: str
+    score: float  # the sum of the points
+    scores: Sequence[Score]
+
+
+@dataclass(frozen=True)
+class Miss:
+    code: str
+    text: str  # with the host's own figures
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What the rules make of one node of the host that was asked about."""
+
+    host: str
+    node: str
+    misses: Sequence[Miss]  # every rule that it fails
+    score: float | None = None  # if it fails none
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """A smallest change that would let some hosts take the request."""
+
+    codes: Sequence[str]  # of the rules that stand in their way
+    text: str
+    hosts: int
+    examples: Sequence[str]  # a few of their names
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """The funnel is the first instance's, or in a refusal that of the one that found no host."""
+
+    flavor: str | None
+    count: int
+    room_for: int  # how many of them found a host. Short of ``count``, none is placed
+    funnel: Funnel
+    winner: Winner | None = None  # the first instance's
+    hosts: Sequence[str] = ()  # each instance's
+    refusal: str | None = None
+    remedies: Sequence[Remedy] = ()  # the smallest first
+    verdicts: Sequence[Verdict] = ()
+
+
+@dataclass(frozen=True)
+class ServerName:
+    uuid: str
+    name: str | None  # None if it is another caller's instance
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A past ``select_destinations``, with what was true when it was answered."""
+
+    at: float  # seconds since 1970
+    request_id: str | None
+    scheduler: str
+    servers: Sequence[ServerName]  # in the order of ``explanation.hosts``
+    explanation: Explanation
+
+
+@dataclass(frozen=True)
+class Decisions:
+    decisions: Sequence[Decision]  # the latest first
+
+
+@dataclass(frozen=True)
+class Supply:
+    total: int
+    reserved: int
+    capacity: int  # (total - reserved) * allocation_ratio, summed over the providers
+    used: int
+    free: int  # what can be claimed now
+    stranded: int  # what is unclaimed, but only disabled or dead hosts can reach
+
+
+@dataclass(frozen=True)
+class Room:
+    """How many more of one flavor fit, if nothing else is built."""
+
+    flavor: str
+    fits: int
+    runs_out: str | None  # the resource class, or the rule's code, that stops the most hosts
+    exact: bool = True  # False if the count depends on how ties between hosts break
+    problem: str | None = None  # why no host would take it, however empty
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The fleet, a zone or an aggregate. A pool counts once in each scope that reaches it."""
+
+    name: str
+    hosts: int
+    available: int  # enabled and up
+    resources: Mapping[str, Supply]
+    flavors: Sequence[Room]
+
+
+@dataclass(frozen=True)
+class Capacity:
+    fleet: Scope
+    zones: Sequence[Scope]
+    aggregates: Sequence[Scope]
+    # The fleet's figures, if one flavor was asked about.
+    fits: int | None = None
+    runs_out: str | None = None
+
+
+@dataclass(frozen=True)
+class Move:
+    server: ServerName
+    kind: MoveKind
+    source: str
+    destination: str
+
+
+@dataclass(frozen=True)
+class Stuck:
+    server: ServerName
+    source: str
+    code: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class DrainPlan:
+    hosts: Sequence[str]
+    moves: Sequence[Move]  # in the order in which to make them
+    stuck: Sequence[Stuck]
+
+
+@dataclass(frozen=True)
+class Holding:
+    total: int
+    reserved: int
+    allocation_ratio: float
+    min_unit: int
+    max_unit: int
+    step_size: int
+    capacity: int
+    used: int
+
+
+@dataclass(frozen=True)
+class Branch:
+    """One provider."""
+
+    uuid: str
+    name: str
+    parent_uuid: str | None
+    inventories: Mapping[str, Holding]
+    traits: Sequence[str]
+    aggregates: Sequence[str]  # names, or UUIDs for those that only Placement knows
+
+
+@dataclass(frozen=True)
+class Tree:
+    providers: Sequence[Branch]  # the root first, and each parent before its children
+    pools: Sequence[str]  # the names of the shared providers that it reaches
+    servers: int
+    # A tree that no agent reports, such as a pool, has none of these.
+    host: str | None = None
+    zone: str | None = None
+    state: HostState | None = None
+    disabled_reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Trees:
+    """A host's trees are followed by those of the pools that it reaches."""
+
+    trees: Sequence[Tree]
+    marker: str | None = None  # if there are more, ask again with this
+
+
+@dataclass(frozen=True)
+class FleetMap:
+    """Columns, with one entry for each node, in order of name. Pools are not counted."""
+
+    hosts: Sequence[str]
+    nodes: Sequence[str]
+    zones: Sequence[str]
+    states: Sequence[HostState]
+    servers: Sequence[int]
+    used: Mapping[str, Sequence[int]]  # for VCPU, MEMORY_MB and DISK_GB
+    capacity: Mapping[str, Sequence[int]]

@@ -1,0 +1,343 @@
+"""The fleet as columns, with one row for each provider tree.
+
+The index only advises: it may lag the store, and the store checks every claim again.
+"""
+
+import copy
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..host import Aggregate, Cell, Host, Hypervisor
+from ..inventory import Allocations
+from ..numa.capacity import Rooms
+from ..numa.topology import Arrival
+from ..provider import Provider, Usage
+from .columns import Coded, Figures, Mask, Rows, Stock, grown
+from .delta import News
+from .forest import Forest
+
+_FIRST_LENGTH = 64
+_LONGEST_TRAIL = 4096
+# What changes in place, though only with the structure.
+_STRUCTURAL = (
+    *("hosts", "aggregates", "cells", "roots", "rows", "memo"),
+    *("is_node", "is_nested", "profiles", "traits", "memberships"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """What is known of a node's host. Many hosts have the same profile."""
+
+    cell_uuid: str = ""
+    disabled: bool = False
+    forced_down: bool = False
+    aggregates: frozenset[str] = frozenset()
+    hypervisor: Hypervisor = field(default_factory=Hypervisor)
+
+
+@dataclass(frozen=True, slots=True)
+class Names:
+    """The traits, or the aggregates, of a tree."""
+
+    root: frozenset[str] = frozenset()
+    anywhere: frozenset[str] = frozenset()
+
+
+class Index:
+    def __init__(self) -> None:
+        self.revision = -1
+        self.forest = Forest()
+        self.hosts: dict[str, Host] = {}
+        self.aggregates: dict[str, Aggregate] = {}
+        self.cells: dict[str, Cell] = {}
+
+        self.roots: list[str] = []  # by row; a row outlives its tree, as no node
+        self.rows: dict[str, int] = {}
+        self.rows_of_host: defaultdict[str, set[int]] = defaultdict(set)
+        self._length = _FIRST_LENGTH
+        self.is_node: Mask = np.zeros(self._length, np.bool_)
+        self.is_nested: Mask = np.zeros(self._length, np.bool_)
+        self.consumers: Figures = np.zeros(self._length)
+        self.io_ops: Figures = np.zeros(self._length)
+        self.failed_builds: Figures = np.zeros(self._length)
+        self.has_seen_failures = False  # until it has, no ranking needs to weigh them
+        self.profiles = Coded(Profile(), self._length)
+        self.traits = Coded(Names(), self._length)
+        self.memberships = Coded(Names(), self._length)
+        self.stocks: dict[str, Stock] = {}
+        self.numa = Rooms(self._length)
+        self.silent_hosts: frozenset[str] = frozenset()
+
+        # Results that hold until anything other than usage changes.
+        self.memo: dict[Hashable, Any] = {}
+        self.structure = 0
+        self._trail: list[int] = []  # the rows whose usage changed, in order
+        self._trail_start = 0
+        self._held: list[Usage] = []  # what each uncommitted pick overwrote
+
+    def apply(self, news: News) -> None:
+        """Take in what the feed reports. No pick may be held meanwhile."""
+        for usage in news.usages:
+            self.forest.usages[usage.provider_uuid] = usage
+            if usage.failed_builds and not self.has_seen_failures:
+                self.has_seen_failures = True
+                self._forget()
+        for uuid, reported in news.topologies.items():
+            if bool(reported) != (uuid in self.numa.topologies):  # to have one at all is structure
+                self._forget()
+            _put_or_drop(self.numa.topologies, uuid, reported and reported.topology)
+        if news.providers or news.hosts or news.aggregates or news.cells:
+            self._restructure(news)
+        for usage in news.usages:
+            if usage.provider_uuid not in news.providers:
+                self._recount(usage.provider_uuid)
+        for uuid in news.topologies:
+            self._recount(uuid)
+        self.revision = news.revision
+
+    def expire_arrivals(self, now: float) -> None:
+        """Give back the NUMA room of guests that no report has shown in time."""
+        for row in self.numa.expire(now):
+            self._recount(self.roots[row])
+
+    def set_silent(self, host_uuids: frozenset[str]) -> None:
+        """Record which hosts have stopped sending heartbeats."""
+        if host_uuids != self.silent_hosts:
+            self.silent_hosts = host_uuids
+            self._forget()
+
+    def hold(self, root_uuid: str, allocations: Allocations, guest: Arrival | None = None) -> None:
+        """Count a pick as used until it is released, so that later picks see it."""
+        for uuid in {root_uuid, *allocations}:
+            usage = self.forest.usage(uuid)
+            self._held.append(usage)
+            usage = usage.plus(allocations.get(uuid, {}))
+            if uuid == root_uuid:  # one more server, which is also one more build under way
+                usage = Usage(
+                    uuid,
+                    usage.used,
+                    usage.consumers + 1,
+                    usage.generation,
+                    usage.io_ops + 1,
+                    usage.failed_builds,
+                    usage.instances and usage.instances + 1,
+                    (*(usage.arrivals or ()), guest) if guest else usage.arrivals,
+                )
+            self.forest.usages[uuid] = usage
+            self._recount(uuid)
+
+    @property
+    def held(self) -> int:
+        """A mark to release back to. It is 0 when the index shows only what is committed."""
+        return len(self._held)
+
+    def release(self, mark: int = 0) -> None:
+        earliest = {usage.provider_uuid: usage for usage in reversed(self._held[mark:])}
+        del self._held[mark:]
+        self.forest.usages.update(earliest)
+        for uuid in earliest:
+            self._recount(uuid)
+
+    def settle(self) -> None:
+        """Keep the held picks for good, as builds that have ended. This is for a what-if."""
+        earliest = {usage.provider_uuid: usage for usage in reversed(self._held)}
+        self._held.clear()
+        for uuid, before in earliest.items():
+            self.forest.usages[uuid] = replace(self.forest.usage(uuid), io_ops=before.io_ops)
+            self._recount(uuid)
+
+    def copy(self, twin: "Index | None" = None) -> "Index":
+        """Return an index that takes holds of its own, and that this one's changes do not reach.
+
+        ``twin`` is an earlier copy with the same ``structure``. All but usage is then shared with
+        it, which is far quicker, so neither may be given news.
+        """
+        other = copy.copy(twin or self)
+        other.forest = forest = copy.copy(other.forest)
+        if twin is None:
+            forest.providers, forest.pools = forest.providers.copy(), forest.pools.copy()
+            forest.trees = {uuid: members.copy() for uuid, members in forest.trees.items()}
+            other.rows_of_host = defaultdict(set, {h: {*r} for h, r in self.rows_of_host.items()})
+            for name in _STRUCTURAL:
+                setattr(other, name, getattr(self, name).copy())
+        forest.usages = self.forest.usages.copy()
+        for name in ("consumers", "io_ops", "failed_builds", "numa"):
+            setattr(other, name, getattr(self, name).copy())
+        other.stocks = {n: s.copy(twin.stocks[n] if twin else None) for n, s in self.stocks.items()}
+        other.revision, other._trail, other._held = self.revision, [], []
+        return other
+
+    @property
+    def position(self) -> int:
+        """A mark for ``changed_since``."""
+        return self._trail_start + len(self._trail)
+
+    def changed_since(self, position: int) -> Rows:
+        """Return the rows whose usage may differ from what it was at a position."""
+        if position < self._trail_start:
+            return self.all_rows
+        return np.array(self._trail[position - self._trail_start :], np.intp)
+
+    @property
+    def all_rows(self) -> slice:
+        return slice(len(self.roots))
+
+    def stock(self, resource_class: str) -> Stock:
+        """Return a class's columns. A class that no provider has reads as zeros."""
+        if stock := self.stocks.get(resource_class):
+            return stock
+        if Stock not in self.memo:
+            self.memo[Stock] = Stock(self._length)
+        empty: Stock = self.memo[Stock]
+        return empty
+
+    def node(self, row: int) -> Provider:
+        return self.forest.providers[self.roots[row]]
+
+    def host_of(self, provider_uuid: str) -> Host | None:
+        provider = self.forest.providers.get(provider_uuid)
+        return self.hosts.get(provider.host_uuid) if provider and provider.host_uuid else None
+
+    def zone_of(self, aggregate_uuids: Iterable[str]) -> str | None:
+        known = (self.aggregates[uuid] for uuid in aggregate_uuids if uuid in self.aggregates)
+        return min((aggregate.zone for aggregate in known if aggregate.zone), default=None)
+
+    def _restructure(self, news: News) -> None:
+        roots: dict[str, None] = {}  # ordered, so that equal news makes equal rows
+        for uuid, aggregate in news.aggregates.items():
+            _put_or_drop(self.aggregates, uuid, aggregate)
+        for uuid, cell in news.cells.items():
+            _put_or_drop(self.cells, uuid, cell)
+        for uuid, host in news.hosts.items():
+            _put_or_drop(self.hosts, uuid, host)
+            roots.update((self.roots[row], None) for row in self.rows_of_host.get(uuid, ()))
+        for uuid, provider in news.providers.items():
+            if old := self.forest.providers.get(uuid):
+                roots[old.root_uuid] = None
+                if old.host_uuid and uuid == old.root_uuid:
+                    self.rows_of_host[old.host_uuid].discard(self.rows[uuid])
+            if provider:
+                roots[provider.root_uuid] = None
+                self.forest.put(provider)
+            else:
+                self.forest.remove(uuid)
+        for root_uuid in roots:
+            self._write_row(root_uuid)
+        self._forget()
+
+    def _write_row(self, root_uuid: str) -> None:
+        if (row := self.rows.get(root_uuid)) is None:
+            row = self._add_row(root_uuid)
+        else:
+            for stock in self.stocks.values():
+                stock.clear(row)
+        members = self.forest.trees.get(root_uuid, {})
+        root = members.get(root_uuid)
+        if root and root.host_uuid:
+            self.rows_of_host[root.host_uuid].add(row)
+        host = self.host_of(root_uuid) if root else None
+        self.is_node[row] = host is not None
+        self.is_nested[row] = len(members) > 1
+        self.profiles[row] = _profile(host) if host else Profile()
+        self.traits[row] = _names(root, members.values(), "traits")
+        self.memberships[row] = _names(root, members.values(), "aggregates")
+        for name in {name for member in members.values() for name in member.inventories}:
+            self._write_stock(row, name, members.values())
+        self._write_usage(row, members.values())
+
+    def _write_stock(self, row: int, name: str, members: Iterable[Provider]) -> None:
+        if name not in self.stocks:
+            self.stocks[name] = Stock(self._length)
+        stock = self.stocks[name]
+        inventories = [m.inventories[name] for m in members if name in m.inventories]
+        for inventory in inventories:
+            stock.total[row] += inventory.total
+            stock.reserved[row] += inventory.reserved
+            stock.oversold[row] += inventory.total * inventory.allocation_ratio
+            stock.capacity[row] += inventory.capacity
+        stock.units[row] = frozenset((i.min_unit, i.max_unit, i.step_size) for i in inventories)
+
+    def _write_usage(self, row: int, members: Iterable[Provider]) -> None:
+        sums: dict[str, tuple[float, float, float, float]] = {}
+        for member in members:
+            claimed = self.forest.usage(member.uuid).used
+            for name, inventory in member.inventories.items():
+                used, free, idle, idle_oversold = sums.get(name, (0.0, 0.0, 0.0, 0.0))
+                amount = claimed.get(name, 0)
+                taken = inventory.reserved + amount
+                sums[name] = (
+                    used + amount,
+                    free + max(0, inventory.capacity - amount),
+                    idle + inventory.total - taken,
+                    idle_oversold + inventory.total * inventory.allocation_ratio - taken,
+                )
+        for name, figures in sums.items():
+            stock = self.stocks[name]
+            stock.used[row], stock.free[row], stock.idle[row], stock.idle_oversold[row] = figures
+        usage = self.forest.usage(self.roots[row])
+        # Nova's count lags behind the claims, but includes servers that have lost theirs.
+        self.consumers[row] = max(usage.consumers, usage.instances or 0)
+        self.io_ops[row] = usage.io_ops
+        self.failed_builds[row] = usage.failed_builds
+        self.numa.write(row, usage.provider_uuid, usage.arrivals)
+
+    def _recount(self, provider_uuid: str) -> None:
+        if (provider := self.forest.providers.get(provider_uuid)) is None:
+            return
+        row = self.rows[provider.root_uuid]
+        self._write_usage(row, self.forest.trees[provider.root_uuid].values())
+        self._trail.append(row)
+        # A pool's usage bears on every tree that borrows from it.
+        if provider_uuid in self.forest.pools:
+            self._trim_trail(keep=0)
+        elif len(self._trail) > _LONGEST_TRAIL:
+            self._trim_trail(keep=_LONGEST_TRAIL // 2)
+
+    def _trim_trail(self, keep: int) -> None:
+        dropped = len(self._trail) - keep
+        del self._trail[:dropped]
+        self._trail_start += dropped
+
+    def _add_row(self, root_uuid: str) -> int:
+        row = self.rows[root_uuid] = len(self.roots)
+        self.roots.append(root_uuid)
+        if row == self._length:
+            self._length *= 2
+            self.is_node = grown(self.is_node, self._length)
+            self.is_nested = grown(self.is_nested, self._length)
+            self.consumers = grown(self.consumers, self._length)
+            self.io_ops = grown(self.io_ops, self._length)
+            self.failed_builds = grown(self.failed_builds, self._length)
+            for column in (self.profiles, self.traits, self.memberships, self.numa):
+                column.grow(self._length)
+            for stock in self.stocks.values():
+                stock.grow(self._length)
+        return row
+
+    def _forget(self) -> None:
+        self.memo.clear()
+        self.structure += 1
+
+
+def _put_or_drop(records: dict[str, Any], uuid: str, record: object | None) -> None:
+    if record is None:
+        records.pop(uuid, None)
+    else:
+        records[uuid] = record
+
+
+def _profile(host: Host) -> Profile:
+    return Profile(
+        host.cell_uuid, host.disabled, host.forced_down, host.aggregates, host.hypervisor
+    )
+
+
+def _names(root: Provider | None, members: Iterable[Provider], kind: str) -> Names:
+    if root is None:
+        return Names()
+    return Names(getattr(root, kind), frozenset().union(*(getattr(m, kind) for m in members)))

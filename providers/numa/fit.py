@@ -1,0 +1,255 @@
+"""Whether a guest fits a node's NUMA cells, and what it leaves of them.
+
+The cells are tried in nova-compute's order, so that what is left is what it will report.
+"""
+
+import enum
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from .topology import Cell, Guest, GuestCell, Networks, Pages, Topology
+
+MOST_STEPS = 2000  # of one search: unequal cells can be matched in very many ways
+
+
+class Lack(enum.IntFlag):
+    """Why a guest does not fit, in the order in which that is looked for."""
+
+    NOTHING = 0
+    CELLS = enum.auto()
+    THREADS = enum.auto()
+    PAGES = enum.auto()
+    MEMORY = enum.auto()
+    CPUS = enum.auto()
+    NETWORKS = enum.auto()
+
+
+_STAGES = (Lack.THREADS, Lack.PAGES, Lack.MEMORY, Lack.CPUS, Lack.NETWORKS)
+_THREADS, _PAGES, _MEMORY, _CPUS, _NETWORKS = map(int, _STAGES)  # quicker than the flags
+_EVERYTHING = sum(map(int, _STAGES))
+
+
+def lack_of(topology: Topology, guest: Guest) -> Lack:
+    """Return the first need that cannot be met together with those before it."""
+    if len(topology.cells) < len(guest.cells):
+        return Lack.CELLS
+    search = _Search(topology, guest)
+    if search.run(_EVERYTHING) is not None:
+        return Lack.NOTHING
+    minded = 0
+    for stage in _STAGES[:-1]:
+        minded |= stage.value
+        if search.run(minded) is None:
+            return stage
+    return Lack.NETWORKS
+
+
+def left_by(topology: Topology, guests: Iterable[Guest]) -> Topology:
+    """Return the topology once these guests have come. One that does not fit takes nothing."""
+    return functools.reduce(_left_by_one, guests, topology)
+
+
+@functools.lru_cache(maxsize=4096)
+def _left_by_one(topology: Topology, guest: Guest) -> Topology:
+    search = _Search(topology, guest)
+    if (chosen := search.run(_EVERYTHING)) is None:
+        return topology
+    cells = list(topology.cells)
+    for number, (at, wanted) in enumerate(zip(chosen, search.wanted, strict=True)):
+        cells[at] = _holding(cells[at], wanted, guest.isolates_emulator and number == 0)
+    return replace(topology, cells=tuple(cells))
+
+
+class _Search:
+    """For a distinct cell of the node for each cell of the guest."""
+
+    def __init__(self, topology: Topology, guest: Guest) -> None:
+        self._cells, self._networks = topology.cells, guest.networks
+        self._order = _preferred(topology.cells, guest)
+        self.wanted = _sized(topology, guest, self._order)
+        # For each cell of the node, what it lacks for each cell of the guest.
+        self._lacks = [
+            [
+                _lacks(topology, cell, wanted, guest.isolates_emulator and number == 0)
+                for number, wanted in enumerate(self.wanted)
+            ]
+            for cell in topology.cells
+        ]
+        self._steps = 0
+
+    def run(self, minded: int) -> tuple[int, ...] | None:
+        """Return the first choice of cells that lacks none of the minded things."""
+        self._steps = 0
+        return self._extend((), minded)
+
+    def _extend(self, chosen: tuple[int, ...], minded: int) -> tuple[int, ...] | None:
+        if (number := len(chosen)) == len(self.wanted):
+            return None if minded & _NETWORKS and self._strays(chosen) else chosen
+        failed: list[object] = []
+        for at in self._order:
+            if at in chosen or self._lacks[at][number] & minded:
+                continue
+            # Where one cell led nowhere, so will any that is the same to the rest of the guest.
+            kind = (self._lacks[at][number + 1 :], self._cells[at].networks)
+            if kind in failed or self._steps >= MOST_STEPS:
+                continue
+            self._steps += 1
+            if found := self._extend((*chosen, at), minded):
+                return found
+            failed.append(kind)
+        return None
+
+    def _strays(self, chosen: Sequence[int]) -> bool:
+        """Say whether one of the guest's networks is wired only to cells that were not chosen."""
+        if (wanted := self._networks) is None:
+            return False
+        near = _reached(wanted, [self._cells[at] for at in chosen])
+        return near != _reached(wanted, self._cells)
+
+
+def _reached(wanted: Networks, cells: Sequence[Cell]) -> tuple[set[str], bool]:
+    physnets = {name for cell in cells for name in cell.networks.physnets & wanted.physnets}
+    return physnets, wanted.tunneled and any(cell.networks.tunneled for cell in cells)
+
+
+def _preferred(cells: Sequence[Cell], guest: Guest) -> Sequence[int]:
+    if len(cells) <= len(guest.cells):
+        return range(len(cells))
+    pinned, sign = guest.cells[0].policy != "shared", -1 if guest.packed else 1
+
+    def fullness(at: int) -> tuple[int, int]:
+        cell = cells[at]
+        cpus = -sum(cell.free_threads) if pinned else cell.shared_used
+        return sign * cpus, sign * (cell.memory_used - cell.memory_mb)
+
+    return sorted(range(len(cells)), key=fullness)
+
+
+def _sized(topology: Topology, guest: Guest, order: Sequence[int]) -> Sequence[GuestCell]:
+    """Settle "large" and "any" on the pages of the first cell that has enough of them.
+
+    nova-compute keeps to that size even if the cell then turns out to lack something else.
+    """
+    if not any(wanted.page_size in ("large", "any") for wanted in guest.cells):
+        return guest.cells
+    sized, cells = [], [topology.cells[at] for at in order]
+    for number, wanted in enumerate(guest.cells):
+        offers = (_pages_for(cell, wanted) for cell in cells if wanted.page_size)
+        pages = next(filter(None, offers), None)
+        sized.append(replace(wanted, page_size=pages.size_kb) if pages else wanted)
+        emulator = guest.isolates_emulator and number == 0
+        if taken := next((c for c in cells if not _lacks(topology, c, sized[-1], emulator)), None):
+            cells.append(cells.pop(cells.index(taken)))  # the next looks at the other cells first
+    return sized
+
+
+def _lacks(topology: Topology, cell: Cell, wanted: GuestCell, emulator: bool) -> int:
+    lacks = 0
+    if wanted.page_size:
+        lacks |= _PAGES if _pages_for(cell, wanted) is None else 0
+    elif not _has_memory(cell, wanted):
+        lacks |= _MEMORY
+    if wanted.policy != "shared":
+        if not _allows_policy(cell, wanted):
+            lacks |= _THREADS
+        elif not _can_pin(cell, wanted, emulator):
+            lacks |= _CPUS
+    if wanted.policy != "dedicated":
+        # A guest is never overcommitted against itself, whatever the ratio.
+        room = min(cell.shared_cpus, cell.shared_cpus * topology.cpu_ratio - cell.shared_used)
+        if wanted.shared_cpus > room:
+            lacks |= _CPUS
+        if cell.memory_used + wanted.memory_mb > cell.memory_mb * topology.ram_ratio:
+            lacks |= _MEMORY
+    return lacks
+
+
+def _has_memory(cell: Cell, wanted: GuestCell) -> bool:
+    """Without a page size, only a pinned guest needs memory that is really free."""
+    pinned = wanted.policy != "shared"
+    if not cell.pages:
+        return wanted.memory_mb <= cell.memory_mb - (cell.memory_used if pinned else 0)
+    small = cell.pages[0]
+    return _is_within(wanted, small.size_kb, small.free if pinned else small.total)
+
+
+def _pages_for(cell: Cell, wanted: GuestCell) -> Pages | None:
+    """Return the largest pages that the guest accepts, and of which enough are free."""
+    size = wanted.page_size
+    offered = (
+        cell.pages[:1] if size == "small" else cell.pages[1:] if size == "large" else cell.pages
+    )
+    for pages in reversed(offered):
+        accepted = isinstance(size, str) or size == pages.size_kb
+        if accepted and _is_within(wanted, pages.size_kb, pages.free):
+            return pages
+    return None
+
+
+def _is_within(wanted: GuestCell, size_kb: int, pages: int) -> bool:
+    needed, rest = divmod(wanted.memory_mb * 1024, size_kb)
+    return needed <= pages and not rest
+
+
+def _allows_policy(cell: Cell, wanted: GuestCell) -> bool:
+    if wanted.thread_policy == "isolate":
+        # Idle siblings would be missing from the PCPU claim, so a node with PCPU must have none.
+        return cell.threads == 1 or cell.undivided
+    return wanted.thread_policy != "require" or cell.threads > 1
+
+
+def _can_pin(cell: Cell, wanted: GuestCell, emulator: bool) -> bool:
+    if wanted.thread_policy == "prefer" and wanted.dedicated_cpus:  # any free thread will do
+        return sum(cell.free_threads) >= wanted.dedicated_cpus + emulator
+    return _after_pinning(cell, wanted, emulator) is not None
+
+
+def _after_pinning(cell: Cell, wanted: GuestCell, emulator: bool) -> tuple[int, ...] | None:
+    """Return the free threads of each core afterwards, or None if there are too few."""
+    free, needed = list(cell.free_threads), wanted.dedicated_cpus
+    if sum(free) < needed + emulator:
+        return None
+    isolated = wanted.thread_policy == "isolate"
+    if not needed and (emulator or isolated):
+        return None  # nova-compute turns down such a cell of a mixed guest
+    # The guest takes the same number of threads from each core: as many as can be had.
+    for width in (cell.threads,) if isolated else range(cell.threads, 0, -1):
+        if width == 1 and wanted.thread_policy == "require":
+            return None
+        cores = [core for core, threads in enumerate(free) if threads >= width]
+        if len(cores) * (1 if isolated else width) >= max(needed, 1):
+            break
+    else:
+        if isolated:
+            return None
+        width, cores = cell.threads, list(range(len(free)))  # whatever is free, core by core
+    needed *= width if isolated else 1
+    for core in cores:
+        if not needed:
+            break
+        taken = min(width, free[core], needed)
+        free[core] -= taken
+        needed -= taken
+    left = list(filter(None, free))
+    if emulator:
+        if not left:
+            return None
+        left[0] -= left[0] if isolated else 1
+    return tuple(filter(None, left))
+
+
+def _holding(cell: Cell, wanted: GuestCell, emulator: bool) -> Cell:
+    source = _pages_for(cell, wanted) if wanted.page_size else next(iter(cell.pages), None)
+    pages = (
+        replace(p, free=p.free - wanted.memory_mb * 1024 // p.size_kb) if p is source else p
+        for p in cell.pages
+    )
+    unpinned = None if wanted.policy == "shared" else _after_pinning(cell, wanted, emulator)
+    return replace(
+        cell,
+        memory_used=cell.memory_used + wanted.memory_mb,
+        shared_used=cell.shared_used + wanted.shared_cpus,
+        free_threads=cell.free_threads if unpinned is None else unpinned,
+        pages=tuple(pages),
+    )

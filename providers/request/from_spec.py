@@ -1,0 +1,151 @@
+"""The resources, traits and request groups that a RequestSpec asks for."""
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ...objects.errors import InvalidRequest
+from ...objects.spec_view import FlavorView, ImageView, RequestGroupView, SpecView
+from ..inventory import MAX_AMOUNT
+from ..names import check_resource_class, check_trait
+from .features import needs_of
+from .model import Demand, ResourceRequest, Terms
+
+MOST_DEMANDS = 128
+
+_PLACEMENT_KEY = re.compile(r"(resources|trait)([^:]*):(.*)", re.DOTALL)
+_SUFFIX = re.compile(r"[a-zA-Z0-9_-]{0,64}")
+
+
+def resource_request(spec: SpecView) -> ResourceRequest:
+    root_traits = Terms(_each(spec.root_required), spec.root_forbidden)
+    return _resources(
+        spec.flavor,
+        spec.image,
+        spec.is_bfv,
+        spec.requested_resources,
+        root_traits,
+        spec.same_subtree,
+    )
+
+
+@dataclass
+class _Draft:
+    resources: dict[str, int] = field(default_factory=dict)
+    required: set[str] = field(default_factory=set)
+    forbidden: set[str] = field(default_factory=set)
+
+    def demand(self, suffix: str) -> Demand:
+        resources = tuple((name, n) for name, n in sorted(self.resources.items()) if n)
+        return Demand(suffix, resources, Terms(_each(self.required), frozenset(self.forbidden)))
+
+
+@functools.lru_cache(maxsize=1024)
+def _resources(
+    flavor: FlavorView,
+    image: ImageView | None,
+    boots_from_volume: bool,
+    groups: tuple[RequestGroupView, ...],
+    root_traits: Terms,
+    same_subtree: tuple[tuple[str, ...], ...],
+) -> ResourceRequest:
+    drafts = _read_extra_specs(flavor)
+    image_traits = dict(image.properties).get("traits_required") if image else None
+    drafts[""].required.update(image_traits if isinstance(image_traits, tuple) else ())
+    needs = needs_of(flavor, image)
+    drafts[""].required.update(needs.traits)
+    drafts[""].resources.update(needs.resources)
+
+    # A class that is named anywhere, even as 0, replaces the flavor's own figure.
+    named = {name for draft in drafts.values() for name in draft.resources}
+    named.update(name for group in groups for name, _ in group.resources)
+    named.update(["VCPU"] if "PCPU" in named else [])
+    disk = (
+        flavor.ephemeral_gb - (-flavor.swap // 1024) + (0 if boots_from_volume else flavor.root_gb)
+    )
+    for name, amount in (
+        ("VCPU", flavor.vcpus),
+        ("MEMORY_MB", flavor.memory_mb),
+        ("DISK_GB", disk),
+    ):
+        if name not in named:
+            drafts[""].resources[name] = amount
+
+    demands = [draft.demand(suffix) for suffix, draft in sorted(drafts.items())]
+    demands += [_demand_of(group, number) for number, group in enumerate(groups)]
+    policy = dict(flavor.extra_specs).get("group_policy", "none")
+    if policy not in ("none", "isolate"):
+        raise InvalidRequest(
+            f'The extra spec \'group_policy\' must be "none" or "isolate", not {policy[:64]!r}.'
+        )
+    request = ResourceRequest(
+        tuple(d for d in demands if d.resources or d.traits or d.aggregates),
+        isolate=policy == "isolate",
+        same_subtree=tuple(map(frozenset, same_subtree)),
+        root_traits=Terms(
+            _each(needs.root_traits.union(*root_traits.required)), root_traits.forbidden
+        ),
+    )
+    _check(request)
+    return request
+
+
+def _read_extra_specs(flavor: FlavorView) -> defaultdict[str, _Draft]:
+    drafts: defaultdict[str, _Draft] = defaultdict(_Draft)
+    for key, value in flavor.extra_specs:
+        if not (match := _PLACEMENT_KEY.fullmatch(key)):
+            continue
+        kind, suffix, name = match.groups()
+        if not _SUFFIX.fullmatch(suffix):
+            raise InvalidRequest(
+                f"The suffix of the extra spec {key[:100]!r} must be at most 64 letters, digits, "
+                "hyphens and underscores."
+            )
+        if kind == "resources" and re.fullmatch(r"\s*[0-9]{1,10}\s*", value):
+            drafts[suffix].resources[name] = int(value)
+        elif kind == "trait" and value == "required":
+            drafts[suffix].required.add(name)
+        elif kind == "trait" and value == "forbidden":
+            drafts[suffix].forbidden.add(name)
+        else:
+            expected = "a whole number" if kind == "resources" else '"required" or "forbidden"'
+            raise InvalidRequest(f"The extra spec {key!r} must be {expected}, not {value[:64]!r}.")
+    return drafts
+
+
+def _demand_of(group: RequestGroupView, number: int) -> Demand:
+    return Demand(
+        group.requester_id or f"_requested{number}",
+        tuple((name, amount) for name, amount in group.resources if amount),
+        Terms(_each(group.required_traits), frozenset(group.forbidden_traits)),
+        Terms(tuple(map(frozenset, group.aggregates)), frozenset(group.forbidden_aggregates)),
+        group.in_tree,
+    )
+
+
+def _check(request: ResourceRequest) -> None:
+    suffixes = {demand.suffix for demand in request.demands}
+    try:
+        if len(request.demands) > MOST_DEMANDS:
+            raise ValueError(f"It has more than {MOST_DEMANDS} request groups.")
+        if len(suffixes) < len(request.demands):
+            raise ValueError("Two of its request groups have the same suffix.")
+        if unknown := frozenset().union(*request.same_subtree) - suffixes:
+            raise ValueError(f"same_subtree names {min(unknown)!r}, which is no request group.")
+        if not (totals := request.totals()):
+            raise ValueError("It asks for no resources.")
+        for name, amount in totals.items():
+            if amount > MAX_AMOUNT:
+                raise ValueError(f"It asks for more than {MAX_AMOUNT} {name}.")
+            check_resource_class(name)
+        for terms in (request.root_traits, *(demand.traits for demand in request.demands)):
+            for trait in terms.forbidden.union(*terms.required):
+                check_trait(trait)
+    except ValueError as error:
+        raise InvalidRequest(f"The request cannot be placed. {error}") from None
+
+
+def _each(names: Iterable[str]) -> tuple[frozenset[str], ...]:
+    return tuple(frozenset([name]) for name in sorted(names))

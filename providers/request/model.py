@@ -1,0 +1,58 @@
+"""What a consumer asks of providers, in Placement's terms, and one way of giving it."""
+
+from collections import Counter
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
+
+from ..inventory import Allocations
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """A condition on a set of names: a provider's traits, or its aggregates."""
+
+    required: tuple[frozenset[str], ...] = ()  # at least one name out of each set
+    forbidden: frozenset[str] = frozenset()
+
+    def __bool__(self) -> bool:
+        return bool(self.required or self.forbidden)
+
+    def met_by(self, names: Set[str]) -> bool:
+        return self.forbidden.isdisjoint(names) and not any(
+            any_of.isdisjoint(names) for any_of in self.required
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Demand:
+    """A request group. With a suffix, one provider must meet all of it."""
+
+    suffix: str = ""
+    resources: tuple[tuple[str, int], ...] = ()
+    traits: Terms = Terms()
+    aggregates: Terms = Terms()
+    in_tree: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ResourceRequest:
+    demands: tuple[Demand, ...]
+    isolate: bool = False  # group_policy=isolate: no two suffixed demands share a provider
+    same_subtree: tuple[frozenset[str], ...] = ()  # sets of suffixes
+    root_traits: Terms = Terms()
+
+    def totals(self) -> dict[str, int]:
+        """Sum the demands by resource class."""
+        totals: Counter[str] = Counter()
+        for demand in self.demands:
+            totals.update(dict(demand.resources))
+        return dict(totals)
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """Allocations that meet a request, on one tree and the pools it can reach."""
+
+    root_uuid: str
+    allocations: Allocations
+    mappings: Mapping[str, tuple[str, ...]]  # the providers that meet each suffix

@@ -1,0 +1,3 @@
+"""Assembles services, and runs them until they are stopped."""
+
+SERVICES = ("api", "conductor", "scheduler", "compute")

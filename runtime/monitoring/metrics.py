@@ -1,0 +1,113 @@
+"""Prometheus metrics. They are read from the scheduler's counters and index at each scrape."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from ...providers.index.index import Index
+from ...scheduler.loop import Placer
+
+_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
+
+
+class SchedulerMetrics(Collector):
+    def __init__(self, placer: Placer) -> None:
+        self._placer = placer
+        self._latency = Histogram(
+            "kilonova_decision_seconds",
+            "From a request's arrival at the scheduler to its durable claim or its refusal.",
+            buckets=_BUCKETS,
+            registry=None,
+        )
+        placer.on_latency = self._latency.observe
+
+    def collect(self) -> Iterator[Metric]:
+        tally = self._placer.tally
+        outcomes = {
+            "placed": tally.placements,
+            "refused": tally.refusals.total(),
+            "failed": tally.errors,
+        }
+        yield _counter("decisions", "Requests for hosts.", "outcome", outcomes)
+        yield _counter("refusals", "Refusals, by their first reason.", "reason", tally.refusals)
+        yield CounterMetricFamily(
+            "kilonova_claim_conflicts",
+            "Claims that lost a race, and went again.",
+            tally.lost_claims,
+        )
+        yield from self._latency.collect()
+        yield GaugeMetricFamily(
+            "kilonova_feed_lag_seconds", "Since the index last caught up.", tally.feed_seconds
+        )
+        yield GaugeMetricFamily(
+            "kilonova_feed_lag_revisions",
+            "How far behind the index was when it last caught up.",
+            tally.feed_revisions,
+        )
+        yield from _fleet(self._placer.index)
+
+
+@dataclass(frozen=True, eq=False)
+class _Health(Collector):
+    service: str
+    ready: bool
+    checks: Mapping[str, bool]
+    lags: Mapping[str, float]
+
+    def collect(self) -> Iterator[Metric]:
+        about = {"service": self.service, "version": version("kilonova")}
+        yield InfoMetricFamily("kilonova", "What this process runs.", about)
+        yield GaugeMetricFamily("kilonova_ready", "1 if /readyz would pass.", self.ready)
+        yield _gauge("dependency_up", "1 if it answers.", "dependency", self.checks)
+        if self.lags:
+            meaning = "The age of what the store shows of Nova's API database, or of a cell."
+            yield _gauge("bridge_lag_seconds", meaning, "database", self.lags)
+
+
+def registry_of(
+    service: str,
+    ready: bool,
+    checks: Mapping[str, bool],
+    scheduler: SchedulerMetrics | None,
+    lags: Mapping[str, float],
+) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(_Health(service, ready, checks, lags))
+    if scheduler:
+        registry.register(scheduler)
+    return registry
+
+
+def _fleet(index: Index) -> Iterator[Metric]:
+    states = dict.fromkeys(("up", "disabled", "down"), 0)
+    for host in index.hosts.values():
+        down = host.forced_down or host.uuid in index.silent_hosts
+        states["down" if down else "disabled" if host.disabled else "up"] += 1
+    yield _gauge("hosts", "Hosts. One that is down and disabled is down.", "state", states)
+    # A pool has a row of its own in the index, so each counts once.
+    for figure, meaning in (
+        ("capacity", "What may be claimed, after reserves and ratios."),
+        ("used", "What is claimed."),
+        ("free", "What is left. An overcommitted provider counts as 0."),
+    ):
+        sums = {name: getattr(stock, figure).sum() for name, stock in index.stocks.items()}
+        yield _gauge(f"resource_{figure}", meaning, "resource_class", sums)
+
+
+def _counter(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = CounterMetricFamily(f"kilonova_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family
+
+
+def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"kilonova_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], float(value))
+    return family

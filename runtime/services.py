@@ -1,0 +1,74 @@
+"""``kilonova conductor``, ``scheduler`` and ``compute``: one service, in its own process."""
+
+import contextlib
+from collections.abc import AsyncIterator
+
+from ..compute.agent import serve_agent
+from ..compute.driver import load_driver
+from ..compute.identity import stored_identity
+from ..conductor.service import serve_conductor
+from ..rpc import Transport
+from ..rpc.levels import Levels
+from ..scheduler.pipeline import Pipeline
+from ..scheduler.service import serve_scheduler
+from ..settings import Settings, SettingsError
+from ..store import open_store
+from .monitoring.monitor import Monitor
+from .monitoring.trace import open_bus
+from .versions import following_conductor, registered
+
+
+@contextlib.asynccontextmanager
+async def conductor_service(
+    settings: Settings, levels: Levels, monitor: Monitor
+) -> AsyncIterator[str]:
+    bus = shared_bus(settings)
+    async with (
+        open_store(settings) as store,
+        bus,
+        monitor.watching(bus, store),
+        registered(settings, store, levels, ["conductor"]),
+        serve_conductor(settings, bus, store, levels),
+    ):
+        yield "conductor"
+
+
+@contextlib.asynccontextmanager
+async def scheduler_service(
+    settings: Settings, levels: Levels, monitor: Monitor
+) -> AsyncIterator[str]:
+    Pipeline(settings)  # a filter that we lack is reported before anything is waited for
+    bus = shared_bus(settings)
+    async with (
+        open_store(settings) as store,
+        bus,
+        monitor.watching(bus, store),
+        registered(settings, store, levels, ["scheduler"]),
+        serve_scheduler(settings, bus, store) as placer,
+    ):
+        monitor.measure(placer)
+        yield f"scheduler, {len(placer.index.hosts)} hosts"
+
+
+@contextlib.asynccontextmanager
+async def compute_service(
+    settings: Settings, levels: Levels, monitor: Monitor
+) -> AsyncIterator[str]:
+    bus, driver, name = shared_bus(settings), load_driver(settings), settings.default.host
+    identity = stored_identity(settings.default.state_path)
+    async with (
+        bus,
+        monitor.watching(bus),
+        following_conductor(settings, bus, levels),
+        serve_agent(settings, bus, levels, driver, identity, name),
+    ):
+        yield f"compute, host {name}"
+
+
+def shared_bus(settings: Settings) -> Transport:
+    if settings.default.transport_url.startswith("memory:"):
+        raise SettingsError(
+            "A service on its own needs a broker to meet the others on. In --config-file, set "
+            "[DEFAULT] transport_url = rabbit://USER:PASSWORD@HOST/. Or run them all: kilonova up"
+        )
+    return open_bus(settings)

@@ -1,0 +1,70 @@
+"""An agent with a fake driver for each simulated host."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+
+from ..compute.agent import serve_agent
+from ..compute.drivers.fake.driver import FakeDriver
+from ..compute.drivers.fake.machine import Machine
+from ..compute.tracker.inventories import IgnoredSettings
+from ..fleet.enrolment.enrol import SimulatedHost
+from ..providers import Provider
+from ..rpc import Transport
+from ..rpc.levels import Levels
+from ..settings import Settings
+from .progress import progress
+
+_AGENTS_AT_ONCE = 250
+
+
+@contextlib.asynccontextmanager
+async def simulate(
+    settings: Settings, transport: Transport, levels: Levels, hosts: Sequence[SimulatedHost]
+) -> AsyncIterator[dict[str, FakeDriver]]:
+    drivers: dict[str, FakeDriver] = {}
+    stacks = [contextlib.AsyncExitStack() for _ in range(min(_AGENTS_AT_ONCE, len(hosts)))]
+    waiting, ignored = iter(hosts), IgnoredSettings(settings)
+
+    async def start_some(stack: contextlib.AsyncExitStack) -> None:
+        for each in waiting:
+            host = each.host
+            driver = drivers[host.name] = FakeDriver(settings, _machine(each), each.guests)
+            await stack.enter_async_context(
+                serve_agent(settings, transport, levels, driver, host.uuid, host.name, ignored)
+            )
+            advance(1)
+
+    try:
+        with progress("Starting agents", len(hosts)) as advance:
+            try:
+                async with asyncio.TaskGroup() as starters:
+                    for stack in stacks:
+                        starters.create_task(start_some(stack))
+            except ExceptionGroup as failures:
+                raise failures.exceptions[0] from None
+        yield drivers
+    finally:
+        await asyncio.gather(*(stack.aclose() for stack in stacks))
+
+
+def _machine(simulated: SimulatedHost) -> Machine:
+    simulation, faults = simulated.simulation, simulated.simulation.faults
+    return Machine(
+        simulated.host.name,
+        simulation.traits,
+        simulation.inventories,
+        simulated.host.hypervisor,
+        faults.fail_builds,
+        faults.build_seconds,
+        faults.fail_reports,
+        faults.report_seconds,
+        None if simulation.providers is None else _by_node(simulation.providers),
+    )
+
+
+def _by_node(providers: Sequence[Provider]) -> dict[str, list[Provider]]:
+    trees: dict[str, list[Provider]] = {}
+    for provider in providers:
+        trees.setdefault(provider.root_uuid, []).append(provider)
+    return {tree[0].name: tree for tree in trees.values()}

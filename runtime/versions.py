@@ -1,0 +1,53 @@
+"""Telling the other services our version, and learning theirs."""
+
+import contextlib
+import uuid
+from collections.abc import AsyncIterator, Iterable
+
+from ..objects.errors import Unavailable
+from ..rpc import Context, Transport
+from ..rpc.hosts import HostsAPI
+from ..rpc.levels import SERVICE_VERSION, Levels
+from ..rpc.periodic import every, until_answered
+from ..settings import Settings
+from ..store import Store, services
+
+_WHAT = "The survey of service versions"
+
+
+@contextlib.asynccontextmanager
+async def registered(
+    settings: Settings, store: Store, levels: Levels, kinds: Iterable[str]
+) -> AsyncIterator[None]:
+    """Keep this process's services in the store's register, and its levels in step with it."""
+    options = settings.default
+    ours = [
+        services.Service(str(uuid.uuid4()), kind, options.host, SERVICE_VERSION) for kind in kinds
+    ]
+
+    async def survey() -> None:
+        await services.record(store, ours)
+        levels.learn(await services.oldest_versions(store, options.service_down_time))
+
+    await survey()
+    try:
+        async with every(options.report_interval, _WHAT, survey):
+            yield
+    finally:
+        with contextlib.suppress(Unavailable):
+            await services.withdraw(store, [service.uuid for service in ours])
+
+
+@contextlib.asynccontextmanager
+async def following_conductor(
+    settings: Settings, transport: Transport, levels: Levels
+) -> AsyncIterator[None]:
+    """The same for an agent, which has no database."""
+    conductor = HostsAPI(transport, settings, levels)
+
+    async def survey() -> None:
+        levels.learn(await conductor.get_oldest_versions(Context()))
+
+    await until_answered(survey)
+    async with every(settings.default.service_down_time, _WHAT, survey):
+        yield

@@ -1,0 +1,172 @@
+"""Filling provider trees with instances of one query, by the scheduler's own search.
+
+Two shortcuts keep it quick. A candidate is repeated for as long as the search would give it again,
+and of trees that are alike only one is searched.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from ...providers import Figures, Hosts
+from ...providers.request.model import Candidate
+from ..filters.base import Filter
+from ..filters.numa import CellsHave, OrSharedCpus
+from ..request.query import Query
+from .sandbox import Bench
+from .scopes import RowList
+
+_Stock: TypeAlias = tuple[str, str]  # a pool's UUID, and one of its resource classes
+
+
+class Kinds:
+    """Tells which trees the search cannot tell apart."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self._numbers: dict[Hashable, int] = {}
+        self._of_row: dict[int, int] = {}
+
+    async def split(self, rows: RowList, most: Figures) -> list[list[int]]:
+        groups: defaultdict[Hashable, list[int]] = defaultdict(list)
+        for row, limit in zip(rows.tolist(), most[rows].tolist(), strict=True):
+            if (kind := self._of_row.get(row)) is None:
+                await self._bench.pace()
+                kind = self._numbers.setdefault(self._describe(row), len(self._numbers))
+                self._of_row[row] = kind
+            groups[kind, limit].append(row)
+        return list(groups.values())
+
+    def _describe(self, row: int) -> Hashable:
+        index = self._bench.index
+        root_uuid, forest = index.roots[row], index.forest
+        members, host = forest.trees[root_uuid], index.host_of(root_uuid)
+        places: dict[str | None, int] = {uuid: place for place, uuid in enumerate(members)}
+        return (
+            host and host.hypervisor.pci_pools,
+            index.numa.rooms[row],
+            *(
+                (
+                    id(member.inventories),  # the store gives equal inventories as one object
+                    member.traits,
+                    member.aggregates,
+                    places.get(member.parent_uuid),
+                    uuid in forest.pools and uuid,
+                    *forest.usage(uuid).used.items(),
+                )
+                for uuid, member in members.items()
+            ),
+        )
+
+
+class Filling:
+    """``watched`` rules are asked before every instance, so with any no candidate is repeated."""
+
+    def __init__(self, bench: Bench, query: Query, watched: Sequence[Filter]) -> None:
+        self.index = bench.index
+        self._bench, self._query, self._watched = bench, query, watched
+        self._chooser = bench.chooser()
+        self._totals = query.resources.totals()
+        self._drawn: set[_Stock] = set()
+        self._searched: list[int] = []
+        # These read only what ``Kinds`` compares. Another rule may tell any two trees apart.
+        self._kinds_hold = all(isinstance(rule, CellsHave | OrSharedCpus) for rule in watched)
+        self.stopped_by: dict[int, Filter] = {}  # for the searched rows that a watched rule stopped
+
+    async def fill(self, alike: list[int], most: float, fits: Figures, samples: RowList) -> None:
+        """Note how many each row takes, and the row that was searched in its place."""
+        forest, start = self.index.forest, 0
+        while start < len(alike):
+            count, drawn = await self._fill_one(alike[start], most)
+            # The next ones do the same, for as long as the pools can give each as much.
+            followers = len(alike) - start - 1 if self._kinds_hold else 0
+            for (uuid, name), amount in drawn.items():
+                followers = min(followers, forest.free(forest.pools[uuid], name) // amount)
+            for (uuid, name), amount in drawn.items() if followers else ():
+                self.index.hold(forest.pools[uuid].root_uuid, {uuid: {name: amount * followers}})
+            done = alike[start : start + followers + 1]
+            fits[done], samples[done] = count, done[0]
+            self._drawn.update(drawn)
+            self._searched.append(done[0])
+            start += len(done)
+
+    def dry_pools(self) -> set[_Stock]:
+        forest = self.index.forest
+        return {
+            (uuid, name)
+            for uuid, name in self._drawn
+            if forest.free(forest.pools[uuid], name) < self._totals.get(name, 1)
+        }
+
+    async def is_order_free(self) -> bool:
+        """Say whether the total is sure to be the same, whichever hosts draw on the pools first.
+
+        It is when hosts that compete reach just the same pools, and value them alike.
+        """
+        forest, dry = self.index.forest, self.dry_pools()
+        reaches: set[frozenset[_Stock]] = set()
+        for row in self._searched:
+            await self._bench.pace()
+            tree = forest.trees[self.index.roots[row]].values()
+            own = [member for member in tree if not member.is_pool]
+            pools = [*forest.pools_of(self.index.roots[row]), *(m for m in tree if m.is_pool)]
+            reach = frozenset(
+                (pool.uuid, name)
+                for pool in pools
+                for name in self._totals.keys() & pool.inventories
+            )
+            classes = {name for _, name in reach}
+            has_own = any(not classes.isdisjoint(member.inventories) for member in own)
+            has_choice = has_own or len(reach) > len(classes)
+            if reach & dry and has_choice and (len(own) < len(tree) or not self._is_even(reach)):
+                return False
+            reaches.add(reach)
+        contested = [reach for reach in reaches if reach & dry]
+        return all(one == other or not one & other for one in contested for other in reaches)
+
+    def _is_even(self, reach: frozenset[_Stock]) -> bool:
+        """Say whether a host turns to these pools only when it must, and to any of them alike."""
+        request, forest = self._query.resources, self.index.forest
+        classes = {name for _, name in reach}
+        demands = [d for d in request.demands if not classes.isdisjoint(dict(d.resources))]
+        wanted = frozenset().union(*(any_of for d in demands for any_of in d.traits.required))
+        return (
+            len(classes) == len(demands) == 1
+            and not (request.isolate or request.same_subtree or demands[0].suffix)
+            and all(wanted.isdisjoint(forest.pools[uuid].traits) for uuid, _ in reach)
+        )
+
+    async def _fill_one(self, row: int, most: float) -> tuple[int, Counter[_Stock]]:
+        index, query, root_uuid = self.index, self._query, self.index.roots[row]
+        count, drawn, host = 0, Counter[_Stock](), Hosts(index, np.array([row]))
+        while count < most:
+            if failed := next((r for r in self._watched if not r.passes(host, query)[0]), None):
+                self.stopped_by[row] = failed
+                break
+            await self._bench.pace()
+            if (candidate := await self._chooser.fit(root_uuid, query)) is None:
+                break
+            times = 1 if self._watched else int(min(self._repeats(candidate), most - count))
+            allocations = {
+                uuid: {name: amount * times for name, amount in held.items()}
+                for uuid, held in candidate.allocations.items()
+            }
+            index.hold(root_uuid, allocations, self._bench.pipeline.arrival(query))
+            if self._watched:
+                index.settle()
+            for uuid in allocations.keys() & index.forest.pools.keys():
+                drawn.update({(uuid, name): n for name, n in allocations[uuid].items()})
+            count += times
+        return count, drawn
+
+    def _repeats(self, candidate: Candidate) -> int:
+        """The search cannot change its mind while each provider could give the whole request."""
+        forest = self.index.forest
+        spares = (
+            (forest.free(forest.providers[uuid], name) - max(self._totals.get(name, 0), n)) // n
+            for uuid, held in candidate.allocations.items()
+            for name, n in held.items()
+        )
+        return 1 + max(0, min(spares))

@@ -1,0 +1,66 @@
+"""What one question is worked out on: a private index, the pipeline, and a pace."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...providers.index.index import Index
+from ..filters.base import Filter
+from ..filters.load import IoOpsFilter
+from ..pipeline import Pipeline
+from ..selector import Chooser
+
+_WORK_SECONDS, _REST_SECONDS = 0.002, 0.001
+
+
+class Pace:
+    """Rests are real sleeps. A placement needs dozens of turns of the loop, not one."""
+
+    def __init__(self) -> None:
+        self._until = time.perf_counter() + _WORK_SECONDS
+
+    async def __call__(self) -> None:
+        if time.perf_counter() > self._until:
+            await asyncio.sleep(_REST_SECONDS)
+            self._until = time.perf_counter() + _WORK_SECONDS
+
+
+@dataclass(frozen=True)
+class Bench:
+    index: Index
+    pipeline: Pipeline
+    random: np.random.Generator
+    pace: Pace
+
+    @property
+    def default_zone(self) -> str:
+        return self.pipeline.settings.default.default_availability_zone
+
+    def chooser(self) -> Chooser:
+        return Chooser(self.index, self.pipeline, self.random, self.pace)
+
+    def fork(self) -> "Bench":
+        """Return a bench on which picks can be held without this one seeing them."""
+        return Bench(self.index.copy(self.index), self.pipeline, self.random, self.pace)
+
+    def at_leisure(self, *first: Filter) -> "Bench":
+        """For work that is spread over time, which the builds under way do not hinder."""
+        pipeline = self.pipeline.adjusted(first, without=IoOpsFilter)
+        return Bench(self.index, pipeline, self.random, self.pace)
+
+
+class Copies:
+    """Copies of the live index. Until the fleet itself changes, only usage is copied."""
+
+    def __init__(self) -> None:
+        self._source: Index | None = None
+        self._twin: Index | None = None
+
+    def __call__(self, live: Index) -> Index:
+        twin = self._twin
+        if twin is None or live is not self._source or twin.structure != live.structure:
+            self._source = live
+            self._twin = twin = live.copy()
+        return live.copy(twin)

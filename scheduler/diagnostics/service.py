@@ -1,0 +1,99 @@
+"""The RPC methods of the topic ``kilonova-answers``."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+import numpy as np
+from oslo_messaging import Target
+from pydantic import Field
+
+from ...objects import read_spec
+from ...objects.errors import InvalidRequest
+from ...objects.messages.diagnostics import (
+    Capacity,
+    Decisions,
+    DrainPlan,
+    Explanation,
+    FleetMap,
+    Trees,
+)
+from ...providers.names import check_uuids
+from ...rpc import Context, Json, rpc_method
+from ...rpc.diagnostics import AnswersAPI
+from ...store import Store
+from ..decisions.log import Journal
+from ..loop import Placer
+from ..pipeline import Pipeline
+from .capacity import capacity
+from .drain import drain
+from .explain import explain
+from .sandbox import Bench, Copies, Pace
+from .trees import fleet_map, trees
+
+AT_ONCE = 4  # more questions wait on the bus
+MOST_SECONDS = 240
+
+Name = Annotated[str, Field(max_length=255)]
+Names = Annotated[list[Name], Field(max_length=10_000)]
+Limit = Annotated[int, Field(ge=1, le=500)]
+
+
+class Answers:
+    target = Target(version=max(AnswersAPI.VERSIONS))
+
+    def __init__(
+        self, store: Store, pipeline: Pipeline, placer: Placer, journal: Journal, seed: int | None
+    ) -> None:
+        self._store, self._pipeline, self._placer, self._journal = store, pipeline, placer, journal
+        self._random = np.random.default_rng(seed)
+        self._copies = Copies()
+
+    @rpc_method
+    async def explain(self, context: Context, spec: Json, host: Name | None) -> Explanation:
+        async with self._bench() as bench:
+            return await explain(bench, self._store, read_spec(spec), host)
+
+    @rpc_method
+    async def decisions(self, context: Context, server_uuid: str | None, limit: Limit) -> Decisions:
+        server_uuid = server_uuid and check_uuids([server_uuid], "server_uuid")[0]
+        return Decisions(await self._journal.read(server_uuid or None, limit))
+
+    @rpc_method
+    async def capacity(
+        self, context: Context, specs: Annotated[list[Json], Field(max_length=500)]
+    ) -> Capacity:
+        async with self._bench() as bench:
+            return await capacity(bench, [read_spec(spec) for spec in specs])
+
+    @rpc_method
+    async def drain(
+        self, context: Context, hosts: Names, zones: Names, aggregates: Names
+    ) -> DrainPlan:
+        async with self._bench() as bench:
+            return await drain(bench, self._store, hosts, zones, aggregates)
+
+    @rpc_method
+    async def trees(
+        self, context: Context, host: Name | None, marker: Name | None, limit: Limit
+    ) -> Trees:
+        async with self._bench() as bench:
+            return await trees(bench, host, marker, limit)
+
+    @rpc_method
+    async def fleet(self, context: Context) -> FleetMap:
+        async with self._bench() as bench:
+            return await fleet_map(bench)
+
+    @contextlib.asynccontextmanager
+    async def _bench(self) -> AsyncIterator[Bench]:
+        """Yield a private copy of the index, with all that was committed before the question."""
+        try:
+            async with asyncio.timeout(MOST_SECONDS):
+                index = await self._placer.copy_index(self._copies)
+                yield Bench(index, self._pipeline, self._random, Pace())
+        except TimeoutError:
+            raise InvalidRequest(
+                f"The answer took more than {MOST_SECONDS} s to work out. Ask about less."
+            ) from None

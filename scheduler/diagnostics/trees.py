@@ -1,0 +1,113 @@
+"""The fleet as it stands: provider trees in full, and every node in brief."""
+
+import bisect
+from collections import defaultdict
+
+import numpy as np
+
+from ...objects.errors import NotFound
+from ...objects.messages.diagnostics import Branch, FleetMap, Holding, Tree, Trees
+from ...providers import Hosts, Provider
+from ...providers.index.index import Index
+from .sandbox import Bench
+from .scopes import Layout, host_name, rows_named
+
+_MAIN_CLASSES = ("VCPU", "MEMORY_MB", "DISK_GB")
+
+
+async def trees(bench: Bench, host: str | None, marker: str | None, limit: int) -> Trees:
+    index = bench.index
+    roots = _roots_named(index, host) if host else _all_roots(index)
+    start = 0
+    if marker and host:  # these are not in order of name
+        start = next((n + 1 for n, root in enumerate(roots) if root.name == marker), len(roots))
+    elif marker:
+        start = bisect.bisect(roots, marker, key=lambda root: root.name)
+    page = []
+    for root in roots[start : start + limit]:
+        await bench.pace()
+        page.append(_tree(bench, root))
+    is_last = start + limit >= len(roots)
+    return Trees(page, None if is_last else roots[start + limit - 1].name)
+
+
+async def fleet_map(bench: Bench) -> FleetMap:
+    index, layout = bench.index, Layout.of(bench)
+
+    def in_order() -> list[tuple[str, str, int]]:
+        return sorted((host_name(index, r), index.node(r).name, r) for r in layout.nodes.tolist())
+
+    named = Hosts(index).once("nodes by name", in_order)
+    await bench.pace()
+    rows = np.array([row for _, _, row in named], np.intp)
+    hosts, zones = Hosts(index, rows), np.empty(len(index.roots), object)
+    for zone, members in layout.zones.items():
+        zones[members] = zone
+    states = np.where(layout.available, "up", np.where(layout.up, "disabled", "down"))
+    return FleetMap(
+        [host for host, _, _ in named],
+        [node for _, node, _ in named],
+        zones[rows].tolist(),
+        states[rows].tolist(),
+        hosts.instances.astype(int).tolist(),
+        {name: hosts.used(name).astype(int).tolist() for name in _MAIN_CLASSES},
+        {name: hosts.capacity(name).astype(int).tolist() for name in _MAIN_CLASSES},
+    )
+
+
+def _all_roots(index: Index) -> list[Provider]:
+    forest = index.forest
+    return Hosts(index).once(
+        "roots by name",
+        lambda: sorted((forest.providers[uuid] for uuid in forest.trees), key=lambda p: p.name),
+    )
+
+
+def _roots_named(index: Index, name: str) -> list[Provider]:
+    forest = index.forest
+    try:
+        roots = sorted(map(index.node, rows_named(index, name)), key=lambda root: root.name)
+    except NotFound:
+        providers = (p for p in forest.providers.values() if name in (p.name, p.uuid))
+        if not (roots := [forest.providers[provider.root_uuid] for provider in providers]):
+            raise
+    pools = [pool.root_uuid for root in roots for pool in forest.pools_of(root.uuid)]
+    return [forest.providers[uuid] for uuid in dict.fromkeys([*(r.uuid for r in roots), *pools])]
+
+
+def _tree(bench: Bench, root: Provider) -> Tree:
+    index, forest = bench.index, bench.index.forest
+    children: defaultdict[str | None, list[Provider]] = defaultdict(list)
+    for member in sorted(forest.trees[root.uuid].values(), key=lambda m: m.name, reverse=True):
+        children[member.parent_uuid].append(member)
+    branches, waiting = [], [root]
+    while waiting:
+        branches.append(_branch(index, waiting.pop()))
+        waiting += children[branches[-1].uuid]
+    pools = sorted(pool.name for pool in forest.pools_of(root.uuid))
+    servers = forest.usage(root.uuid).consumers
+    if (host := index.host_of(root.uuid)) is None:
+        return Tree(branches, pools, servers)
+    zone = index.zone_of(host.aggregates) or bench.default_zone
+    state = Layout.of(bench).state(index.rows[root.uuid])
+    return Tree(branches, pools, servers, host.name, zone, state, host.disabled_reason)
+
+
+def _branch(index: Index, provider: Provider) -> Branch:
+    holdings = {
+        name: Holding(
+            inventory.total,
+            inventory.reserved,
+            inventory.allocation_ratio,
+            inventory.min_unit,
+            inventory.max_unit,
+            inventory.step_size,
+            inventory.capacity,
+            index.forest.used(provider.uuid, name),
+        )
+        for name, inventory in sorted(provider.inventories.items())
+    }
+    known = index.aggregates
+    aggregates = sorted(known[uuid].name if uuid in known else uuid for uuid in provider.aggregates)
+    traits = sorted(provider.traits)
+    return Branch(provider.uuid, provider.name, provider.parent_uuid, holdings, traits, aggregates)

@@ -1,0 +1,76 @@
+"""The answer to ``select_destinations``, in the shape that its caller expects."""
+
+import orjson
+
+from ..objects import legacy, selection_primitive
+from ..objects.errors import Unavailable
+from ..objects.spec_view import numa_limits_primitive
+from ..providers.index.index import Index
+from ..providers.request.model import Candidate
+from ..rpc import Json
+from ..settings import Settings
+from ..store.allocations.claims import Choices
+from .request.numa import arrival_of
+from .request.select_request import Order
+
+# Releases that send an older RequestSpec know only Selection 1.0. Given 1.1, they would ask their
+# conductor to backport each one.
+_KNOWS_ZONES = (1, 13)
+
+
+class Replies:
+    def __init__(self, index: Index, order: Order, settings: Settings) -> None:
+        self._index = index
+        self._default_zone = settings.default.default_availability_zone
+        arrival = arrival_of(order.query, settings)
+        # nova-compute applies the ratios only if it is sent them, so they go where they were met.
+        self._was_fitted = arrival is not None and arrival.must_fit
+        self._networks = order.spec.numa.networks if order.spec.numa else None
+        self._limits = order.spec.limits if order.query.ceilings else None
+        self._version = "1.1" if order.spec.version >= _KNOWS_ZONES else "1.0"
+
+    def selections(self, choices: Choices) -> list[list[Json]]:
+        """Return each instance's Selection, then its alternates that still exist."""
+        # The instances of one request share their alternates, so each is written once.
+        distinct = {id(spare): spare for each in choices for spare in each[1:]}
+        exists = self._index.host_of
+        written = {key: self.selection(c) for key, c in distinct.items() if exists(c.root_uuid)}
+        return [
+            [self.selection(pick), *[written[id(s)] for s in spares if id(s) in written]]
+            for pick, *spares in choices
+        ]
+
+    def dicts(self, choices: Choices) -> list[Json]:
+        picks = (self.selection(each[0])["nova_object.data"] for each in choices)
+        return [
+            legacy.destination_dict(
+                pick["service_host"],
+                pick["nodename"],
+                self._limits,
+                self._numa_limits(pick["compute_node_uuid"]),
+            )
+            for pick in picks
+        ]
+
+    def selection(self, candidate: Candidate) -> Json:
+        index = self._index
+        if (host := index.host_of(candidate.root_uuid)) is None:
+            raise Unavailable(f"The chosen node {candidate.root_uuid} has just changed.")
+        allocations = {uuid: {"resources": held} for uuid, held in candidate.allocations.items()}
+        request = {"allocations": allocations, "mappings": candidate.mappings}
+        return selection_primitive(
+            compute_node_uuid=candidate.root_uuid,
+            service_host=host.name,
+            nodename=index.forest.providers[candidate.root_uuid].name,
+            cell_uuid=host.cell_uuid,
+            availability_zone=index.zone_of(host.aggregates) or self._default_zone,
+            allocation_request=orjson.dumps(request).decode(),
+            limits=self._limits,
+            numa_limits=self._numa_limits(candidate.root_uuid),
+            version=self._version,
+        )
+
+    def _numa_limits(self, node_uuid: str) -> Json | None:
+        if not (self._was_fitted and (topology := self._index.numa.topologies.get(node_uuid))):
+            return None
+        return numa_limits_primitive(topology.cpu_ratio, topology.ram_ratio, self._networks)

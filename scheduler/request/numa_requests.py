@@ -1,0 +1,74 @@
+"""What a request with a NUMA topology asks of a node's cells, and of its inventory."""
+
+import functools
+from dataclasses import replace
+from typing import NamedTuple
+
+from ...objects.errors import InvalidRequest
+from ...objects.spec_view import FlavorView, ImageView, NumaCellView, NumaView
+from ...providers.numa.topology import MOST_CELLS, Guest, GuestCell, Networks, PageSize
+from ...providers.request.model import Demand, ResourceRequest, Terms
+from .numa_flavors import HYPERTHREADING, Described
+
+_PAGE_WORDS: dict[int, PageSize] = {-1: "small", -2: "large", -3: "any"}
+
+
+class NumaRequest(NamedTuple):
+    guest: Guest | None
+    resources: ResourceRequest
+    fallback: ResourceRequest | None = None
+
+
+@functools.lru_cache(maxsize=1024)
+def numa_request(
+    flavor: FlavorView, image: ImageView | None, sent: NumaView | None, plain: ResourceRequest
+) -> NumaRequest:
+    """``plain`` is what the request would claim if it pinned nothing."""
+    described = Described(flavor, image)
+    guest = _guest_of(sent) if sent else described.guest()
+    policy = described.cpu_policy()
+    if guest is None or policy in (None, "shared"):  # resources:PCPU needs no translation
+        return NumaRequest(guest, plain)
+
+    loose = next((demand for demand in plain.demands if not demand.suffix), Demand())
+    shared = sum(cell.shared_cpus for cell in guest.cells) if policy == "mixed" else 0
+    dedicated = flavor.vcpus - shared + guest.isolates_emulator
+    if dedicated < 1:
+        raise InvalidRequest("RequestSpec.numa_topology: pins none of the flavor's CPUs.")
+    amounts = dict(loose.resources) | {"VCPU": shared, "PCPU": dedicated}
+    pinned = replace(
+        loose,
+        resources=tuple(each for each in sorted(amounts.items()) if each[1]),
+        traits=_with_threads(loose.traits, described.thread_policy()),
+    )
+    demands = (pinned, *(demand for demand in plain.demands if demand.suffix))
+    may_fall_back = policy == "dedicated" and "VCPU" in dict(loose.resources)
+    return NumaRequest(guest, replace(plain, demands=demands), plain if may_fall_back else None)
+
+
+def _with_threads(traits: Terms, policy: str | None) -> Terms:
+    if policy == "require":
+        return replace(traits, required=(*traits.required, frozenset([HYPERTHREADING])))
+    if policy == "isolate":
+        return replace(traits, forbidden=traits.forbidden | {HYPERTHREADING})
+    return traits
+
+
+def _guest_of(sent: NumaView) -> Guest:
+    if len(sent.cells) > MOST_CELLS:
+        raise InvalidRequest(f"RequestSpec.numa_topology: has over {MOST_CELLS} cells.")
+    networks = Networks(sent.networks.physnets, sent.networks.tunneled) if sent.networks else None
+    return Guest(tuple(map(_cell_of, sent.cells)), sent.isolates_emulator, networks)
+
+
+def _cell_of(cell: NumaCellView) -> GuestCell:
+    size, policy = cell.pagesize or 0, cell.cpu_policy or "shared"
+    if size < 0 and size not in _PAGE_WORDS:
+        raise InvalidRequest(f"RequestSpec.numa_topology: {size} is no page size.")
+    shared, dedicated = cell.cpus, cell.pinned_cpus
+    if policy == "dedicated":  # before version 1.5, a cell listed its pinned CPUs with the others
+        shared, dedicated = 0, dedicated or shared
+    threads = cell.cpu_thread_policy or "prefer"
+    return GuestCell(
+        cell.memory, shared, dedicated, _PAGE_WORDS.get(size, size or None), policy, threads
+    )

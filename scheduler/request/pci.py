@@ -1,0 +1,121 @@
+"""PCI devices. A pool's devices are inventory on its node, so a request becomes allocations."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...objects.errors import InvalidRequest, NoValidHost
+from ...objects.spec_view import PciRequestView
+from ...providers import Figures, Hosts, Mask
+from ...providers.host import PciPool
+from ...providers.index.index import Index
+from ...providers.names import standard_classes
+from ...providers.request.model import Candidate
+from ...settings import Settings
+from ...settings.sections.scheduling import PciAlias
+from .query import Query
+
+_Spec = tuple[tuple[str, str | None], ...]
+_PLACEMENT_KEYS = ("resource_class", "traits")
+# A pool with one of these goes only to a request that names it.
+_SCARCE = (("dev_type", "type-pf"), ("dev_type", "vdpa"), ("remote_managed", "true"))
+
+
+def requests_of(query: Query, settings: Settings) -> tuple[PciRequestView, ...]:
+    """Return the query's own requests, and those that its flavor's aliases stand for."""
+    by_class = settings.filter_scheduler.pci_in_placement
+    requests = list(query.pci_requests)
+    for name, count in query.pci_aliases:
+        specs = tuple(_spec_of(alias) for alias in settings.pci.alias if alias.name == name)
+        if not specs:
+            raise InvalidRequest(
+                f"pci_passthrough:alias names {name[:64]!r}, which no [pci] alias defines."
+            )
+        requests.append(PciRequestView(count, specs, name, None, None))
+    return tuple(
+        replace(request, specs=tuple(_in_force(spec, by_class) for spec in request.specs))
+        for request in requests
+        if request.count
+    )
+
+
+def layouts(hosts: Hosts) -> list[tuple[PciPool, ...]]:
+    """Return each distinct set of pools that a host has."""
+    return hosts.once(
+        "pci layouts",
+        lambda: list({pools for p in hosts.profiles() if (pools := p.hypervisor.pci_pools)}),
+    )
+
+
+def share_out(
+    pools: Sequence[PciPool], requests: Sequence[PciRequestView], free: Mapping[str, Figures]
+) -> tuple[Mask, dict[str, Figures]]:
+    """Serve requests on hosts that have these pools. Return which can, and what each has left.
+
+    As in Nova, each request in turn drains the pools that match it, the least tagged first.
+    """
+    left = dict(free)
+    enough = np.ones(len(free[pools[0].resource_class]), np.bool_)
+    for request in requests:
+        short = np.full(len(enough), float(request.count))
+        for pool in sorted(pools, key=lambda pool: len(pool.attributes)):
+            if _serves(pool, request):
+                taken = np.clip(left[pool.resource_class], 0, short)
+                left[pool.resource_class] = left[pool.resource_class] - taken
+                short -= taken
+        enough &= short == 0
+    return enough, left
+
+
+def with_devices(
+    index: Index, candidate: Candidate, requests: Sequence[PciRequestView]
+) -> Candidate | None:
+    """Add the devices to a candidate's allocations, or return None if its node lacks them."""
+    if not requests:
+        return candidate
+    forest, root_uuid = index.forest, candidate.root_uuid
+    host = index.host_of(root_uuid)
+    if not (pools := host.hypervisor.pci_pools if host else ()):
+        return None
+    node, held = forest.providers[root_uuid], Counter(candidate.allocations.get(root_uuid, {}))
+    classes = (pool.resource_class for pool in pools)
+    free = {name: np.array([forest.free(node, name) - held[name]], float) for name in classes}
+    enough, left = share_out(pools, requests, free)
+    if not enough[0]:
+        return None
+    held += Counter({name: int(free[name][0] - left[name][0]) for name in free})
+    return replace(candidate, allocations={**candidate.allocations, root_uuid: dict(held)})
+
+
+def _serves(pool: PciPool, request: PciRequestView) -> bool:
+    has = {(key, value.lower()) for key, value in pool.attributes}
+    unasked = has.intersection(_SCARCE).difference(*request.specs)
+    has.add(("resource_class", pool.resource_class.lower()))
+    keys = {key for key, _ in has}
+    return not unasked and any(
+        all(key not in keys if value is None else (key, value) in has for key, value in spec)
+        for spec in request.specs
+    )
+
+
+def _spec_of(alias: PciAlias) -> _Spec:
+    fields = alias.model_dump(exclude_none=True, exclude={"name", "numa_policy", "capability_type"})
+    return tuple(("dev_type" if k == "device_type" else k, str(v)) for k, v in fields.items())
+
+
+def _in_force(spec: _Spec, by_class: bool) -> _Spec:
+    """Keep the keys that select a pool, with their values in lower case."""
+    fields = dict(spec)
+    if by_class and fields.get("traits"):
+        raise NoValidHost("The request needs PCI devices by trait, which kilonova does not place.")
+    name = fields.get("resource_class")
+    for key in _PLACEMENT_KEYS:
+        fields.pop(key, None)
+    if name and (by_class or "vendor_id" not in fields):
+        name = re.sub("[^0-9A-Z]+", "_", name.upper())
+        is_whole = name in standard_classes() or name.startswith("CUSTOM_")
+        fields["resource_class"] = name if is_whole else f"CUSTOM_{name}"
+    return tuple((key, value and value.lower()) for key, value in fields.items())

@@ -1,0 +1,56 @@
+"""What the scheduler's core sees of a request, whichever form it came in."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ...objects.spec_view import DestinationView, FlavorView, ImageView, PciRequestView
+from ...providers.numa.topology import Guest
+from ...providers.request.model import ResourceRequest
+from ...providers.server_group import ServerGroup
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbours:
+    """Where the servers are that a request wants to be near, or far from. Hosts are UUIDs."""
+
+    group: ServerGroup | None = None
+    # The group's other members. Each pick is added, so that a batch sees its own.
+    members: Counter[str] = field(default_factory=Counter)
+    hinted: Mapping[str, set[str]] = field(default_factory=dict)  # by the name of the hint
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    """The constraints on one instance. Equal queries share their ranking of the hosts."""
+
+    resources: ResourceRequest
+    flavor: FlavorView
+    image: ImageView | None = None
+    zone: str | None = None
+    pci_requests: tuple[PciRequestView, ...] = ()
+    ceilings: tuple[tuple[str, int], ...] = ()  # the most that a host may have in use afterwards
+    destination: DestinationView | None = None
+    force_hosts: tuple[str, ...] = ()
+    force_nodes: tuple[str, ...] = ()
+    ignore_hosts: tuple[str, ...] = ()
+    tried: tuple[tuple[str | None, str | None], ...] = ()
+    # Nodes that the ledger has turned down for good, each with its reason. It happens in a move,
+    # where the claim is added to one that the scheduler does not see.
+    turned_down: tuple[tuple[str, str], ...] = ()
+    rebuild: bool = False  # a new image on the same host, which needs no more room
+    skip_filters: bool = False
+    neighbours: Neighbours | None = None
+    pci_aliases: tuple[tuple[str, int], ...] = ()  # devices that only the flavor names
+    boots_from_volume: bool = False
+    guest: Guest | None = None  # its NUMA cells
+    fallback: ResourceRequest | None = None  # the resources, with VCPU in place of PCPU
+    # These two would split the cache for nothing, so equality leaves them out. When a configured
+    # rule reads them, ``Pipeline.keyed`` copies them into ``identity``, which counts.
+    project_id: str | None = field(default=None, compare=False)
+    image_id: str | None = field(default=None, compare=False)
+    identity: tuple[str | None, ...] = ()
+
+    @property
+    def group(self) -> ServerGroup | None:
+        return self.neighbours.group if self.neighbours else None

@@ -1,0 +1,111 @@
+"""One call of ``select_destinations``, checked and ready to be placed."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from ...objects.errors import InvalidRequest
+from ...objects.spec_view import SpecView
+from ...providers import Hosts
+from ...providers.index.index import Index
+from ...providers.names import check_uuids
+from ...providers.server_group import AFFINITY, SOFT_AFFINITY, ServerGroup
+from ...rpc import Context
+from ...rpc.wire.envelope import new_id
+from ...store.allocations.claims import Claimant, Locate, Whereabouts
+from ...store.records import UNKNOWN_OWNER
+from .from_spec import query_for
+from .query import Neighbours, Query
+
+MOST_INSTANCES = 10_000
+
+_NEIGHBOUR_HINTS = ("same_host", "different_host")
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    spec: SpecView
+    query: Query
+    count: int
+    alternates: int
+    claimant: Claimant | None  # None if nothing is to be claimed
+    locate: Locate | None  # None if it does not matter where other servers are
+
+    @classmethod
+    def read(
+        cls,
+        context: Context,
+        spec: SpecView,
+        instance_uuids: list[str] | None,
+        alternates: int,
+        sums_in_place: bool = False,
+    ) -> "Order":
+        count = len(instance_uuids) if instance_uuids else spec.num_instances
+        if not 1 <= count <= MOST_INSTANCES:
+            raise InvalidRequest(f"A request is for 1 to {MOST_INSTANCES} instances, not {count}.")
+        uuids = _distinct_uuids(instance_uuids or [])
+        query = query_for(spec)
+        claimant = None
+        if uuids and not query.rebuild:
+            ours = context.operation is not None and context.epoch is not None
+            claimant = Claimant(
+                (context.operation if ours else context.msg_id) or new_id(),
+                uuids,
+                _owner(spec.project_id or context.project_id),
+                _owner(spec.user_id or context.user_id),
+                context.epoch if ours else None,
+                sums_in_place,
+            )
+        return cls(spec, query, count, alternates, claimant, _locate(spec, uuids))
+
+    def without(self, root_uuid: str, reason: str) -> "Order":
+        turned_down = (*self.query.turned_down, (root_uuid, reason))
+        return replace(self, query=replace(self.query, turned_down=turned_down))
+
+    def among(self, found: Whereabouts, index: Index, pending: Counter[str]) -> Query:
+        """Return the query with its neighbours. ``pending`` counts members not yet committed."""
+        assert self.locate is not None
+        members = (found.members + pending) | Counter(self.listed_hosts(found, index))
+        hinted = {
+            hint: set().union(*(found.instances[uuid.lower()] for uuid in self.spec.hints[hint]))
+            for hint in _NEIGHBOUR_HINTS
+            if self.spec.hints.get(hint)
+        }
+        return replace(self.query, neighbours=Neighbours(self.locate.group, members, hinted))
+
+    def listed_hosts(self, found: Whereabouts, index: Index) -> frozenset[str]:
+        """Return the hosts on which the caller says that the group has other members.
+
+        It may know of members that hold no claim here, and of hosts that we lack. Such a host
+        is given by a name that no UUID equals, so that it binds an affinity group all the same.
+        """
+        if self.locate is None or (group := self.spec.group) is None:
+            return frozenset()
+        named = Hosts(index).uuids_named
+        listed = frozenset().union(*(named(name) or {f"?{name}"} for name in group.hosts))
+        # The list has the instance's own host too, and a member that was not found may share it.
+        # That ties an affinity group there. Under anti-affinity, staying puts nobody closer.
+        if not found.is_complete and group.policy in (AFFINITY, SOFT_AFFINITY):
+            return listed
+        return listed.difference(*(found.instances[uuid] for uuid in self.locate.own))
+
+
+def _locate(spec: SpecView, uuids: tuple[str, ...]) -> Locate | None:
+    hinted = [uuid for hint in _NEIGHBOUR_HINTS for uuid in spec.hints.get(hint, ())]
+    if spec.group is None and not hinted:
+        return None
+    group = ServerGroup.of(spec.group) if spec.group else None
+    own = uuids or check_uuids([spec.instance_uuid] if spec.instance_uuid else [], "instance_uuid")
+    return Locate(group, own, check_uuids(hinted, "The hints same_host and different_host"))
+
+
+def _distinct_uuids(texts: list[str]) -> tuple[str, ...]:
+    uuids = check_uuids(texts, "instance_uuids")
+    if len(set(uuids)) < len(uuids):
+        raise InvalidRequest("instance_uuids names an instance twice.")
+    return uuids
+
+
+def _owner(identifier: str | None) -> str:
+    if identifier and (len(identifier) > 255 or not identifier.isprintable()):
+        raise InvalidRequest("A project or user id has at most 255 printable characters.")
+    return identifier or UNKNOWN_OWNER

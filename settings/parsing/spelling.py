@@ -1,0 +1,62 @@
+"""Tells a mistake from the parts of a nova.conf that are not ours to judge."""
+
+import difflib
+import logging
+import re
+from collections.abc import Iterable
+
+from ..nova_names import NOVA_OPTIONS, NOVA_SECTIONS
+from ..options import heading, sections
+from .ini import Entry, SettingsError
+
+LOG = logging.getLogger(__name__)
+MAX_UNKNOWN = 200
+_LISTED = 10
+
+
+def check_unused(entries: Iterable[Entry]) -> None:
+    """Raise for an entry that was meant for us, and warn once of those that nobody knows."""
+    ours = sections()
+    headings: dict[str, Entry] = {}
+    unknown: list[Entry] = []
+    for entry in entries:
+        if entry.section not in ours:
+            headings.setdefault(entry.section, entry)
+        elif entry.option not in NOVA_OPTIONS.get(entry.section, "").split():
+            _check_option(entry)
+            unknown.append(entry)
+        if len(unknown) + len(headings) > MAX_UNKNOWN + len(NOVA_SECTIONS):
+            raise SettingsError(f"{entry.origin}: over {MAX_UNKNOWN} names so far are unknown.")
+    for section, entry in headings.items():
+        if (meant := _nearest(section, [*ours, *NOVA_SECTIONS])) in ours:
+            raise SettingsError(
+                f"{entry.section_origin}: there is no section [{_shown(section)}]. "
+                f"Did you mean {heading(meant)}?"
+            )
+    if unknown:
+        names = [f"{heading(e.section)} {_shown(e.option)} ({e.origin})" for e in unknown[:_LISTED]]
+        more = f"; and {len(unknown) - _LISTED} more" if len(unknown) > _LISTED else ""
+        LOG.warning("Ignoring unknown options: %s%s", "; ".join(names), more)
+
+
+def _check_option(entry: Entry) -> None:
+    ours = sections()
+    options = ours[entry.section].model_fields
+    problem = f"{entry.origin}: {heading(entry.section)} has no option {_shown(entry.option)}."
+    meant = _nearest(entry.option, [*options, *NOVA_OPTIONS.get(entry.section, "").split()])
+    if meant in options:
+        raise SettingsError(f"{problem} Did you mean {meant}?")
+    for section, model in ours.items():
+        if entry.option in model.model_fields:
+            raise SettingsError(f"{problem} It belongs in {heading(section)}.")
+    if entry.section not in NOVA_OPTIONS:
+        raise SettingsError(f"{problem} Its options are {', '.join(options)}.")
+
+
+def _nearest(name: str, names: list[str]) -> str:
+    return next(iter(difflib.get_close_matches(name[:100], names, n=1, cutoff=0.75)), "")
+
+
+def _shown(name: str) -> str:
+    # The tail of a wrapped URL reads as an option, whose name would hold the password.
+    return name if re.fullmatch(r"[\w.]{1,80}", name) else "(not a name)"

@@ -1,0 +1,50 @@
+"""Standing beside Nova: its API database, a database of our own, and the bridge between them."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from ..urls import check_database_url
+from .base import CommaList, Count, PositiveSeconds, Section
+
+
+class OwnDatabaseSettings(Section):
+    """Where the books are kept when `[database]` is Nova's, as it is in a nova.conf."""
+
+    connection: Annotated[str, AfterValidator(check_database_url)] | None = Field(
+        default=None,
+        repr=False,
+        description="kilonova's own database. Unset, it is `[database] connection`.",
+    )
+    max_pool_size: Count = Field(
+        default=5, description="With `connection`, this takes the place of `[database]`'s."
+    )
+
+
+class ApiDatabaseSettings(Section):
+    """Nova's API database. `kilonova bridge` and `kilonova check` read it."""
+
+    connection: str | None = Field(
+        default=None, repr=False, description="The database, on MariaDB or MySQL."
+    )
+
+
+class BridgeSettings(Section):
+    """How `kilonova bridge` follows Nova's databases."""
+
+    poll_interval: PositiveSeconds = Field(
+        default=1.0, description="Seconds between reads of what has changed."
+    )
+    sweep_interval: PositiveSeconds = Field(
+        default=60.0,
+        description="Seconds between whole comparisons, which find what timestamps do not show.",
+    )
+    max_lag: PositiveSeconds = Field(
+        default=30.0,
+        description="Seconds of lag after which the bridge is not ready. A cell that has not "
+        "answered for this long takes no new servers.",
+    )
+    accepted_revisions: CommaList = Field(
+        default=(),
+        description="Revisions of Nova's schemas to accept besides those that kilonova knows.",
+    )

@@ -1,0 +1,59 @@
+"""The options of ``[keystone_authtoken]``, under keystonemiddleware's names."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from .base import PositiveSeconds, Section
+
+
+class KeystoneSettings(Section):
+    """The Keystone that checks the REST API's tokens, in place of `[kilonova_api] users`."""
+
+    auth_url: str | None = Field(
+        default=None, description="Keystone's URL. Setting it turns the built-in users off."
+    )
+    www_authenticate_uri: str | None = Field(
+        default=None, description="Keystone's URL as clients are told it. Unset, it is `auth_url`."
+    )
+    auth_type: str = Field(
+        default="password", description="`password`, `v3password` or `v3applicationcredential`."
+    )
+    auth_section: str | None = Field(
+        default=None, description="Refused: the login has to be in this section."
+    )
+    username: str | None = Field(default=None, description="The service user that checks tokens.")
+    user_id: str | None = Field(default=None, description="The same, by ID.")
+    password: str | None = Field(default=None, repr=False, description="The user's password.")
+    user_domain_name: str | None = Field(default=None, description="The user's domain.")
+    user_domain_id: str = Field(default="default", description="The same, by ID.")
+    project_name: str | None = Field(default=None, description="The project to log in to.")
+    project_id: str | None = Field(default=None, description="The same, by ID.")
+    project_domain_name: str | None = Field(default=None, description="The project's domain.")
+    project_domain_id: str = Field(default="default", description="The same, by ID.")
+    system_scope: str | None = Field(
+        default=None, description="`all` logs in to the system, in place of a project."
+    )
+    application_credential_id: str | None = Field(
+        default=None, description="The credential, for `v3applicationcredential`."
+    )
+    application_credential_secret: str | None = Field(
+        default=None, repr=False, description="Its secret."
+    )
+    cafile: Path | None = Field(default=None, description="The authorities to trust for HTTPS.")
+    certfile: Path | None = Field(default=None, description="A client certificate.")
+    keyfile: Path | None = Field(default=None, description="Its key.")
+    insecure: bool = Field(default=False, description="Do not check Keystone's certificate.")
+    http_connect_timeout: PositiveSeconds = Field(
+        default=10.0, le=3600, description="Seconds that a request waits for Keystone."
+    )
+    token_cache_time: int = Field(
+        default=300,
+        ge=-1,
+        le=2**31 - 1,
+        description="Seconds for which a good token is not checked again. -1 or 0 is no cache.",
+    )
+
+    @property
+    def in_use(self) -> bool:
+        return bool(self.auth_url or self.auth_section)

@@ -1,0 +1,148 @@
+"""The scheduler's side of the store: claiming its picks, and finding where others are."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from ...objects.errors import Superseded
+from ...providers.inventory import Allocations
+from ...providers.numa.topology import Arrival
+from ...providers.request.model import Candidate
+from ...providers.server_group import ServerGroup
+from ..engine.unit_of_work import Books, Needs
+from ..records import INSTANCE, Consumer, Step
+from . import ledger, numa
+
+Choices: TypeAlias = list[tuple[Candidate, ...]]
+"""For each instance: the claimed candidate, then its alternates."""
+
+
+@dataclass(frozen=True, slots=True)
+class Claimant:
+    """Who asks. A request that comes again with the same key claims nothing more."""
+
+    key: str
+    instance_uuids: tuple[str, ...]
+    project_id: str
+    user_id: str
+    epoch: int | None = None  # set by our conductor, whose key is its operation's UUID
+    sums_in_place: bool = False  # the caller keeps both sizes of a same-host resize in one claim
+
+    def declare(self, needs: Needs) -> None:
+        needs.consumers.update(self.instance_uuids)
+        if self.epoch is not None:
+            needs.fences.update(self.instance_uuids)
+
+    def apply(self, books: Books) -> Choices | None:
+        """Return the answer that this request was given before, if any."""
+        if self.epoch is not None:
+            for uuid in self.instance_uuids:
+                operation = books.operations.get(uuid)
+                if operation is None or (operation.uuid, operation.epoch, operation.step) != (
+                    self.key,
+                    self.epoch,
+                    Step.SCHEDULE,
+                ):
+                    raise Superseded(f"The server {uuid} is no longer waiting for this request.")
+        consumers = [books.consumers.get(uuid) for uuid in self.instance_uuids]
+        answered = [c.choices for c in consumers if c and c.claim_key == self.key]
+        return answered if len(answered) == len(consumers) else None
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """Claim each instance's first choice: all of them, or none."""
+
+    claimant: Claimant
+    choices: Choices
+    group: ServerGroup | None = None
+    listed: frozenset[str] = frozenset()  # hosts that have a member on the caller's word
+    guest: Arrival | None = None  # what each instance takes of its node's NUMA cells
+
+    def declare(self, needs: Needs) -> None:
+        self.claimant.declare(needs)
+        ledger.declare_group(needs, self.group)
+        for choices in self.choices:
+            needs.providers.add(choices[0].root_uuid)
+            needs.providers.update(choices[0].allocations)
+            if self.guest:
+                needs.topologies.add(choices[0].root_uuid)
+
+    def apply(self, books: Books) -> Choices:
+        claimant, group = self.claimant, self.group
+        if earlier := claimant.apply(books):
+            return earlier
+        if group:
+            members = ledger.members_to_join(books, group, claimant.instance_uuids)
+            members |= Counter(self.listed)
+            for choices in self.choices:
+                ledger.admit(books, group, members, choices[0].root_uuid)
+        for uuid, choices in zip(claimant.instance_uuids, self.choices, strict=True):
+            allocations = choices[0].allocations
+            # Nova claims at a microversion that has no types, which leaves a type as it was.
+            kind = None if claimant.epoch is None else INSTANCE
+            if (before := books.consumers.get(uuid)) and claimant.epoch is None:
+                allocations = merged(before.allocations, allocations, claimant.sums_in_place)
+                kind = before.type
+            consumer = Consumer(
+                uuid,
+                claimant.project_id,
+                claimant.user_id,
+                group_uuid=group.uuid if group else None,
+                claim_key=claimant.key,
+                choices=choices,
+                type=kind,
+                allocations=allocations,
+            )
+            ledger.allocate(books, consumer)
+            if self.guest:
+                numa.expect(books, choices[0].root_uuid, uuid, self.guest)
+        return self.choices
+
+
+def merged(source: Allocations, destination: Allocations, sums_in_place: bool) -> Allocations:
+    """Return what an instance holds while it moves, as Nova reckons it.
+
+    A provider that both ends use is charged once, for what it has given already.
+    """
+    if not (sums_in_place and destination.keys() <= source.keys()):
+        return {**destination, **source}
+    return {
+        uuid: dict(Counter(resources) + Counter(destination.get(uuid, {})))
+        for uuid, resources in source.items()
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class Whereabouts:
+    """Hosts, by UUID."""
+
+    members: Counter[str]  # how many of the group's other members each has
+    instances: Mapping[str, set[str]]  # where each instance that was asked about is
+    is_complete: bool = True  # whether each other member that the group lists was found
+
+
+@dataclass(frozen=True, slots=True)
+class Locate:
+    """Find the other members of a request's group, and the instances that its hints name."""
+
+    group: ServerGroup | None
+    own: Sequence[str]
+    others: Sequence[str]
+
+    def declare(self, needs: Needs) -> None:
+        ledger.declare_group(needs, self.group)
+        needs.consumers.update(self.own, self.others)
+        needs.fences.update(self.others)
+        needs.residents.update(self.own, self.others)
+
+    def apply(self, books: Books) -> Whereabouts:
+        members = ledger.members_by_host(books, self.group, self.own) if self.group else Counter()
+        asked = (*self.own, *self.others)
+        listed = set(self.group.members if self.group else ()).difference(self.own)
+        return Whereabouts(
+            members,
+            {uuid: ledger.hosts_of(books, uuid) for uuid in asked},
+            all(ledger.hosts_of(books, uuid) for uuid in listed),
+        )

@@ -1,0 +1,150 @@
+"""The rules of the ledger. Every change to a claim goes through ``allocate``."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from ...objects.errors import ClaimRefused, NoValidHost
+from ...providers.inventory import Allocations
+from ...providers.server_group import AFFINITY, ServerGroup
+from ..engine.unit_of_work import Books, Needs
+from ..records import MIGRATION, Consumer
+from . import numa
+
+
+class WrongSize(ClaimRefused):
+    """The provider would refuse this amount however much were free, so trying again is useless."""
+
+    def __init__(self, message: str, root_uuid: str = "") -> None:
+        super().__init__(message)
+        self.root_uuid = root_uuid
+
+
+def allocate(books: Books, consumer: Consumer, *, check: bool = True) -> None:
+    """Make a consumer hold exactly its allocations, and keep the usage totals in step.
+
+    Only what it does not hold already is checked, so a provider whose capacity has shrunk keeps
+    its consumers. A consumer with no allocations is removed.
+    """
+    before = books.consumers.get(consumer.uuid)
+    held = before.allocations if before else {}
+    if held != consumer.allocations:
+        _count(books, held, -1)
+        if check:
+            _check_room(books, consumer.allocations, held)
+        _count(books, consumer.allocations, +1)
+        if held:
+            left = _roots(books, held) - _roots(books, consumer.allocations)
+            numa.forget(books, left, consumer.uuid)
+    if not consumer.allocations:
+        books.consumers.delete(consumer.uuid)
+    elif before is None:
+        books.consumers.put(consumer)
+    elif (consumer := replace(consumer, generation=before.generation)) != before:
+        books.consumers.put(replace(consumer, generation=before.generation + 1))
+
+
+def release(books: Books, consumer_uuid: str) -> None:
+    if consumer := books.consumers.get(consumer_uuid):
+        allocate(books, replace(consumer, allocations={}))
+
+
+def overlaid(allocations: Allocations, changes: Allocations) -> Allocations:
+    """Return allocations with some amounts replaced or added."""
+    return {**allocations, **{u: {**allocations.get(u, {}), **r} for u, r in changes.items()}}
+
+
+def declare_group(needs: Needs, group: ServerGroup | None) -> None:
+    if group:
+        needs.consumers.update(group.members)
+        needs.fences.update(group.members)
+        needs.residents.update(group.members)
+        needs.groups.update([group.uuid] if group.uuid else [])
+
+
+def members_by_host(books: Books, group: ServerGroup, apart_from: Collection[str]) -> Counter[str]:
+    """Count a group's members on each host. One that is moving counts on both of its hosts."""
+    return Counter(host for hosts in _whereabouts(books, group, apart_from) for host in hosts)
+
+
+def members_to_join(books: Books, group: ServerGroup, apart_from: Collection[str]) -> Counter[str]:
+    """The same, for a claim that is about to be made.
+
+    A move may end on either of its hosts, so joining it on one could split an affinity group.
+    """
+    members = _whereabouts(books, group, apart_from)
+    if group.policy == AFFINITY and len(members) == 1 and len(members[0]) > 1:
+        raise NoValidHost(
+            "The affinity group's other server is moving between two hosts. "
+            "Try again when that move has ended, or has been confirmed or reverted."
+        )
+    return Counter(host for hosts in members for host in hosts)
+
+
+def hosts_of(books: Books, consumer_uuid: str) -> set[str]:
+    """Return the hosts on which a consumer holds anything, or its migration does for it.
+
+    For one of Nova's instances, what Nova says of it is taken in too.
+    """
+    operation = books.operations.get(consumer_uuid)
+    holders = (consumer_uuid, operation.uuid) if operation else (consumer_uuid,)
+    consumers = filter(None, map(books.consumers.get, holders))
+    providers = (books.providers[uuid] for each in consumers for uuid in each.allocations)
+    hosts = {provider.host_uuid for provider in providers if provider.host_uuid}
+    resident = books.residents.get(consumer_uuid)
+    return hosts - resident.vacated | resident.hosts if resident else hosts
+
+
+def admit(books: Books, group: ServerGroup, members: Counter[str], node_uuid: str) -> None:
+    """Count one more member on a node's host, if the group's policy allows it there."""
+    node = books.providers.get(node_uuid)
+    if node is None or node.host_uuid is None:
+        raise ClaimRefused(f"The node {node_uuid} has been removed.")
+    if not group.allows(node.host_uuid, members):
+        raise ClaimRefused(f'The {group.policy} policy of the group rules out "{node.name}".')
+    members[node.host_uuid] += 1
+
+
+def _whereabouts(books: Books, group: ServerGroup, apart_from: Collection[str]) -> list[set[str]]:
+    """Return the hosts of each member that has any."""
+    members = defaultdict(set, {uuid: hosts_of(books, uuid) for uuid in group.members})
+    for consumer in books.consumers.where("group_uuid", group.uuid) if group.uuid else ():
+        member = consumer.claim_key if consumer.type == MIGRATION else None
+        members[member or consumer.uuid] |= hosts_of(books, consumer.uuid)
+    excluded = set(apart_from)
+    return [hosts for uuid, hosts in members.items() if hosts and uuid not in excluded]
+
+
+def _check_room(books: Books, wanted: Allocations, held: Allocations) -> None:
+    for uuid, resources in wanted.items():
+        provider = books.providers.get(uuid)
+        if provider is None:
+            raise ClaimRefused(f"The provider {uuid} does not exist.")
+        used = books.usage(uuid).used
+        for name, amount in resources.items():
+            inventory = provider.inventories.get(name)
+            if inventory is None:
+                raise ClaimRefused(f'"{provider.name}" has no {name}.')
+            if amount == held.get(uuid, {}).get(name):
+                continue
+            if not inventory.allows_size(amount):
+                raise WrongSize(
+                    f'"{provider.name}" gives {name} from {inventory.min_unit} to '
+                    f"{inventory.max_unit} in steps of {inventory.step_size}, not {amount}.",
+                    provider.root_uuid,
+                )
+            if (free := inventory.capacity - used.get(name, 0)) < amount:
+                raise ClaimRefused(
+                    f'"{provider.name}" has {max(free, 0)} {name} free, and {amount} is needed.'
+                )
+
+
+def _count(books: Books, allocations: Allocations, sign: int) -> None:
+    roots = _roots(books, allocations)
+    for uuid in roots.union(allocations):
+        usage = books.usage(uuid)
+        books.usages.put(usage.plus(allocations.get(uuid, {}), sign, sign * (uuid in roots)))
+
+
+def _roots(books: Books, provider_uuids: Iterable[str]) -> set[str]:
+    return {books.providers[uuid].root_uuid for uuid in provider_uuids}

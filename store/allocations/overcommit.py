@@ -1,0 +1,49 @@
+"""How far a provider has shrunk below its claims. The audit tells that from an overcommit."""
+
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from ...providers.provider import Provider, Usage
+from ..engine.row_set import Page
+from ..records import Shortfall
+
+
+def excess(provider: Provider | None, usage: Usage | None) -> dict[str, int]:
+    """Return, by resource class, how much more is used than there is."""
+    if provider is None or usage is None:
+        return {}
+    over = {name: used - _capacity(provider, name) for name, used in usage.used.items()}
+    return {name: amount for name, amount in over.items() if amount > 0}
+
+
+async def record(
+    connection: AsyncConnection,
+    providers: Page[Provider],
+    usages: Page[Usage],
+    shortfalls: Page[Shortfall],
+) -> None:
+    """Bring the shortfalls in line with a transaction's edits. Mostly there is nothing to do."""
+    affected = [
+        uuid
+        for uuid in {*providers.edited, *usages.edited}
+        if excess(providers.get(uuid), usages.get(uuid))
+        or excess(providers.stored(uuid), usages.stored(uuid))
+    ]
+    await shortfalls.fetch(connection, "provider_uuid", affected)
+    for uuid in affected:
+        before, after, known = providers.stored(uuid), providers.get(uuid), shortfalls.get(uuid)
+        amounts = {}
+        for name, over in excess(after, usages.get(uuid)).items():
+            if before and after and name in before.inventories:
+                lost = max(0, _capacity(before, name) - _capacity(after, name))
+                amounts[name] = min(over, lost + (known.amounts.get(name, 0) if known else 0))
+            else:  # the inventory came with its claims, as when a used machine is adopted
+                amounts[name] = over
+        if any(amounts.values()):
+            shortfalls.put(Shortfall(uuid, amounts))
+        else:
+            shortfalls.delete(uuid)
+
+
+def _capacity(provider: Provider, resource_class: str) -> int:
+    inventory = provider.inventories.get(resource_class)
+    return inventory.capacity if inventory else 0

@@ -1,0 +1,3 @@
+from .checks import audit
+
+__all__ = ["audit"]

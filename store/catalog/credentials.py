@@ -1,0 +1,82 @@
+"""Hashes of passwords, and the key that signs tokens."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from ..engine.unit_of_work import Books, Needs, Sheet
+from ..schema import NAME, column, metadata
+
+
+@dataclass(frozen=True, slots=True)
+class Password:
+    id: str
+    user_name: str
+    source: str
+    hashed: str
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    purpose: str
+    secret: str
+
+
+PASSWORDS = Sheet(
+    sa.Table(
+        "passwords",
+        metadata,
+        column("id", NAME, primary_key=True),
+        column("user_name", NAME, index=True),
+        column("source", NAME),
+        column("hashed", NAME),
+    ),
+    Password,
+)
+KEYS = Sheet(
+    sa.Table(
+        "signing_keys", metadata, column("purpose", NAME, primary_key=True), column("secret", NAME)
+    ),
+    Key,
+)
+
+
+class SigningKey:
+    """Return the key that every API process shares. The first to ask makes it."""
+
+    def declare(self, needs: Needs) -> None:
+        needs.rows(KEYS, "purpose", ["tokens"])
+
+    def apply(self, books: Books) -> bytes:
+        keys = books.page(KEYS)
+        key = keys.get("tokens") or keys.put(Key("tokens", secrets.token_hex(32)))
+        return bytes.fromhex(key.secret)
+
+
+@dataclass(frozen=True, slots=True)
+class Passwords:
+    user_name: str
+
+    def declare(self, needs: Needs) -> None:
+        needs.rows(PASSWORDS, "user_name", [self.user_name])
+
+    def apply(self, books: Books) -> list[Password]:
+        return books.page(PASSWORDS).where("user_name", self.user_name)
+
+
+@dataclass(frozen=True, slots=True)
+class SetPassword:
+    """Replace the user's password from this source."""
+
+    user_name: str
+    source: str
+    hashed: str
+
+    def declare(self, needs: Needs) -> None:
+        needs.rows(PASSWORDS, "user_name", [self.user_name])
+
+    def apply(self, books: Books) -> None:
+        key = hashlib.sha256(f"{self.user_name}:{self.source}".encode()).hexdigest()
+        books.page(PASSWORDS).put(Password(key, self.user_name, self.source[-255:], self.hashed))

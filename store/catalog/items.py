@@ -1,0 +1,205 @@
+"""What a new server is described with: flavors, images and server groups."""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import sqlalchemy as sa
+
+from ...objects import Flavor
+from ...objects.errors import Conflict, NotFound
+from ..engine.unit_of_work import Books, Needs, Sheet
+from ..schema import NAME, TEXT, UUID, Document, column, metadata
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True, slots=True)
+class FlavorRecord:
+    id: str
+    name: str
+    vcpus: int
+    memory_mb: int
+    root_gb: int
+    ephemeral_gb: int = 0
+    swap: int = 0
+    is_public: bool = True
+    description: str | None = None
+    extra_specs: Mapping[str, str] = field(default_factory=dict)
+    projects: frozenset[str] = frozenset()  # who may use it, if it is not public
+
+    def as_object(self) -> Flavor:
+        return Flavor(
+            flavorid=self.id,
+            name=self.name,
+            vcpus=self.vcpus,
+            memory_mb=self.memory_mb,
+            root_gb=self.root_gb,
+            ephemeral_gb=self.ephemeral_gb,
+            swap=self.swap,
+            is_public=self.is_public,
+            extra_specs=dict(self.extra_specs),
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class ImageRecord:
+    id: str
+    name: str | None
+    owner: str | None
+    visibility: str
+    created_at: float
+    updated_at: float
+    protected: bool = False
+    min_ram: int = 0
+    min_disk: int = 0
+    disk_format: str | None = None
+    container_format: str | None = None
+    tags: frozenset[str] = frozenset()
+    properties: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class GroupRecord:
+    id: str
+    name: str
+    project_id: str
+    user_id: str
+    policy: str
+    max_server_per_host: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Offer:
+    id: str
+
+
+flavors = sa.Table(
+    "flavors",
+    metadata,
+    column("id", NAME, primary_key=True),
+    column("name", NAME, unique=True, index=True),
+    *(column(n, sa.Integer) for n in ("vcpus", "memory_mb", "root_gb", "ephemeral_gb", "swap")),
+    column("is_public", sa.Boolean),
+    column("description", TEXT, nullable=True),
+    column("extra_specs", Document(dict[str, str])),
+    column("projects", Document(frozenset[str], common=True)),
+)
+images = sa.Table(
+    "images",
+    metadata,
+    column("id", UUID, primary_key=True),
+    column("name", NAME, nullable=True),
+    column("owner", NAME, nullable=True),
+    column("visibility", NAME),
+    column("created_at", sa.Double),
+    column("updated_at", sa.Double),
+    column("protected", sa.Boolean),
+    column("min_ram", sa.Integer),
+    column("min_disk", sa.Integer),
+    column("disk_format", NAME, nullable=True),
+    column("container_format", NAME, nullable=True),
+    column("tags", Document(frozenset[str], common=True)),
+    column("properties", Document(dict[str, str])),
+)
+server_groups = sa.Table(
+    "server_groups",
+    metadata,
+    column("id", UUID, primary_key=True),
+    column("name", NAME),
+    column("project_id", NAME, index=True),
+    column("user_id", NAME),
+    column("policy", NAME),
+    column("max_server_per_host", sa.Integer, nullable=True),
+)
+# What a cloud was given at a start, so that it is not given again after an operator deletes it.
+offers = sa.Table("catalog_offers", metadata, column("id", NAME, primary_key=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Shelf(Sheet[R]):
+    noun: str
+
+    def missing(self, key: str) -> NotFound:
+        return NotFound(f"There is no {self.noun} {key[:255]}.")
+
+
+FLAVORS: Shelf[FlavorRecord] = Shelf(flavors, FlavorRecord, "flavor")
+IMAGES: Shelf[ImageRecord] = Shelf(images, ImageRecord, "image")
+GROUPS: Shelf[GroupRecord] = Shelf(server_groups, GroupRecord, "server group")
+_OFFERS = Sheet(offers, _Offer)
+
+Item = TypeVar("Item", FlavorRecord, ImageRecord, GroupRecord)
+
+
+@dataclass(frozen=True, slots=True)
+class Get(Generic[R]):
+    shelf: Shelf[R]
+    id: str
+
+    def declare(self, needs: Needs) -> None:
+        needs.rows(self.shelf, "id", [self.id])
+
+    def apply(self, books: Books) -> R:
+        if (item := books.page(self.shelf).get(self.id)) is None:
+            raise self.shelf.missing(self.id)
+        return item
+
+
+@dataclass(frozen=True, slots=True)
+class Edit(Generic[R]):
+    """Replace an item with what ``edit`` makes of it. None deletes it."""
+
+    shelf: Shelf[R]
+    id: str
+    edit: Callable[[R], R | None]
+
+    def declare(self, needs: Needs) -> None:
+        needs.rows(self.shelf, "id", [self.id])
+
+    def apply(self, books: Books) -> R:
+        stored = Get(self.shelf, self.id).apply(books)
+        if (edited := self.edit(stored)) is None:
+            books.page(self.shelf).delete(self.id)
+            return stored
+        return books.page(self.shelf).put(edited)
+
+
+@dataclass(frozen=True, slots=True)
+class Add(Generic[Item]):
+    shelf: Shelf[Item]
+    item: Item
+
+    def declare(self, needs: Needs) -> None:
+        needs.rows(self.shelf, "id", [self.item.id])
+        if isinstance(self.item, FlavorRecord):
+            needs.rows(self.shelf, "name", [self.item.name])
+
+    def apply(self, books: Books) -> Item:
+        page, item, noun = books.page(self.shelf), self.item, self.shelf.noun
+        if page.get(item.id):
+            raise Conflict(f"The {noun} {item.id} exists already.")
+        if isinstance(item, FlavorRecord) and page.first("name", item.name):
+            raise Conflict(f'A {noun} named "{item.name}" exists already.')
+        return page.put(item)
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """Add each item that has not been offered before, unless its id or its name is taken."""
+
+    additions: Sequence[Add[FlavorRecord] | Add[ImageRecord] | Add[GroupRecord]]
+
+    def declare(self, needs: Needs) -> None:
+        for addition in self.additions:
+            addition.declare(needs)
+            needs.rows(_OFFERS, "id", [addition.item.id])
+
+    def apply(self, books: Books) -> None:
+        offered = books.page(_OFFERS)
+        for addition in self.additions:
+            if offered.get(addition.item.id) is None:
+                offered.put(_Offer(addition.item.id))
+                with contextlib.suppress(Conflict):
+                    addition.apply(books)

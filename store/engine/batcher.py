@@ -1,0 +1,59 @@
+"""Group work: take whatever is waiting and run it together. There is no timer."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeVar
+
+from ...objects.errors import Unavailable
+from .unit_of_work import Change
+
+T = TypeVar("T")
+
+MOST_IN_A_BATCH = 512
+
+
+class Batcher:
+    """``run`` returns, for each change, its result or the exception that refused it."""
+
+    def __init__(self, run: Callable[[Sequence[Change[Any]]], Awaitable[list[Any]]]) -> None:
+        self._run = run
+        self._waiting: deque[tuple[Change[Any], asyncio.Future[Any]]] = deque()
+        self._task: asyncio.Task[None] | None = None
+
+    def submit(self, change: Change[T]) -> asyncio.Future[T]:
+        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._waiting.append((change, future))
+        if self._task is None:
+            self._task = asyncio.create_task(self._drain())
+        return future
+
+    async def finish(self) -> None:
+        if self._task:
+            await self._task
+
+    async def _drain(self) -> None:
+        try:
+            while self._waiting:
+                count = min(len(self._waiting), MOST_IN_A_BATCH)
+                batch = [self._waiting.popleft() for _ in range(count)]
+                outcomes = await self._outcomes([change for change, _ in batch])
+                for (_, future), outcome in zip(batch, outcomes, strict=True):
+                    if future.cancelled():
+                        continue
+                    if isinstance(outcome, Exception):
+                        future.set_exception(outcome)
+                    else:
+                        future.set_result(outcome)
+        finally:
+            self._task = None
+
+    async def _outcomes(self, changes: Sequence[Change[Any]]) -> list[Any]:
+        try:
+            return await self._run(changes)
+        except Exception as error:
+            if isinstance(error, Unavailable) or len(changes) == 1:
+                return [error] * len(changes)
+        # The database refused one member's rows. Halve the batch until that one stands alone.
+        half = len(changes) // 2
+        return await self._outcomes(changes[:half]) + await self._outcomes(changes[half:])

@@ -1,0 +1,162 @@
+"""What differs between SQLite, PostgreSQL and MariaDB."""
+
+import ssl
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from ...settings import Settings, SettingsError, hide_password
+
+# A writer that stalls while it holds the revision row would stop every other one.
+STALL_SECONDS = 20
+_CONNECT_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Dialect:
+    driver: str
+    on_connect: tuple[str, ...]
+    begin_writing: tuple[str, ...]
+    begin_snapshot: tuple[str, ...]
+
+
+SQLITE = Dialect(
+    driver="sqlite+aiosqlite",
+    on_connect=(
+        f"PRAGMA busy_timeout = {STALL_SECONDS * 1000}",
+        "PRAGMA journal_mode = WAL",
+        "PRAGMA synchronous = FULL",
+    ),
+    begin_writing=("BEGIN IMMEDIATE",),
+    begin_snapshot=("BEGIN",),
+)
+POSTGRESQL = Dialect(
+    driver="postgresql+asyncpg",
+    on_connect=(
+        f"SET idle_in_transaction_session_timeout = '{STALL_SECONDS}s'",
+        # A level above "on" is the operator's choice to wait for replicas, and is kept.
+        "SELECT set_config('synchronous_commit', 'on', false)"
+        " WHERE current_setting('synchronous_commit') = 'off'",
+    ),
+    begin_writing=("BEGIN ISOLATION LEVEL READ COMMITTED",),
+    begin_snapshot=("BEGIN ISOLATION LEVEL REPEATABLE READ",),
+)
+MARIADB = Dialect(
+    driver="mysql+asyncmy",
+    on_connect=(
+        "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
+        f"SET sql_mode = 'STRICT_ALL_TABLES' /*M! , idle_transaction_timeout = {STALL_SECONDS} */",
+    ),
+    begin_writing=("START TRANSACTION",),
+    begin_snapshot=(
+        "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+        "START TRANSACTION WITH CONSISTENT SNAPSHOT",
+    ),
+)
+_BY_SCHEME = {
+    "sqlite": SQLITE,
+    "postgresql": POSTGRESQL,
+    "postgres": POSTGRESQL,
+    "mysql": MARIADB,
+    "mariadb": MARIADB,
+}
+
+
+@dataclass(frozen=True)
+class Address:
+    """An operator's database URL, restated for the async driver."""
+
+    dialect: Dialect
+    url: sa.URL
+    connect_args: dict[str, Any]
+    shown: str  # safe to print
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> "Address":
+        own = settings.kilonova_database.connection
+        section = "kilonova_database" if own else "database"
+        text = own or settings.database.connection
+        text = text or f"sqlite:///{settings.default.state_path / 'kilonova.db'}"
+        return cls.of(text, settings.origin(section, "connection") or f"[{section}] connection")
+
+    @classmethod
+    def of(cls, text: str, where: str) -> "Address":
+        """``where`` says what gave the URL, for an error to name."""
+        try:
+            return cls._parse(text)
+        except (sa.exc.ArgumentError, ValueError, OSError) as error:
+            cause = "It is not a URL." if isinstance(error, sa.exc.ArgumentError) else error
+            raise SettingsError(f"{where}: cannot use {hide_password(text)}. {cause}") from None
+
+    @classmethod
+    def _parse(cls, text: str) -> "Address":
+        try:
+            url = sa.make_url(text)
+        except ValueError:  # its message would quote the part that is likely a password
+            raise ValueError("Its port is not a number.") from None
+        dialect = _BY_SCHEME.get(url.get_backend_name().lower())
+        if dialect is None:
+            raise ValueError("The URL must start with sqlite, postgresql, mysql or mariadb.")
+        if url.database in (None, "", ":memory:"):
+            raise ValueError("It must name a database, or for SQLite a file.")
+        if dialect is SQLITE:
+            url = url.set(database=str(Path(str(url.database)).expanduser()))
+        options = {name: values[-1] for name, values in url.normalized_query.items()}
+        arguments: dict[str, Any] = {}
+        if dialect is POSTGRESQL:
+            arguments = _postgresql_arguments(options)
+        elif dialect is MARIADB:
+            arguments = _mariadb_arguments(options)
+        if options:
+            raise ValueError(f"Its option {min(options)} is not supported.")
+        return cls(
+            dialect, url.set(drivername=dialect.driver, query={}), arguments, hide_password(text)
+        )
+
+    @property
+    def file(self) -> Path | None:
+        return Path(str(self.url.database)) if self.dialect is SQLITE else None
+
+
+def _postgresql_arguments(options: dict[str, str]) -> dict[str, Any]:
+    """Take libpq's options out of ``options``. asyncpg reads them only from a DSN."""
+    arguments: dict[str, Any] = {"timeout": float(options.pop("connect_timeout", _CONNECT_SECONDS))}
+    options.pop("client_encoding", None)
+    names = ("host", "port", "password", "application_name", "target_session_attrs")
+    passed = {n: options.pop(n) for n in list(options) if n in names or n.startswith("ssl")}
+    if passed:
+        arguments["dsn"] = sa.URL.create("postgresql", query=passed).render_as_string()
+    return arguments
+
+
+def _mariadb_arguments(options: dict[str, str]) -> dict[str, Any]:
+    """Take PyMySQL's options out of ``options``."""
+    options.pop("charset", None)  # the tables are utf8mb4, whatever Nova's were
+    for name in ("plugin", "binary_prefix"):  # DevStack's query counter, and a hint to PyMySQL
+        options.pop(name, None)
+    arguments: dict[str, Any] = {
+        "charset": "utf8mb4",
+        "connect_timeout": int(options.pop("connect_timeout", _CONNECT_SECONDS)),
+    }
+    for name in ("unix_socket", "read_default_file", "read_default_group", "password"):
+        if name in options:
+            arguments[name] = options.pop(name)
+    if any(name.startswith("ssl_") for name in options):
+        arguments["ssl"] = _mariadb_tls(options)
+    return arguments
+
+
+def _mariadb_tls(options: dict[str, str]) -> ssl.SSLContext:
+    """The server's certificate is always verified. Its name is checked where PyMySQL would."""
+    context = ssl.create_default_context(
+        cafile=options.pop("ssl_ca", None), capath=options.pop("ssl_capath", None)
+    )
+    if "ssl_cert" in options:
+        context.load_cert_chain(options.pop("ssl_cert"), options.pop("ssl_key", None))
+    check = "false" if options.pop("ssl_verify_cert", None) else "true"
+    for name in ("ssl_check_hostname", "ssl_verify_identity"):
+        check = options.pop(name, check)
+    context.check_hostname = check.lower() not in ("false", "0", "no")
+    return context

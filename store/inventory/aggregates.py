@@ -1,0 +1,148 @@
+"""Host aggregates and zones. A host's aggregates are mirrored to the roots of its trees."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import orjson
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from ...objects.errors import Conflict, InvalidRequest, NotFound
+from ...objects.messages.servers import Status
+from ...providers.host import Aggregate, Host
+from .. import schema
+from ..engine import sql
+from ..engine.unit_of_work import Books, Needs
+from ..store import Store
+from ..surveys import write_surveyed
+from . import trees
+
+
+@dataclass(frozen=True, slots=True)
+class HostAggregate:
+    aggregate: Aggregate
+    hosts: frozenset[str] = frozenset()  # by name
+
+
+Edit = Callable[[HostAggregate], HostAggregate | None]
+
+
+async def read_aggregates(connection: AsyncConnection) -> dict[str, Aggregate]:
+    return {row[0]: Aggregate(*row) for row in await connection.execute(schema.aggregates.select())}
+
+
+def zone_of(member_of: Iterable[str], aggregates: Mapping[str, Aggregate], default: str) -> str:
+    return next((z for u in member_of if u in aggregates and (z := aggregates[u].zone)), default)
+
+
+async def list_aggregates(store: Store) -> list[HostAggregate]:
+    async def read(connection: AsyncConnection) -> list[HostAggregate]:
+        aggregates = await read_aggregates(connection)
+        members: dict[str, set[str]] = {uuid: set() for uuid in aggregates}
+        hosts = sa.select(schema.hosts.c.name, schema.hosts.c.aggregates)
+        for name, member_of in await connection.execute(hosts):
+            for uuid in member_of.intersection(members):
+                members[uuid].add(name)
+        return [HostAggregate(aggregates[u], frozenset(names)) for u, names in members.items()]
+
+    return sorted(await store.database.snapshot(read), key=lambda each: each.aggregate.name)
+
+
+@dataclass(frozen=True, slots=True)
+class CreateAggregate:
+    aggregate: Aggregate
+
+    def declare(self, needs: Needs) -> None:
+        needs.aggregate_names.add(self.aggregate.name)
+
+    def apply(self, books: Books) -> HostAggregate:
+        _put(books, self.aggregate)
+        return HostAggregate(self.aggregate)
+
+
+async def edit_aggregate(store: Store, uuid: str, edit: Edit, default_zone: str) -> HostAggregate:
+    """Make an aggregate what ``edit`` makes of it. None deletes it."""
+
+    async def survey(connection: AsyncConnection) -> _Rewrite:
+        aggregates = await read_aggregates(connection)
+        if uuid not in aggregates:
+            raise NotFound(f"There is no aggregate {uuid}.")
+        hosts, servers = schema.hosts.c, schema.servers.c
+        listed = sa.type_coerce(hosts.aggregates, sa.Text).contains(uuid)
+        members = await connection.scalars(sa.select(hosts.name).where(listed))
+        before = HostAggregate(aggregates[uuid], frozenset(members))
+        after = edit(before)
+        names = before.hosts ^ after.hosts if after else frozenset()
+        if after and after.aggregate.zone != before.aggregate.zone:
+            names |= before.hosts
+        rows = await sql.select_in(connection, hosts.name, names)
+        if unknown := names - {row.name for row in rows}:
+            raise NotFound(f'There is no host "{min(unknown)}".')
+        touched = [Host(*row) for row in rows]
+        pinned: set[tuple[str, str]] = set()
+        for row in await sql.select_in(
+            connection, servers.host_uuid, [host.uuid for host in touched]
+        ):
+            zone = orjson.loads(row.request_spec)["nova_object.data"].get("availability_zone")
+            if zone and row.status is not Status.DELETED:
+                pinned.add((row.host_uuid, zone))
+        return _Rewrite(before, after, touched, aggregates, pinned, default_zone)
+
+    return await write_surveyed(store, survey)
+
+
+@dataclass(frozen=True, slots=True)
+class _Rewrite:
+    before: HostAggregate
+    after: HostAggregate | None
+    hosts: Collection[Host]  # those that join, leave, or may change zone
+    aggregates: Mapping[str, Aggregate]
+    pinned: Collection[tuple[str, str]]  # a host's UUID, and a zone that a server there asked for
+    default_zone: str
+
+    def declare(self, needs: Needs) -> None:
+        needs.aggregates.add(self.before.aggregate.uuid)
+        needs.aggregate_names.add((self.after or self.before).aggregate.name)
+        needs.host_trees.update(host.uuid for host in self.hosts)
+
+    def apply(self, books: Books) -> HostAggregate:
+        uuid = self.before.aggregate.uuid
+        if self.after is None:
+            if self.before.hosts:
+                raise InvalidRequest(
+                    f'"{self.before.aggregate.name}" still has hosts, such as '
+                    f'"{min(self.before.hosts)}". Remove them first.'
+                )
+            books.aggregates.delete(uuid)
+            return self.before
+
+        _put(books, self.after.aggregate)
+        aggregates = {**self.aggregates, uuid: self.after.aggregate}
+        for host in self.hosts:
+            joined = {uuid} if host.name in self.after.hosts else set()
+            member_of = host.aggregates - {uuid} | joined
+            self._check_zone(host, member_of, aggregates)
+            books.hosts.put(replace(host, aggregates=member_of))
+            for node in books.providers.where("host_uuid", host.uuid):
+                if node.parent_uuid is None:
+                    mirrored = node.aggregates - {uuid} | joined
+                    trees.put_provider(books, replace(node, aggregates=mirrored))
+        return self.after
+
+    def _check_zone(
+        self, host: Host, member_of: frozenset[str], aggregates: Mapping[str, Aggregate]
+    ) -> None:
+        zones = sorted({zone_of([uuid], aggregates, "") for uuid in member_of} - {""})
+        if len(zones) > 1:
+            raise Conflict(f'"{host.name}" would be in two zones, "{zones[0]}" and "{zones[1]}".')
+        old = zone_of(host.aggregates, self.aggregates, self.default_zone)
+        new = zone_of(member_of, aggregates, self.default_zone)
+        if new != old and (host.uuid, old) in self.pinned:
+            raise Conflict(f'"{host.name}" has servers that asked for its present zone, "{old}".')
+
+
+def _put(books: Books, aggregate: Aggregate) -> None:
+    namesake = books.aggregates.first("name", aggregate.name)
+    if namesake and namesake.uuid != aggregate.uuid:
+        raise Conflict(f'An aggregate named "{aggregate.name}" exists already.')
+    books.aggregates.put(aggregate)

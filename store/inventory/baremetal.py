@@ -1,0 +1,170 @@
+"""The registry of bare metal nodes. Scheduling knows them only by what an agent reports."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from ...objects.errors import Conflict, NotFound
+from ...objects.messages.baremetal import LONGEST_RESOURCE_CLASS, Node
+from ..engine.unit_of_work import Books, Needs, Sheet
+from ..schema import NAME, TEXT, UUID, Document, column, metadata
+from ..store import Store
+
+nodes = sa.Table(
+    "baremetal_nodes",
+    metadata,
+    column("uuid", UUID, primary_key=True),
+    column("name", NAME, nullable=True, index=True, unique=True),
+    column("driver", NAME),
+    column("conductor_group", NAME),
+    column("provision_state", sa.String(32)),
+    column("power_state", sa.String(32), nullable=True),
+    column("maintenance", sa.Boolean),
+    column("maintenance_reason", TEXT, nullable=True),
+    column("instance_uuid", UUID, nullable=True, index=True, unique=True),
+    column("traits", Document(list[str])),
+    column("properties", TEXT),
+    column("instance_info", TEXT),
+    column("driver_info", TEXT),
+    column("extra", TEXT),
+    column("created_at", sa.Double),
+    column("updated_at", sa.Double, nullable=True),
+    column("provision_updated_at", sa.Double, nullable=True),
+    column("resource_class", sa.String(LONGEST_RESOURCE_CLASS), nullable=True),
+)
+
+
+def _node(*row: Any) -> Node:
+    return Node(**dict(zip(nodes.columns.keys(), row, strict=True)))
+
+
+_SHEET = Sheet(nodes, _node)
+_UNIQUE = ("name", "instance_uuid")
+
+
+@dataclass(frozen=True, slots=True)
+class FindNode:
+    name_or_uuid: str
+
+    def declare(self, needs: Needs) -> None:
+        needs.rows(_SHEET, "uuid", [self.name_or_uuid.lower()])
+        needs.rows(_SHEET, "name", [self.name_or_uuid])
+
+    def apply(self, books: Books) -> Node:
+        page = books.page(_SHEET)
+        node = page.get(self.name_or_uuid.lower()) or page.first("name", self.name_or_uuid)
+        if node is None:
+            raise NotFound(f"There is no node {self.name_or_uuid[:255]!r}.")
+        return node
+
+
+@dataclass(frozen=True, slots=True)
+class AddNode:
+    node: Node
+
+    def declare(self, needs: Needs) -> None:
+        for name in ("uuid", *_UNIQUE):
+            needs.rows(_SHEET, name, filter(None, [getattr(self.node, name)]))
+
+    def apply(self, books: Books) -> Node:
+        stored = books.page(_SHEET).get(self.node.uuid)
+        if stored and stored.created_at != self.node.created_at:
+            raise Conflict(f"There is a node {self.node.uuid} already.")
+        return stored or _put(books, self.node)
+
+
+@dataclass(frozen=True, slots=True)
+class EditNode:
+    """``edit`` sees the node under the writers' lock, so no other process can come between."""
+
+    name_or_uuid: str
+    edit: Callable[[Node], Node]
+    may_take: Collection[str] = ()  # the names and instance UUIDs that it might give the node
+
+    def declare(self, needs: Needs) -> None:
+        FindNode(self.name_or_uuid).declare(needs)
+        for name in _UNIQUE:
+            needs.rows(_SHEET, name, [*self.may_take, *map(str.lower, self.may_take)])
+
+    def apply(self, books: Books) -> Node:
+        before = FindNode(self.name_or_uuid).apply(books)
+        if (after := self.edit(before)) == before:
+            return before
+        if after.provision_state != before.provision_state:
+            after = after.but(provision_updated_at=books.now)
+        return _put(books, after.but(updated_at=books.now))
+
+
+@dataclass(frozen=True, slots=True)
+class RemoveNode:
+    name_or_uuid: str
+
+    def declare(self, needs: Needs) -> None:
+        FindNode(self.name_or_uuid).declare(needs)
+
+    def apply(self, books: Books) -> None:
+        node = FindNode(self.name_or_uuid).apply(books)
+        if (node.instance_uuid or node.provision_state == "active") and not node.maintenance:
+            raise Conflict(f"The node {node.uuid} is in use. Delete its server first.")
+        books.page(_SHEET).delete(node.uuid)
+
+
+def _put(books: Books, node: Node) -> Node:
+    page = books.page(_SHEET)
+    for name in _UNIQUE:
+        value = getattr(node, name)
+        if value and (other := page.first(name, value)) and other.uuid != node.uuid:
+            raise Conflict(f'The node {other.uuid} has the {name} "{value}" already.')
+    return page.put(node)
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    limit: int
+    equal: Mapping[str, object] = field(default_factory=dict)  # by column
+    associated: bool | None = None
+    sort_key: str = "created_at"
+    descending: bool = False
+    marker: str | None = None  # the last node of the page before
+
+
+async def list_nodes(store: Store, listing: Listing) -> list[Node]:
+    order = (_sortable(nodes.c[listing.sort_key]), nodes.c.uuid)
+    query = (
+        nodes.select()
+        .filter_by(**listing.equal)
+        .order_by(*(key.desc() if listing.descending else key for key in order))
+        .limit(listing.limit)
+    )
+    if listing.associated is not None:
+        free = nodes.c.instance_uuid.is_(None)
+        query = query.where(~free if listing.associated else free)
+
+    async def read(connection: AsyncConnection) -> list[Node] | None:
+        page = query
+        if listing.marker:
+            marked = sa.select(*order).where(nodes.c.uuid == listing.marker)
+            if (last := (await connection.execute(marked)).first()) is None:
+                return None
+            place = sa.tuple_(*order)
+            page = query.where(place < tuple(last) if listing.descending else place > tuple(last))
+        return [_node(*row) for row in await connection.execute(page)]
+
+    if (found := await store.database.read(read)) is None:
+        raise NotFound(f"There is no node {listing.marker}, which the marker names.")
+    return found
+
+
+async def any_nodes(store: Store) -> bool:
+    query = sa.select(nodes.c.uuid).limit(1)
+    return await store.database.read(lambda connection: connection.scalar(query)) is not None
+
+
+def _sortable(key: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+    """Put NULL first. Databases disagree on its place, and it cannot be compared with a marker."""
+    if isinstance(key.type, sa.Boolean):
+        return sa.case((key, 1), else_=0)
+    return sa.func.coalesce(key, "" if isinstance(key.type, sa.String) else 0.0)

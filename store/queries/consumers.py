@@ -1,0 +1,62 @@
+"""Who holds anything on some hosts."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from ...objects.messages.servers import Status
+from ...providers.inventory import Allocations
+from .. import schema
+from ..engine.sql import select_in
+from ..records import MIGRATION, Migration, Operation, Server
+from ..store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Tenant:
+    uuid: str
+    provider_uuid: str  # one of those asked about, on which it or its migration has a claim
+    allocations: Allocations
+    server: Server | None  # None for another caller's consumer
+    operation: Operation | None
+    migration: Migration | None
+
+
+async def tenants_of(store: Store, provider_uuids: Collection[str]) -> list[Tenant]:
+    """Return the consumers on some providers. A migration of ours stands for its server."""
+
+    async def read(connection: AsyncConnection) -> list[Tenant]:
+        allocations = schema.allocations.c
+        there = await select_in(connection, allocations.provider_uuid, provider_uuids)
+        holders = {row.consumer_uuid: row.provider_uuid for row in there}
+        where: dict[str, str] = {}
+        for row in await select_in(connection, schema.consumers.c.uuid, holders):
+            where[(row.type == MIGRATION and row.claim_key) or row.uuid] = holders[row.uuid]
+
+        held: defaultdict[str, dict[str, dict[str, int]]] = defaultdict(dict)
+        for uuid, provider, name, amount in await select_in(
+            connection, allocations.consumer_uuid, where
+        ):
+            held[uuid].setdefault(provider, {})[name] = amount
+        rows = await select_in(connection, schema.servers.c.uuid, where)
+        servers = {row.uuid: Server(*row) for row in rows if row.status is not Status.DELETED}
+        rows = await select_in(connection, schema.operations.c.server_uuid, where)
+        operations = {row.server_uuid: Operation(*row) for row in rows}
+        running = {operation.uuid for operation in operations.values()}
+        rows = await select_in(connection, schema.migrations.c.uuid, running)
+        moves = {row.server_uuid: Migration(*row) for row in rows}
+        return [
+            Tenant(uuid, at, held[uuid], servers.get(uuid), operations.get(uuid), moves.get(uuid))
+            for uuid, at in where.items()
+        ]
+
+    return await store.database.snapshot(read)
+
+
+async def hosts_with_agents(store: Store, host_uuids: Collection[str]) -> set[str]:
+    """Return those of some hosts whose agent has ever registered."""
+    column = schema.agents.c.host_uuid
+    rows = await store.database.read(lambda connection: select_in(connection, column, host_uuids))
+    return {row.host_uuid for row in rows if row.version}

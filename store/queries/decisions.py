@@ -1,0 +1,67 @@
+"""The schedulers' journal. Decisions come in pages, as a row for each would slow placing."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from .. import schema
+from ..engine.writes import upsert
+from ..schema import NAME, TEXT, UUID, column, metadata
+from ..store import Store
+from . import paging
+
+
+@dataclass(frozen=True)
+class Page:
+    uuid: str
+    latest_at: float
+    size: int
+    scheduler: str
+    servers: str  # the UUIDs that it speaks of, as JSON
+    entries: str  # JSON
+
+
+pages = sa.Table(
+    "decision_pages",
+    metadata,
+    column("uuid", UUID, primary_key=True),
+    column("latest_at", sa.Double, index=True),
+    column("size", sa.Integer),
+    column("scheduler", NAME),
+    column("servers", TEXT),
+    column("entries", TEXT),
+)
+
+
+async def write(store: Store, written: Sequence[Page]) -> None:
+    """Writing a page twice leaves one. No revision is taken, as scheduling never reads these."""
+    rows = [vars(page) for page in written]
+    await store.database.write(lambda connection: upsert(connection, pages, rows))
+
+
+async def latest(store: Store, server_uuid: str | None, skip: int, most: int) -> list[Page]:
+    query = pages.select().order_by(pages.c.latest_at.desc()).offset(skip).limit(most)
+    if server_uuid:
+        query = query.where(pages.c.servers.contains(server_uuid, autoescape=True))
+    return [Page(*row) for row in await paging.select(store, query)]
+
+
+async def trim(store: Store, most_bytes: int) -> None:
+    """Delete the oldest pages, past a size in all."""
+    so_far = sa.func.sum(pages.c.size).over(order_by=pages.c.latest_at.desc())
+    sums = sa.select(pages.c.latest_at, so_far.label("so_far")).subquery()
+    newest_to_go = sa.select(sa.func.max(sums.c.latest_at)).where(sums.c.so_far > most_bytes)
+    [(cut,)] = await paging.select(store, newest_to_go)
+    if cut is not None:
+        old = pages.delete().where(pages.c.latest_at <= cut)
+        await store.database.write(lambda connection: connection.execute(old))
+
+
+async def server_names(store: Store, uuids: Collection[str]) -> dict[str, str]:
+    servers, listed, names = schema.servers.c, list(uuids), {}
+    for start in range(0, len(listed), 10_000):
+        among = servers.uuid.in_(listed[start : start + 10_000])
+        rows = await paging.select(store, sa.select(servers.uuid, servers.name).where(among))
+        names.update({row.uuid: row.name for row in rows})
+    return names

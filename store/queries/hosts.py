@@ -1,0 +1,179 @@
+"""Lists of hosts, zones and nodes, each in a fixed number of queries."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from ...objects.messages.servers import Status
+from ...providers.host import Host
+from ...providers.inventory import Inventory
+from ...providers.provider import Usage
+from .. import schema
+from ..engine import sql
+from ..inventory.aggregates import read_aggregates, zone_of
+from ..records import Agent
+from ..store import Store
+from .paging import Condition, Window, paged, select
+
+
+@dataclass(frozen=True, slots=True)
+class ListedHost:
+    host: Host
+    zone: str
+    up: bool
+    seen_at: float | None
+
+
+@dataclass(slots=True)
+class Sums:
+    """What some providers have, and what is claimed of them."""
+
+    total: Counter[str] = field(default_factory=Counter)
+    reserved: Counter[str] = field(default_factory=Counter)
+    used: Counter[str] = field(default_factory=Counter)
+    consumers: int = 0
+    io_ops: int = 0
+
+    def stock(self, inventories: Mapping[str, Inventory], times: int = 1) -> None:
+        for name, inventory in inventories.items():
+            self.total[name] += inventory.total * times
+            self.reserved[name] += inventory.reserved * times
+
+    def claim(self, usage: Usage) -> None:
+        self.used.update(usage.used)
+        self.consumers += usage.consumers
+        self.io_ops += usage.io_ops
+
+
+@dataclass(frozen=True, slots=True)
+class ListedNode:
+    uuid: str
+    name: str
+    host: Host
+    agent: Agent
+    up: bool
+    sums: Sums | None  # over the node's tree, if they were asked for
+    servers: Mapping[str, str]  # names by UUID, if they were asked for
+
+
+def is_node() -> Condition:
+    providers = schema.providers.c
+    return sa.and_(providers.host_uuid.is_not(None), providers.parent_uuid.is_(None))
+
+
+async def list_hosts(
+    store: Store, where: Sequence[Condition], default_zone: str
+) -> list[ListedHost]:
+    hosts, beats = schema.hosts, schema.heartbeats
+    query = (
+        sa.select(beats.c.seen_at, hosts)
+        .select_from(hosts)
+        .outerjoin(beats, beats.c.host_uuid == hosts.c.uuid)
+        .where(*where)
+        .order_by(hosts.c.name)
+    )
+    silent = await store.liveness.silent()
+
+    async def read(connection: AsyncConnection) -> list[ListedHost]:
+        aggregates, listed = await read_aggregates(connection), []
+        for seen_at, *row in await connection.execute(query):
+            host = Host(*row)
+            zone = zone_of(host.aggregates, aggregates, default_zone)
+            ever = seen_at if seen_at and seen_at > 0 else None
+            listed.append(ListedHost(host, zone, _is_up(host, silent), ever))
+        return listed
+
+    return await store.database.read(read)
+
+
+async def list_zones(store: Store, default_zone: str) -> dict[str, bool]:
+    """Say of each zone that has hosts whether any of them is enabled."""
+    query = sa.select(schema.hosts.c.aggregates, schema.hosts.c.disabled).distinct()
+    aggregates = await store.database.read(read_aggregates)
+    zones: defaultdict[str, bool] = defaultdict(bool)
+    for member_of, disabled in await select(store, query):
+        zones[zone_of(member_of, aggregates, default_zone)] |= not disabled
+    return dict(sorted(zones.items()))
+
+
+async def list_nodes(
+    store: Store,
+    where: Sequence[Condition],
+    window: Window,
+    *,
+    with_sums: bool = False,
+    with_servers: bool = False,
+) -> list[ListedNode]:
+    """The roots of the hosts' trees, by name."""
+    providers = schema.providers
+    query = sa.select(providers.c.uuid, providers.c.name, providers.c.host_uuid)
+    query = query.where(is_node(), *where)
+    silent = await store.liveness.silent()
+
+    async def read(connection: AsyncConnection) -> list[ListedNode]:
+        async def rows(column: sa.Column[Any], keys: Sequence[str]) -> list[Any]:
+            return await sql.select_in(connection, column, keys)
+
+        page = await paged(connection, query, providers, window, providers.c.name)
+        nodes = (await connection.execute(page)).all()
+        owners = list({node.host_uuid for node in nodes})
+        hosts = {row[0]: Host(*row) for row in await rows(schema.hosts.c.uuid, owners)}
+        agents = {row[0]: Agent(*row) for row in await rows(schema.agents.c.host_uuid, owners)}
+        sums = await _sums(connection, [node.uuid for node in nodes]) if with_sums else {}
+        servers: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        for row in await rows(schema.servers.c.host_uuid, owners if with_servers else []):
+            if row.status is not Status.DELETED:
+                servers[row.node_uuid][row.uuid] = row.name
+        return [
+            ListedNode(
+                uuid,
+                name,
+                host,
+                agents.get(host.uuid) or Agent(host.uuid),
+                _is_up(host, silent),
+                sums.get(uuid),
+                servers[uuid],
+            )
+            for uuid, name, owner in nodes
+            if (host := hosts.get(owner))
+        ]
+
+    return await store.database.snapshot(read)
+
+
+async def sum_nodes(store: Store) -> tuple[int, Sums]:
+    """Count every node, and add up their trees."""
+    providers, usages = schema.providers.c, schema.usages
+    owned = providers.host_uuid.is_not(None)
+    count = sa.select(sa.func.count()).where(is_node())
+    stocks = sa.select(providers.inventories, sa.func.count()).where(owned)
+    claims = usages.select().where(usages.c.provider_uuid == providers.uuid, owned)
+
+    async def read(connection: AsyncConnection) -> tuple[int, Sums]:
+        sums = Sums()
+        for inventories, times in await connection.execute(stocks.group_by(providers.inventories)):
+            sums.stock(inventories, times)
+        for row in await connection.execute(claims):
+            sums.claim(Usage(*row))
+        return await connection.scalar(count) or 0, sums
+
+    return await store.database.snapshot(read)
+
+
+async def _sums(connection: AsyncConnection, root_uuids: Sequence[str]) -> dict[str, Sums]:
+    sums = {uuid: Sums() for uuid in root_uuids}
+    roots = {}
+    for member in await sql.select_in(connection, schema.providers.c.root_uuid, root_uuids):
+        roots[member.uuid] = member.root_uuid
+        sums[member.root_uuid].stock(member.inventories)
+    for row in await sql.select_in(connection, schema.usages.c.provider_uuid, roots):
+        sums[roots[row.provider_uuid]].claim(Usage(*row))
+    return sums
+
+
+def _is_up(host: Host, silent: frozenset[str]) -> bool:
+    return not host.forced_down and host.uuid not in silent
