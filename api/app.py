@@ -39,7 +39,7 @@ from . import baremetal, compute, dashboard, diagnostics, identity, image, place
 from .common.auth import TokenValidator, require_role
 from .common.backend import Backend
 from .common.errors import ApiError
-from .common.middleware import Edge
+from .common.middleware import RequestMiddleware
 from .identity.cache import TokenCache
 from .identity.keystone import Keystone
 from .identity.tokens import Tokens
@@ -87,7 +87,7 @@ async def open_app(backend: Backend) -> AsyncIterator[FastAPI]:
             if api.lifespan:
                 resources[api.prefix] = await stack.enter_async_context(api.lifespan(backend))
         most_bytes = backend.settings.kilonova_api.max_request_body_size
-        app.add_middleware(Edge, served, resources, validator, login_url, most_bytes)
+        app.add_middleware(RequestMiddleware, served, resources, validator, login_url, most_bytes)
         yield app
 
 

@@ -8,7 +8,7 @@ from ..store.catalog.items import FLAVORS, IMAGES, Add, FlavorRecord, ImageRecor
 IMAGE_ID = "6b696c6f-6e6f-4661-8000-000000000003"
 
 
-async def stock_catalog(store: Store, more: Iterable[FlavorRecord] = ()) -> None:
+async def default_catalog(store: Store, more: Iterable[FlavorRecord] = ()) -> None:
     """Each is added once. ``more`` comes first, so that it wins a name that is in both."""
     usual = (
         FlavorRecord("1", "m1.tiny", 1, 512, 1),

@@ -31,7 +31,7 @@ from .stock.environment import ROOT, StockEnvironment
 
 LIMIT = 1000
 WIDE_HOSTS, CHILDREN, DEVICE = 2, 8, "CUSTOM_DEVICE"
-MOST_CALLS, SECONDS_PER_CASE, PATIENCE = 200, 10, 120
+MAX_CALLS, SECONDS_PER_CASE, TIMEOUT = 200, 10, 120
 TUNING: Mapping[str, Mapping[str, object]] = {
     "placement": {
         "max_allocation_candidates": LIMIT,
@@ -82,7 +82,7 @@ class Client:
     def __init__(self, name: str, url: str, token: str) -> None:
         self._name = name
         headers = {"X-Auth-Token": token, "OpenStack-API-Version": "placement 1.39"}
-        self.http = httpx.Client(base_url=url, headers=headers, timeout=PATIENCE, trust_env=False)
+        self.http = httpx.Client(base_url=url, headers=headers, timeout=TIMEOUT, trust_env=False)
 
     def add_wide_trees(self) -> None:
         def provider(name: str, parent: str | None) -> str:
@@ -101,12 +101,12 @@ class Client:
         """Time one call after another, up to the last byte. Each answer is then checked."""
         print(f"{self._name}: {case.name}", file=sys.stderr, flush=True)
         times: list[float] = []
-        while len(times) < MOST_CALLS and (len(times) < 3 or sum(times) < SECONDS_PER_CASE * 1000):
+        while len(times) < MAX_CALLS and (len(times) < 3 or sum(times) < SECONDS_PER_CASE * 1000):
             began = time.perf_counter()
             try:
                 reply = self._send("GET", f"/allocation_candidates?{case.query}&limit={LIMIT}")
             except httpx.ReadTimeout:
-                return Timing(case.name, self._name, 0, PATIENCE * 1000, PATIENCE * 1000)
+                return Timing(case.name, self._name, 0, TIMEOUT * 1000, TIMEOUT * 1000)
             times.append((time.perf_counter() - began) * 1000)
             found = self._checked(case, reply.json())
             if case.claims:

@@ -22,7 +22,7 @@ from kilonova.testing.server import run
 
 from .stock.environment import StockEnvironment
 
-CONSUMERS_EACH, TRAITS_EACH, PATIENCE = 20, 30, 3600
+CONSUMERS_EACH, TRAITS_EACH, TIMEOUT = 20, 30, 3600
 SIZE = {"VCPU": 2, "MEMORY_MB": 4096, "DISK_GB": 20}
 
 
@@ -56,7 +56,7 @@ def measure(count: int, stock: StockEnvironment, services: Services, server: Mar
     def timed(title: str, action: str, url: str, *flags: str) -> None:
         words = ["placement", action, "--placement-config", config, "--database", url, "--json"]
         began, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
-        done = services.run(*words, *flags, timeout=PATIENCE)
+        done = services.run(*words, *flags, timeout=TIMEOUT)
         seconds, after = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
         if done.returncode:
             raise SystemExit(f"No figures: {done.stderr}{done.stdout[:2000]}")

@@ -30,7 +30,7 @@ COMMON_TRAITS = (
     "OWNER_NOVA",
 )
 TRAIT_ODDS = {"HW_CPU_X86_AVX2": 0.7, "HW_CPU_X86_AVX512F": 0.3, "STORAGE_DISK_SSD": 0.5}
-MOST_INSTANCES = 6
+MAX_INSTANCES = 6
 
 
 def generate(count: int, fullness: float | None = None, gpus: bool = False) -> Json:
@@ -74,7 +74,7 @@ def generate(count: int, fullness: float | None = None, gpus: bool = False) -> J
 def _host(rng: random.Random, index: int, fullness: float | None) -> Json:
     vcpus, memory_mb, disk_gb = rng.choice(HOST_SIZES)
     if fullness is None:
-        flavors = rng.choices(REQUESTED_FLAVORS, k=rng.randint(0, MOST_INSTANCES))
+        flavors = rng.choices(REQUESTED_FLAVORS, k=rng.randint(0, MAX_INSTANCES))
     else:
         flavors = _fewest_flavors(round(fullness * disk_gb / SMALLEST["DISK_GB"]))
     return {

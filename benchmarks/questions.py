@@ -36,9 +36,9 @@ def stock_ms(testbed: Testbed, stock: StockEnvironment, fleet_file: Path) -> flo
     """Return the CPU time of one placement, in stock's services and in the database."""
     scenario, folder = replace(DEFAULT, under_load=False), fleet_file.parent
     templates = stock.record(scenario.shapes, testbed.broker.create_bus(), folder)
-    bench = Bench(testbed, json.loads(fleet_file.read_text()), templates)
+    sandbox = Bench(testbed, json.loads(fleet_file.read_text()), templates)
     with deployment.serving(testbed, stock, fleet_file, folder / "stock") as contender:
-        measured = bench.measure(contender, scenario, Effort([], STOCK_SECONDS))
+        measured = sandbox.measure(contender, scenario, Effort([], STOCK_SECONDS))
     cpu = measured.one_at_a_time.cpu_ms_per_placement
     return cpu["services"] + cpu["database"]
 

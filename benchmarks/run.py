@@ -11,7 +11,7 @@ from . import fleet
 from .bridged import Bridged
 from .contenders import Kilonova, Testbed, floor
 from .measure import Bench, Effort, Measurement
-from .scenarios import DEFAULT, MOST_INSTANCES_FOR_STOCK, Scenario
+from .scenarios import DEFAULT, MAX_INSTANCES_FOR_STOCK, Scenario
 from .stock import deployment
 from .stock.environment import StockEnvironment
 
@@ -34,23 +34,23 @@ class Run:
             folder = self.folder / f"{hosts}-hosts-{sharing[0].name}"
             folder.mkdir()
             fleet_file = folder / "fleet.json"
-            bench = self._prepare(fleet.generate(hosts, *kind), fleet_file, sharing)
+            sandbox = self._prepare(fleet.generate(hosts, *kind), fleet_file, sharing)
             if self.stock_effort:
-                yield from self._stock(bench, fleet_file, sharing, self.stock_effort)
-            yield from self._kilonova(bench, fleet_file, sharing)
+                yield from self._stock(sandbox, fleet_file, sharing, self.stock_effort)
+            yield from self._kilonova(sandbox, fleet_file, sharing)
             if self.with_bridge:
-                yield from self._bridged(bench, fleet_file, sharing)
+                yield from self._bridged(sandbox, fleet_file, sharing)
 
     def _prepare(self, contents: fleet.Json, fleet_file: Path, scenarios: list[Scenario]) -> Bench:
         self._say(f"{len(contents['hosts']):,} hosts: recording the calls of Nova's client")
         fleet_file.write_text(json.dumps(contents))
-        smaller = [scenario.at_most(MOST_INSTANCES_FOR_STOCK) for scenario in scenarios]
+        smaller = [scenario.at_most(MAX_INSTANCES_FOR_STOCK) for scenario in scenarios]
         shapes = {shape for scenario in (*scenarios, *smaller) for shape in scenario.shapes}
         templates = self.stock.record(list(shapes), self.testbed.broker.create_bus(), self.folder)
         return Bench(self.testbed, contents, templates)
 
     def _stock(
-        self, bench: Bench, fleet_file: Path, scenarios: list[Scenario], effort: Effort
+        self, sandbox: Bench, fleet_file: Path, scenarios: list[Scenario], effort: Effort
     ) -> Iterator[Measurement]:
         self._say("stock: loading the fleet")
         folder = fleet_file.with_name("stock")
@@ -62,15 +62,15 @@ class Run:
                     yield replace(default, scenario=scenario.name)
                     continue
                 self._say(f"stock: {scenario.name}")
-                result = bench.measure(
-                    contender, scenario.at_most(MOST_INSTANCES_FOR_STOCK), effort
+                result = sandbox.measure(
+                    contender, scenario.at_most(MAX_INSTANCES_FOR_STOCK), effort
                 )
                 if scenario.headline:
                     default = result
                 yield result
 
     def _kilonova(
-        self, bench: Bench, fleet_file: Path, scenarios: list[Scenario]
+        self, sandbox: Bench, fleet_file: Path, scenarios: list[Scenario]
     ) -> Iterator[Measurement]:
         self._say("kilonova: loading the fleet")
         kilonova = Kilonova(self.testbed, fleet_file, fleet_file.with_name("kilonova"))
@@ -78,23 +78,23 @@ class Run:
             with kilonova.serving(scenario.schedulers) as contender:
                 pids = ", ".join(str(process.pid) for process in contender.processes)
                 self._say(f"kilonova: {scenario.name} (pid {pids})")
-                yield bench.measure(contender, scenario, self.effort)
+                yield sandbox.measure(contender, scenario, self.effort)
             if scenario.headline:
                 self._say("floor")
                 with floor(
-                    self.testbed, bench.last_result, fleet_file.with_name("floor")
+                    self.testbed, sandbox.last_result, fleet_file.with_name("floor")
                 ) as canned:
-                    yield bench.measure(canned, scenario, self.effort)
+                    yield sandbox.measure(canned, scenario, self.effort)
 
     def _bridged(
-        self, bench: Bench, fleet_file: Path, scenarios: list[Scenario]
+        self, sandbox: Bench, fleet_file: Path, scenarios: list[Scenario]
     ) -> Iterator[Measurement]:
         self._say("bridged: loading the fleet into Nova and Placement, and copying Placement")
         bridged = Bridged(self.testbed, self.stock, fleet_file, fleet_file.with_name("bridged"))
         for scenario in scenarios:
             with bridged.serving(scenario.schedulers) as contender:
                 self._say(f"bridged: {scenario.name}")
-                yield bench.measure(contender, scenario, self.effort)
+                yield sandbox.measure(contender, scenario, self.effort)
 
-    def _say(self, news: str) -> None:
-        print(f"[{time.monotonic() - self.began:4.0f} s] {news}", file=sys.stderr, flush=True)
+    def _say(self, delta: str) -> None:
+        print(f"[{time.monotonic() - self.began:4.0f} s] {delta}", file=sys.stderr, flush=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from .fleet import REQUESTED_FLAVORS, TRAIT_ODDS, ZONES
 
 # A request for more would outlast the whole run.
-MOST_INSTANCES_FOR_STOCK = 100
+MAX_INSTANCES_FOR_STOCK = 100
 
 
 @dataclass(frozen=True)

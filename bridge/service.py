@@ -10,8 +10,8 @@ from ..objects.errors import Unavailable
 from ..providers.host import Cell
 from ..settings import Settings
 from ..store import Store
-from .nova_db.readers import ApiReader, CellReader, Reader
-from .state import Picture
+from .nova_db.readers import ApiReader, CellReader, DatabaseReader
+from .state import NovaState
 from .sync import Mirror, Survey
 
 LOG = logging.getLogger(__name__)
@@ -21,13 +21,13 @@ _REPORT_SECONDS = 60
 class Bridge:
     def __init__(self, settings: Settings, store: Store, tasks: asyncio.TaskGroup) -> None:
         self._settings, self._options, self._tasks = settings, settings.bridge, tasks
-        self._picture = Picture()
+        self._picture = NovaState()
         self._api = ApiReader(settings, self._picture)
         self._cells: dict[str, CellReader] = {}
-        self._following: dict[Reader, asyncio.Task[None]] = {}
+        self._following: dict[DatabaseReader, asyncio.Task[None]] = {}
         self._mirror = Mirror(store, self._picture, self._options.sweep_interval)
         self._news = asyncio.Event()
-        self._mirrored: dict[Reader, float] = {}  # when the read that the store shows began
+        self._mirrored: dict[DatabaseReader, float] = {}  # when the read that the store shows began
         self._reported = (False, 0.0)  # whether it was behind, and when
         self.caught_up = asyncio.Event()
         """Set once each database has been mirrored, or is known to be unreachable."""
@@ -98,7 +98,7 @@ class Bridge:
                 self._follow(self._cells[uuid])
             self._cells[uuid].mapping = mapping
 
-    def _follow(self, reader: Reader) -> None:
+    def _follow(self, reader: DatabaseReader) -> None:
         self._following[reader] = self._tasks.create_task(reader.follow(self._news.set))
 
     def _report(self) -> None:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
-from ..providers.host import Aggregate, Host, Hypervisor
-from ..providers.numa.topology import Topology
-from ..store.inventory.mirror import Link
-from ..store.records import Resident
-from .nova_db.nodes import Node
-from .nova_db.tables import Instance, Move, Service
+from ..providers.host import AggregateInfo, Host, Hypervisor
+from ..providers.numa.topology import NumaTopology
+from ..store.inventory.mirror import NodeLink
+from ..store.records import InstanceLocation
+from .nova_db.nodes import ComputeNodeRow
+from .nova_db.tables import InstanceRow, MigrationRow, ServiceRow
 
 R = TypeVar("R")
 
@@ -48,16 +48,16 @@ class Touched:
     instances: set[str] = field(default_factory=set)
 
 
-class Picture:
+class NovaState:
     def __init__(self) -> None:
-        self.aggregates: dict[str, Aggregate] = {}
+        self.aggregates: dict[str, AggregateInfo] = {}
         self.touched = Touched()
         self._member_of: dict[str, frozenset[str]] = {}
-        self._services = Filing[Service](lambda service: service.host_uuid)
-        self._nodes = Filing[Node](lambda node: node.uuid)
-        self._nodes_of_host = Filing[Node](lambda node: node.link.host_uuid)
-        self._instances = Filing[Instance](lambda instance: instance.uuid)
-        self._moves = Filing[Move](lambda move: move.instance_uuid)
+        self._services = Filing[ServiceRow](lambda service: service.host_uuid)
+        self._nodes = Filing[ComputeNodeRow](lambda node: node.uuid)
+        self._nodes_of_host = Filing[ComputeNodeRow](lambda node: node.link.host_uuid)
+        self._instances = Filing[InstanceRow](lambda instance: instance.uuid)
+        self._moves = Filing[MigrationRow](lambda move: move.instance_uuid)
         self._silent_in: dict[str, set[str]] = {}
 
     def everything(self) -> Touched:
@@ -67,14 +67,14 @@ class Picture:
         """Take in a change to one row of a cell."""
         touched = self.touched
         match old or new:
-            case Service():
+            case ServiceRow():
                 self._touch_hosts(self._services.swap(cell, old, new))
-            case Node():
+            case ComputeNodeRow():
                 touched.nodes |= self._nodes.swap(cell, old, new)
                 touched.hosts |= self._nodes_of_host.swap(cell, old, new)
-            case Instance():
+            case InstanceRow():
                 touched.instances |= self._instances.swap(cell, old, new)
-            case Move():
+            case MigrationRow():
                 touched.instances |= self._moves.swap(cell, old, new)
 
     def set_silent(self, cell: str, host_uuids: set[str]) -> None:
@@ -90,7 +90,7 @@ class Picture:
         pairs: defaultdict[int, dict[str, str]] = defaultdict(dict)
         for id_, key, value in metadata:
             pairs[id_][key] = value
-        by_id = {id_: Aggregate(uuid, name, pairs[id_]) for id_, uuid, name in aggregates}
+        by_id = {id_: AggregateInfo(uuid, name, pairs[id_]) for id_, uuid, name in aggregates}
         joined: defaultdict[str, set[str]] = defaultdict(set)
         for id_, host_uuid in members:
             if id_ in by_id:
@@ -120,15 +120,15 @@ class Picture:
         found = self._service(host_uuid)
         return found[0] if found else None
 
-    def link(self, uuid: str) -> Link | None:
+    def link(self, uuid: str) -> NodeLink | None:
         node = self._node(uuid)
         return node.link if node else None
 
-    def topology(self, uuid: str) -> Topology | None:
+    def topology(self, uuid: str) -> NumaTopology | None:
         node = self._node(uuid)
         return node.topology if node else None
 
-    def resident(self, uuid: str) -> Resident | None:
+    def resident(self, uuid: str) -> InstanceLocation | None:
         if not (copies := self._instances[uuid]):  # a move between cells makes two
             return None
         hosts = frozenset(instance.host_uuid for _, instance in copies)
@@ -136,26 +136,26 @@ class Picture:
         if any(instance.may_be_moving for _, instance in copies):
             hosts = hosts.union(*(move.ends for move in moves))
         vacated = frozenset[str]().union(*(move.vacated for move in moves)) - hosts
-        return Resident(uuid, min(cell for cell, _ in copies), hosts, vacated)
+        return InstanceLocation(uuid, min(cell for cell, _ in copies), hosts, vacated)
 
     def _touch_hosts(self, uuids: set[str]) -> None:
         self.touched.hosts |= uuids
         self.touched.nodes.update(n.uuid for uuid in uuids for _, n in self._nodes_of_host[uuid])
 
-    def _service(self, uuid: str) -> tuple[str, Service] | None:
+    def _service(self, uuid: str) -> tuple[str, ServiceRow] | None:
         """A host that was moved to another cell may have left a dead service behind."""
 
-        def rank(found: tuple[str, Service]) -> tuple[bool, str]:
+        def rank(found: tuple[str, ServiceRow]) -> tuple[bool, str]:
             return uuid in self._silent_in.get(found[0], ()), found[0]
 
         return min(self._services[uuid], key=rank, default=None)
 
-    def _node(self, uuid: str) -> Node | None:
+    def _node(self, uuid: str) -> ComputeNodeRow | None:
         served = (n for cell, n in self._nodes[uuid] if cell == self.cell_of(n.link.host_uuid))
         return next(served, None)
 
 
-def _hypervisor(nodes: list[Node]) -> Hypervisor:
+def _hypervisor(nodes: list[ComputeNodeRow]) -> Hypervisor:
     """The store has one for each host. Only an ironic host has more than one node."""
     if len(nodes) < 2:
         return nodes[0].hypervisor if nodes else Hypervisor()

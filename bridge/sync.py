@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..providers.host import Aggregate, Cell
+from ..providers.host import AggregateInfo, Cell
 from ..store import Store
 from ..store.inventory.mirror import Kind, Mirrored, Reflect, read_mirrored, unlinked_roots
-from .state import Picture, Touched
+from .state import NovaState, Touched
 
 LOG = logging.getLogger(__name__)
-_MOST_RECORDS = 500  # in one transaction, as claims wait behind it
+_MAX_RECORDS = 500  # in one transaction, as claims wait behind it
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Survey:
 
 
 class Mirror:
-    def __init__(self, store: Store, picture: Picture, sweep_interval: float) -> None:
+    def __init__(self, store: Store, picture: NovaState, sweep_interval: float) -> None:
         self._store, self._picture, self._sweep_interval = store, picture, sweep_interval
         self.stored = Mirrored()
         self._down: frozenset[str] = frozenset()
@@ -124,7 +124,7 @@ class Mirror:
 
     async def _write(self, kind: Kind, records: Mapping[str, Any]) -> None:
         held, waiting = getattr(self.stored, kind), iter(records.items())
-        while batch := dict(itertools.islice(waiting, _MOST_RECORDS)):
+        while batch := dict(itertools.islice(waiting, _MAX_RECORDS)):
             await self._store.write(Reflect(kind, batch))
             held.update(batch)
             for uuid in _removed(batch):
@@ -153,8 +153,8 @@ def _removed(records: Mapping[str, Any]) -> dict[str, None]:
 
 
 def _making_way(
-    stored: Mapping[str, Aggregate], changes: Mapping[str, Aggregate | None]
-) -> dict[str, Aggregate]:
+    stored: Mapping[str, AggregateInfo], changes: Mapping[str, AggregateInfo | None]
+) -> dict[str, AggregateInfo]:
     """Names are unique, so an aggregate whose name another is to have goes by its UUID first."""
     takers = {aggregate.name: uuid for uuid, aggregate in changes.items() if aggregate}
     return {u: replace(a, name=u) for u, a in stored.items() if takers.get(a.name, u) != u}

@@ -11,7 +11,7 @@ from ..runtime import SERVICES
 from .diagnostics_arguments import add_commands
 from .placement_arguments import add_placement_commands
 
-MOST_HOSTS = 100_000
+MAX_HOSTS = 100_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -71,7 +71,7 @@ def parser() -> argparse.ArgumentParser:
     fleet = up.add_mutually_exclusive_group()
     fleet.add_argument(
         "--hosts",
-        type=_between(0, MOST_HOSTS),
+        type=_between(0, MAX_HOSTS),
         metavar="N",
         help="simulate N identical hosts (a new cloud gets 10)",
     )

@@ -8,7 +8,7 @@ from typing import TypeVar
 import pydantic
 
 from ..rpc.diagnostics import read_answer
-from .remote import Remote, RemoteError, Service, connect
+from .remote import Remote, RemoteError, RemoteService, connect
 
 A = TypeVar("A")
 
@@ -17,9 +17,9 @@ MICROVERSION = "2.84"  # from which an action's events say why they failed
 
 
 @dataclass(frozen=True)
-class Cloud:
-    compute: Service
-    answers: Service
+class DiagnosticsClient:
+    compute: RemoteService
+    answers: RemoteService
 
     async def ask(self, shape: type[A], path: str, body: object = None, /, **asked: object) -> A:
         method = "GET" if body is None else "POST"
@@ -32,17 +32,17 @@ class Cloud:
 
 
 @contextlib.asynccontextmanager
-async def cloud_named(name: str | None) -> AsyncIterator[Cloud]:
+async def cloud_named(name: str | None) -> AsyncIterator[DiagnosticsClient]:
     async with connect(name) as remote:
         compute = await remote.service("compute", MICROVERSION)
-        yield Cloud(compute, _beside(remote, compute))
+        yield DiagnosticsClient(compute, _beside(remote, compute))
 
 
-def _beside(remote: Remote, compute: Service) -> Service:
+def _beside(remote: Remote, compute: RemoteService) -> RemoteService:
     """The answers share the Compute API's port, so no catalog needs an entry for them."""
     if not compute.url.endswith(_COMPUTE):
         raise RemoteError(
             f"The cloud {remote.name!r} is not a kilonova. To ask about it, copy it with "
             "`kilonova snapshot --output FILE`, and run `kilonova up --fleet FILE`."
         )
-    return Service(remote.region, "kilonova", compute.url.removesuffix(_COMPUTE) + _ANSWERS)
+    return RemoteService(remote.region, "kilonova", compute.url.removesuffix(_COMPUTE) + _ANSWERS)

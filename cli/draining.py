@@ -10,15 +10,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ..objects.messages.diagnostics import DrainPlan, Move, Stuck
+from ..objects.messages.diagnostics import DrainPlan, PlannedMove, Stuck
 from ..objects.messages.servers import MoveKind
 from ..runtime.progress import progress
-from .asking import Cloud
+from .asking import DiagnosticsClient
 from .remote import RemoteError
 
 AT_ONCE = 8
-MOST_TRIES = 2  # for each server
-PATIENCE_SECONDS = 3600  # for one server to come to rest
+MAX_TRIES = 2  # for each server
+TIMEOUT_SECONDS = 3600  # for one server to come to rest
 _FIRST_POLL, _SLOWEST_POLL = 0.05, 2.0
 _REASON = "Drained by kilonova drain"
 _ACTIONS = {
@@ -31,11 +31,11 @@ _LEFT_OVER = ("server.busy", "move.unconfirmed")
 
 
 class Draining:
-    def __init__(self, cloud: Cloud) -> None:
+    def __init__(self, cloud: DiagnosticsClient) -> None:
         self._cloud, self._compute = cloud, cloud.compute
         self._tries: Counter[tuple[str, str]] = Counter()
         self._faults: dict[str, str] = {}
-        self._moved: list[Move] = []
+        self._moved: list[PlannedMove] = []
         self._broken: list[Stuck] = []
 
     async def carry_out(self, plan: DrainPlan) -> DrainPlan:
@@ -46,9 +46,9 @@ class Draining:
         await self._disable(hosts)
         while True:
             plan = await self._cloud.ask(DrainPlan, "/drain", {"hosts": hosts})
-            work: list[Move | Stuck] = [s for s in plan.stuck if s.code in _LEFT_OVER]
+            work: list[PlannedMove | Stuck] = [s for s in plan.stuck if s.code in _LEFT_OVER]
             work += plan.moves
-            if not (work := [each for each in work if self._tries[_key(each)] < MOST_TRIES]):
+            if not (work := [each for each in work if self._tries[_key(each)] < MAX_TRIES]):
                 failed = [
                     Stuck(m.server, m.source, "move.failed", self._faults.get(m.server.uuid, ""))
                     for m in plan.moves
@@ -64,14 +64,18 @@ class Draining:
             if service["host"] in wanted and service["status"] != "disabled":
                 await self._compute.request("PUT", f"/os-services/{service['id']}", change)
 
-    async def _round(self, work: Sequence[Move | Stuck], advance: Callable[[int], None]) -> None:
+    async def _round(
+        self, work: Sequence[PlannedMove | Stuck], advance: Callable[[int], None]
+    ) -> None:
         waiting = iter(work)
 
         async def take_turns() -> None:
             for each in waiting:
                 self._tries[_key(each)] += 1
                 try:
-                    await (self._move(each) if isinstance(each, Move) else self._finish(each))
+                    await (
+                        self._move(each) if isinstance(each, PlannedMove) else self._finish(each)
+                    )
                 except RemoteError as error:
                     if error.status not in _REFUSALS:
                         raise
@@ -85,7 +89,7 @@ class Draining:
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
 
-    async def _move(self, move: Move) -> None:
+    async def _move(self, move: PlannedMove) -> None:
         # Every plan would name a faulty host again. Left to itself, a move tries the alternates.
         named = move.destination if self._tries[_key(move)] == 1 else None
         uuid, arguments = move.server.uuid, {"host": named}
@@ -120,7 +124,7 @@ class Draining:
     async def _at_rest(self, uuid: str, waiting_counts: bool = True) -> tuple[str, str | None]:
         """Return a server's status and host, once nothing more is happening to it."""
         resting = ("ACTIVE", "ERROR", *(["VERIFY_RESIZE"] if waiting_counts else []))
-        pause, deadline = _FIRST_POLL, time.monotonic() + PATIENCE_SECONDS
+        pause, deadline = _FIRST_POLL, time.monotonic() + TIMEOUT_SECONDS
         while time.monotonic() < deadline:
             server = (await self._compute.get(f"/servers/{uuid}"))["server"]
             if server["status"] in resting and not server["OS-EXT-STS:task_state"]:
@@ -128,7 +132,7 @@ class Draining:
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, _SLOWEST_POLL)
         raise RemoteError(
-            f"The server {uuid} is still busy after {PATIENCE_SECONDS} s. Drain again later."
+            f"The server {uuid} is still busy after {TIMEOUT_SECONDS} s. Drain again later."
         )
 
     async def _fault(self, uuid: str) -> str:
@@ -140,5 +144,5 @@ class Draining:
         return "The move did not take place."
 
 
-def _key(work: Move | Stuck) -> tuple[str, str]:
-    return work.server.uuid, "move" if isinstance(work, Move) else work.code
+def _key(work: PlannedMove | Stuck) -> tuple[str, str]:
+    return work.server.uuid, "move" if isinstance(work, PlannedMove) else work.code

@@ -24,7 +24,7 @@ from openstack.exceptions import SDKException
 from ..objects.errors import KilonovaError
 from ..objects.suggestions import unknown
 
-_PATIENCE_SECONDS = 300  # unless the cloud's entry has an api_timeout
+_TIMEOUT_SECONDS = 300  # unless the cloud's entry has an api_timeout
 _LONGEST_MESSAGE = 2000
 
 
@@ -41,7 +41,7 @@ class NoSuchService(RemoteError):
 
 
 @dataclass(frozen=True)
-class Service:
+class RemoteService:
     """Paths follow ``url``. Results are parsed JSON, and a refusal raises ``RemoteError``."""
 
     region: CloudRegion
@@ -95,7 +95,7 @@ class Remote:
     def name(self) -> str:
         return str(self.region.name)
 
-    async def service(self, kind: str, microversion: str | None = None) -> Service:
+    async def service(self, kind: str, microversion: str | None = None) -> RemoteService:
         """Find a service by its type. The entry's region, interface and overrides count."""
         region = self.region
         with _explained("The identity API"):
@@ -108,7 +108,7 @@ class Remote:
             )
         if not url:
             raise NoSuchService(f"The cloud {self.name!r} has no {kind} service.")
-        return Service(region, kind, url.rstrip("/"), microversion)
+        return RemoteService(region, kind, url.rstrip("/"), microversion)
 
 
 @contextlib.asynccontextmanager
@@ -119,7 +119,7 @@ async def connect(cloud: str | None = None) -> AsyncIterator[Remote]:
     region = _find(cloud)
     with _explained("The cloud's entry"):
         session = region.get_session()
-    session.timeout = session.timeout or _PATIENCE_SECONDS
+    session.timeout = session.timeout or _TIMEOUT_SECONDS
     try:
         with _explained(f"The login to the cloud {region.name!r}"):
             await asyncio.to_thread(session.get_auth_headers)

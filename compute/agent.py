@@ -12,7 +12,7 @@ from ..rpc.levels import Levels
 from ..rpc.periodic import every, until_answered
 from ..settings import Settings
 from .driver import ComputeDriver
-from .manager import Guests
+from .manager import ComputeManager
 from .tracker.inventories import IgnoredSettings
 from .tracker.tracker import ResourceTracker
 
@@ -43,7 +43,7 @@ async def serve_agent(
                 await tracker.report(context)
                 await tracker.check_reported(context, freed)
 
-        guests = Guests(
+        guests = ComputeManager(
             driver, ConductorAPI(transport, settings, levels), host_uuid, after_change=after_change
         )
 

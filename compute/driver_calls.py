@@ -13,14 +13,14 @@ from .driver import finished
 T = TypeVar("T")
 
 REPORT_TIMEOUT = 120.0
-MOST_STUCK_THREADS = 8
+MAX_STUCK_THREADS = 8
 
 
 class DriverStuck(KilonovaError):
     """A driver did not answer in time."""
 
 
-class Calls:
+class DriverCalls:
     """A thread cannot be stopped, so what is stuck in one is not asked again until it returns."""
 
     def __init__(self, driver: object) -> None:
@@ -47,9 +47,9 @@ class Calls:
         self._running = {key: call for key, call in self._running.items() if not call.done()}
         if subject in self._running:
             raise DriverStuck(f"The driver is still stuck in the last call to {subject}.")
-        if len(self._running) >= MOST_STUCK_THREADS:
+        if len(self._running) >= MAX_STUCK_THREADS:
             raise DriverStuck(
-                f"The driver is stuck in {MOST_STUCK_THREADS} calls, so was not asked to {subject}."
+                f"The driver is stuck in {MAX_STUCK_THREADS} calls, so was not asked to {subject}."
             )
         future = self._running[subject] = concurrent.futures.Future()
         future.set_running_or_notify_cancel()

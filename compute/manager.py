@@ -19,7 +19,7 @@ from .driver import ComputeDriver, Guest, ask
 LOG = logging.getLogger(__name__)
 
 
-class Guests:
+class ComputeManager:
     target = Target(version=max(ComputeAPI.VERSIONS))
 
     def __init__(

@@ -15,7 +15,7 @@ from ..rpc import Context, Json
 from ..rpc.scheduler import SchedulerAPI
 from ..store import Store
 from ..store.records import Migration, Operation
-from .operations.leases import Assign, Rules, Task
+from .operations.leases import Assign, DueStep, OperationLimits
 from .operations.lookups import FitToNode
 from .operations.move import AssignMove, hosts_unable_to
 from .operations.move_claims import FindKeptPools
@@ -23,12 +23,12 @@ from .request_specs import keeping_pools, spec_to_move, spec_to_schedule
 
 
 class Destinations:
-    def __init__(self, store: Store, rules: Rules, scheduler: SchedulerAPI) -> None:
+    def __init__(self, store: Store, rules: OperationLimits, scheduler: SchedulerAPI) -> None:
         self._store = store
         self._rules = rules
         self._scheduler = scheduler
 
-    async def find(self, context: Context, tasks: Sequence[Task]) -> Assign | AssignMove:
+    async def find(self, context: Context, tasks: Sequence[DueStep]) -> Assign | AssignMove:
         """Return the change that sends the servers to their hosts, or raise the refusal."""
         if migration := tasks[0].migration:
             return await self._for_move(context, tasks[0], migration)
@@ -41,7 +41,7 @@ class Destinations:
             candidates = await self._select(context, operations, primitive, spec)
         return Assign(self._rules, list(zip(operations, candidates, strict=True)), _group(spec))
 
-    async def _for_move(self, context: Context, task: Task, migration: Migration) -> AssignMove:
+    async def _for_move(self, context: Context, task: DueStep, migration: Migration) -> AssignMove:
         spec = read_spec(spec_to_move(task, migration))
         candidates = task.operation.alternates or await self._select_for_move(
             context, task, migration, spec
@@ -50,7 +50,7 @@ class Destinations:
         return AssignMove(self._rules, task.operation, candidates, _group(spec), totals)
 
     async def _select_for_move(
-        self, context: Context, task: Task, migration: Migration, spec: SpecView
+        self, context: Context, task: DueStep, migration: Migration, spec: SpecView
     ) -> Sequence[Candidate]:
         operation = task.operation
         # Listing the unable hosts reads every host, so it waits until a first answer was no use.

@@ -6,11 +6,11 @@ import orjson
 
 from ..objects import RequestSpec, SchedulerRetries
 from ..objects.constraints import ComputeNode, ComputeNodeList, Destination
+from ..objects.primitives import with_flavor
 from ..providers import Provider
 from ..rpc import Json
 from ..store.records import Failure, Migration
-from .operations.leases import Task
-from .operations.move_steps import with_flavor
+from .operations.leases import DueStep
 
 _DATA = "nova_object.data"
 
@@ -21,7 +21,7 @@ def lasting_specs(spec: RequestSpec, server_uuids: Sequence[str]) -> list[str]:
     return [orjson.dumps(_with(primitive, instance_uuid=uuid)).decode() for uuid in server_uuids]
 
 
-def spec_to_schedule(tasks: Sequence[Task]) -> Json:
+def spec_to_schedule(tasks: Sequence[DueStep]) -> Json:
     """Add one operation's inputs to the stored spec: batch size, and forced and tried hosts."""
     operation = tasks[0].operation
     return _with(
@@ -32,13 +32,13 @@ def spec_to_schedule(tasks: Sequence[Task]) -> Json:
     )
 
 
-def spec_with(task: Task, flavor: str) -> Json:
+def spec_with(task: DueStep, flavor: str) -> Json:
     """Return a moving server's spec with one of its two flavors."""
     spec: Json = orjson.loads(with_flavor(task.server.request_spec, flavor))
     return spec
 
 
-def spec_to_move(task: Task, migration: Migration, unable: Sequence[str] = ()) -> Json:
+def spec_to_move(task: DueStep, migration: Migration, unable: Sequence[str] = ()) -> Json:
     """Add one move's inputs to the stored spec: its flavor, and the hosts to have or avoid."""
     spec, failures = spec_with(task, migration.new_flavor), task.operation.failures
     group, host = spec[_DATA].get("instance_group"), migration.requested_host

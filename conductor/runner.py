@@ -17,28 +17,28 @@ from ..store import Store
 from ..store.records import Step
 from .destinations import Destinations
 from .operations.actions import CloseAbandoned
-from .operations.leases import Refuse, Renew, Rules, TakeOver, Task
+from .operations.leases import DueStep, OperationLimits, Refuse, Renew, TakeOver
 from .operations.lookups import abandoned_actions, expired_operations
 from .operations.steps import AT_SOURCE, DELETING
 from .request_specs import spec_with
 
 LOG = logging.getLogger(__name__)
 
-MOST_IN_FLIGHT = 20_000  # servers, as one request may hold many
+MAX_IN_FLIGHT = 20_000  # servers, as one request may hold many
 _STOP_SECONDS = 5
 
 
-class Steps:
+class OperationRunner:
     """Runs while entered."""
 
     def __init__(
-        self, store: Store, rules: Rules, scheduler: SchedulerAPI, compute: ComputeAPI
+        self, store: Store, rules: OperationLimits, scheduler: SchedulerAPI, compute: ComputeAPI
     ) -> None:
         self._store = store
         self._rules = rules
         self._destinations = Destinations(store, rules, scheduler)
         self._compute = compute
-        self._running: dict[asyncio.Task[None], Sequence[Task]] = {}
+        self._running: dict[asyncio.Task[None], Sequence[DueStep]] = {}
         self._in_hand = 0
         self.silent_hosts: frozenset[str] = frozenset()
 
@@ -56,7 +56,7 @@ class Steps:
         await asyncio.wait([self._sweeper, *self._running])
 
     def check_room(self) -> None:
-        if self._in_hand >= MOST_IN_FLIGHT:
+        if self._in_hand >= MAX_IN_FLIGHT:
             raise Unavailable(
                 f"The conductor is overloaded: {self._in_hand:,} servers wait for the scheduler "
                 "or the broker. Try again later."
@@ -66,9 +66,9 @@ class Steps:
         self.silent_hosts = await self._store.liveness.silent()
         return self.silent_hosts
 
-    def start(self, tasks: Iterable[Task]) -> None:
+    def start(self, tasks: Iterable[DueStep]) -> None:
         """Begin each step in the background. Servers that were asked for together stay so."""
-        batches: defaultdict[object, list[Task]] = defaultdict(list)
+        batches: defaultdict[object, list[DueStep]] = defaultdict(list)
         for task in tasks:
             operation = task.operation
             if operation.step is not Step.SCHEDULE:
@@ -80,7 +80,7 @@ class Steps:
         for batch in batches.values():
             self._spawn(self._schedule(batch), batch)
 
-    async def _schedule(self, tasks: Sequence[Task]) -> None:
+    async def _schedule(self, tasks: Sequence[DueStep]) -> None:
         operations = [task.operation for task in tasks]
         try:
             assignment = await self._destinations.find(_context(tasks[0]), tasks)
@@ -94,7 +94,7 @@ class Steps:
         else:
             self.start(await self._store.write(assignment))
 
-    async def _send(self, task: Task) -> None:
+    async def _send(self, task: DueStep) -> None:
         operation, migration, context = task.operation, task.migration, _context(task)
         attempt = Attempt(operation.server_uuid, operation.uuid, operation.epoch)
         if operation.step in DELETING:
@@ -143,7 +143,7 @@ class Steps:
         ]:
             await store.write(Renew(rules, ours))
         silent = await self.learn_silent_hosts()
-        if self._in_hand < MOST_IN_FLIGHT:
+        if self._in_hand < MAX_IN_FLIGHT:
             taken = [
                 store.write(TakeOver(rules, uuid, silent))
                 for uuid in await expired_operations(store)
@@ -152,7 +152,7 @@ class Steps:
         if abandoned := await abandoned_actions(store):
             await store.write(CloseAbandoned(abandoned))
 
-    def _spawn(self, work: Coroutine[Any, Any, None], tasks: Sequence[Task]) -> None:
+    def _spawn(self, work: Coroutine[Any, Any, None], tasks: Sequence[DueStep]) -> None:
         what = f"The {tasks[0].operation.step} step of the server {tasks[0].server.uuid}"
         running = asyncio.create_task(_logging_failure(what, work))
         self._running[running] = tasks
@@ -172,7 +172,7 @@ async def _logging_failure(what: str, work: Coroutine[Any, Any, None]) -> None:
         LOG.exception("%s failed, and will be tried again", what)
 
 
-def _context(task: Task) -> Context:
+def _context(task: DueStep) -> Context:
     return Context(
         request_id=current_request_id.get() or f"req-{task.operation.uuid}",
         user_id=task.server.user_id,

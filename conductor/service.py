@@ -11,12 +11,12 @@ from ..rpc.levels import Levels
 from ..rpc.scheduler import SchedulerAPI
 from ..settings import Settings
 from ..store import Store
-from .endpoints.heartbeats import Heartbeats
-from .endpoints.hosts import Hosts
-from .endpoints.moves import Moves
-from .endpoints.servers import Servers
-from .operations.leases import Rules
-from .runner import Steps
+from .endpoints.heartbeats import HeartbeatsEndpoint
+from .endpoints.hosts import HostsEndpoint
+from .endpoints.moves import MovesEndpoint
+from .endpoints.servers import ServersEndpoint
+from .operations.leases import OperationLimits
+from .runner import OperationRunner
 
 
 @contextlib.asynccontextmanager
@@ -25,17 +25,17 @@ async def serve_conductor(
 ) -> AsyncIterator[None]:
     scheduler = levels.govern("scheduler", SchedulerAPI(transport, settings))
     compute = ComputeAPI(transport, settings, levels)
-    heartbeats = Heartbeats(store.liveness, HostsAPI(transport, settings, levels))
+    heartbeats = HeartbeatsEndpoint(store.liveness, HostsAPI(transport, settings, levels))
     async with (
-        Steps(store, Rules.of(settings), scheduler, compute) as steps,
+        OperationRunner(store, OperationLimits.of(settings), scheduler, compute) as steps,
         RpcServer(transport, [heartbeats], topic=HostsAPI.HEARTBEAT_TOPIC, durable_backlog=False),
         heartbeats.running(),
         RpcServer(
             transport,
             [
-                Servers(settings, store, steps),
-                Moves(settings, store, steps, levels),
-                Hosts(store, heartbeats, levels),
+                ServersEndpoint(settings, store, steps),
+                MovesEndpoint(settings, store, steps, levels),
+                HostsEndpoint(store, heartbeats, levels),
             ],
             topic=ConductorAPI.TOPIC,
         ),

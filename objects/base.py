@@ -24,7 +24,7 @@ from oslo_versionedobjects.exception import InvalidTargetVersion
 from oslo_versionedobjects.fields import UnspecifiedDefault
 
 from .errors import InvalidRequest, KilonovaError
-from .fields import Fault, Kind, expected, kind_of, quote
+from .fields import FieldFault, FieldKind, expected, kind_of, quote
 
 Primitive: TypeAlias = dict[str, Any]
 Version: TypeAlias = tuple[int, int]
@@ -74,7 +74,7 @@ class NovaObject(ovo.VersionedObject):
     # classes with those of a Nova imported beside us.
     registry: ClassVar[dict[str, type["NovaObject"]]] = {}
 
-    kinds: ClassVar[Mapping[str, Kind]]
+    kinds: ClassVar[Mapping[str, FieldKind]]
     since: ClassVar[Mapping[str, Version]]
     known_versions: ClassVar[Mapping[str, Version]]
     _checks: ClassVar[Mapping[str, tuple[frozenset[type], Callable[[Any], object]]]]
@@ -106,7 +106,7 @@ class NovaObject(ovo.VersionedObject):
         found = class_named(objname)
         try:
             found._check_version(objver)
-        except Fault as fault:
+        except FieldFault as fault:
             raise _named_error(objname, fault) from None
         return found
 
@@ -178,7 +178,7 @@ class NovaObject(ovo.VersionedObject):
 
     @classmethod
     def check_primitive(cls, primitive: Any) -> None:
-        """Raise ``Fault`` unless this is a well-formed primitive. Unknown fields are skipped."""
+        """Raise ``FieldFault`` unless the primitive is well formed. Unknown fields are skipped."""
         try:
             data = primitive[DATA]
             usual = (
@@ -199,7 +199,7 @@ class NovaObject(ovo.VersionedObject):
                 if type(value) not in plain:
                     try:
                         check_value(value)
-                    except Fault as fault:
+                    except FieldFault as fault:
                         raise fault.inside(f".{name}") from None
 
     @classmethod
@@ -208,11 +208,11 @@ class NovaObject(ovo.VersionedObject):
             raise expected(f"a {cls.obj_name()} object", primitive)
         for key in (NAME, NAMESPACE, VERSION, DATA):
             if key not in primitive:
-                raise Fault(f"expected a {cls.obj_name()} object, but {key} is missing")
+                raise FieldFault(f"expected a {cls.obj_name()} object, but {key} is missing")
         if primitive[NAMESPACE] != "nova":
-            raise Fault(f"unknown object namespace {quote(primitive[NAMESPACE])}")
+            raise FieldFault(f"unknown object namespace {quote(primitive[NAMESPACE])}")
         if primitive[NAME] != cls.obj_name():
-            raise Fault(f"expected a {cls.obj_name()} object, not {quote(primitive[NAME])}")
+            raise FieldFault(f"expected a {cls.obj_name()} object, not {quote(primitive[NAME])}")
         cls._check_version(primitive[VERSION])
         if not isinstance(changes := primitive.get(CHANGES, []), list | tuple):
             raise expected(f"a list in {CHANGES}", changes)
@@ -225,12 +225,12 @@ class NovaObject(ovo.VersionedObject):
         try:
             version, ours = parse_version(text), parse_version(cls.VERSION)
         except InvalidRequest:
-            raise Fault(f"{quote(text)} is not an object version") from None
+            raise FieldFault(f"{quote(text)} is not an object version") from None
         if version > ours:
             problem = f"{cls.obj_name()} {text} is newer than {cls.VERSION}, the newest known here"
-            raise Fault(problem, too_new=True)
+            raise FieldFault(problem, too_new=True)
         if version[0] < ours[0]:
-            raise Fault(f"{cls.obj_name()} {text} is older than any version known here")
+            raise FieldFault(f"{cls.obj_name()} {text} is older than any version known here")
 
     @classmethod
     def _obj_from_primitive(cls, context: Any, objver: str, primitive: Primitive) -> Self:
@@ -283,7 +283,7 @@ def check(primitive: object, cls: type[NovaObject]) -> None:
     """Raise ``InvalidRequest`` or ``ObjectTooNew``, naming the field, unless this is a ``cls``."""
     try:
         cls.check_primitive(primitive)
-    except Fault as fault:
+    except FieldFault as fault:
         raise _named_error(cls.obj_name(), fault) from None
 
 
@@ -334,6 +334,6 @@ def _objects_in(value: Any) -> list[Primitive]:
     return [found for item in items for found in _objects_in(item)]
 
 
-def _named_error(root: str, fault: Fault) -> KilonovaError:
+def _named_error(root: str, fault: FieldFault) -> KilonovaError:
     error = ObjectTooNew if fault.too_new else InvalidRequest
     return error(f"{root}{fault.path}: {fault.problem}.")

@@ -7,7 +7,7 @@ from oslo_versionedobjects import fields as ovo
 
 from .base import NAME, NovaObject, load
 from .errors import InvalidRequest
-from .fields import MAX_ITEMS, Fault, Kind, expected, quote
+from .fields import MAX_ITEMS, FieldFault, FieldKind, expected, quote
 
 _Object = TypeVar("_Object", bound=NovaObject)
 
@@ -49,7 +49,7 @@ def build(cls: type[_Object], source: object, where: str) -> _Object:
     return built
 
 
-def _assign(target: NovaObject, name: str, kind: Kind, value: Any, where: str) -> None:
+def _assign(target: NovaObject, name: str, kind: FieldKind, value: Any, where: str) -> None:
     if kind.child and value is not None:
         if isinstance(kind.field_type, ovo.List):
             value = [build(kind.child, item, where) for item in as_list(value, where)]
@@ -63,13 +63,13 @@ def _assign(target: NovaObject, name: str, kind: Kind, value: Any, where: str) -
         setattr(target, name, value)
         if value is not None:
             kind.check(target.fields[name].to_primitive(target, name, getattr(target, name)))
-    except Fault as fault:
+    except FieldFault as fault:
         raise InvalidRequest(f"{where}{fault.path}: {fault.problem}.") from None
     except (ValueError, TypeError, AttributeError, OverflowError):
         raise InvalidRequest(f"{where}: expected {kind.label}, not {quote(value)}.") from None
 
 
-def _reshape(kind: Kind, value: Any, where: str) -> Any:
+def _reshape(kind: FieldKind, value: Any, where: str) -> Any:
     """Undo what JSON did to a set, and stop what oslo would coerce into something else."""
     match kind.field_type:
         case ovo.Set():

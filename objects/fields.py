@@ -25,7 +25,7 @@ _UUID = re.compile(
 )
 
 
-class Fault(Exception):
+class FieldFault(Exception):
     """A bad value. Each enclosing check adds its step to ``path`` on the way out."""
 
     def __init__(self, problem: str, *, too_new: bool = False) -> None:
@@ -33,7 +33,7 @@ class Fault(Exception):
         self.too_new = too_new
         self.path = ""
 
-    def inside(self, step: str) -> "Fault":
+    def inside(self, step: str) -> "FieldFault":
         self.path = step + self.path
         return self
 
@@ -45,14 +45,16 @@ def quote(value: object) -> str:
     return reprlib.repr(value)
 
 
-def expected(what: str, value: object) -> Fault:
+def expected(what: str, value: object) -> FieldFault:
     # Text and containers are named, not shown: a cell's URLs hold passwords.
     shown = value is None or isinstance(value, int | float)
-    return Fault(f"expected {what}, not {quote(value) if shown else 'a ' + type(value).__name__}")
+    return FieldFault(
+        f"expected {what}, not {quote(value) if shown else 'a ' + type(value).__name__}"
+    )
 
 
 @dataclass(frozen=True, slots=True)
-class Kind:
+class FieldKind:
     """What a field holds. A value whose type is in ``plain`` is valid without ``check``.
 
     ``child`` is the class of the objects inside it, and ``item`` the kind of a list's items.
@@ -63,7 +65,7 @@ class Kind:
     check: Callable[[Any], object]
     plain: frozenset[type] = frozenset()
     child: Any = None
-    item: "Kind | None" = None
+    item: "FieldKind | None" = None
 
     @property
     def nullable(self) -> bool:
@@ -76,7 +78,7 @@ class Kind:
         return ovo.Field(self.field_type, nullable=self.nullable, default=default)
 
 
-def kind_of(annotation: Any) -> Kind:
+def kind_of(annotation: Any) -> FieldKind:
     origin, args = get_origin(annotation), get_args(annotation)
     if origin in (Union, UnionType):
         (inner,) = (kind_of(arg) for arg in args if arg is not NoneType)
@@ -89,32 +91,32 @@ def kind_of(annotation: Any) -> Kind:
         return _mapping(kind_of(args[1]))
     if hasattr(annotation, "check_primitive"):
         name = annotation.obj_name()
-        return Kind(name, ovo.Object(name), annotation.check_primitive, child=annotation)
+        return FieldKind(name, ovo.Object(name), annotation.check_primitive, child=annotation)
     return {
         str: _plain("string", ovo.String(), str),
         bool: _plain("boolean", ovo.Boolean(), bool),
-        float: Kind("number", ovo.Float(), _check_number),
+        float: FieldKind("number", ovo.Float(), _check_number),
         int: _integer("integer", -(2**63), 2**63 - 1),
         Amount: _integer("amount", 0, MAX_AMOUNT),
-        Uuid: Kind("UUID", ovo.UUID(), _check_uuid),
-        datetime: Kind("time", ovo.DateTime(), _check_time),
+        Uuid: FieldKind("UUID", ovo.UUID(), _check_uuid),
+        datetime: FieldKind("time", ovo.DateTime(), _check_time),
     }[annotation]
 
 
-def _plain(label: str, field_type: ovo.FieldType[Any], python_type: type) -> Kind:
+def _plain(label: str, field_type: ovo.FieldType[Any], python_type: type) -> FieldKind:
     def check(value: object) -> None:
         if not isinstance(value, python_type):
             raise expected(f"a {label}", value)
 
-    return Kind(label, field_type, check, frozenset({python_type}))
+    return FieldKind(label, field_type, check, frozenset({python_type}))
 
 
-def _integer(label: str, low: int, high: int) -> Kind:
+def _integer(label: str, low: int, high: int) -> FieldKind:
     def check(value: object) -> None:
         if type(value) is not int or not low <= value <= high:
             raise expected(f"a whole number from {low} to {high}", value)
 
-    return Kind(label, ovo.Integer(), check)
+    return FieldKind(label, ovo.Integer(), check)
 
 
 def _check_number(value: Any) -> None:
@@ -126,25 +128,25 @@ def _check_uuid(value: object) -> None:
     if not isinstance(value, str):
         raise expected("a UUID", value)
     if not _UUID.fullmatch(value):
-        raise Fault(f"{quote(value)} is not a UUID")
+        raise FieldFault(f"{quote(value)} is not a UUID")
 
 
 def _check_time(value: Any) -> None:
     try:
         datetime.fromisoformat(value)
     except (TypeError, ValueError):
-        raise Fault("expected a time such as 2024-01-02T03:04:05Z") from None
+        raise FieldFault("expected a time such as 2024-01-02T03:04:05Z") from None
 
 
-def _choice(choices: tuple[str, ...]) -> Kind:
+def _choice(choices: tuple[str, ...]) -> FieldKind:
     def check(value: object) -> None:
         if value not in choices:
-            raise Fault(f"{quote(value)} is not one of {', '.join(choices)}")
+            raise FieldFault(f"{quote(value)} is not one of {', '.join(choices)}")
 
-    return Kind(f"one of ({', '.join(choices)})", ovo.Enum(choices), check)
+    return FieldKind(f"one of ({', '.join(choices)})", ovo.Enum(choices), check)
 
 
-def _sequence(container: type, item: Kind) -> Kind:
+def _sequence(container: type, item: FieldKind) -> FieldKind:
     plain, check_item = item.plain, item.check
 
     def check(values: Any) -> None:
@@ -153,40 +155,40 @@ def _sequence(container: type, item: Kind) -> Kind:
         if not values:
             return
         if len(values) > MAX_ITEMS:
-            raise Fault(f"has {len(values)} items, and the limit is {MAX_ITEMS}")
+            raise FieldFault(f"has {len(values)} items, and the limit is {MAX_ITEMS}")
         for index, value in enumerate(values):
             if type(value) not in plain:
                 try:
                     check_item(value)
-                except Fault as fault:
+                except FieldFault as fault:
                     raise fault.inside(f"[{index}]") from None
 
     holder: Any = ovo.List if container is list else ovo.Set
     field_type = holder(item.field_type, nullable=item.nullable)
     label = f"{container.__name__} of {_bracketed(item)}"
-    return Kind(label, field_type, check, child=item.child, item=item)
+    return FieldKind(label, field_type, check, child=item.child, item=item)
 
 
-def _mapping(item: Kind) -> Kind:
+def _mapping(item: FieldKind) -> FieldKind:
     plain, check_item = item.plain, item.check
 
     def check(values: Any) -> None:
         if not isinstance(values, dict):
             raise expected("a dict", values)
         if len(values) > MAX_ITEMS:
-            raise Fault(f"has {len(values)} items, and the limit is {MAX_ITEMS}")
+            raise FieldFault(f"has {len(values)} items, and the limit is {MAX_ITEMS}")
         for key, value in values.items():
             if type(key) is not str:
                 raise expected("a string as each key", key)
             if type(value) not in plain:
                 try:
                     check_item(value)
-                except Fault as fault:
+                except FieldFault as fault:
                     raise fault.inside(f"[{quote(key)}]") from None
 
     field_type = ovo.Dict(item.field_type, nullable=item.nullable)
-    return Kind(f"dict of {_bracketed(item)}", field_type, check, child=item.child)
+    return FieldKind(f"dict of {_bracketed(item)}", field_type, check, child=item.child)
 
 
-def _bracketed(item: Kind) -> str:
+def _bracketed(item: FieldKind) -> str:
     return f"({item.label})" if item.nullable else item.label

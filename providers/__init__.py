@@ -1,9 +1,12 @@
 """Providers, their trees, and the columnar index over them. Nothing here does I/O."""
 
-from .index.columns import Figures, Mask
+from .index.columns import FloatArray, Mask
 from .index.hosts import Hosts
 from .inventory import Inventory
 from .provider import Provider
 from .tree import ProviderTree
 
-__all__ = ["Figures", "Hosts", "Inventory", "Mask", "Provider", "ProviderTree"]
+Figures = FloatArray
+"""An older name for ``FloatArray``, which plugins may still import."""
+
+__all__ = ["Figures", "FloatArray", "Hosts", "Inventory", "Mask", "Provider", "ProviderTree"]

@@ -49,7 +49,7 @@ class Cell:
 
 
 @dataclass(frozen=True, slots=True)
-class Aggregate:
+class AggregateInfo:
     uuid: str
     name: str
     metadata: Mapping[str, str] = field(default_factory=dict)

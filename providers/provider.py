@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from .inventory import Inventory, Resources
-from .numa.topology import Arrival
+from .numa.topology import PendingNumaClaim
 
 SHARING_TRAIT = "MISC_SHARES_VIA_AGGREGATE"
 
@@ -75,7 +75,9 @@ class Usage:
     io_ops: int = 0  # kept on a root: builds and moves that are under way there
     failed_builds: int = 0  # kept on a root: builds that failed since the last that did not
     instances: int | None = None  # on a root that Nova reports: the servers that Nova counts there
-    arrivals: tuple[Arrival, ...] | None = None  # kept on a root: NUMA guests on their way there
+    arrivals: tuple[PendingNumaClaim, ...] | None = (
+        None  # kept on a root: NUMA guests on their way there
+    )
 
     def plus(self, resources: Resources, sign: int = 1, consumers: int = 0) -> "Usage":
         used = dict(self.used)

@@ -185,7 +185,7 @@ class TreeEdit:
 
 
 @dataclass(frozen=True, slots=True)
-class Refusal:
+class EditRefusal:
     """Why a node's edit was not stored. A stale one may be made again, from a fresh read."""
 
     node: str

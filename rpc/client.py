@@ -7,13 +7,13 @@ from typing import Any
 from oslo_messaging import MessagingTimeout, RPCVersionCapError
 
 from .context import Context
-from .transport.base import Address, Kind, Transport
+from .transport.base import Address, AddressKind, Transport
 from .versions import is_compatible
 from .wire.envelope import Json, encode, new_id
 
 # Long enough for a queue's owner to reconnect after a broker restart, and short enough that
 # casting to a host that is gone does not hold up the sender.
-CAST_PATIENCE = 3.0
+CAST_TIMEOUT = 3.0
 
 
 class RpcClient:
@@ -93,19 +93,19 @@ class RpcClient:
         expires: float | None = None,
     ) -> None:
         """Return once the bus has the request. It is discarded if unread after ``expires`` s."""
-        address = Address(Kind.FANOUT, self.topic) if fanout else self._address(server)
+        address = Address(AddressKind.FANOUT, self.topic) if fanout else self._address(server)
         body = encode(self._request(context, method, args, version))
         allowed = min(self.timeout, expires or self.timeout)
         try:
             async with asyncio.timeout(allowed):
-                await self._transport.send(address, body, patience=CAST_PATIENCE, expires=expires)
+                await self._transport.send(address, body, patience=CAST_TIMEOUT, expires=expires)
         except TimeoutError:
             raise MessagingTimeout(
                 f"{method} could not be sent to {address.name} within {allowed:g} s"
             ) from None
 
     def _address(self, server: str | None) -> Address:
-        return Address(Kind.TOPIC, f"{self.topic}.{server}" if server else self.topic)
+        return Address(AddressKind.TOPIC, f"{self.topic}.{server}" if server else self.topic)
 
     def _request(
         self, context: Context, method: str, args: Mapping[str, Any], version: str

@@ -24,7 +24,7 @@ from .wire.envelope import Json
 A = TypeVar("A")
 
 
-class AnswersAPI:
+class DiagnosticsAPI:
     # A topic of its own, so that questions never queue with placements, nor reach a Nova.
     TOPIC = "kilonova-answers"
     VERSIONS: ClassVar[Mapping[str, str]] = {

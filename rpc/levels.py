@@ -36,11 +36,11 @@ RELEASES = MappingProxyType(
 SERVICE_VERSION = max(RELEASES)
 
 
-class Capped(Protocol):
+class CappedClient(Protocol):
     version_cap: str | None
 
 
-C = TypeVar("C", bound=Capped)
+C = TypeVar("C", bound=CappedClient)
 
 
 class Levels:
@@ -48,7 +48,9 @@ class Levels:
 
     def __init__(self, settings: Settings) -> None:
         self.oldest: Mapping[str, int] = {}
-        self._clients: dict[str, weakref.WeakSet[Capped]] = {k: weakref.WeakSet() for k in KINDS}
+        self._clients: dict[str, weakref.WeakSet[CappedClient]] = {
+            k: weakref.WeakSet() for k in KINDS
+        }
         self._pinned: dict[str, str | None] = {}
         self.configure(settings)
 

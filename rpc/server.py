@@ -11,7 +11,7 @@ from oslo_messaging import MessageDeliveryFailure, RPCDispatcherError
 from ..objects.errors import InvalidRequest, KilonovaError
 from .context import MAX_ID_LENGTH, Context, current_request_id
 from .dispatch import BaseApi, Endpoint, bind
-from .transport.base import Address, Kind, Subscription, Transport
+from .transport.base import Address, AddressKind, Subscription, Transport
 from .wire.envelope import Json, decode, encode, find_return_address, new_id
 from .wire.failures import dump_failure
 
@@ -50,11 +50,11 @@ class RpcServer:
         self._transport = transport
         self._endpoints = (*endpoints, BaseApi(topic))
         self._topic = topic
-        self._addresses = [Address(Kind.TOPIC, f"{topic}.{server}")] if server else []
+        self._addresses = [Address(AddressKind.TOPIC, f"{topic}.{server}")] if server else []
         if fanout:
-            self._addresses.append(Address(Kind.FANOUT, topic))
+            self._addresses.append(Address(AddressKind.FANOUT, topic))
         if shared:
-            self._addresses.append(Address(Kind.TOPIC, topic))
+            self._addresses.append(Address(AddressKind.TOPIC, topic))
         self._transient = not durable_backlog
         self._pool_size = pool_size
         self._running = 0
@@ -177,7 +177,7 @@ class RpcServer:
     async def _reply(self, request: Json, body: bytes | None) -> None:
         if body is None:
             return
-        address = Address(Kind.REPLY, request["_reply_q"])
+        address = Address(AddressKind.REPLY, request["_reply_q"])
         try:
             async with asyncio.timeout(REPLY_TIMEOUT):
                 await self._transport.send(address, body, patience=REPLY_TIMEOUT)

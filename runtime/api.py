@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 
 from ..api.common.backend import Backend
-from ..api.default_catalog import stock_catalog
+from ..api.default_catalog import default_catalog
 from ..api.identity.passwords import Credentials, enrol_users
 from ..api.identity.tokens import project_id, user_id
 from ..api.server import PortTaken, listen, local_url, serve_api
@@ -93,7 +93,7 @@ async def _run_api(
 ) -> AsyncIterator[RunningApi]:
     options, default = backend.settings.kilonova_api, backend.settings.default
     flavors = fleet.flavors if fleet else {}
-    await stock_catalog(backend.store, [_flavor(name, size) for name, size in flavors.items()])
+    await default_catalog(backend.store, [_flavor(name, size) for name, size in flavors.items()])
 
     path, local = default.state_path / "clouds.yaml", local_url(options, listener)
     url = (options.public_url or local).rstrip("/")

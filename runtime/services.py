@@ -44,10 +44,10 @@ async def scheduler_service(
         bus,
         monitor.watching(bus, store),
         registered(settings, store, levels, ["scheduler"]),
-        serve_scheduler(settings, bus, store) as placer,
+        serve_scheduler(settings, bus, store) as loop,
     ):
-        monitor.measure(placer)
-        yield f"scheduler, {len(placer.index.hosts)} hosts"
+        monitor.measure(loop)
+        yield f"scheduler, {len(loop.index.hosts)} hosts"
 
 
 @contextlib.asynccontextmanager

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from ..compute.agent import serve_agent
 from ..compute.drivers.fake.driver import FakeDriver
-from ..compute.drivers.fake.machine import Machine
+from ..compute.drivers.fake.machine import FakeMachine
 from ..compute.tracker.inventories import IgnoredSettings
 from ..fleet.enrolment.enrol import SimulatedHost
 from ..providers import Provider
@@ -48,9 +48,9 @@ async def simulate(
         await asyncio.gather(*(stack.aclose() for stack in stacks))
 
 
-def _machine(simulated: SimulatedHost) -> Machine:
+def _machine(simulated: SimulatedHost) -> FakeMachine:
     simulation, faults = simulated.simulation, simulated.simulation.faults
-    return Machine(
+    return FakeMachine(
         simulated.host.name,
         simulation.traits,
         simulation.inventories,

@@ -22,7 +22,8 @@ async def registered(
     """Keep this process's services in the store's register, and its levels in step with it."""
     options = settings.default
     ours = [
-        services.Service(str(uuid.uuid4()), kind, options.host, SERVICE_VERSION) for kind in kinds
+        services.ServiceRecord(str(uuid.uuid4()), kind, options.host, SERVICE_VERSION)
+        for kind in kinds
     ]
 
     async def survey() -> None:

@@ -14,27 +14,27 @@ import numpy as np
 from ..objects.errors import ClaimRefused, NoValidHost, Unavailable
 from ..providers.index.index import Index
 from ..store import Store
-from ..store.allocations.claims import Choices, Claim, Whereabouts
+from ..store.allocations.claims import Choices, Claim, Locations
 from ..store.allocations.ledger import WrongSize
-from .decisions.trace import Account
+from .decisions.trace import DecisionTrace
 from .pipeline import Pipeline
 from .reply_size import within_a_message
 from .request.query import Query
-from .request.select_request import Order
-from .selector import Chooser
-from .tally import Tally
+from .request.select_request import SelectRequest
+from .selector import HostSelector
+from .tally import SchedulerStats
 
 LOG = logging.getLogger(__name__)
 
-MOST_IN_A_ROUND = 256  # instances, though one request may have more
-MOST_LOSSES = 200
+MAX_IN_A_ROUND = 256  # instances, though one request may have more
+MAX_LOSSES = 200
 
 
 @dataclass(slots=True)
 class _Waiting:
-    order: Order
+    order: SelectRequest
     answer: asyncio.Future[Choices]
-    account: Account
+    account: DecisionTrace
     losses: int = 0
 
     def settle(self, outcome: Choices | BaseException) -> None:
@@ -46,20 +46,20 @@ class _Waiting:
             self.answer.set_result(outcome)
 
 
-class Placer:
+class SchedulingLoop:
     """Runs while entered. Only its own task changes the index."""
 
     def __init__(self, store: Store, pipeline: Pipeline, seed: int | None = None) -> None:
         self._store = store
         self._pipeline = pipeline
         self._random = np.random.default_rng(seed)
-        self._chooser = Chooser(Index(), pipeline, self._random)
+        self._chooser = HostSelector(Index(), pipeline, self._random)
         self._waiting: deque[_Waiting] = deque()
         self._copying: list[tuple[Callable[[Index], Index], asyncio.Future[Index]]] = []
         self._wake = asyncio.Event()
         self._next_poll = 0.0
         self._stopping = False
-        self.tally = Tally()
+        self.tally = SchedulerStats()
         # Given the seconds that each request took, whatever its outcome.
         self.on_latency: Callable[[float], None] | None = None
 
@@ -77,12 +77,12 @@ class Placer:
         self._wake.set()
         await self._task
 
-    async def place(self, order: Order, account: Account | None = None) -> Choices:
+    async def place(self, order: SelectRequest, account: DecisionTrace | None = None) -> Choices:
         """Return each instance's choices, once the first of each is durably claimed.
 
         ``account`` is left with the grounds for the answer, or for the refusal.
         """
-        began, account = time.perf_counter(), account or Account()
+        began, account = time.perf_counter(), account or DecisionTrace()
         try:
             choices = await self._answer(order, account)
         except NoValidHost:
@@ -104,7 +104,7 @@ class Placer:
         self._wake.set()
         return await copied
 
-    async def _answer(self, order: Order, account: Account) -> Choices:
+    async def _answer(self, order: SelectRequest, account: DecisionTrace) -> Choices:
         waiting = _Waiting(order, asyncio.get_running_loop().create_future(), account)
         self._waiting.append(waiting)
         self._wake.set()
@@ -135,7 +135,7 @@ class Placer:
             except Exception as error:
                 if not isinstance(error, Unavailable):
                     LOG.exception("A round of placements failed. Loading the fleet afresh.")
-                    self._chooser = Chooser(Index(), self._pipeline, self._random)
+                    self._chooser = HostSelector(Index(), self._pipeline, self._random)
                 for waiting in batch:
                     waiting.settle(error)
                 for _, copied in copying:
@@ -144,21 +144,21 @@ class Placer:
 
     def _next_batch(self) -> list[_Waiting]:
         batch, instances = [], 0
-        while self._waiting and instances < MOST_IN_A_ROUND:
+        while self._waiting and instances < MAX_IN_A_ROUND:
             batch.append(self._waiting.popleft())
             instances += batch[-1].order.count
         return [waiting for waiting in batch if not waiting.answer.done()]
 
     async def _catch_up(self) -> None:
-        news = await self._store.feed.news(self.index.revision)
-        self.tally.feed_revisions = news.revision - max(self.index.revision, 0)
+        delta = await self._store.feed.news(self.index.revision)
+        self.tally.feed_revisions = delta.revision - max(self.index.revision, 0)
         self.tally.caught_up_at = time.monotonic()
-        if news.whole:
-            self._chooser = Chooser(Index(), self._pipeline, self._random)
-        self.index.apply(news)
+        if delta.whole:
+            self._chooser = HostSelector(Index(), self._pipeline, self._random)
+        self.index.apply(delta)
         self.index.expire_arrivals(self._store.clock())
         now = asyncio.get_running_loop().time()
-        if news.whole or now >= self._next_poll:
+        if delta.whole or now >= self._next_poll:
             self.index.set_silent(await self._store.liveness.silent())
             self._next_poll = now + self._store.liveness.interval
 
@@ -197,7 +197,7 @@ class Placer:
     async def _choose(
         self,
         waiting: _Waiting,
-        found: Whereabouts | None,
+        found: Locations | None,
         pending: defaultdict[Hashable, Counter[str]],
     ) -> Choices:
         """Choose hosts. Picks that will be claimed stay held, for the rest of the round to see."""
@@ -233,13 +233,13 @@ class Placer:
                     isinstance(outcome, list) and outcome is not claim.choices
                 )
                 waiting.settle(outcome)
-            elif waiting.losses < MOST_LOSSES:
+            elif waiting.losses < MAX_LOSSES:
                 waiting.losses += 1
                 if isinstance(outcome, WrongSize):
                     waiting.order = waiting.order.without(outcome.root_uuid, str(outcome))
                 lost.append(waiting)
             else:
                 waiting.settle(
-                    Unavailable(f"The claim lost {MOST_LOSSES} races in a row. {outcome}")
+                    Unavailable(f"The claim lost {MAX_LOSSES} races in a row. {outcome}")
                 )
         return lost

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..objects.spec_view import PciRequestView
-from ..providers.numa.topology import Arrival
+from ..providers.numa.topology import PendingNumaClaim
 from ..providers.request.model import ResourceRequest
 from ..settings import Settings
 from . import plugins
@@ -18,7 +18,7 @@ from .filters.mirror import CellAnswers
 from .filters.numa import HasTopology, OrSharedCpus
 from .filters.pci import PciPassthroughFilter
 from .filters.prefilters import enabled_prefilters
-from .filters.resources import Ceiling, Room, UnitSize
+from .filters.resources import CapacityFilter, Ceiling, UnitSize
 from .filters.targeting import Forced, NotIgnored, NotTried, NotTurnedDown, Requested
 from .filters.traits import HasTrait, InAggregates, LacksTrait, NodeHasTrait, NodeLacksTrait
 from .filters.zone import InZone
@@ -62,8 +62,8 @@ class Pipeline:
     def devices(self, query: Query) -> tuple[PciRequestView, ...]:
         return pci.requests_of(query, self.settings)
 
-    def arrival(self, query: Query) -> Arrival | None:
-        return numa.arrival_of(query, self.settings)
+    def arrival(self, query: Query) -> PendingNumaClaim | None:
+        return numa.pending_claim_of(query, self.settings)
 
     def requests(self, query: Query) -> tuple[ResourceRequest, ...]:
         """Return what the query may claim on a node, with the first choice first."""
@@ -116,7 +116,7 @@ class Pipeline:
         for name, amount in totals.items():
             if askers[name] == 1:
                 yield UnitSize(name, amount)
-            yield Room(name, amount)
+            yield CapacityFilter(name, amount)
         yield NotTurnedDown(settings)
         for name, limit in query.ceilings:
             yield Ceiling(name, totals.get(name, 0), limit)
@@ -125,13 +125,13 @@ class Pipeline:
 def _allowing(fallback: ResourceRequest, rules: Sequence[Filter]) -> list[Filter]:
     """Waive the rules that came with the PCPU, on hosts that have the fallback's VCPU."""
     amount = fallback.totals()["VCPU"]
-    instead = UnitSize("VCPU", amount), Room("VCPU", amount)
+    instead = UnitSize("VCPU", amount), CapacityFilter("VCPU", amount)
 
     def is_waived(rule: Filter) -> bool:
         if isinstance(rule, HasTrait):
             return rule.any_of == {HYPERTHREADING}
         if isinstance(rule, LacksTrait):
             return rule.trait == HYPERTHREADING
-        return isinstance(rule, UnitSize | Room) and rule.name == "PCPU"
+        return isinstance(rule, UnitSize | CapacityFilter) and rule.name == "PCPU"
 
     return [OrSharedCpus(rule, instead) if is_waived(rule) else rule for rule in rules]

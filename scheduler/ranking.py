@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..objects.messages.diagnostics import Funnel
-from ..providers import Figures, Hosts, Mask
+from ..providers import FloatArray, Hosts, Mask
 from ..providers.index.columns import Rows
 from ..providers.index.index import Index
 from .decisions.trace import Weighing, funnel_of
@@ -47,11 +47,11 @@ class Ranking:
         self._floors = self._floors[:, np.newaxis]
 
         self._open: Mask = np.zeros(count, np.bool_)
-        self._figures: Figures = np.zeros((len(weighed), count))  # a line for each weigher
+        self._figures: FloatArray = np.zeros((len(weighed), count))  # a line for each weigher
         for line, weigher in enumerate(self._weighers):
             if not weigher.follows_usage:
                 self._figures[line] = weigher.weigh(hosts, query)
-        self._scores: Figures = np.full(count, -np.inf)
+        self._scores: FloatArray = np.full(count, -np.inf)
         self._jitter = random.random(count) * _TIE
         self._range: _Range | None = None
         self._position = -1
@@ -61,9 +61,9 @@ class Ranking:
         """How many figures it keeps."""
         return 2 * self._figures.size + (2 + len(self._verdicts) // 8) * self._scores.size
 
-    def best_first(self) -> "Queue":
+    def best_first(self) -> "RankedRows":
         self._refresh()
-        return Queue(self._scores.copy())
+        return RankedRows(self._scores.copy())
 
     def verdicts(self) -> list[tuple[Filter, Mask]]:
         """Return each rule with the hosts that pass it, in the pipeline's order."""
@@ -127,7 +127,7 @@ class Ranking:
 class _Range:
     """Each weigher's lowest and highest figure among the acceptable hosts, and who holds them."""
 
-    def __init__(self, figures: Figures, acceptable: Mask, floors: Figures) -> None:
+    def __init__(self, figures: FloatArray, acceptable: Mask, floors: FloatArray) -> None:
         lines, rows = np.arange(len(figures)), np.flatnonzero(acceptable)
         self._low, self._high, self._factor = np.zeros((3, len(figures), 1))
         self._empty = not len(rows)
@@ -145,7 +145,7 @@ class _Range:
         )
         self._held = figures[self._holders].tolist()
 
-    def stands(self, figures: Figures, acceptable: Mask, changed: Rows) -> bool:
+    def stands(self, figures: FloatArray, acceptable: Mask, changed: Rows) -> bool:
         if self._empty or figures[self._holders].tolist() != self._held:
             return False
         fresh = figures[:, changed]
@@ -156,14 +156,14 @@ class _Range:
         """Return what ``scale`` takes from each weigher's figures, and then multiplies them by."""
         return self._low.ravel().tolist(), self._factor.ravel().tolist()
 
-    def scale(self, figures: Figures) -> Figures:
+    def scale(self, figures: FloatArray) -> FloatArray:
         return (figures - self._low) * self._factor
 
 
-class Queue:
+class RankedRows:
     """The acceptable rows, best first. Only as many are sorted as are taken."""
 
-    def __init__(self, scores: Figures) -> None:
+    def __init__(self, scores: FloatArray) -> None:
         self._scores = scores
 
     def pop(self) -> int | None:
@@ -183,7 +183,7 @@ class Rankings:
     """The rankings of recent queries, within a budget of memory."""
 
     MOST = 256
-    MOST_CELLS = 12_000_000
+    MAX_CELLS = 12_000_000
 
     def __init__(self, index: Index, pipeline: Pipeline, random: np.random.Generator) -> None:
         self._index, self._pipeline, self._random = index, pipeline, random
@@ -197,7 +197,7 @@ class Rankings:
         ranking = self._recent.pop(query, None)
         ranking = ranking or Ranking(self._index, self._pipeline, query, self._random)
         if query.neighbours is None:  # those belong to one request
-            most = min(self.MOST, self.MOST_CELLS // max(ranking.cells, 1))
+            most = min(self.MOST, self.MAX_CELLS // max(ranking.cells, 1))
             while self._recent and len(self._recent) >= most:
                 del self._recent[next(iter(self._recent))]
             self._recent[query] = ranking

@@ -10,19 +10,19 @@ from ..providers.request.model import Candidate
 from ..rpc import Json
 from ..settings import Settings
 from ..store.allocations.claims import Choices
-from .request.numa import arrival_of
-from .request.select_request import Order
+from .request.numa import pending_claim_of
+from .request.select_request import SelectRequest
 
 # Releases that send an older RequestSpec know only Selection 1.0. Given 1.1, they would ask their
 # conductor to backport each one.
 _KNOWS_ZONES = (1, 13)
 
 
-class Replies:
-    def __init__(self, index: Index, order: Order, settings: Settings) -> None:
+class ReplyBuilder:
+    def __init__(self, index: Index, order: SelectRequest, settings: Settings) -> None:
         self._index = index
         self._default_zone = settings.default.default_availability_zone
-        arrival = arrival_of(order.query, settings)
+        arrival = pending_claim_of(order.query, settings)
         # nova-compute applies the ratios only if it is sent them, so they go where they were met.
         self._was_fitted = arrival is not None and arrival.must_fit
         self._networks = order.spec.numa.networks if order.spec.numa else None

@@ -14,9 +14,9 @@ from ..providers.request.model import Candidate, ResourceRequest
 from ..providers.search import candidates
 from ..providers.server_group import AFFINITY
 from .decisions.refusal import explain
-from .decisions.trace import Account
+from .decisions.trace import DecisionTrace
 from .pipeline import Pipeline
-from .ranking import Queue, Ranking, Rankings
+from .ranking import RankedRows, Ranking, Rankings
 from .request.ownership import with_own_devices
 from .request.pci import with_devices
 from .request.query import Query
@@ -25,7 +25,7 @@ _STEPS_BETWEEN_PAUSES = 256
 SEARCH_SECONDS = 10  # for one instance, as every other request waits meanwhile
 
 
-class Chooser:
+class HostSelector:
     """``pace`` is awaited before each host is tried, by work that must give way to other work."""
 
     def __init__(
@@ -45,7 +45,7 @@ class Chooser:
         self._deadline: float | None = None
 
     async def choose(
-        self, query: Query, count: int, alternates: int, account: Account | None = None
+        self, query: Query, count: int, alternates: int, account: DecisionTrace | None = None
     ) -> list[tuple[Candidate, ...]]:
         """Return each instance's pick, then its alternates. The picks are left held in the index.
 
@@ -56,7 +56,7 @@ class Chooser:
         ranking = self._rankings.of(query)
         picks: list[Candidate] = []
         hosts: list[str] = []
-        account = account or Account()
+        account = account or DecisionTrace()
         account.hosts, account.remedies = hosts, ()
         while len(picks) < count:
             self._deadline = None
@@ -104,7 +104,7 @@ class Chooser:
         ]
 
     async def _take(
-        self, queue: Queue, ranking: Ranking, query: Query, most: int, cell: str | None = None
+        self, queue: RankedRows, ranking: Ranking, query: Query, most: int, cell: str | None = None
     ) -> list[Candidate]:
         """Fit the query to the best hosts in turn. The filters alone cannot judge a nested tree."""
         found: list[Candidate] = []
@@ -177,7 +177,9 @@ class Chooser:
         assert host is not None, "only nodes are ranked"
         return host
 
-    def _refusal(self, ranking: Ranking, query: Query, count: int, account: Account) -> NoValidHost:
+    def _refusal(
+        self, ranking: Ranking, query: Query, count: int, account: DecisionTrace
+    ) -> NoValidHost:
         refusal = explain(self.index, ranking, query)
         account.funnel, account.weighing, account.remedies = refusal.funnel, None, refusal.remedies
         if not (placed := len(account.hosts)):

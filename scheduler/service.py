@@ -11,19 +11,19 @@ from ..objects import RequestSpec, legacy, load, read_spec
 from ..objects.errors import InvalidRequest, NoValidHost, Unavailable
 from ..objects.spec_view import SpecView
 from ..rpc import Context, Json, RpcServer, Transport, rpc_method
-from ..rpc.diagnostics import AnswersAPI
+from ..rpc.diagnostics import DiagnosticsAPI
 from ..rpc.notifications.notifier import SelectionNotifier
 from ..rpc.scheduler import SchedulerAPI
 from ..settings import Settings
 from ..store import Store
-from .decisions.log import Entry, Journal
+from .decisions.log import DecisionEntry, DecisionLog
 from .decisions.refusal import without_host_names
-from .decisions.trace import Account
-from .diagnostics.service import AT_ONCE, Answers
-from .loop import Placer
+from .decisions.trace import DecisionTrace
+from .diagnostics.service import AT_ONCE, DiagnosticsEndpoint
+from .loop import SchedulingLoop
 from .pipeline import Pipeline
-from .reply import Replies
-from .request.select_request import Order
+from .reply import ReplyBuilder
+from .request.select_request import SelectRequest
 
 LOG = logging.getLogger(__name__)
 
@@ -34,14 +34,14 @@ class Scheduler:
     def __init__(
         self,
         settings: Settings,
-        placer: Placer,
+        loop: SchedulingLoop,
         notifier: SelectionNotifier,
-        journal: Journal | None = None,
+        journal: DecisionLog | None = None,
     ) -> None:
         self._journal = journal
         self._alternates = settings.scheduler.max_attempts - 1
         self._settings = settings
-        self._placer = placer
+        self._placer = loop
         self._notifier = notifier
 
     @rpc_method
@@ -84,18 +84,18 @@ class Scheduler:
         spec = read_spec(spec_obj)
         try:
             # Callers of 4.5 hand the old claim to the migration before they ask.
-            order = Order.read(
+            order = SelectRequest.read(
                 context, spec, instance_uuids, alternates, sums_in_place=not return_objects
             )
         except NoValidHost as refusal:
-            account = Account.of_unsupported(int(self._placer.index.is_node.sum()))
+            account = DecisionTrace.of_unsupported(int(self._placer.index.is_node.sum()))
             self._placer.tally.refusals[account.first_reason] += 1
             self._record(context, spec, instance_uuids, account, refusal.reason)
             raise
 
         if announced := self._notifier.enabled and load(spec_obj, expected=RequestSpec):
             await self._notifier.notify(context, "start", announced)
-        account = Account()
+        account = DecisionTrace()
         try:
             choices = await self._placer.place(order, account)
         except NoValidHost as refusal:
@@ -105,7 +105,7 @@ class Scheduler:
                 raise NoValidHost(without_host_names(refusal.reason)) from None
             raise
         self._record(context, spec, instance_uuids, account, None)
-        replies = Replies(self._placer.index, order, self._settings)
+        replies = ReplyBuilder(self._placer.index, order, self._settings)
         reply = replies.selections(choices) if return_objects else replies.dicts(choices)
         if announced:
             await self._notifier.notify(context, "end", announced)
@@ -116,7 +116,7 @@ class Scheduler:
         context: Context,
         spec: SpecView,
         uuids: list[str] | None,
-        account: Account,
+        account: DecisionTrace,
         refusal: str | None,
     ) -> None:
         if (journal := self._journal) is None or account.repeated:
@@ -126,7 +126,7 @@ class Scheduler:
         servers = [uuid[:36].lower() for uuid in named]
         flavor = spec.flavor.name and spec.flavor.name[:255]
         at = journal.clock()
-        journal.add(Entry(at, context.request_id, servers, flavor, count, refusal, account))
+        journal.add(DecisionEntry(at, context.request_id, servers, flavor, count, refusal, account))
 
 
 class Fanouts:
@@ -168,13 +168,13 @@ class Fanouts:
 @contextlib.asynccontextmanager
 async def serve_scheduler(
     settings: Settings, transport: Transport, store: Store, seed: int | None = None
-) -> AsyncIterator[Placer]:
+) -> AsyncIterator[SchedulingLoop]:
     """Enter once the fleet is loaded. ``seed`` fixes how ties break."""
     pipeline, host = Pipeline(settings), settings.default.host
-    journal = Journal(store, host)
-    async with Placer(store, pipeline, seed) as placer, journal.writing():
-        scheduler = Scheduler(settings, placer, SelectionNotifier(transport, settings), journal)
-        answers = Answers(store, pipeline, placer, journal, seed)
+    journal = DecisionLog(store, host)
+    async with SchedulingLoop(store, pipeline, seed) as loop, journal.writing():
+        scheduler = Scheduler(settings, loop, SelectionNotifier(transport, settings), journal)
+        answers = DiagnosticsEndpoint(store, pipeline, loop, journal, seed)
         async with (
             RpcServer(
                 transport,
@@ -183,6 +183,6 @@ async def serve_scheduler(
                 server=host,
                 fanout=True,
             ),
-            RpcServer(transport, [answers], topic=AnswersAPI.TOPIC, pool_size=AT_ONCE),
+            RpcServer(transport, [answers], topic=DiagnosticsAPI.TOPIC, pool_size=AT_ONCE),
         ):
-            yield placer
+            yield loop

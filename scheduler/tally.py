@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(slots=True)
-class Tally:
+class SchedulerStats:
     placements: int = 0  # requests, however many instances each had
     refusals: Counter[str] = field(default_factory=Counter)  # by the first reason's code
     lost_claims: int = 0

@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 
 from .nova_names import OLDER_NAMES
 from .options import Settings, heading, sections
-from .parsing.ini import Entry, SettingsError, read_entries
+from .parsing.ini import IniEntry, SettingsError, read_entries
 from .parsing.spelling import check_unused
 from .parsing.substitution import Substitution
 from .parsing.text import quoted
@@ -47,7 +47,7 @@ def load_settings(
         for section, model in sections().items()
         for option, field in model.model_fields.items()
     }
-    entries: dict[Key, Entry] = {}
+    entries: dict[Key, IniEntry] = {}
     for path in files:
         for entry in _under_current_names(list(read_entries(path))):
             key = entry.section, entry.option
@@ -75,7 +75,7 @@ def load_settings(
     return settings
 
 
-def _under_current_names(entries: list[Entry]) -> list[Entry]:
+def _under_current_names(entries: list[IniEntry]) -> list[IniEntry]:
     """Rename a file's deprecated options, unless it also sets them by their current names."""
     present = {(entry.section, entry.option) for entry in entries}
     renamed = []
@@ -88,7 +88,7 @@ def _under_current_names(entries: list[Entry]) -> list[Entry]:
     return renamed
 
 
-def _value(entry: Entry, field: FieldInfo, substitution: Substitution) -> str | None:
+def _value(entry: IniEntry, field: FieldInfo, substitution: Substitution) -> str | None:
     """Return the text to validate, or ``None`` where the default stands."""
     is_list = isinstance(field.default, tuple)
     try:
@@ -107,7 +107,7 @@ def _value(entry: Entry, field: FieldInfo, substitution: Substitution) -> str | 
 def _explain(
     error: ValidationError,
     fields: Mapping[Key, FieldInfo],
-    entries: Mapping[Key, Entry],
+    entries: Mapping[Key, IniEntry],
     origins: Mapping[Key, str],
 ) -> list[tuple[Key, str, str]]:
     problems = []

@@ -11,8 +11,8 @@ import pydantic
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from ..providers.host import Aggregate, Cell, Host
-from ..providers.index.delta import News
+from ..providers.host import AggregateInfo, Cell, Host
+from ..providers.index.delta import IndexDelta
 from ..providers.numa.topology import NodeTopology
 from ..providers.provider import Provider, Usage
 from . import schema
@@ -28,7 +28,7 @@ _KEPT_DIGESTS = 64
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class FeedEntry:
     """The records that were touched. Usages come whole, as most entries hold nothing else."""
 
     providers: tuple[str, ...] = ()
@@ -42,7 +42,7 @@ class Entry:
 class Feed:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._parse = pydantic.TypeAdapter(Entry).validate_json
+        self._parse = pydantic.TypeAdapter(FeedEntry).validate_json
         revision, feed = schema.revision, schema.feed
         self._lock = sa.select(revision.c.value).with_for_update()
         self._after = feed.select().where(feed.c.revision >= sa.bindparam("after"))
@@ -54,7 +54,7 @@ class Feed:
         latest: int = (await connection.execute(self._lock)).scalar_one()
         return latest
 
-    async def append(self, writes: Writes, revision: int, entry: Entry) -> None:
+    async def append(self, writes: Writes, revision: int, entry: FeedEntry) -> None:
         writes.insert(schema.feed, [{"revision": revision, "entry": schema.to_json(entry)}])
         writes.upsert(schema.revision, [{"id": 1, "value": revision}])
         if revision % _TRIM_EVERY == 0:
@@ -65,7 +65,7 @@ class Feed:
         """Return the latest revision. It is 0 until something is stored."""
         return await self._database.read(_revision)
 
-    async def news(self, after: int) -> News:
+    async def news(self, after: int) -> IndexDelta:
         """Return all that was committed after a revision. With -1, that is everything."""
         entries = (
             await self._database.read(lambda c: self._entries(c, after)) if after >= 0 else None
@@ -74,9 +74,9 @@ class Feed:
             return await self._database.snapshot(_everything)
         if any(e.providers or e.hosts or e.aggregates or e.topologies or e.cells for e in entries):
             return await self._database.snapshot(lambda connection: self._news(connection, after))
-        return News(after + len(entries), usages=_latest_usages(entries))
+        return IndexDelta(after + len(entries), usages=_latest_usages(entries))
 
-    async def _entries(self, connection: AsyncConnection, after: int) -> list[Entry] | None:
+    async def _entries(self, connection: AsyncConnection, after: int) -> list[FeedEntry] | None:
         """Return the entries after a revision, or None if the reader has to start afresh.
 
         That is so if its own entry is gone or is another one: the feed has been trimmed past it,
@@ -97,7 +97,7 @@ class Feed:
                 del self._digests[min(self._digests)]
         return [self._parse(row.entry) for row in rows if row.revision > after]
 
-    async def _news(self, connection: AsyncConnection, after: int) -> News:
+    async def _news(self, connection: AsyncConnection, after: int) -> IndexDelta:
         entries = await self._entries(connection, after)
         if entries is None:
             return await _everything(connection)
@@ -111,11 +111,11 @@ class Feed:
         # A provider may have been removed and made again, so its usage is read with it.
         again = await sql.select_in(connection, schema.usages.c.provider_uuid, providers)
         usages = {uuid: Usage(uuid) for uuid in providers} | _by_uuid(again, Usage)
-        return News(
+        return IndexDelta(
             after + len(entries),
             providers=providers,
             hosts=await touched(schema.hosts, Host),
-            aggregates=await touched(schema.aggregates, Aggregate),
+            aggregates=await touched(schema.aggregates, AggregateInfo),
             usages=[*_latest_usages(entries), *usages.values()],
             cells=await touched(schema.cells, Cell),
             topologies=await touched(schema.topologies, NodeTopology),
@@ -127,16 +127,16 @@ async def _revision(connection: AsyncConnection) -> int:
     return latest
 
 
-async def _everything(connection: AsyncConnection) -> News:
+async def _everything(connection: AsyncConnection) -> IndexDelta:
     async def every(table: sa.Table, record: Callable[..., R]) -> dict[str, R]:
         return _by_uuid((await connection.execute(table.select())).all(), record)
 
-    return News(
+    return IndexDelta(
         await _revision(connection),
         whole=True,
         providers=await every(schema.providers, Provider),
         hosts=await every(schema.hosts, Host),
-        aggregates=await every(schema.aggregates, Aggregate),
+        aggregates=await every(schema.aggregates, AggregateInfo),
         usages=list((await every(schema.usages, Usage)).values()),
         cells=await every(schema.cells, Cell),
         topologies=await every(schema.topologies, NodeTopology),
@@ -147,5 +147,5 @@ def _by_uuid(rows: Collection[Any], record: Callable[..., R]) -> dict[str, R]:
     return {row[0]: record(*row) for row in rows}
 
 
-def _latest_usages(entries: Sequence[Entry]) -> list[Usage]:
+def _latest_usages(entries: Sequence[FeedEntry]) -> list[Usage]:
     return list({u.provider_uuid: u for entry in entries for u in entry.usages}.values())

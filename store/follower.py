@@ -26,10 +26,10 @@ class Follower:
             return self._index
 
     async def _catch_up(self) -> None:
-        news = await self._feed.news(self._index.revision)
-        index = Index() if news.whole else self._index
+        delta = await self._feed.news(self._index.revision)
+        index = Index() if delta.whole else self._index
         try:
-            index.apply(news)
+            index.apply(delta)
         except Exception:
             self._index = Index()  # it may be half updated
             raise

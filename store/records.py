@@ -31,7 +31,7 @@ class Consumer:
 
 
 @dataclass(frozen=True, slots=True)
-class Resident:
+class InstanceLocation:
     """Where Nova has one of its instances. Its claim alone does not tell, once it moves."""
 
     uuid: str
@@ -173,7 +173,7 @@ class Action:
 
 
 @dataclass(frozen=True, slots=True)
-class Shortfall:
+class Overcommit:
     """How much of a provider's use is past its capacity because the capacity fell."""
 
     provider_uuid: str

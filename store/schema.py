@@ -14,7 +14,7 @@ from ..objects.messages.servers import MoveKind, Status
 from ..providers.host import Hypervisor
 from ..providers.inventory import Allocations, Inventory, Resources
 from ..providers.names import MAX_NAME_LENGTH
-from ..providers.numa.topology import Arrival, Topology
+from ..providers.numa.topology import NumaTopology, PendingNumaClaim
 from ..providers.request.model import Candidate
 from .records import End, Event, Failure, Step
 
@@ -171,13 +171,13 @@ usages = sa.Table(
     column("io_ops", sa.Integer),
     column("failed_builds", sa.Integer),
     column("instances", sa.Integer, nullable=True),
-    column("arrivals", Document(tuple[Arrival, ...]), nullable=True),
+    column("arrivals", Document(tuple[PendingNumaClaim, ...]), nullable=True),
 )
 topologies = sa.Table(
     "topologies",
     metadata,
     column("uuid", UUID, primary_key=True),
-    column("topology", Document(Topology, common=True)),
+    column("topology", Document(NumaTopology, common=True)),
 )
 consumers = sa.Table(
     "consumers",

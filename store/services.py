@@ -15,7 +15,7 @@ _FORGET_SECONDS = 7 * 24 * 3600
 
 
 @dataclass(frozen=True, slots=True)
-class Service:
+class ServiceRecord:
     """A process that has a database. Agents, which do not, are recorded with their hosts."""
 
     uuid: str
@@ -24,7 +24,7 @@ class Service:
     version: int
 
 
-async def record(store: Store, running: Sequence[Service]) -> None:
+async def record(store: Store, running: Sequence[ServiceRecord]) -> None:
     rows = [asdict(service) | {"seen_at": store.clock()} for service in running]
 
     async def transaction(connection: AsyncConnection) -> None:

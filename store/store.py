@@ -12,7 +12,7 @@ from ..settings import Settings
 from . import migrations
 from .engine.batcher import Batcher
 from .engine.database import Database
-from .engine.unit_of_work import Books, Change, Needs
+from .engine.unit_of_work import Change, Prefetch, UnitOfWork
 from .engine.writes import together
 from .feed import Feed
 from .liveness import Liveness
@@ -42,17 +42,17 @@ class Store:
         await self._reader.finish()
         await self.database.close()
 
-    async def write_books(self, connection: AsyncConnection, books: Books, latest: int) -> None:
+    async def write_books(self, connection: AsyncConnection, unit: UnitOfWork, latest: int) -> None:
         """Write edited books, and tell the feed. ``latest`` is what ``feed.lock`` returned."""
         async with together(connection) as writes:
-            if entry := await books.write(writes):
+            if entry := await unit.write(writes):
                 await self.feed.append(writes, latest + 1, entry)
 
     async def _commit(self, changes: Sequence[Change[Any]]) -> list[Any]:
         async def transaction(connection: AsyncConnection) -> list[Any]:
             revision = await self.feed.lock(connection)
-            books, outcomes = await self._apply(connection, changes)
-            await self.write_books(connection, books, revision)
+            unit, outcomes = await self._apply(connection, changes)
+            await self.write_books(connection, unit, revision)
             return outcomes
 
         return await self.database.write(transaction)
@@ -63,20 +63,20 @@ class Store:
 
     async def _apply(
         self, connection: AsyncConnection, changes: Sequence[Change[Any]]
-    ) -> tuple[Books, list[Any]]:
-        needs = Needs()
+    ) -> tuple[UnitOfWork, list[Any]]:
+        prefetch = Prefetch()
         for change in changes:
-            change.declare(needs)
-        books = Books(self.clock())
-        await books.fetch(connection, needs)
+            change.declare(prefetch)
+        unit = UnitOfWork(self.clock())
+        await unit.fetch(connection, prefetch)
         outcomes: list[Any] = []
         for change in changes:
             try:
-                with books.all_or_nothing():
-                    outcomes.append(change.apply(books))
+                with unit.all_or_nothing():
+                    outcomes.append(change.apply(unit))
             except Exception as error:
                 outcomes.append(error)
-        return books, outcomes
+        return unit, outcomes
 
 
 @contextlib.asynccontextmanager

@@ -5,7 +5,7 @@ from typing import TypeVar
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from .engine.database import Work
-from .engine.unit_of_work import Books, Change, Needs
+from .engine.unit_of_work import Change, Prefetch, UnitOfWork
 from .store import Store
 
 T = TypeVar("T")
@@ -20,11 +20,11 @@ async def write_surveyed(store: Store, survey: Work[Change[T]]) -> T:
     async def transaction(connection: AsyncConnection) -> T:
         revision = await store.feed.lock(connection)
         change = await survey(connection)
-        needs, books = Needs(), Books(store.clock())
-        change.declare(needs)
-        await books.fetch(connection, needs)
-        outcome = change.apply(books)
-        await store.write_books(connection, books, revision)
+        prefetch, unit = Prefetch(), UnitOfWork(store.clock())
+        change.declare(prefetch)
+        await unit.fetch(connection, prefetch)
+        outcome = change.apply(unit)
+        await store.write_books(connection, unit, revision)
         return outcome
 
     return await store.database.write(transaction)

@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from .waiting import PATIENCE, POLL_INTERVAL
+from .waiting import POLL_INTERVAL, TIMEOUT
 
 
 class Process:
@@ -51,7 +51,7 @@ class Process:
         """Everything written to stdout and stderr so far."""
         return self.log.read_text(errors="replace")
 
-    def wait_for(self, text: str | re.Pattern[str], timeout: float = PATIENCE) -> str:
+    def wait_for(self, text: str | re.Pattern[str], timeout: float = TIMEOUT) -> str:
         """Return the output once it holds the text. Fails at once if the process has ended."""
         pattern = re.compile(re.escape(text)) if isinstance(text, str) else text
         deadline = time.monotonic() + timeout
@@ -68,7 +68,7 @@ class Process:
     def signal(self, number: int) -> None:
         self._child.send_signal(number)
 
-    def wait(self, timeout: float = PATIENCE) -> int:
+    def wait(self, timeout: float = TIMEOUT) -> int:
         return self._child.wait(timeout)
 
     def stop(self, timeout: float = 30, using: int = SIGTERM) -> int:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from .process import Process
-from .waiting import PATIENCE
+from .waiting import TIMEOUT
 
 KILONOVA = (sys.executable, "-P", "-m", "kilonova.cli")
 READY = re.compile(r"^ready", re.MULTILINE)
@@ -47,7 +47,7 @@ class Services:
         *argv: object,
         wait: bool = True,
         env: Mapping[str, str] | None = None,
-        timeout: float = PATIENCE,
+        timeout: float = TIMEOUT,
     ) -> Process:
         """Start `kilonova ARGV...`, and by default wait for its `ready` line."""
         log = self.folder / f"kilonova-{next(self._numbers)}.log"
@@ -58,7 +58,7 @@ class Services:
         return process
 
     def run(
-        self, *argv: object, env: Mapping[str, str] | None = None, timeout: float = 2 * PATIENCE
+        self, *argv: object, env: Mapping[str, str] | None = None, timeout: float = 2 * TIMEOUT
     ) -> subprocess.CompletedProcess[str]:
         """Run `kilonova ARGV...` to its end. The exit code is the caller's to check."""
         return subprocess.run(

@@ -9,12 +9,12 @@ from typing import TypeVar, cast
 T = TypeVar("T")
 
 # Generous, because only a failing test ever waits this long.
-PATIENCE = 60.0
+TIMEOUT = 60.0
 POLL_INTERVAL = 0.02
 
 
 async def eventually(
-    predicate: Callable[[], Awaitable[T | None] | T | None], timeout: float = PATIENCE
+    predicate: Callable[[], Awaitable[T | None] | T | None], timeout: float = TIMEOUT
 ) -> T:
     """Return the first truthy value of a plain or async predicate."""
     deadline = time.monotonic() + timeout
@@ -29,7 +29,7 @@ async def eventually(
         await asyncio.sleep(POLL_INTERVAL)
 
 
-def wait_until(predicate: Callable[[], T | None], timeout: float = PATIENCE) -> T:
+def wait_until(predicate: Callable[[], T | None], timeout: float = TIMEOUT) -> T:
     """Like `eventually`, for code that has no event loop."""
     deadline = time.monotonic() + timeout
     while not (value := predicate()):

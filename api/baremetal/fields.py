@@ -6,13 +6,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field
 
-from ...objects.messages.baremetal import LONGEST_RESOURCE_CLASS, Node
+from ...objects.messages.baremetal import LONGEST_RESOURCE_CLASS, BareMetalNode
 from ...providers.names import check_uuid
 from ..common.bodies import Body
 
 DOCUMENTS = ("properties", "instance_info", "driver_info", "extra")
-MOST_DEPTH = 16
-MOST_DOCUMENT_BYTES = 64 * 1024
+MAX_DEPTH = 16
+MAX_DOCUMENT_BYTES = 64 * 1024
 
 _LIKE_A_UUID = re.compile(r"-*(?:[0-9a-fA-F]-*){32}")
 
@@ -25,13 +25,13 @@ def _usable_in_a_path(name: str) -> str:
 
 def _within_limits(document: dict[str, Any]) -> dict[str, Any]:
     level: list[Any] = [document]
-    for _ in range(MOST_DEPTH):
+    for _ in range(MAX_DEPTH):
         inside = (each.values() if isinstance(each, dict) else each for each in level)
         level = [value for each in inside for value in each if isinstance(value, dict | list)]
     if level:
-        raise ValueError(f"must not be nested more than {MOST_DEPTH} deep")
-    if len(_text(document).encode()) > MOST_DOCUMENT_BYTES:
-        raise ValueError(f"must have at most {MOST_DOCUMENT_BYTES} bytes")
+        raise ValueError(f"must not be nested more than {MAX_DEPTH} deep")
+    if len(_text(document).encode()) > MAX_DOCUMENT_BYTES:
+        raise ValueError(f"must have at most {MAX_DOCUMENT_BYTES} bytes")
     return document
 
 
@@ -67,7 +67,7 @@ class Settable(Body):
     extra: Document = Field(default_factory=dict)
 
     @classmethod
-    def of(cls, node: Node) -> Self:
+    def of(cls, node: BareMetalNode) -> Self:
         values = {name: getattr(node, name) for name in cls.model_fields}
         return cls.model_construct(**values | {n: json.loads(values[n]) for n in DOCUMENTS})
 

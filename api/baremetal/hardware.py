@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import Literal
 
 from ...objects.errors import InvalidRequest
-from ...objects.messages.baremetal import Node
+from ...objects.messages.baremetal import BareMetalNode
 
 Action = Literal["manage", "provide", "active", "rebuild", "deleted"]
 PowerAction = Literal["power on", "power off", "rebooting", "soft power off", "soft rebooting"]
@@ -22,7 +22,7 @@ _OUTCOMES = MappingProxyType(
 )
 
 
-def provisioned(node: Node, action: Action) -> Node:
+def provisioned(node: BareMetalNode, action: Action) -> BareMetalNode:
     state = node.provision_state
     if (outcome := _OUTCOMES.get((state, action))) is None:
         possible = " or ".join(known for start, known in _OUTCOMES if start == state)
@@ -41,11 +41,11 @@ def provisioned(node: Node, action: Action) -> Node:
     return node.but(provision_state=outcome, power_state="power off")
 
 
-def powered(node: Node, action: PowerAction) -> Node:
+def powered(node: BareMetalNode, action: PowerAction) -> BareMetalNode:
     return node.but(power_state="power off" if action.endswith("off") else "power on")
 
 
-def deploy_fault(node: Node) -> str | None:
+def deploy_fault(node: BareMetalNode) -> str | None:
     wanted = json.loads(node.instance_info).get("traits", [])
     if isinstance(wanted, list) and all(trait in node.traits for trait in wanted):
         return None

@@ -6,13 +6,13 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Request
 from fastapi.responses import JSONResponse
 
-from ...objects.messages.baremetal import Node
+from ...objects.messages.baremetal import BareMetalNode
 from ...store.inventory.baremetal import AddNode, EditNode, FindNode, RemoveNode
 from ..common.backend import TheBackend
 from ..common.microversions import Microversion
 from . import versions, views
 from .fields import NewNode
-from .patching import MOST_OPERATIONS, Operation, patched
+from .patching import MAX_OPERATIONS, PatchOperation, patched
 
 router = APIRouter()
 
@@ -22,7 +22,7 @@ async def create_node(
     request: Request, backend: TheBackend, version: Microversion, body: NewNode
 ) -> JSONResponse:
     versions.require(version, body.model_fields_set)
-    node = Node(
+    node = BareMetalNode(
         uuid=body.uuid or str(uuid.uuid4()),
         provision_state="enroll" if versions.has(version, "enroll") else "available",
         power_state=None if versions.has(version, "enroll") else "power off",
@@ -51,7 +51,7 @@ async def update_node(
     backend: TheBackend,
     version: Microversion,
     node: str,
-    patch: Annotated[list[Operation], Body(max_length=MOST_OPERATIONS)],
+    patch: Annotated[list[PatchOperation], Body(max_length=MAX_OPERATIONS)],
 ) -> JSONResponse:
     versions.require(version, (operation.steps[0] for operation in patch))
     given = (each.value for each in patch if each.path in ("/name", "/instance_uuid"))

@@ -8,15 +8,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ValidationError, model_validator
 
 from ...objects.errors import Conflict, InvalidRequest
-from ...objects.messages.baremetal import Node
+from ...objects.messages.baremetal import BareMetalNode
 from ..common.bodies import Body
 from ..common.errors import explain
 from .fields import Settable
 
-MOST_OPERATIONS = 256
+MAX_OPERATIONS = 256
 
 
-class Operation(Body):
+class PatchOperation(Body):
     op: Literal["add", "replace", "remove"]
     path: Annotated[str, Field(max_length=1024, pattern=r"^(/[^/]+)+$")]
     value: Any = None
@@ -34,7 +34,7 @@ class Operation(Body):
         return self
 
 
-def patched(node: Node, operations: Sequence[Operation]) -> Node:
+def patched(node: BareMetalNode, operations: Sequence[PatchOperation]) -> BareMetalNode:
     values = dict(Settable.of(node))
     try:
         for operation in operations:
@@ -56,7 +56,7 @@ def patched(node: Node, operations: Sequence[Operation]) -> Node:
     return after
 
 
-def _apply(operation: Operation, values: dict[str, Any]) -> None:
+def _apply(operation: PatchOperation, values: dict[str, Any]) -> None:
     *parents, last = operation.steps
     holder: Any = values
     try:

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends
 from pydantic import AfterValidator, Field
 
 from ...objects.errors import InvalidRequest, NotFound
-from ...objects.messages.baremetal import Node
+from ...objects.messages.baremetal import BareMetalNode
 from ...providers.names import check_trait
 from ...store.inventory.baremetal import EditNode, FindNode
 from ..common.backend import TheBackend
@@ -15,13 +15,13 @@ from ..common.bodies import Body
 from ..common.microversions import Microversion
 from . import versions
 
-MOST_TRAITS = 50
+MAX_TRAITS = 50
 
 Trait = Annotated[str, AfterValidator(check_trait)]
 
 
 class Traits(Body):
-    traits: Annotated[list[Trait], Field(max_length=MOST_TRAITS, fail_fast=True)]
+    traits: Annotated[list[Trait], Field(max_length=MAX_TRAITS, fail_fast=True)]
 
 
 async def _served(version: Microversion) -> None:
@@ -54,7 +54,7 @@ async def add_node_trait(backend: TheBackend, node: str, trait: Trait) -> None:
 
 @router.delete("/{node}/traits/{trait}", status_code=204)
 async def remove_node_trait(backend: TheBackend, node: str, trait: str) -> None:
-    def without(stored: Node) -> Node:
+    def without(stored: BareMetalNode) -> BareMetalNode:
         if trait not in stored.traits:
             raise NotFound(f"The node {stored.uuid} has no trait {trait[:255]!r}.")
         return _having(stored, set(stored.traits) - {trait})
@@ -62,7 +62,7 @@ async def remove_node_trait(backend: TheBackend, node: str, trait: str) -> None:
     await backend.store.write(EditNode(node, without))
 
 
-def _having(node: Node, traits: Iterable[str]) -> Node:
-    if len(distinct := sorted(set(traits))) > MOST_TRAITS:
-        raise InvalidRequest(f"A node may have at most {MOST_TRAITS} traits.")
+def _having(node: BareMetalNode, traits: Iterable[str]) -> BareMetalNode:
+    if len(distinct := sorted(set(traits))) > MAX_TRAITS:
+        raise InvalidRequest(f"A node may have at most {MAX_TRAITS} traits.")
     return node.but(traits=distinct)

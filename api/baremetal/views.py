@@ -8,7 +8,7 @@ from typing import Any
 
 from fastapi import Request
 
-from ...objects.messages.baremetal import Node
+from ...objects.messages.baremetal import BareMetalNode
 from ..common.backend import base_url
 from ..common.errors import ApiError
 from ..common.microversions import Version
@@ -20,7 +20,7 @@ _ALWAYS_NULL = ("target_power_state", "target_provision_state", "last_error", "r
 _SECRET = re.compile(r"password|secret|token|configdrive", re.IGNORECASE)
 
 SUMMARY = ("uuid", "name", "instance_uuid", "power_state", "provision_state", "maintenance")
-EVERYTHING = (*Node.fields, *_ALWAYS_NULL)
+EVERYTHING = (*BareMetalNode.fields, *_ALWAYS_NULL)
 
 
 def chosen_fields(asked: str | None, version: Version, default: Sequence[str]) -> Sequence[str]:
@@ -34,24 +34,26 @@ def chosen_fields(asked: str | None, version: Version, default: Sequence[str]) -
     return names
 
 
-def show(request: Request, node: Node, fields: Sequence[str] = EVERYTHING) -> dict[str, Any]:
+def show(
+    request: Request, node: BareMetalNode, fields: Sequence[str] = EVERYTHING
+) -> dict[str, Any]:
     return values(request.state.version, node, fields) | {
         "links": [{"rel": "self", "href": address(request, node)}]
     }
 
 
-def values(version: Version, node: Node, fields: Sequence[str]) -> dict[str, Any]:
+def values(version: Version, node: BareMetalNode, fields: Sequence[str]) -> dict[str, Any]:
     shown = {name: _value(node, name) for name in fields if versions.has(version, name)}
     if shown.get("provision_state") == "available" and not versions.has(version, "available"):
         shown["provision_state"] = None
     return shown
 
 
-def address(request: Request, node: Node) -> str:
+def address(request: Request, node: BareMetalNode) -> str:
     return f"{base_url(request)}/baremetal/v1/nodes/{node.uuid}"
 
 
-def _value(node: Node, name: str) -> object:
+def _value(node: BareMetalNode, name: str) -> object:
     if name in _ALWAYS_NULL or (value := getattr(node, name)) is None:
         return None
     if name in DOCUMENTS:

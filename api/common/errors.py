@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from ...objects.errors import Conflict, KilonovaError, NotFound, NoValidHost, Unavailable
 
 _STATUSES = ((NotFound, 404), (Conflict, 409), (NoValidHost, 400), (Unavailable, 503))
-_MOST_PROBLEMS, _LONGEST_NAME = 5, 80
+_MAX_PROBLEMS, _LONGEST_NAME = 5, 80
 
 
 class ApiError(Exception):
@@ -50,7 +50,7 @@ def translate(error: Exception) -> ApiError | None:
 def explain(error: RequestValidationError | ValidationError) -> str:
     """Name the fields at fault. Their values are left out, as one may be a password."""
     sentences = []
-    for problem in error.errors()[:_MOST_PROBLEMS]:
+    for problem in error.errors()[:_MAX_PROBLEMS]:
         where = ".".join(str(part)[:_LONGEST_NAME] for part in problem["loc"])
         if problem["type"] == "json_invalid":
             sentences.append(f"The body is not valid JSON: {problem['ctx']['error']}.")

@@ -22,7 +22,7 @@ LOG = logging.getLogger(__name__)
 _ESCAPE = re.compile(rb"\\(?:u[0-9a-fA-F]{4}|.)")
 
 
-class Edge:
+class RequestMiddleware:
     """The last of ``apis`` takes the paths that no other has. ``login_url`` is Keystone's."""
 
     def __init__(

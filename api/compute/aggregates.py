@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Response
 from pydantic import Field
 
 from ...objects.errors import Conflict, InvalidRequest, NotFound
-from ...providers.host import Aggregate
+from ...providers.host import AggregateInfo
 from ...store.inventory.aggregates import (
     CreateAggregate,
     Edit,
@@ -22,7 +22,7 @@ from ..common.auth import require_admin
 from ..common.backend import Backend, TheBackend
 from ..common.bodies import Body, Name, Text
 from ..common.microversions import Microversion, Version
-from .fields import MOST_KEYS, Key, number_of, numbered
+from .fields import MAX_KEYS, Key, number_of, numbered
 from .versions import Json, as_of, since
 
 router = APIRouter(prefix="/os-aggregates", dependencies=[Depends(require_admin)])
@@ -53,7 +53,7 @@ class OneHost(Body):
 
 
 class Metadata(Body):
-    metadata: Annotated[dict[Key, Text | None], Field(max_length=MOST_KEYS)]
+    metadata: Annotated[dict[Key, Text | None], Field(max_length=MAX_KEYS)]
 
 
 class AggregateAction(Body):
@@ -82,7 +82,7 @@ async def list_host_aggregates(backend: TheBackend, version: Microversion) -> Js
 
 @router.post("")
 async def create_aggregate(body: CreateBody, backend: TheBackend, version: Microversion) -> Json:
-    new = Aggregate(str(uuid.uuid4()), body.aggregate.name)
+    new = AggregateInfo(str(uuid.uuid4()), body.aggregate.name)
     creation = CreateAggregate(_with(new, {_ZONE: body.aggregate.availability_zone}))
     return {"aggregate": _show(version, await backend.store.write(creation))}
 
@@ -133,7 +133,7 @@ def _resolve(aggregate_id: str, known: Mapping[str, object]) -> str:
     return found
 
 
-def _with(aggregate: Aggregate, changes: Mapping[str, str | None]) -> Aggregate:
+def _with(aggregate: AggregateInfo, changes: Mapping[str, str | None]) -> AggregateInfo:
     """A value of None removes its key."""
     if any(key != _ZONE and key.lower() == _ZONE for key in changes):
         raise InvalidRequest(f"Write {_ZONE} in lower case.")
@@ -145,8 +145,8 @@ def _with(aggregate: Aggregate, changes: Mapping[str, str | None]) -> Aggregate:
     if (zone := changes.get(_ZONE)) is not None and (not zone.strip() or ":" in zone):
         raise InvalidRequest("A zone's name cannot be empty, or hold a colon.")
     metadata = {k: v for k, v in {**aggregate.metadata, **changes}.items() if v is not None}
-    if len(metadata) > MOST_KEYS:
-        raise InvalidRequest(f"An aggregate may have at most {MOST_KEYS} keys of metadata.")
+    if len(metadata) > MAX_KEYS:
+        raise InvalidRequest(f"An aggregate may have at most {MAX_KEYS} keys of metadata.")
     return replace(aggregate, metadata=metadata)
 
 

@@ -16,7 +16,7 @@ from ...store.catalog.items import FLAVORS, Edit, FlavorRecord
 from ..common.auth import Admin, AnyUser
 from ..common.backend import TheBackend
 from ..common.bodies import Body, Text
-from .fields import MOST_KEYS, Amount, Key
+from .fields import MAX_KEYS, Amount, Key
 from .flavors import visible_flavor
 from .versions import Json
 
@@ -24,7 +24,7 @@ router = APIRouter(prefix="/flavors/{flavor_id}/os-extra_specs")
 
 _PLACEMENT_KEY = re.compile(r"(resources|trait)[a-zA-Z0-9_-]{0,64}:(.*)")
 
-Specs = Annotated[dict[Key, Text | Amount], Field(max_length=MOST_KEYS)]
+Specs = Annotated[dict[Key, Text | Amount], Field(max_length=MAX_KEYS)]
 
 
 class SetExtraSpecs(Body):
@@ -78,8 +78,8 @@ async def _set(store: Store, flavor_id: str, given: Mapping[str, str | int]) -> 
             raise InvalidRequest(f'The extra spec "{key}" is invalid. {error}') from None
 
     def edit(flavor: FlavorRecord) -> FlavorRecord:
-        if len(merged := {**flavor.extra_specs, **specs}) > MOST_KEYS:
-            raise InvalidRequest(f"A flavor may have at most {MOST_KEYS} extra specs.")
+        if len(merged := {**flavor.extra_specs, **specs}) > MAX_KEYS:
+            raise InvalidRequest(f"A flavor may have at most {MAX_KEYS} extra specs.")
         return replace(flavor, extra_specs=merged)
 
     await store.write(Edit(FLAVORS, flavor_id, edit))

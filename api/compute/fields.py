@@ -12,7 +12,7 @@ from ...providers.inventory import MAX_AMOUNT
 from ..common.backend import base_url
 from .versions import Json
 
-MOST_KEYS = 128  # of one flavor's extra specs, or one aggregate's metadata
+MAX_KEYS = 128  # of one flavor's extra specs, or one aggregate's metadata
 
 
 def _from_digits(value: object) -> object:

@@ -27,7 +27,7 @@ router = APIRouter(prefix="/flavors")
 
 _SPANS = {"description": since(55), "extra_specs": since(61)}
 _SUMMARY = ("id", "name", "description", "links")
-_MOST_PROJECTS = 1000
+_MAX_PROJECTS = 1000
 
 
 def _addressable(text: str) -> str:
@@ -58,21 +58,21 @@ class CreateFlavor(Body):
     flavor: NewFlavor
 
 
-class Described(Body):
+class FlavorDescription(Body):
     description: Description | None
 
 
 class UpdateFlavor(Body):
-    flavor: Described
+    flavor: FlavorDescription
 
 
-class Tenant(Body):
+class TenantAccess(Body):
     tenant: Name
 
 
 class FlavorAction(Body):
-    add: Tenant | None = Field(default=None, alias="addTenantAccess")
-    remove: Tenant | None = Field(default=None, alias="removeTenantAccess")
+    add: TenantAccess | None = Field(default=None, alias="addTenantAccess")
+    remove: TenantAccess | None = Field(default=None, alias="removeTenantAccess")
 
 
 async def visible_flavor(store: Store, caller: Caller, flavor_id: str) -> FlavorRecord:
@@ -192,8 +192,8 @@ async def change_flavor_access(
             raise NotFound(f'The project {named.tenant} has no access to "{flavor.name}".')
         if body.add and (flavor.is_public or named.tenant in flavor.projects):
             raise Conflict(f'The project {named.tenant} may use "{flavor.name}" already.')
-        if body.add and len(flavor.projects) >= _MOST_PROJECTS:
-            raise InvalidRequest(f"A flavor may be shared with at most {_MOST_PROJECTS} projects.")
+        if body.add and len(flavor.projects) >= _MAX_PROJECTS:
+            raise InvalidRequest(f"A flavor may be shared with at most {_MAX_PROJECTS} projects.")
         return replace(flavor, projects=flavor.projects ^ {named.tenant})
 
     return _access(await backend.store.write(Edit(FLAVORS, flavor_id, edit)))

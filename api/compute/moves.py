@@ -58,7 +58,7 @@ class Evacuate(Body):
 
 
 @dataclass(frozen=True)
-class _Asked:
+class _MoveRequest:
     server: Server
     body: Any
     caller: Caller
@@ -107,10 +107,10 @@ async def act(
     if name not in actions:
         known = ", ".join(actions)
         raise InvalidRequest(f'The action "{name[:80]}" is not supported. These are: {known}.')
-    return await actions[name](_Asked(server, arguments, caller, context, backend, version))
+    return await actions[name](_MoveRequest(server, arguments, caller, context, backend, version))
 
 
-async def _resize(asked: _Asked) -> Response:
+async def _resize(asked: _MoveRequest) -> Response:
     reference = str(asked.read(Resize).flavor)
     flavor = await flavor_to_build(asked.backend.store, asked.caller, reference)
     spec = data_of(orjson.loads(asked.server.request_spec))
@@ -125,24 +125,24 @@ async def _resize(asked: _Asked) -> Response:
     return Response(status_code=202)
 
 
-async def _confirm(asked: _Asked) -> Response:
+async def _confirm(asked: _MoveRequest) -> Response:
     await asked.backend.conductor.confirm_resize(asked.context, asked.server.uuid)
     return Response(status_code=204)
 
 
-async def _revert(asked: _Asked) -> Response:
+async def _revert(asked: _MoveRequest) -> Response:
     await asked.backend.conductor.revert_resize(asked.context, asked.server.uuid)
     return Response(status_code=202)
 
 
-async def _migrate(asked: _Asked) -> Response:
+async def _migrate(asked: _MoveRequest) -> Response:
     asked.caller.must_be_admin("migrate a server")
     host = None if asked.body is None else asked.read(Migrate, host=since(56)).host
     await asked.backend.conductor.migrate_server(asked.context, asked.server.uuid, host)
     return Response(status_code=202)
 
 
-async def _migrate_live(asked: _Asked) -> Response:
+async def _migrate_live(asked: _MoveRequest) -> Response:
     asked.caller.must_be_admin("live migrate a server")
     body = asked.read(LiveMigrate, old_only=("disk_over_commit", 25), force=range(30, 68))
     if body.block_migration == "auto" and asked.version < (2, 25):
@@ -154,7 +154,7 @@ async def _migrate_live(asked: _Asked) -> Response:
     return Response(status_code=202)
 
 
-async def _refuse_if_unplaced(asked: _Asked, migration_uuid: str) -> None:
+async def _refuse_if_unplaced(asked: _MoveRequest, migration_uuid: str) -> None:
     """Before 2.34, the answer says whether a host was found."""
     backend = asked.backend
     with contextlib.suppress(TimeoutError):
@@ -168,7 +168,7 @@ async def _refuse_if_unplaced(asked: _Asked, migration_uuid: str) -> None:
                 await asyncio.sleep(_POLL_SECONDS)
 
 
-async def _evacuate(asked: _Asked) -> Response:
+async def _evacuate(asked: _MoveRequest) -> Response:
     asked.caller.must_be_admin("evacuate a server")
     body = asked.read(Evacuate, old_only=("onSharedStorage", 14), force=range(29, 68))
     await asked.backend.conductor.evacuate_server(asked.context, asked.server.uuid, body.host)

@@ -36,7 +36,7 @@ _SPANS = {
 Policy = Literal["affinity", "anti-affinity", "soft-affinity", "soft-anti-affinity"]
 
 
-class Rules(Body):
+class GroupRules(Body):
     max_server_per_host: Positive | None = None
 
 
@@ -44,7 +44,7 @@ class NewGroup(Body):
     name: Name
     policy: Policy | None = None
     policies: list[Policy] = Field(default=[], max_length=1)
-    rules: Rules = Rules()
+    rules: GroupRules = GroupRules()
 
 
 class CreateGroup(Body):

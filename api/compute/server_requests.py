@@ -8,7 +8,7 @@ from ..common.bodies import Body, Name, Text
 from .fields import Amount, Flag
 from .versions import since
 
-MOST_AT_ONCE = 1000
+MAX_AT_ONCE = 1000
 SPANS = {
     "description": since(19),
     "tags": since(52),
@@ -24,7 +24,7 @@ def _empty(value: object) -> object:
 
 
 Unsupported = Annotated[Any, AfterValidator(_empty)]
-Count = Annotated[Amount, Field(ge=1, le=MOST_AT_ONCE)]
+Count = Annotated[Amount, Field(ge=1, le=MAX_AT_ONCE)]
 Hints = Annotated[
     dict[Name, Name | Annotated[list[Name], Field(max_length=1000)]], Field(max_length=32)
 ]

@@ -17,8 +17,8 @@ from ...store.queries import paging
 from ..common.auth import Caller
 from ..image.images import image_to_build
 
-MOST_FLAVORS = 500
-_MOST_COMPARED = 20_000
+MAX_FLAVORS = 500
+_MAX_COMPARED = 20_000
 _NOBODY = "00000000-0000-4000-8000-000000000000"  # the instance that a question is about
 _DATA = "nova_object.data"
 
@@ -58,9 +58,9 @@ async def flavor_specs(store: Store, caller: Caller, flavor: str | None) -> list
         rows = [await _find(store, table, "flavor", flavor)]
     else:
         ordered = table.select().order_by(table.c.memory_mb, table.c.vcpus, table.c.name)
-        rows = list(await paging.select(store, ordered.limit(MOST_FLAVORS + 1)))
-    if len(rows) > MOST_FLAVORS:
-        raise InvalidRequest(f"The cloud has more than {MOST_FLAVORS} flavors. Name one.")
+        rows = list(await paging.select(store, ordered.limit(MAX_FLAVORS + 1)))
+    if len(rows) > MAX_FLAVORS:
+        raise InvalidRequest(f"The cloud has more than {MAX_FLAVORS} flavors. Name one.")
     sizes = [FlavorRecord(*row).as_object() for row in rows]
     # Serialising a spec is slow, so it is done once for all.
     first = _spec(caller, sizes[0]).obj_to_primitive() if sizes else {}
@@ -97,7 +97,7 @@ async def _find(store: Store, table: sa.Table, noun: str, name: str) -> Any:
 
 
 async def _names(store: Store, query: sa.Select[Any]) -> list[str]:
-    return [name for (name,) in await paging.select(store, query.limit(_MOST_COMPARED)) if name]
+    return [name for (name,) in await paging.select(store, query.limit(_MAX_COMPARED)) if name]
 
 
 def _ambiguous(noun: str, name: str, first: str, second: str) -> InvalidRequest:

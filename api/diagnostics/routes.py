@@ -17,7 +17,7 @@ from ...objects.messages.diagnostics import (
     FleetMap,
     Trees,
 )
-from ...rpc.diagnostics import AnswersAPI
+from ...rpc.diagnostics import DiagnosticsAPI
 from ..common.auth import Admin, RpcContext
 from ..common.backend import TheBackend
 from ..common.bodies import Body
@@ -25,16 +25,16 @@ from . import lookups
 
 router = APIRouter()
 
-MOST_INSTANCES = 10_000
-MOST_NAMES = 10_000
-MOST_TREES = 500
-MOST_DECISIONS = 200
+MAX_INSTANCES = 10_000
+MAX_NAMES = 10_000
+MAX_TREES = 500
+MAX_DECISIONS = 200
 
 Name = Annotated[str, Query(min_length=1, max_length=255)]
 AnyName = Annotated[str | None, Query(min_length=1, max_length=255)]
 Names = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=255)]],
-    Field(max_length=MOST_NAMES, default_factory=list),
+    Field(max_length=MAX_NAMES, default_factory=list),
 ]
 
 
@@ -44,11 +44,11 @@ class Drain(Body):
     aggregates: Names
 
 
-async def _answers(backend: TheBackend) -> AnswersAPI:
-    return AnswersAPI(backend.transport, backend.settings)
+async def _answers(backend: TheBackend) -> DiagnosticsAPI:
+    return DiagnosticsAPI(backend.transport, backend.settings)
 
 
-Scheduler = Annotated[AnswersAPI, Depends(_answers)]
+Scheduler = Annotated[DiagnosticsAPI, Depends(_answers)]
 
 
 @router.get("/explain", response_model=Explanation)
@@ -62,7 +62,7 @@ async def explain_request(
     zone: AnyName = None,
     group: AnyName = None,
     host: AnyName = None,
-    count: Annotated[int, Query(ge=1, le=MOST_INSTANCES)] = 1,
+    count: Annotated[int, Query(ge=1, le=MAX_INSTANCES)] = 1,
 ) -> Response:
     """Where these servers would go, or why nowhere. `host` adds that host's own verdict."""
     zone = zone or backend.settings.default.default_schedule_zone
@@ -90,7 +90,7 @@ async def list_decisions(
     scheduler: Scheduler,
     context: RpcContext,
     server: AnyName = None,
-    limit: Annotated[int, Query(ge=1, le=MOST_DECISIONS)] = 50,
+    limit: Annotated[int, Query(ge=1, le=MAX_DECISIONS)] = 50,
 ) -> Response:
     """Recent placements and refusals, the latest first."""
     uuid = await lookups.server(backend.store, server) if server else None
@@ -128,7 +128,7 @@ async def show_trees(
     context: RpcContext,
     host: AnyName = None,
     marker: AnyName = None,
-    limit: Annotated[int, Query(ge=1, le=MOST_TREES)] = MOST_TREES,
+    limit: Annotated[int, Query(ge=1, le=MAX_TREES)] = MAX_TREES,
 ) -> Response:
     """Providers, inventory, use and traits: of one host, node or pool, or of all, in pages."""
     return _json(await scheduler.trees(context, host, marker, limit))

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from ..common.auth import Caller
 
-MOST_TOKENS = 10_000
+MAX_TOKENS = 10_000
 Check = Callable[[str], Awaitable[tuple[Caller, float] | None]]
 
 
@@ -42,6 +42,6 @@ class TokenCache:
         caller, expires_at = verdict
         if self._seconds > 0:
             self._known[key] = caller, min(expires_at, asked_at + self._seconds)
-            if len(self._known) > MOST_TOKENS:
+            if len(self._known) > MAX_TOKENS:
                 self._known.popitem(last=False)
         return caller

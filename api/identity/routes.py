@@ -57,16 +57,16 @@ class Identity(Body):
     password: Password
 
 
-class Scope(Body):
+class LoginScope(Body):
     project: InDomain
 
 
 class Auth(Body):
     identity: Identity
-    scope: Scope | None = None
+    scope: LoginScope | None = None
 
 
-class Login(Body):
+class LoginRequest(Body):
     auth: Auth
 
 
@@ -82,7 +82,9 @@ async def show_identity_version(request: Request) -> Json:
 
 
 @router.post("/v3/auth/tokens", status_code=201)
-async def log_in(body: Login, request: Request, response: Response, backend: TheBackend) -> Json:
+async def log_in(
+    body: LoginRequest, request: Request, response: Response, backend: TheBackend
+) -> Json:
     if keystone := request.app.state.keystone:
         return await _log_in_to(keystone, body, request, response)
     tokens: Tokens = request.app.state.tokens
@@ -107,7 +109,9 @@ async def log_in(body: Login, request: Request, response: Response, backend: The
     }
 
 
-async def _log_in_to(keystone: Keystone, body: Login, request: Request, response: Response) -> Json:
+async def _log_in_to(
+    keystone: Keystone, body: LoginRequest, request: Request, response: Response
+) -> Json:
     """The dashboard may talk only to this port, and Keystone's catalog leads to stock Nova."""
     granted = await keystone.log_in(body.model_dump(exclude_none=True))
     if granted is None:

@@ -26,7 +26,7 @@ Visibility = Literal["public", "community", "shared", "private"]
 router = APIRouter()
 
 _OPEN = ("public", "community")
-_MOST_PROPERTIES, _LONGEST_VALUE = 128, 65535
+_MAX_PROPERTIES, _LONGEST_VALUE = 128, 65535
 _READ_ONLY = frozenset(
     ("id", "owner", "status", "size", "checksum", "created_at", "updated_at", "self", "file")
 )
@@ -115,7 +115,7 @@ async def show_image(image_id: str, caller: AnyUser, backend: TheBackend) -> Jso
 @router.patch("/{image_id}")
 async def update_image(
     image_id: str,
-    body: Annotated[list[Patch], Field(max_length=2 * _MOST_PROPERTIES)],
+    body: Annotated[list[Patch], Field(max_length=2 * _MAX_PROPERTIES)],
     caller: AnyUser,
     backend: TheBackend,
 ) -> Json:
@@ -173,9 +173,9 @@ def _filled(caller: Caller, image: ImageRecord, given: ImageFields) -> ImageReco
     properties = given.model_extra or {}
     if fixed := _READ_ONLY & properties.keys():
         raise ApiError(403, f"{min(fixed)} is read-only.")
-    if len(properties) > _MOST_PROPERTIES or any(not 0 < len(key) <= 255 for key in properties):
+    if len(properties) > _MAX_PROPERTIES or any(not 0 < len(key) <= 255 for key in properties):
         raise InvalidRequest(
-            f"An image may have {_MOST_PROPERTIES} properties, with names of 1 to 255 characters."
+            f"An image may have {_MAX_PROPERTIES} properties, with names of 1 to 255 characters."
         )
     if given.visibility == "public" != image.visibility:
         caller.must_be_admin("make an image public")

@@ -8,7 +8,7 @@ from oslo_utils.uuidutils import is_uuid_like
 
 from ...objects.errors import InvalidRequest
 from ...providers.names import canonical
-from ...store.placement.allocations import Allocate, Holding, Release
+from ...store.placement.allocations import Allocate, ConsumerAllocations, ReleaseConsumer
 from ...store.placement.generations import consumer_generation
 from ...store.placement.lookups import ReadConsumer, ReadHolders
 from ...store.records import UNKNOWN_OWNER
@@ -89,7 +89,7 @@ async def replace_allocations(call: Call, consumer_uuid: str) -> Response:
 
 @route("DELETE /allocations/{consumer_uuid}", status=204)
 async def delete_allocations(call: Call, consumer_uuid: str) -> Response:
-    await call.store.write(Release(canonical(consumer_uuid)))
+    await call.store.write(ReleaseConsumer(canonical(consumer_uuid)))
     return call.done()
 
 
@@ -110,9 +110,9 @@ async def list_provider_allocations(call: Call, uuid: str) -> Response:
     return call.answer({"allocations": allocations, GENERATION.name: standing.generation})
 
 
-async def holdings_of(call: Call, records: Mapping[str, Any]) -> list[Holding]:
+async def holdings_of(call: Call, records: Mapping[str, Any]) -> list[ConsumerAllocations]:
     holdings = [
-        Holding(
+        ConsumerAllocations(
             uuid,
             by_uuid(_shares(record["allocations"])),
             record.get("project_id", UNKNOWN_OWNER),

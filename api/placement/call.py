@@ -14,7 +14,7 @@ from ...store import Store
 from ...store.follower import Follower
 from ...store.placement.generations import Standing
 from ...store.placement.providers import no_such_provider
-from ...store.placement.vocabulary import Kind, Vocabulary
+from ...store.placement.vocabulary import NameKind, Vocabulary
 from ..common.backend import base_url
 from ..common.errors import ApiError
 from .media import JSON
@@ -30,8 +30,8 @@ class Sources:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.follower = Follower(store.feed)
-        self.traits = Vocabulary(Kind.TRAIT, store, self.follower)
-        self.classes = Vocabulary(Kind.RESOURCE_CLASS, store, self.follower)
+        self.traits = Vocabulary(NameKind.TRAIT, store, self.follower)
+        self.classes = Vocabulary(NameKind.RESOURCE_CLASS, store, self.follower)
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,11 +14,11 @@ from ...providers.search import search
 from .call import Call
 from .groups import QUERY, limit_of, request_of
 from .routes import Routes
-from .summaries import Layout, summaries
+from .summaries import SummaryLayout, summaries
 from .terms import check_names
 from .versions import Since
 
-MOST_CANDIDATES = 100_000
+MAX_CANDIDATES = 100_000
 SEARCH_SECONDS = 10
 _CANDIDATES_PER_PAUSE = 256
 
@@ -60,7 +60,7 @@ async def list_allocation_candidates(call: Call) -> Response:
         found = [one for one in found if all(uuid in forest.providers for uuid in _serving([one]))]
 
     form = next(form for since, form in _FORMS if call.has(since))
-    layout = Layout(
+    layout = SummaryLayout(
         traits=call.has(Since.CANDIDATES_BY_TRAIT),
         ancestry=nested,
         classes=None if call.has(Since.ALL_CLASSES_IN_SUMMARIES) else frozenset(request.totals()),
@@ -77,9 +77,9 @@ async def _collect(turns: Iterator[Candidate | None]) -> list[Candidate]:
     for candidate in turns:
         if candidate is not None:
             found.append(candidate)
-            if len(found) > MOST_CANDIDATES:
+            if len(found) > MAX_CANDIDATES:
                 raise InvalidRequest(
-                    f"There are more than {MOST_CANDIDATES} candidates. Give a limit within that."
+                    f"There are more than {MAX_CANDIDATES} candidates. Give a limit within that."
                 )
             if len(found) % _CANDIDATES_PER_PAUSE:
                 continue

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from ...objects.errors import InvalidRequest
-from ...providers.request.from_spec import MOST_DEMANDS
-from ...providers.request.model import Demand, ResourceRequest, Terms
+from ...providers.request.from_spec import MAX_DEMANDS
+from ...providers.request.model import Constraints, ResourceGroup, ResourceRequest
 from ..common.errors import ApiError
 from .call import Call
 from .shapes import STRING, Field, Record, optional
@@ -44,8 +44,8 @@ def request_of(call: Call) -> ResourceRequest:
     root_traits = _root_traits(call, query.getlist("root_required"))
     subtrees = tuple(dict.fromkeys(map(_subtree, query.getlist("same_subtree"))))
     suffixes = dict.fromkeys(match[1] for key in query if (match := _GROUP_KEY.fullmatch(key)))
-    if max(len(suffixes), len(subtrees)) > MOST_DEMANDS:
-        raise InvalidRequest(f"A request may have {MOST_DEMANDS} groups, and as many subtrees.")
+    if max(len(suffixes), len(subtrees)) > MAX_DEMANDS:
+        raise InvalidRequest(f"A request may have {MAX_DEMANDS} groups, and as many subtrees.")
     demands = tuple(demand_of(call, suffix) for suffix in suffixes)
 
     if call.has(Since.SAME_SUBTREE):
@@ -71,7 +71,7 @@ def limit_of(call: Call) -> int | None:
     return next(map(int, call.request.query_params.getlist("limit")), None)
 
 
-def _root_traits(call: Call, values: Sequence[str]) -> Terms:
+def _root_traits(call: Call, values: Sequence[str]) -> Constraints:
     if len(values) > 1:
         message = "Query parameter 'root_required' may be specified only once."
         raise ApiError(400, message, code="query.duplicate_key")
@@ -85,7 +85,7 @@ def _root_traits(call: Call, values: Sequence[str]) -> Terms:
     return terms
 
 
-def _contradicted(terms: Terms) -> list[str]:
+def _contradicted(terms: Constraints) -> list[str]:
     return sorted(name for any_of in terms.required if any_of <= terms.forbidden for name in any_of)
 
 
@@ -96,7 +96,7 @@ def _subtree(value: str) -> frozenset[str]:
     return suffixes
 
 
-def _check_subtrees(demands: Sequence[Demand], tied: frozenset[str]) -> None:
+def _check_subtrees(demands: Sequence[ResourceGroup], tied: frozenset[str]) -> None:
     """A group without resources only has a meaning as the anchor of a subtree."""
     if not any(demand.resources for demand in demands):
         message = "There must be at least one resources or resources[$S] parameter."
@@ -112,7 +112,7 @@ def _check_subtrees(demands: Sequence[Demand], tied: frozenset[str]) -> None:
         )
 
 
-def _check_each_has_resources(demands: Sequence[Demand]) -> None:
+def _check_each_has_resources(demands: Sequence[ResourceGroup]) -> None:
     if not demands:
         raise InvalidRequest(
             "At least one request group (`resources` or `resources{$S}`) is required."

@@ -21,7 +21,7 @@ from .versions import LATEST, Since
 
 T = TypeVar("T")
 
-MOST_VALUES = 100_000
+MAX_VALUES = 100_000
 _DEEPEST = 8
 _LONGEST_PROBLEM = 600
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
@@ -147,8 +147,8 @@ def _check_size_and_text(value: object, preamble: str) -> None:
                 raise InvalidRequest(f"{preamble}: {item[:64]!r} holds a control character.")
         if not (level := below):
             return
-        if (seen := seen + len(level)) > MOST_VALUES:
-            raise InvalidRequest(f"{preamble}: it has more than {MOST_VALUES} keys and values.")
+        if (seen := seen + len(level)) > MAX_VALUES:
+            raise InvalidRequest(f"{preamble}: it has more than {MAX_VALUES} keys and values.")
     raise InvalidRequest(f"{preamble}: it is nested more than {_DEEPEST} deep.")
 
 

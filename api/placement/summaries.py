@@ -10,7 +10,7 @@ from ...providers.provider import Provider, Usage
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class SummaryLayout:
     """What a microversion shows of a provider."""
 
     traits: bool
@@ -19,7 +19,7 @@ class Layout:
 
 
 def summaries(
-    index: Index, providers: Iterable[Provider], layout: Layout
+    index: Index, providers: Iterable[Provider], layout: SummaryLayout
 ) -> dict[str, orjson.Fragment]:
     # The memo is emptied when any provider changes. A claim replaces only the usage record.
     # Layouts that follow the request are not kept, as there is no end to them.
@@ -36,7 +36,7 @@ def summaries(
     return found
 
 
-def _summary(provider: Provider, usage: Usage | None, layout: Layout) -> orjson.Fragment:
+def _summary(provider: Provider, usage: Usage | None, layout: SummaryLayout) -> orjson.Fragment:
     used = usage.used if usage else {}
     summary: dict[str, object] = {
         "resources": {

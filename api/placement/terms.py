@@ -8,7 +8,7 @@ from oslo_utils.uuidutils import is_uuid_like
 from ...objects.errors import InvalidRequest
 from ...providers.inventory import MAX_AMOUNT
 from ...providers.names import canonical
-from ...providers.request.model import Demand, Terms
+from ...providers.request.model import Constraints, ResourceGroup
 from .call import Call
 from .versions import Since
 
@@ -17,12 +17,12 @@ _NUMBER = re.compile(r"\s*[-+]?[0-9]{1,20}\s*")
 _LONGEST_QUOTE = 300
 
 
-def demand_of(call: Call, suffix: str = "") -> Demand:
+def demand_of(call: Call, suffix: str = "") -> ResourceGroup:
     """Read one request group. Of a parameter that cannot be repeated, the last one counts."""
     query = call.request.query_params
     resources, in_tree = query.get(f"resources{suffix}"), query.get(f"in_tree{suffix}")
     traits = query.getlist(f"required{suffix}")
-    return Demand(
+    return ResourceGroup(
         suffix,
         resources=() if resources is None else _resources(resources),
         traits=trait_terms(call, traits if call.has(Since.ANY_TRAITS) else traits[-1:]),
@@ -31,7 +31,7 @@ def demand_of(call: Call, suffix: str = "") -> Demand:
     )
 
 
-def trait_terms(call: Call, values: Iterable[str]) -> Terms:
+def trait_terms(call: Call, values: Iterable[str]) -> Constraints:
     required: list[frozenset[str]] = []
     forbidden: set[str] = set()
     for value in values:
@@ -53,10 +53,12 @@ def trait_terms(call: Call, values: Iterable[str]) -> Terms:
             raise _bad(f"{_INVALID}: a list after 'in:' cannot forbid a trait", value)
         else:
             required.append(frozenset(names))
-    return Terms(tuple(dict.fromkeys(required)), frozenset(forbidden))
+    return Constraints(tuple(dict.fromkeys(required)), frozenset(forbidden))
 
 
-async def check_names(call: Call, demands: Sequence[Demand], *more_traits: Terms) -> None:
+async def check_names(
+    call: Call, demands: Sequence[ResourceGroup], *more_traits: Constraints
+) -> None:
     """A name that does not exist is more likely a slip than a search for nothing."""
     classes = (name for demand in demands for name, _ in demand.resources)
     if unknown := await call.sources.classes.unknown(classes):
@@ -94,7 +96,7 @@ def _resources(value: str) -> tuple[tuple[str, int], ...]:
     return tuple(amounts.items())
 
 
-def _aggregate_terms(call: Call, key: str) -> Terms:
+def _aggregate_terms(call: Call, key: str) -> Constraints:
     values = call.request.query_params.getlist(key)
     if len(values) > 1 and not call.has(Since.REPEATED_MEMBER_OF):
         raise InvalidRequest(f"Multiple {key} parameters are not supported before 1.24.")
@@ -119,7 +121,7 @@ def _aggregate_terms(call: Call, key: str) -> Terms:
                 f"Forbidden {key} parameters are not supported in the specified microversion. "
                 "They need 1.32."
             )
-    return Terms(tuple(required), frozenset(forbidden))
+    return Constraints(tuple(required), frozenset(forbidden))
 
 
 def _uuid(text: str, parameter: str, expected: str) -> str:

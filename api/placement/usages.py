@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from fastapi import Response
 
-from ...store.placement.lookups import Tally, tallies
+from ...store.placement.lookups import UsageTotal, usage_totals
 from .call import Call
 from .policy import also_the_projects_reader
 from .routes import Routes
@@ -33,7 +33,7 @@ async def show_provider_usages(call: Call, uuid: str) -> Response:
 @route("GET /usages", since=Since.PROJECT_USAGES, query=FILTERS, rule=also_the_projects_reader)
 async def show_project_usages(call: Call) -> Response:
     query = call.query(FILTERS)
-    found = await tallies(call.store.database, query["project_id"], query.get("user_id"))
+    found = await usage_totals(call.store.database, query["project_id"], query.get("user_id"))
     if not call.has(Since.CONSUMER_TYPES):
         return call.answer({"usages": _total(found.values()).used})
     by_type = {kind or UNKNOWN_TYPE: tally for kind, tally in found.items()}
@@ -47,8 +47,8 @@ async def show_project_usages(call: Call) -> Response:
     return call.answer({"usages": usages})
 
 
-def _total(parts: Iterable[Tally]) -> Tally:
-    total = Tally()
+def _total(parts: Iterable[UsageTotal]) -> UsageTotal:
+    total = UsageTotal()
     for part in parts:
         total.consumers += part.consumers
         total.used += part.used

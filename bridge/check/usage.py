@@ -14,7 +14,7 @@ from ...store.engine.database import Database, Work, cause_of
 from ..nova_db import source, tables
 from ..nova_db.nodes import compute_nodes
 from ..nova_db.source import NoSchema, Schema, UnknownSchema, rows_of
-from ..nova_db.table_poller import Table, Watch
+from ..nova_db.table_poller import Table, TablePoller
 
 _SIZES = "vcpus, memory_mb, root_gb"
 _EMBEDDED = """JSON_EXTRACT(flavor, '$.cur."nova_object.data".{}')"""
@@ -47,7 +47,7 @@ class InUse:
 
 async def read_in_use(settings: Settings) -> InUse:
     """A database that the bridge could not follow is listed, and the rest are still read."""
-    found, cells = InUse(), Watch(tables.CELL_MAPPINGS)
+    found, cells = InUse(), TablePoller(tables.CELL_MAPPINGS)
 
     async def read_api(snapshot: AsyncConnection) -> None:
         cells.take(await cells.look(snapshot, None))

@@ -20,7 +20,7 @@ _BEATS = sa.text(
 )
 
 
-class Pulse:
+class HeartbeatTracker:
     def __init__(self, settings: Settings) -> None:
         options = settings.default
         self._down_time = options.service_down_time

@@ -11,9 +11,9 @@ import pydantic
 
 from ...objects.errors import InvalidProvider
 from ...providers.host import Hypervisor
-from ...providers.numa.topology import Topology, parse_topology
+from ...providers.numa.topology import NumaTopology, parse_topology
 from ...settings import Settings
-from ...store.inventory.mirror import Link
+from ...store.inventory.mirror import NodeLink
 from .table_poller import Table
 from .tables import host_uuid
 
@@ -23,11 +23,11 @@ LOG = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
+class ComputeNodeRow:
     uuid: str  # its root provider's too
-    link: Link
+    link: NodeLink
     hypervisor: Hypervisor
-    topology: Topology | None
+    topology: NumaTopology | None
 
 
 # Nova counts down without a floor.
@@ -43,7 +43,7 @@ class _Stats(pydantic.BaseModel):
 _Kinds = pydantic.RootModel[tuple[tuple[str, str, str], ...]]
 
 
-def compute_nodes(settings: Settings) -> Table[Node]:
+def compute_nodes(settings: Settings) -> Table[ComputeNodeRow]:
     options = settings.default
     usual_cpu_ratio = options.cpu_allocation_ratio or options.initial_cpu_allocation_ratio
     usual_ram_ratio = options.ram_allocation_ratio or options.initial_ram_allocation_ratio
@@ -59,7 +59,7 @@ def compute_nodes(settings: Settings) -> Table[Node]:
         numa: str | None,
         cpu_ratio: float | None,
         ram_ratio: float | None,
-    ) -> Node:
+    ) -> ComputeNodeRow:
         def parsed(column: str, parse: Callable[[], T], blank: T) -> T:
             """One driver's mistake must not stop the whole cloud's bridge."""
             try:
@@ -72,9 +72,9 @@ def compute_nodes(settings: Settings) -> Table[Node]:
         ratios = cpu_ratio or usual_cpu_ratio, ram_ratio or usual_ram_ratio
         load = parsed("stats", lambda: _Stats.model_validate_json(stats or "{}"), _Stats())
         kinds = parsed("supported_instances", lambda: _kinds(supported or "[]"), _kinds("[]"))
-        return Node(
+        return ComputeNodeRow(
             uuid,
-            Link(host_uuid(host), load.num_instances, load.io_workload, load.failed_builds),
+            NodeLink(host_uuid(host), load.num_instances, load.io_workload, load.failed_builds),
             Hypervisor(kind, version, kinds, _in_order(cpu_info)),
             parsed("numa_topology", lambda: parse_topology(numa, *ratios), None),
         )

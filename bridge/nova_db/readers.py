@@ -14,23 +14,23 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from ...objects.errors import Unavailable
 from ...settings import Settings, SettingsError
 from ...store.engine.database import READ_SECONDS, Database, cause_of
-from ..state import Picture
+from ..state import NovaState
 from . import source, tables
-from .heartbeats import Pulse
+from .heartbeats import HeartbeatTracker
 from .nodes import compute_nodes
 from .source import NoSchema, Schema, UnknownSchema
-from .table_poller import Found, Watch
+from .table_poller import Found, TablePoller
 
 LOG = logging.getLogger(__name__)
 # A row is stamped before its commit, and by another machine. A sweep finds what is later than this.
 _OVERLAP = timedelta(seconds=10)
 
 
-class Reader(abc.ABC):
+class DatabaseReader(abc.ABC):
     """Times are ``time.monotonic``."""
 
     def __init__(
-        self, settings: Settings, name: str, schema: Schema, watches: Sequence[Watch[Any]]
+        self, settings: Settings, name: str, schema: Schema, watches: Sequence[TablePoller[Any]]
     ) -> None:
         self.name = name
         self.read_at: float | None = None  # when the latest read that succeeded began
@@ -118,10 +118,10 @@ class Reader(abc.ABC):
         """Put the changes of a read that succeeded into the picture."""
 
 
-class ApiReader(Reader):
-    def __init__(self, settings: Settings, picture: Picture) -> None:
-        self._picture, self._api = picture, source.api_database(settings)
-        watches = [Watch(table) for table in tables.OF_API]
+class ApiReader(DatabaseReader):
+    def __init__(self, settings: Settings, state: NovaState) -> None:
+        self._picture, self._api = state, source.api_database(settings)
+        watches = [TablePoller(table) for table in tables.OF_API]
         self.mappings, *self._aggregates = watches
         super().__init__(settings, "the API database", source.API, watches)
 
@@ -136,13 +136,15 @@ class ApiReader(Reader):
             self._picture.set_aggregates(*self._aggregates)
 
 
-class CellReader(Reader):
-    def __init__(self, settings: Settings, picture: Picture, mapping: tables.CellMapping) -> None:
-        self.mapping, self.pulse = mapping, Pulse(settings)
-        self._picture = picture
+class CellReader(DatabaseReader):
+    def __init__(
+        self, settings: Settings, state: NovaState, mapping: tables.CellMappingRow
+    ) -> None:
+        self.mapping, self.pulse = mapping, HeartbeatTracker(settings)
+        self._picture = state
         self._open: tuple[str, Database] | None = None
         self._beats: Sequence[Any] | None = None
-        watches = [Watch(table) for table in (*tables.OF_CELL, compute_nodes(settings))]
+        watches = [TablePoller(table) for table in (*tables.OF_CELL, compute_nodes(settings))]
         super().__init__(settings, f"the cell {mapping.name!r}", source.CELL, watches)
 
     def withdraw(self) -> None:

@@ -12,7 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from ...objects.errors import KilonovaError, Unavailable
 from ...settings import Settings, SettingsError, hide_password
 from ...store.engine.database import Database
-from ...store.engine.dialects import MARIADB, Address
+from ...store.engine.dialects import MARIADB, DatabaseAddress
 
 _READ_ONLY = replace(
     MARIADB,
@@ -33,7 +33,7 @@ class NoSchema(Unavailable):
     """The database is empty, as a new cell's is until ``nova-manage db sync`` has run."""
 
 
-class Shape(Protocol):
+class TableShape(Protocol):
     @property
     def name(self) -> str: ...
 
@@ -47,7 +47,7 @@ class Schema:
     revisions: tuple[str, ...]  # alembic's, oldest first
 
     async def check(
-        self, connection: AsyncConnection, tables: Iterable[Shape], accepted: Collection[str]
+        self, connection: AsyncConnection, tables: Iterable[TableShape], accepted: Collection[str]
     ) -> None:
         """The error finishes a sentence that starts with the database."""
         found: defaultdict[str, set[str]] = defaultdict(set)
@@ -106,7 +106,7 @@ def cell_database(settings: Settings, name: str, url: str) -> Database:
 
 
 def _read_only(settings: Settings, url: str, where: str) -> Database:
-    address = Address.of(url, where)
+    address = DatabaseAddress.of(url, where)
     if address.dialect is not MARIADB:
         raise SettingsError(f"{where}: {address.shown} is not on MariaDB or MySQL.")
     return Database(settings, replace(address, dialect=_READ_ONLY))

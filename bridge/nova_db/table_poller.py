@@ -16,7 +16,7 @@ R = TypeVar("R")
 Found: TypeAlias = dict[int, tuple[int, R] | None]
 """By row id: its digest and its record, or None if it has gone."""
 
-_MOST_IDS = 1000
+_MAX_IDS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Table(Generic[R]):
         return ("id", *self.reads, *self.tests, *self.stamps)
 
 
-class Watch(Generic[R]):
+class TablePoller(Generic[R]):
     def __init__(self, table: Table[R]) -> None:
         self.table = table
         self._rows: dict[int, tuple[int, R]] = {}
@@ -75,8 +75,8 @@ class Watch(Generic[R]):
                     found[id_] = None
             elif held is None or held[0] != digest:
                 wanted.append(id_)
-        for start in range(0, len(wanted), _MOST_IDS):
-            ids = {"ids": wanted[start : start + _MOST_IDS]}
+        for start in range(0, len(wanted), _MAX_IDS):
+            ids = {"ids": wanted[start : start + _MAX_IDS]}
             for id_, digest, *values in await snapshot.execute(self._fetch, ids):
                 found[id_] = digest, self.table.record(*values)
         return found

@@ -19,7 +19,7 @@ def host_uuid(name: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class CellMapping:
+class CellMappingRow:
     uuid: str
     name: str
     disabled: bool
@@ -31,7 +31,7 @@ class CellMapping:
 
 
 @dataclass(frozen=True, slots=True)
-class Service:
+class ServiceRow:
     host_uuid: str
     host: str
     disabled: bool
@@ -44,7 +44,7 @@ class Service:
 
 
 @dataclass(frozen=True, slots=True)
-class Instance:
+class InstanceRow:
     uuid: str
     host_uuid: str
     may_be_moving: bool  # Nova leaves some migrations unfinished for ever
@@ -55,7 +55,7 @@ class Instance:
 
 
 @dataclass(frozen=True, slots=True)
-class Move:
+class MigrationRow:
     instance_uuid: str
     ends: frozenset[str] = frozenset()
     vacated: frozenset[str] = frozenset()
@@ -75,7 +75,7 @@ def _host_uuids(*names: str | None) -> frozenset[str]:
 CELL_MAPPINGS = Table(
     "cell_mappings",
     ("uuid", "name", "disabled", "database_connection"),
-    CellMapping.read,
+    CellMappingRow.read,
     live=f"uuid != '{CELL0}'",
 )
 AGGREGATES = Table(
@@ -96,7 +96,7 @@ AGGREGATE_HOSTS = Table(
 SERVICES = Table(
     "services",
     ("host", "disabled", "disabled_reason", "forced_down"),
-    Service.read,
+    ServiceRow.read,
     live=IS_COMPUTE,
     tests=("deleted", "binary", "report_count", "last_seen_up", "created_at"),
 )
@@ -104,7 +104,7 @@ SERVICES = Table(
 INSTANCES = Table(
     "instances",
     ("uuid", "host", "vm_state", "task_state"),
-    Instance.read,
+    InstanceRow.read,
     live="deleted = 0 AND host IS NOT NULL AND hidden IS NOT TRUE AND NOT vm_state <=> 'deleted'",
     tests=("deleted", "hidden"),
     stamps=("updated_at",),
@@ -112,7 +112,7 @@ INSTANCES = Table(
 MIGRATIONS = Table(
     "migrations",
     ("instance_uuid", "status", "source_compute", "dest_compute"),
-    Move.read,
+    MigrationRow.read,
     live="deleted = 0 AND instance_uuid IS NOT NULL"
     " AND status NOT IN ('confirmed', 'reverted', 'completed', 'cancelled', 'failed', 'error')"
     " AND (status != 'done' OR migration_type = 'evacuation')",

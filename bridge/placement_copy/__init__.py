@@ -1,7 +1,16 @@
 """Copying everything in a stock Placement's database into the store, and back."""
 
 from .copying import Outcome, Report, copy
-from .differences import Change, Difference
+from .differences import Difference, DifferenceKind
 from .sides import OurSide, Side, StockSide
 
-__all__ = ["Change", "Difference", "OurSide", "Outcome", "Report", "Side", "StockSide", "copy"]
+__all__ = [
+    "Difference",
+    "DifferenceKind",
+    "OurSide",
+    "Outcome",
+    "Report",
+    "Side",
+    "StockSide",
+    "copy",
+]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ...objects.errors import KilonovaError
 from ...store.placement.contents import Contents
-from .differences import Change, Difference, differences
+from .differences import Difference, DifferenceKind, differences
 from .sides import Side
 
 
@@ -38,13 +38,13 @@ async def copy(source: Side, destination: Side, *, overwrite: bool, dry_run: boo
             f"There are no providers in {source.name}, so the copy would empty {destination.name}. "
             "Check the direction of the copy, and the two databases."
         )
-    if not overwrite and (losses := [one for one in found if one.change is not Change.ADD]):
+    if not overwrite and (losses := [one for one in found if one.change is not DifferenceKind.ADD]):
         return Report(Outcome.REFUSED, original, losses)
 
     if found:
         await destination.replace(before, wanted)
         if faults := differences(await destination.read(), wanted):
             return Report(Outcome.UNVERIFIED, original, faults)
-    if news := differences(original, await source.read()):
-        return Report(Outcome.SOURCE_CHANGED, original, news)
+    if delta := differences(original, await source.read()):
+        return Report(Outcome.SOURCE_CHANGED, original, delta)
     return Report(Outcome.COPIED if found else Outcome.EQUAL, original, found)

@@ -8,7 +8,7 @@ from typing import Any
 from ...store.placement.contents import Contents, ProviderFacts, unequal
 
 
-class Change(enum.StrEnum):
+class DifferenceKind(enum.StrEnum):
     ADD = "add"
     CHANGE = "change"
     REMOVE = "remove"
@@ -22,17 +22,17 @@ class Difference:
     new: object  # None for what is only in the destination
 
     @property
-    def change(self) -> Change:
+    def change(self) -> DifferenceKind:
         if self.old is None:
-            return Change.ADD
-        return Change.REMOVE if self.new is None else Change.CHANGE
+            return DifferenceKind.ADD
+        return DifferenceKind.REMOVE if self.new is None else DifferenceKind.CHANGE
 
     @property
     def detail(self) -> str:
         """A provider's name, and each figure that differs, as "old -> new"."""
         item = self.new or self.old
         parts = [item.name] if isinstance(item, ProviderFacts) else []
-        if self.change is Change.CHANGE:
+        if self.change is DifferenceKind.CHANGE:
             parts.append("; ".join(_changes("", self.old, self.new)))
         return ": ".join(parts)
 

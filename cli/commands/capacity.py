@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from ...objects.messages.diagnostics import Capacity, Room, Scope, Supply
+from ...objects.messages.diagnostics import Capacity, Headroom, Scope, Supply
 from ...settings import Settings
 from ..asking import cloud_named
 from ..terminal import counted, say, show_json, table
@@ -41,6 +41,6 @@ def _supply(supply: Supply) -> tuple[object, ...]:
     )
 
 
-def _room(room: Room) -> tuple[object, ...]:
+def _room(room: Headroom) -> tuple[object, ...]:
     fits = room.fits if room.exact else f"about {room.fits:,}"
     return room.flavor, fits, room.problem or room.runs_out

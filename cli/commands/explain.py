@@ -13,7 +13,7 @@ from ..asking import cloud_named
 from ..terminal import counted, say, show_json, table
 
 _OF_A_REQUEST = ("flavor", "image", "zone", "group", "count", "host")
-_MOST_HOSTS_LISTED = 10
+_MAX_HOSTS_LISTED = 10
 
 
 async def explain(arguments: Namespace, settings: Settings) -> None:
@@ -47,7 +47,7 @@ def _lines(answer: Explanation, went: str) -> Iterator[str]:
     request = f"{answer.count:,} x {answer.flavor or 'an unnamed flavor'}"
     if answer.winner:
         shares = Counter(answer.hosts).most_common()
-        listed = [host if n == 1 else f"{host} ({n})" for host, n in shares[:_MOST_HOSTS_LISTED]]
+        listed = [host if n == 1 else f"{host} ({n})" for host, n in shares[:_MAX_HOSTS_LISTED]]
         more = f" and {counted(len(shares) - len(listed), 'other host')}"
         yield f"{request} {went} on {', '.join(listed)}{more * (len(shares) > len(listed))}."
     elif answer.funnel.left or not answer.remedies:

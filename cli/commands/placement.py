@@ -7,8 +7,8 @@ from collections import Counter
 from dataclasses import fields
 
 from ...bridge.placement_copy import (
-    Change,
     Difference,
+    DifferenceKind,
     OurSide,
     Outcome,
     Report,
@@ -22,9 +22,9 @@ from ...settings.parsing.text import printable
 from ...settings.sections.placement import placement_database
 from ...store import open_store
 from ...store.engine.database import Database
-from ...store.engine.dialects import Address
+from ...store.engine.dialects import DatabaseAddress
 
-_MOST_LINES, _MOST_IN_JSON = 50, 10_000
+_MAX_LINES, _MAX_IN_JSON = 50, 10_000
 _VERDICTS = {
     Outcome.EQUAL: "Nothing to copy: {source} and {destination} are equal ({counts}).",
     Outcome.COPIED: "Copied and verified: {added:,} added, {changed:,} changed and {removed:,} "
@@ -42,7 +42,7 @@ _VERDICTS = {
 
 async def copy_between(arguments: Namespace, settings: Settings) -> int:
     async with contextlib.AsyncExitStack() as stack:
-        address = Address.of(*placement_database(arguments.placement_config))
+        address = DatabaseAddress.of(*placement_database(arguments.placement_config))
         stock = StockSide(Database(settings, address), progress)
         stack.push_async_callback(stock.database.close)
         await stock.check()
@@ -62,7 +62,7 @@ async def copy_between(arguments: Namespace, settings: Settings) -> int:
 def _print_json(report: Report) -> None:
     listed = [
         {"kind": one.kind, "key": one.key, "change": one.change, "detail": one.detail}
-        for one in _to_list(report)[:_MOST_IN_JSON]
+        for one in _to_list(report)[:_MAX_IN_JSON]
     ]
     summary = {"outcome": report.outcome, "counts": _counts(report), **_changes(report)}
     print(json.dumps({**summary, "differences": listed}, indent=2))
@@ -70,10 +70,10 @@ def _print_json(report: Report) -> None:
 
 def _print_text(report: Report, source: str, destination: str) -> None:
     listed = _to_list(report)
-    for one in listed[:_MOST_LINES]:
+    for one in listed[:_MAX_LINES]:
         print(printable(f"{one.change:<6}  {one.kind} {one.key}  {one.detail}".rstrip()))
-    if len(listed) > _MOST_LINES:
-        print(f"... and {len(listed) - _MOST_LINES:,} more. --json lists up to {_MOST_IN_JSON:,}.")
+    if len(listed) > _MAX_LINES:
+        print(f"... and {len(listed) - _MAX_LINES:,} more. --json lists up to {_MAX_IN_JSON:,}.")
     counts = ", ".join(f"{what.replace('_', ' ')}: {n:,}" for what, n in _counts(report).items())
     verdict = _VERDICTS[report.outcome]
     print(verdict.format(source=source, destination=destination, counts=counts, **_changes(report)))
@@ -81,10 +81,10 @@ def _print_text(report: Report, source: str, destination: str) -> None:
 
 def _to_list(report: Report) -> list[Difference]:
     """Losses come first. What a successful copy added is only counted."""
-    losses = [one for one in report.differences if one.change is not Change.ADD]
+    losses = [one for one in report.differences if one.change is not DifferenceKind.ADD]
     if report.outcome is Outcome.COPIED:
         return losses
-    return losses + [one for one in report.differences if one.change is Change.ADD]
+    return losses + [one for one in report.differences if one.change is DifferenceKind.ADD]
 
 
 def _counts(report: Report) -> dict[str, int]:
@@ -93,5 +93,9 @@ def _counts(report: Report) -> dict[str, int]:
 
 def _changes(report: Report) -> dict[str, int]:
     counted = Counter(one.change for one in report.differences)
-    words = {"added": Change.ADD, "changed": Change.CHANGE, "removed": Change.REMOVE}
+    words = {
+        "added": DifferenceKind.ADD,
+        "changed": DifferenceKind.CHANGE,
+        "removed": DifferenceKind.REMOVE,
+    }
     return {word: counted[change] for word, change in words.items()}

@@ -13,7 +13,7 @@ from ...fleet.snapshot import Get, Unread, replacing, take_snapshot
 from ...runtime.progress import progress
 from ...settings import Settings
 from ...settings.parsing.text import printable
-from ..remote import NoSuchService, Remote, RemoteError, Service, connect
+from ..remote import NoSuchService, Remote, RemoteError, RemoteService, connect
 
 
 async def snapshot(arguments: Namespace, settings: Settings) -> None:
@@ -48,7 +48,7 @@ async def snapshot(arguments: Namespace, settings: Settings) -> None:
 
 
 def _getter(cloud: Remote) -> Get:
-    services: dict[tuple[str, str], Service] = {}
+    services: dict[tuple[str, str], RemoteService] = {}
 
     async def get(kind: str, path: str, version: str, query: Mapping[str, str]) -> object:
         try:

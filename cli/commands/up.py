@@ -15,7 +15,7 @@ from ...runtime.lifetime import run_until_stopped
 from ...runtime.monitoring.monitor import Monitor
 from ...scheduler.pipeline import Pipeline
 from ...settings import Settings
-from ...store.engine.dialects import Address
+from ...store.engine.dialects import DatabaseAddress
 
 HOSTS_OF_A_NEW_CLOUD = 10
 
@@ -30,7 +30,7 @@ async def _cloud(
 ) -> AsyncIterator[str]:
     # All input is checked before the state folder is touched.
     Pipeline(settings)
-    Address.from_settings(settings)
+    DatabaseAddress.from_settings(settings)
     fleet = read_fleet(arguments.fleet) if arguments.fleet else None
     if arguments.hosts is not None:
         fleet = uniform_fleet(arguments.hosts)

@@ -8,7 +8,7 @@ import pydantic
 
 from ...objects.errors import Conflict, InvalidProvider, KilonovaError, StaleGeneration
 from ...providers import Provider
-from ...providers.tree import NODE_TRAIT, Refusal, TreeEdit
+from ...providers.tree import NODE_TRAIT, EditRefusal, TreeEdit
 from ...rpc import Context
 from ...rpc.hosts import HostsAPI
 
@@ -18,7 +18,7 @@ _WAITING = (
 )
 
 
-class Capped(KilonovaError):
+class VersionCapped(KilonovaError):
     """The work has to wait for the conductors to be upgraded."""
 
 
@@ -33,22 +33,24 @@ class Pusher:
 
     def check_can_reshape(self) -> None:
         if not self._conductor.can_reshape:
-            raise Capped(_WAITING.format("reshape"))
+            raise VersionCapped(_WAITING.format("reshape"))
 
     async def allocations(self, context: Context, providers: Sequence[str]) -> dict[str, Any]:
         return await self._conductor.get_allocations(context, providers) if providers else {}
 
-    async def push(self, context: Context, edits: Sequence[TreeEdit]) -> list[Refusal]:
+    async def push(self, context: Context, edits: Sequence[TreeEdit]) -> list[EditRefusal]:
         if not edits:
             return []
         if self._conductor.can_reshape:
             refusals = await self._conductor.report_trees(context, self._host_uuid, edits)
-            return [Refusal(**refusal) for refusal in refusals]
+            return [EditRefusal(**refusal) for refusal in refusals]
         too_new = {edit.node for edit in edits if edit.held is not None or _edits_a_pool(edit)}
-        waiting = [Refusal(node, _WAITING.format("reshape or share a pool")) for node in too_new]
+        waiting = [
+            EditRefusal(node, _WAITING.format("reshape or share a pool")) for node in too_new
+        ]
         return waiting + await self._push_1_0(context, [e for e in edits if e.node not in too_new])
 
-    async def _push_1_0(self, context: Context, edits: Sequence[TreeEdit]) -> list[Refusal]:
+    async def _push_1_0(self, context: Context, edits: Sequence[TreeEdit]) -> list[EditRefusal]:
         """Version 1.0 refuses a push as a whole, so halve it until each bad node stands alone."""
         changed = [provider for edit in edits for provider in edit.changed]
         removed = {uuid: n for edit in edits for uuid, n in edit.removed.items()}
@@ -59,7 +61,7 @@ class Pusher:
                 )
         except (Conflict, InvalidProvider) as error:
             if len(edits) == 1:
-                return [Refusal(edits[0].node, str(error), isinstance(error, StaleGeneration))]
+                return [EditRefusal(edits[0].node, str(error), isinstance(error, StaleGeneration))]
             half = len(edits) // 2
             first = await self._push_1_0(context, edits[:half])
             return first + await self._push_1_0(context, edits[half:])

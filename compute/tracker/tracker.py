@@ -10,11 +10,11 @@ from typing import Any
 
 from ...objects.errors import InvalidProvider, KilonovaError, Unavailable
 from ...providers import Provider
-from ...providers.tree import Refusal, TreeEdit
+from ...providers.tree import EditRefusal, TreeEdit
 from ...rpc import Context
 from ...rpc.hosts import HostsAPI
 from ..driver import ComputeDriver
-from ..driver_calls import Calls
+from ..driver_calls import DriverCalls
 from . import reshape
 from .inventories import IgnoredSettings
 from .nodes import Draft, Stored
@@ -22,7 +22,7 @@ from .push import Pusher
 
 LOG = logging.getLogger(__name__)
 
-_MOST_FRUITLESS_TRIES = 5
+_MAX_FRUITLESS_TRIES = 5
 
 Failures = dict[str, Exception]
 
@@ -38,7 +38,7 @@ class ResourceTracker:
     ) -> None:
         self.problems: Mapping[str, str] = {}  # by node: why its last report was not stored
         self._driver = driver
-        self._calls = Calls(driver)
+        self._calls = DriverCalls(driver)
         self._conductor = conductor
         self._pusher = Pusher(conductor, host_uuid)
         self._host = host_uuid, host_name
@@ -80,7 +80,7 @@ class ResourceTracker:
         stale: set[str] | None = None
         fruitless = 0
         while stale is None or stale:
-            if fruitless == _MOST_FRUITLESS_TRIES:
+            if fruitless == _MAX_FRUITLESS_TRIES:
                 raise Unavailable(f'"{min(stale or ())}" keeps changing while it is reported.')
             refusals = await self._try(context, listed, stale, failures)
             failures |= {r.node: InvalidProvider(r.reason) for r in refusals if not r.stale}
@@ -98,7 +98,7 @@ class ResourceTracker:
 
     async def _try(
         self, context: Context, listed: Sequence[str], only: set[str] | None, failures: Failures
-    ) -> list[Refusal]:
+    ) -> list[EditRefusal]:
         named = set[str]().union(*self._made_pools.values())
         stored = Stored(*self._host, await self._pusher.providers(context, named))
         nodes = stored.match(listed)

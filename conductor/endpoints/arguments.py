@@ -7,16 +7,16 @@ from pydantic import AfterValidator
 from ...providers.names import check_name, check_uuid
 from ...rpc import Context
 from ...store.records import UNKNOWN_OWNER
-from ..operations.actions import Asker
+from ..operations.actions import Requester
 
-MOST_SERVERS = 10_000
-MOST_PROVIDERS = 100_000
+MAX_SERVERS = 10_000
+MAX_PROVIDERS = 100_000
 _LONGEST_TEXT = 1000
 
 
-def asker_of(context: Context) -> Asker:
+def requester_of(context: Context) -> Requester:
     owner = context.project_id or UNKNOWN_OWNER, context.user_id or UNKNOWN_OWNER
-    return Asker(context.request_id, *owner)
+    return Requester(context.request_id, *owner)
 
 
 def _one_line(text: str) -> str:

@@ -13,7 +13,7 @@ from ...store.liveness import Liveness
 from .arguments import Uuid
 
 
-class Heartbeats:
+class HeartbeatsEndpoint:
     target = Target(version="1.0")
 
     def __init__(self, liveness: Liveness, conductor: HostsAPI) -> None:

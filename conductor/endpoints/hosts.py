@@ -11,12 +11,12 @@ from ...objects.errors import InvalidProvider
 from ...providers import Provider
 from ...providers.host import Host, Hypervisor
 from ...providers.names import check_uuid
-from ...providers.tree import Refusal, TreeEdit, check_allocations, check_provider
+from ...providers.tree import EditRefusal, TreeEdit, check_allocations, check_provider
 from ...rpc import Context, rpc_method
 from ...rpc.conductor import ConductorAPI
 from ...rpc.levels import Levels
 from ...store import Store
-from ...store.inventory.hosts import Register, SetDisabled
+from ...store.inventory.hosts import RegisterHost, SetDisabled
 from ...store.inventory.reports import (
     ReadAllocations,
     ReadSurroundings,
@@ -24,16 +24,16 @@ from ...store.inventory.reports import (
     find_hosted_pools,
 )
 from ...store.inventory.trees import ReadTrees, UpdateTrees
-from .arguments import MOST_PROVIDERS, Name, Text, Uuid
-from .heartbeats import Heartbeats
+from .arguments import MAX_PROVIDERS, Name, Text, Uuid
+from .heartbeats import HeartbeatsEndpoint
 
 _POOL_SCAN_SECONDS = 60
 
 
-class Hosts:
+class HostsEndpoint:
     target = Target(version=max(ConductorAPI.VERSIONS))
 
-    def __init__(self, store: Store, heartbeats: Heartbeats, levels: Levels) -> None:
+    def __init__(self, store: Store, heartbeats: HeartbeatsEndpoint, levels: Levels) -> None:
         self._store = store
         self._heartbeats = heartbeats
         self._levels = levels
@@ -59,7 +59,7 @@ class Hosts:
         booted_at: Annotated[float, Field(allow_inf_nan=False)],
     ) -> Host:
         host = await self._store.write(
-            Register(agent_uuid, name, hypervisor, version, host_ip, booted_at)
+            RegisterHost(agent_uuid, name, hypervisor, version, host_ip, booted_at)
         )
         self._levels.meet("compute", version)
         await self._heartbeats.record_now(host.uuid)
@@ -74,8 +74,8 @@ class Hosts:
         self,
         context: Context,
         host_uuid: Uuid,
-        changed: Annotated[list[Provider], Field(max_length=MOST_PROVIDERS)],
-        removed: Annotated[dict[Uuid, int], Field(max_length=MOST_PROVIDERS)],
+        changed: Annotated[list[Provider], Field(max_length=MAX_PROVIDERS)],
+        removed: Annotated[dict[Uuid, int], Field(max_length=MAX_PROVIDERS)],
     ) -> None:
         for provider in changed:
             check_provider(provider)
@@ -86,7 +86,7 @@ class Hosts:
         self,
         context: Context,
         host_uuid: Uuid,
-        named: Annotated[set[Name], Field(max_length=MOST_PROVIDERS)],
+        named: Annotated[set[Name], Field(max_length=MAX_PROVIDERS)],
     ) -> list[Provider]:
         # Finding the pools inside other hosts' trees takes a scan, so reports share one.
         async with self._scanning:
@@ -99,7 +99,7 @@ class Hosts:
     async def get_allocations(
         self,
         context: Context,
-        provider_uuids: Annotated[list[Uuid], Field(max_length=MOST_PROVIDERS)],
+        provider_uuids: Annotated[list[Uuid], Field(max_length=MAX_PROVIDERS)],
     ) -> dict[str, Any]:
         return await self._store.read(ReadAllocations(provider_uuids))
 
@@ -108,10 +108,10 @@ class Hosts:
         self,
         context: Context,
         host_uuid: Uuid,
-        edits: Annotated[list[TreeEdit], Field(max_length=MOST_PROVIDERS)],
-    ) -> list[Refusal]:
-        if sum(len(edit.changed) + len(edit.removed) for edit in edits) > MOST_PROVIDERS:
-            raise InvalidProvider(f"A report may change at most {MOST_PROVIDERS:,} providers.")
+        edits: Annotated[list[TreeEdit], Field(max_length=MAX_PROVIDERS)],
+    ) -> list[EditRefusal]:
+        if sum(len(edit.changed) + len(edit.removed) for edit in edits) > MAX_PROVIDERS:
+            raise InvalidProvider(f"A report may change at most {MAX_PROVIDERS:,} providers.")
         for edit in edits:
             _check_edit(edit)
         refusals = await self._store.write(ReportTrees(host_uuid, edits))

@@ -17,21 +17,23 @@ from ...rpc.levels import Levels
 from ...rpc.versions import is_compatible
 from ...settings import Settings
 from ...store import Store
-from ..operations.leases import Rules
+from ..operations.leases import OperationLimits
 from ..operations.lookups import DescribeMigrations, IsDue
 from ..operations.move import Decide, OpenMove
-from ..runner import Steps
-from .arguments import MOST_SERVERS, Name, Uuid, asker_of
+from ..runner import OperationRunner
+from .arguments import MAX_SERVERS, Name, Uuid, requester_of
 
 _SCHEDULER_WITH_OBJECTS = "4.3"  # the dicts before it cannot name a destination
 
 
-class Moves:
+class MovesEndpoint:
     target = Target(version=max(ConductorAPI.VERSIONS))
 
-    def __init__(self, settings: Settings, store: Store, steps: Steps, levels: Levels) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, steps: OperationRunner, levels: Levels
+    ) -> None:
         self._may_stay = settings.default.allow_resize_to_same_host
-        self._rules = Rules.of(settings)
+        self._rules = OperationLimits.of(settings)
         self._store = store
         self._steps = steps
         self._levels = levels
@@ -55,7 +57,7 @@ class Moves:
             uuid,
             server_uuid,
             kind,
-            asker_of(context),
+            requester_of(context),
             await self._steps.learn_silent_hosts(),
             first_version_with_moves(),
             host,
@@ -69,12 +71,12 @@ class Moves:
         self, context: Context, uuid: Uuid, server_uuid: Uuid, keep: bool
     ) -> None:
         silent = await self._steps.learn_silent_hosts()
-        decision = Decide(self._rules, uuid, server_uuid, keep, asker_of(context), silent)
+        decision = Decide(self._rules, uuid, server_uuid, keep, requester_of(context), silent)
         self._steps.start(await self._store.write(decision))
 
     @rpc_method
     async def get_migrations(
-        self, context: Context, uuids: Annotated[list[Uuid], Field(max_length=MOST_SERVERS)]
+        self, context: Context, uuids: Annotated[list[Uuid], Field(max_length=MAX_SERVERS)]
     ) -> list[MigrationInfo]:
         return await self._store.read(DescribeMigrations(uuids))
 

@@ -13,21 +13,21 @@ from ...rpc.conductor import ConductorAPI
 from ...settings import Settings
 from ...store import Store
 from ...store.records import UNKNOWN_OWNER, Server
-from ..operations.leases import Finish, OpenBuild, OpenDelete, Rules
+from ..operations.leases import Finish, OpenBuild, OpenDelete, OperationLimits
 from ..operations.lookups import Describe, FindDisowned
 from ..request_specs import lasting_specs
-from ..runner import Steps
-from .arguments import MOST_SERVERS, Name, Text, Uuid, asker_of
+from ..runner import OperationRunner
+from .arguments import MAX_SERVERS, Name, Text, Uuid, requester_of
 
-Uuids = Annotated[list[Uuid], Field(max_length=MOST_SERVERS)]
+Uuids = Annotated[list[Uuid], Field(max_length=MAX_SERVERS)]
 
 
-class Servers:
+class ServersEndpoint:
     target = Target(version=max(ConductorAPI.VERSIONS))
 
-    def __init__(self, settings: Settings, store: Store, steps: Steps) -> None:
+    def __init__(self, settings: Settings, store: Store, steps: OperationRunner) -> None:
         self._default_zone = settings.default.default_schedule_zone
-        self._rules = Rules.of(settings)
+        self._rules = OperationLimits.of(settings)
         self._store = store
         self._steps = steps
 
@@ -35,7 +35,7 @@ class Servers:
     async def build_servers(
         self,
         context: Context,
-        servers: Annotated[dict[Uuid, Name], Field(min_length=1, max_length=MOST_SERVERS)],
+        servers: Annotated[dict[Uuid, Name], Field(min_length=1, max_length=MAX_SERVERS)],
         flavor: Json,
         image: Json | None,
         zone: Name | None,
@@ -69,8 +69,8 @@ class Servers:
 
     @rpc_method
     async def delete_server(self, context: Context, server_uuid: Uuid) -> None:
-        silent, asker = self._steps.silent_hosts, asker_of(context)
-        opening = OpenDelete(self._rules, str(uuid.uuid4()), server_uuid, silent, asker)
+        silent, requester = self._steps.silent_hosts, requester_of(context)
+        opening = OpenDelete(self._rules, str(uuid.uuid4()), server_uuid, silent, requester)
         self._steps.start(await self._store.write(opening))
 
     @rpc_method

@@ -6,39 +6,39 @@ from dataclasses import dataclass, field, replace
 from ...objects.errors import NotFound
 from ...objects.messages.servers import Status
 from ...store.allocations import ledger
-from ...store.engine.unit_of_work import Books, Needs
+from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.records import Operation, Step
 from . import actions, steps
-from .actions import Asker
-from .steps import Rules, Task
+from .actions import Requester
+from .steps import DueStep, OperationLimits
 
 
 @dataclass(frozen=True, slots=True)
 class OpenDelete:
     """A delete takes the place of whatever else was under way."""
 
-    rules: Rules
+    rules: OperationLimits
     uuid: str
     server_uuid: str
     silent_hosts: Collection[str]
-    asker: Asker = field(default_factory=Asker)
+    asker: Requester = field(default_factory=Requester)
 
-    def declare(self, needs: Needs) -> None:
-        needs.for_work([self.server_uuid])
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.for_work([self.server_uuid])
 
-    def apply(self, books: Books) -> list[Task]:
-        if (server := books.servers.get(self.server_uuid)) is None:
+    def apply(self, unit: UnitOfWork) -> list[DueStep]:
+        if (server := unit.servers.get(self.server_uuid)) is None:
             raise NotFound(f"There is no server {self.server_uuid}.")
-        running = books.operations.get(server.uuid)
+        running = unit.operations.get(server.uuid)
         if server.status is Status.DELETED or (running and running.step in steps.DELETING):
             return []
-        actions.begin(books, server.uuid, self.uuid, actions.DELETE, self.asker)
-        operation = steps.opened(books, self.rules, server, self.uuid)
-        if running and books.migrations.get(running.uuid):
+        actions.begin(unit, server.uuid, self.uuid, actions.DELETE, self.asker)
+        operation = steps.opened(unit, self.rules, server, self.uuid)
+        if running and unit.migrations.get(running.uuid):
             # It goes on under the migration's UUID, which leads to the other host and claim.
             operation = replace(running, deadline=operation.deadline, alternates=())
-            return Delete(books, self.rules, operation, self.silent_hosts).start(Step.DISCARD)
-        return Delete(books, self.rules, operation, self.silent_hosts).start(Step.DESTROY)
+            return Delete(unit, self.rules, operation, self.silent_hosts).start(Step.DISCARD)
+        return Delete(unit, self.rules, operation, self.silent_hosts).start(Step.DESTROY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,37 +48,37 @@ class Delete:
     A host that cannot be reached is passed over. Its agent clears up when it is back.
     """
 
-    books: Books
-    rules: Rules
+    unit: UnitOfWork
+    rules: OperationLimits
     operation: Operation
     silent_hosts: Collection[str]
 
-    def start(self, step: Step) -> list[Task]:
-        deadline = self.books.now + self.rules.timeout
+    def start(self, step: Step) -> list[DueStep]:
+        deadline = self.unit.now + self.rules.timeout
         ready = replace(self, operation=replace(self.operation, step=step, deadline=deadline))
         if not ready._is_heard():
             return ready.succeeded()
-        return [steps.begin(self.books, self.rules, ready.operation, step)]
+        return [steps.begin(self.unit, self.rules, ready.operation, step)]
 
-    def succeeded(self) -> list[Task]:
-        books, operation = self.books, self.operation
+    def succeeded(self) -> list[DueStep]:
+        unit, operation = self.unit, self.operation
         if operation.step is Step.DISCARD:
             return self.start(Step.DESTROY)
-        if migration := books.migrations.get(operation.uuid):
-            ledger.release(books, migration.uuid)
-            books.migrations.put(replace(migration, status="cancelled", updated_at=books.now))
-        steps.close(books, operation.server_uuid, Status.DELETED)
-        actions.end_as_it_turned_out(books, books.servers[operation.server_uuid])
+        if migration := unit.migrations.get(operation.uuid):
+            ledger.release(unit, migration.uuid)
+            unit.migrations.put(replace(migration, status="cancelled", updated_at=unit.now))
+        steps.close(unit, operation.server_uuid, Status.DELETED)
+        actions.end_as_it_turned_out(unit, unit.servers[operation.server_uuid])
         return []
 
-    def failed(self, reason: str) -> list[Task]:
+    def failed(self, reason: str) -> list[DueStep]:
         return []  # it is tried again when its lease expires
 
-    def expired(self) -> list[Task]:
-        if self.books.now >= self.operation.deadline or not self._is_heard():
+    def expired(self) -> list[DueStep]:
+        if self.unit.now >= self.operation.deadline or not self._is_heard():
             return self.succeeded()
-        return [steps.repeat(self.books, self.rules, self.operation)]
+        return [steps.repeat(self.unit, self.rules, self.operation)]
 
     def _is_heard(self) -> bool:
-        host_uuid, _ = steps.addressee(self.books, self.operation)
-        return steps.is_reachable(self.books, host_uuid, self.silent_hosts)
+        host_uuid, _ = steps.addressee(self.unit, self.operation)
+        return steps.is_reachable(self.unit, host_uuid, self.silent_hosts)

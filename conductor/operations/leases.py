@@ -4,24 +4,24 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from ...objects.messages.servers import Attempt
-from ...store.engine.unit_of_work import Books, Needs
+from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.records import Operation, Step
 from . import steps
 from .build import Assign, Build, OpenBuild
 from .delete import Delete, OpenDelete
 from .move_steps import Move
-from .steps import Rules, Task
+from .steps import DueStep, OperationLimits
 
 __all__ = [
     "Assign",
+    "DueStep",
     "Finish",
     "OpenBuild",
     "OpenDelete",
+    "OperationLimits",
     "Refuse",
     "Renew",
-    "Rules",
     "TakeOver",
-    "Task",
     "is_disowned",
 ]
 
@@ -30,19 +30,19 @@ __all__ = [
 class Refuse:
     """End builds and moves that cannot be scheduled."""
 
-    rules: Rules
+    rules: OperationLimits
     operations: Sequence[Operation]
     reason: str
 
-    def declare(self, needs: Needs) -> None:
-        needs.for_work(operation.server_uuid for operation in self.operations)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.for_work(operation.server_uuid for operation in self.operations)
 
-    def apply(self, books: Books) -> list[Task]:
+    def apply(self, unit: UnitOfWork) -> list[DueStep]:
         due = []
         for operation in self.operations:
-            if current := steps.unchanged(books, operation):
-                kind = Move if books.migrations.get(current.uuid) else Build
-                due += kind(books, self.rules, current).refused(self.reason)
+            if current := steps.unchanged(unit, operation):
+                kind = Move if unit.migrations.get(current.uuid) else Build
+                due += kind(unit, self.rules, current).refused(self.reason)
         return due
 
 
@@ -50,80 +50,80 @@ class Refuse:
 class Renew:
     """Keep the lease on steps that are still being worked on, and return those."""
 
-    rules: Rules
+    rules: OperationLimits
     operations: Sequence[Operation]
 
-    def declare(self, needs: Needs) -> None:
-        needs.servers.update(operation.server_uuid for operation in self.operations)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.servers.update(operation.server_uuid for operation in self.operations)
 
-    def apply(self, books: Books) -> list[Task]:
-        until = books.now + self.rules.lease_time
-        current = (steps.unchanged(books, operation) for operation in self.operations)
-        return [steps.task(books, replace(each, lease_until=until)) for each in current if each]
+    def apply(self, unit: UnitOfWork) -> list[DueStep]:
+        until = unit.now + self.rules.lease_time
+        current = (steps.unchanged(unit, operation) for operation in self.operations)
+        return [steps.task(unit, replace(each, lease_until=until)) for each in current if each]
 
 
 @dataclass(frozen=True, slots=True)
 class Finish:
     """Take an agent's result. Return what is due next, and whether the server is on that host."""
 
-    rules: Rules
+    rules: OperationLimits
     host_uuid: str
     attempt: Attempt
     failure: str | None
     silent_hosts: Collection[str] = ()
 
-    def declare(self, needs: Needs) -> None:
-        needs.for_work([self.attempt.server_uuid])
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.for_work([self.attempt.server_uuid])
 
-    def apply(self, books: Books) -> tuple[list[Task], bool]:
+    def apply(self, unit: UnitOfWork) -> tuple[list[DueStep], bool]:
         uuid, due = self.attempt.server_uuid, []
-        if operation := steps.awaiting(books, self.attempt, self.host_uuid):
-            course = _course(books, self.rules, operation, self.silent_hosts)
+        if operation := steps.awaiting(unit, self.attempt, self.host_uuid):
+            course = _course(unit, self.rules, operation, self.silent_hosts)
             due = course.succeeded() if self.failure is None else course.failed(self.failure)
-        server = books.servers.get(uuid)
+        server = unit.servers.get(uuid)
         elsewhere = server is not None and server.host_uuid != self.host_uuid
-        return due, not (elsewhere or is_disowned(books, uuid, self.host_uuid))
+        return due, not (elsewhere or is_disowned(unit, uuid, self.host_uuid))
 
 
 @dataclass(frozen=True, slots=True)
 class TakeOver:
     """Repeat the steps whose lease has expired, or give up on their host."""
 
-    rules: Rules
+    rules: OperationLimits
     uuid: str
     silent_hosts: Collection[str]
 
-    def declare(self, needs: Needs) -> None:
-        needs.operations.add(self.uuid)
-        needs.for_work(())
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.operations.add(self.uuid)
+        prefetch.for_work(())
 
-    def apply(self, books: Books) -> list[Task]:
+    def apply(self, unit: UnitOfWork) -> list[DueStep]:
         return [
             task
-            for operation in books.operations.where("uuid", self.uuid)
-            if operation.lease_until <= books.now
-            for task in _course(books, self.rules, operation, self.silent_hosts).expired()
+            for operation in unit.operations.where("uuid", self.uuid)
+            if operation.lease_until <= unit.now
+            for task in _course(unit, self.rules, operation, self.silent_hosts).expired()
         ]
 
 
-def is_disowned(books: Books, server_uuid: str, host_uuid: str) -> bool:
+def is_disowned(unit: UnitOfWork, server_uuid: str, host_uuid: str) -> bool:
     """Say whether a host must keep nothing of a guest. One that the store never knew is left."""
-    server, operation = books.servers.get(server_uuid), books.operations.get(server_uuid)
+    server, operation = unit.servers.get(server_uuid), unit.operations.get(server_uuid)
     if server is None:
         return False
     if operation and operation.step in steps.DELETING:
         return True
     owners = {server.host_uuid}
-    migration = books.migrations.get(operation.uuid) if operation else None
+    migration = unit.migrations.get(operation.uuid) if operation else None
     if operation and migration and operation.step is not Step.RESTORE:
         owners |= {end.host_uuid for end in (migration.source, migration.destination) if end}
     return host_uuid not in owners
 
 
 def _course(
-    books: Books, rules: Rules, operation: Operation, silent_hosts: Collection[str]
+    unit: UnitOfWork, rules: OperationLimits, operation: Operation, silent_hosts: Collection[str]
 ) -> Build | Move | Delete:
     if operation.step in steps.DELETING:
-        return Delete(books, rules, operation, silent_hosts)
-    kind = Move if books.migrations.get(operation.uuid) else Build
-    return kind(books, rules, operation, silent_hosts)
+        return Delete(unit, rules, operation, silent_hosts)
+    kind = Move if unit.migrations.get(operation.uuid) else Build
+    return kind(unit, rules, operation, silent_hosts)

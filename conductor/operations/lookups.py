@@ -11,13 +11,13 @@ from ...providers.index.forest import Forest
 from ...providers.request.model import Candidate, ResourceRequest
 from ...providers.search import candidates
 from ...store import schema
-from ...store.engine.unit_of_work import Books, Needs
+from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.records import Operation, Step
 from ...store.store import Store
 from .leases import is_disowned
 from .steps import awaiting
 
-_MOST_EXPIRED = 1024
+_MAX_EXPIRED = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,14 +26,14 @@ class Describe:
 
     uuids: Sequence[str]
 
-    def declare(self, needs: Needs) -> None:
-        needs.servers.update(self.uuids)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.servers.update(self.uuids)
 
-    def apply(self, books: Books) -> list[ServerInfo]:
+    def apply(self, unit: UnitOfWork) -> list[ServerInfo]:
         found = []
-        for server in filter(None, map(books.servers.get, self.uuids)):
-            host, node = books.hosts.get(server.host_uuid), books.providers.get(server.node_uuid)
-            operation = books.operations.get(server.uuid)
+        for server in filter(None, map(unit.servers.get, self.uuids)):
+            host, node = unit.hosts.get(server.host_uuid), unit.providers.get(server.node_uuid)
+            operation = unit.operations.get(server.uuid)
             found.append(
                 ServerInfo(
                     server.uuid,
@@ -52,10 +52,10 @@ class Describe:
 class DescribeMigrations:
     uuids: Sequence[str]
 
-    def declare(self, needs: Needs) -> None:
-        needs.migrations.update(self.uuids)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.migrations.update(self.uuids)
 
-    def apply(self, books: Books) -> list[MigrationInfo]:
+    def apply(self, unit: UnitOfWork) -> list[MigrationInfo]:
         return [
             MigrationInfo(
                 each.uuid,
@@ -66,7 +66,7 @@ class DescribeMigrations:
                 each.destination.host if each.destination else None,
                 each.fault,
             )
-            for each in filter(None, map(books.migrations.get, self.uuids))
+            for each in filter(None, map(unit.migrations.get, self.uuids))
         ]
 
 
@@ -77,11 +77,11 @@ class IsDue:
     host_uuid: str
     attempt: Attempt
 
-    def declare(self, needs: Needs) -> None:
-        needs.servers.add(self.attempt.server_uuid)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.servers.add(self.attempt.server_uuid)
 
-    def apply(self, books: Books) -> bool:
-        return awaiting(books, self.attempt, self.host_uuid) is not None
+    def apply(self, unit: UnitOfWork) -> bool:
+        return awaiting(unit, self.attempt, self.host_uuid) is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,11 +89,11 @@ class FindDisowned:
     host_uuid: str
     guests: Sequence[str]
 
-    def declare(self, needs: Needs) -> None:
-        needs.servers.update(self.guests)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.servers.update(self.guests)
 
-    def apply(self, books: Books) -> list[str]:
-        return [uuid for uuid in self.guests if is_disowned(books, uuid, self.host_uuid)]
+    def apply(self, unit: UnitOfWork) -> list[str]:
+        return [uuid for uuid in self.guests if is_disowned(unit, uuid, self.host_uuid)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,13 +105,13 @@ class FitToNode:
     request: ResourceRequest
     needs_devices: bool = False
 
-    def declare(self, needs: Needs) -> None:
-        needs.consumers.add(self.operation.server_uuid)
-        needs.tree_names.add(self.node)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.consumers.add(self.operation.server_uuid)
+        prefetch.tree_names.add(self.node)
 
-    def apply(self, books: Books) -> Sequence[Candidate] | None:
+    def apply(self, unit: UnitOfWork) -> Sequence[Candidate] | None:
         """Return None if there is no such node, and no candidates if it is full."""
-        consumer = books.consumers.get(self.operation.server_uuid)
+        consumer = unit.consumers.get(self.operation.server_uuid)
         if consumer and consumer.claim_key == self.operation.uuid:
             return consumer.choices
         if self.needs_devices:
@@ -119,12 +119,12 @@ class FitToNode:
                 "The request needs PCI devices (pci_passthrough:alias), which are claimed only "
                 "from scheduler RPC 4.4. Raise [upgrade_levels] scheduler."
             )
-        if (node := books.providers.first("name", self.node)) is None:
+        if (node := unit.providers.first("name", self.node)) is None:
             return None
         forest = Forest()
-        for provider in books.providers.where("root_uuid", node.root_uuid):
+        for provider in unit.providers.where("root_uuid", node.root_uuid):
             forest.put(provider)
-            forest.usages[provider.uuid] = books.usage(provider.uuid)
+            forest.usages[provider.uuid] = unit.usage(provider.uuid)
         first = next(filter(None, candidates(forest, node.root_uuid, self.request)), None)
         return [first] if first else []
 
@@ -133,7 +133,7 @@ async def expired_operations(store: Store) -> list[str]:
     """Return the UUIDs of some operations whose lease has run out."""
     operations = schema.operations.c
     query = sa.select(operations.uuid).where(operations.lease_until <= store.clock())
-    query = query.distinct().limit(_MOST_EXPIRED)
+    query = query.distinct().limit(_MAX_EXPIRED)
     return list(await store.database.read(lambda connection: connection.scalars(query)))
 
 
@@ -142,5 +142,5 @@ async def abandoned_actions(store: Store) -> list[str]:
     server = schema.actions.c.open_for
     running = sa.exists().where(schema.operations.c.server_uuid == server)
     # A range, unlike IS NOT NULL, is sure to use the index.
-    query = sa.select(server).where(server > "", ~running).limit(_MOST_EXPIRED)
+    query = sa.select(server).where(server > "", ~running).limit(_MAX_EXPIRED)
     return list(await store.database.read(lambda connection: connection.scalars(query)))

@@ -14,13 +14,13 @@ from ...providers.request.model import Candidate
 from ...providers.server_group import ServerGroup
 from ...store import schema
 from ...store.allocations import ledger
-from ...store.engine.unit_of_work import Books, Needs
+from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.records import Consumer, End, Migration, Operation, Server, Step
 from ...store.store import Store
 from . import actions, move_claims, steps
-from .actions import Asker
+from .actions import Requester
 from .move_steps import Move
-from .steps import Rules, Task
+from .steps import DueStep, OperationLimits
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,33 +42,33 @@ _KINDS = {
 class OpenMove:
     """Hand the server's claim to a new migration, unless the move cannot work."""
 
-    rules: Rules
+    rules: OperationLimits
     uuid: str
     server_uuid: str
     kind: MoveKind
-    asker: Asker
+    asker: Requester
     silent_hosts: Collection[str]
     agent_version: int  # the oldest service version whose agents take part in moves
     host: str | None = None
     flavor: str | None = None  # the new one's primitive, as JSON
     may_stay: bool = False
 
-    def declare(self, needs: Needs) -> None:
-        needs.for_work([self.server_uuid])
-        needs.migrations.add(self.uuid)
-        needs.host_names.update([self.host] if self.host else [])
-        needs.every_agent = True
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.for_work([self.server_uuid])
+        prefetch.migrations.add(self.uuid)
+        prefetch.host_names.update([self.host] if self.host else [])
+        prefetch.every_agent = True
 
-    def apply(self, books: Books) -> list[Task]:
-        if books.migrations.get(self.uuid):
+    def apply(self, unit: UnitOfWork) -> list[DueStep]:
+        if unit.migrations.get(self.uuid):
             return []  # the request has come twice
-        running = books.operations.get(_living(books, self.server_uuid).uuid)
+        running = unit.operations.get(_living(unit, self.server_uuid).uuid)
         if running and running.step is Step.RESTORE and self.kind is MoveKind.EVACUATION:
-            Move(books, self.rules, running).give_up_restoring("The host went down.")
-        server = books.servers[self.server_uuid]
-        source = self._source(books, server)
+            Move(unit, self.rules, running).give_up_restoring("The host went down.")
+        server = unit.servers[self.server_uuid]
+        source = self._source(unit, server)
         if self.host:
-            self._check_destination(books, self.host, source)
+            self._check_destination(unit, self.host, source)
 
         old_flavor, kind = flavor_of(server.request_spec), _KINDS[self.kind]
         migration = Migration(
@@ -78,8 +78,8 @@ class OpenMove:
             "accepted",
             self.asker.project_id,
             self.asker.user_id,
-            created_at=books.now,
-            updated_at=books.now,
+            created_at=unit.now,
+            updated_at=unit.now,
             source=source,
             old_flavor=old_flavor,
             new_flavor=self.flavor or old_flavor,
@@ -87,46 +87,46 @@ class OpenMove:
             requested_host=self.host,
             may_stay=self.may_stay,
         )
-        move_claims.hand_to_migration(books, books.migrations.put(migration))
-        actions.begin(books, server.uuid, self.uuid, kind.action, self.asker)
-        steps.update(books, server.uuid, status=kind.status)
-        operation = steps.opened(books, self.rules, server, self.uuid)
-        return Move(books, self.rules, operation).go(Step.SCHEDULE)
+        move_claims.hand_to_migration(unit, unit.migrations.put(migration))
+        actions.begin(unit, server.uuid, self.uuid, kind.action, self.asker)
+        steps.update(unit, server.uuid, status=kind.status)
+        operation = steps.opened(unit, self.rules, server, self.uuid)
+        return Move(unit, self.rules, operation).go(Step.SCHEDULE)
 
-    def _source(self, books: Books, server: Server) -> End:
+    def _source(self, unit: UnitOfWork, server: Server) -> End:
         cannot = f"Cannot {_KINDS[self.kind].verb} the server {server.uuid}"
-        host, node = books.hosts.get(server.host_uuid), books.providers.get(server.node_uuid)
-        if running := books.operations.get(server.uuid):
+        host, node = unit.hosts.get(server.host_uuid), unit.providers.get(server.node_uuid)
+        if running := unit.operations.get(server.uuid):
             state = "being deleted" if running.step in steps.DELETING else f"in {server.status}"
             raise Conflict(f"{cannot} while it is {state}.")
         if host is None or node is None:
             raise Conflict(f"{cannot}: it is in {server.status}, on no host.")
         if server.status is Status.ERROR and self.kind is MoveKind.LIVE:
             raise Conflict(f"{cannot} while it is in ERROR.")
-        if books.consumers.get(server.uuid) is None:
+        if unit.consumers.get(server.uuid) is None:
             raise Conflict(f"{cannot}: its allocations have been removed.")
-        up = steps.is_reachable(books, host.uuid, self.silent_hosts)
+        up = steps.is_reachable(unit, host.uuid, self.silent_hosts)
         if up and self.kind is MoveKind.EVACUATION:
             raise InvalidRequest(f"{cannot}: its host is still up. Migrate it, or force it down.")
         if not up and self.kind is not MoveKind.EVACUATION:
             raise Conflict(f"{cannot}: its host is down. Evacuate it instead.")
         # A dead host is sent nothing, so only a driver that is known not to allow it matters.
-        if up or self._version(books, host) >= self.agent_version:
-            self._check_able(books, host, "its host")
+        if up or self._version(unit, host) >= self.agent_version:
+            self._check_able(unit, host, "its host")
         return End(host.uuid, host.name, node.uuid, node.name)
 
-    def _check_destination(self, books: Books, name: str, source: End) -> None:
-        if (host := books.hosts.first("name", name)) is None:
+    def _check_destination(self, unit: UnitOfWork, name: str, source: End) -> None:
+        if (host := unit.hosts.first("name", name)) is None:
             raise InvalidRequest(f'There is no host "{name}".')
         if host.uuid == source.host_uuid and not self.may_stay:
             raise InvalidRequest(f'The server is on "{name}" already. Name another host.')
-        if not steps.is_reachable(books, host.uuid, self.silent_hosts):
+        if not steps.is_reachable(unit, host.uuid, self.silent_hosts):
             raise InvalidRequest(f'The host "{name}" is down.')
-        self._check_able(books, host, f'"{name}"')
+        self._check_able(unit, host, f'"{name}"')
 
-    def _check_able(self, books: Books, host: Host, shown: str) -> None:
+    def _check_able(self, unit: UnitOfWork, host: Host, shown: str) -> None:
         cannot = f"Cannot {_KINDS[self.kind].verb} the server {self.server_uuid}"
-        if 0 < (version := self._version(books, host)) < self.agent_version:
+        if 0 < (version := self._version(unit, host)) < self.agent_version:
             raise Conflict(
                 f"{cannot}: the agent of {shown} is at service version {version}, which is too "
                 "old for moves (compute RPC 1.1). Upgrade it first."
@@ -134,9 +134,9 @@ class OpenMove:
         if self.kind not in host.hypervisor.moves:
             raise InvalidRequest(f"{cannot}: the driver of {shown} does not support that.")
 
-    def _version(self, books: Books, host: Host) -> int:
+    def _version(self, unit: UnitOfWork, host: Host) -> int:
         """Return 0 if no agent has ever registered for the host."""
-        agent = books.agents.get(host.uuid)
+        agent = unit.agents.get(host.uuid)
         return (agent.version or 0) if agent else 0
 
 
@@ -144,81 +144,81 @@ class OpenMove:
 class AssignMove:
     """Send a move to the first of its candidates that can still be claimed."""
 
-    rules: Rules
+    rules: OperationLimits
     operation: Operation
     candidates: Sequence[Candidate]
     group: ServerGroup | None
     totals: Resources  # all that the server needs, which a candidate lacks if a pool is kept
 
-    def declare(self, needs: Needs) -> None:
-        ledger.declare_group(needs, self.group)
-        needs.for_work([self.operation.server_uuid])
-        needs.nodes.update(candidate.root_uuid for candidate in self.candidates)
-        needs.providers.update(uuid for c in self.candidates for uuid in c.allocations)
+    def declare(self, prefetch: Prefetch) -> None:
+        ledger.declare_group(prefetch, self.group)
+        prefetch.for_work([self.operation.server_uuid])
+        prefetch.nodes.update(candidate.root_uuid for candidate in self.candidates)
+        prefetch.providers.update(uuid for c in self.candidates for uuid in c.allocations)
 
-    def apply(self, books: Books) -> list[Task]:
-        if (operation := steps.unchanged(books, self.operation)) is None:
+    def apply(self, unit: UnitOfWork) -> list[DueStep]:
+        if (operation := steps.unchanged(unit, self.operation)) is None:
             return []
-        if books.now >= operation.deadline:
-            return Move(books, self.rules, operation).expired()
+        if unit.now >= operation.deadline:
+            return Move(unit, self.rules, operation).expired()
         for rank, candidate in enumerate(self.candidates, 1):
             try:
-                with books.all_or_nothing():
-                    self._claim(books, books.migrations[operation.uuid], candidate)
+                with unit.all_or_nothing():
+                    self._claim(unit, unit.migrations[operation.uuid], candidate)
             except (ClaimRefused, NoValidHost):
                 continue
             operation = replace(operation, alternates=tuple(self.candidates[rank:]))
-            return Move(books, self.rules, operation).go(Step.PREPARE)
+            return Move(unit, self.rules, operation).go(Step.PREPARE)
         # Losing a race is no failure of the move, so the scheduler is simply asked again.
-        ledger.release(books, operation.server_uuid)
-        return Move(books, self.rules, replace(operation, alternates=())).go(Step.SCHEDULE)
+        ledger.release(unit, operation.server_uuid)
+        return Move(unit, self.rules, replace(operation, alternates=())).go(Step.SCHEDULE)
 
-    def _claim(self, books: Books, migration: Migration, candidate: Candidate) -> None:
+    def _claim(self, unit: UnitOfWork, migration: Migration, candidate: Candidate) -> None:
         server, node = (
-            books.servers[migration.server_uuid],
-            books.providers.get(candidate.root_uuid),
+            unit.servers[migration.server_uuid],
+            unit.providers.get(candidate.root_uuid),
         )
-        host = books.hosts.get(node.host_uuid) if node else None
+        host = unit.hosts.get(node.host_uuid) if node else None
         if not (node and host) or host.disabled or migration.kind not in host.hypervisor.moves:
             raise ClaimRefused("The host does not take this move.")
         if group := self.group:
-            members = ledger.members_to_join(books, group, [server.uuid])
-            ledger.admit(books, group, members, node.uuid)
+            members = ledger.members_to_join(unit, group, [server.uuid])
+            ledger.admit(unit, group, members, node.uuid)
         group_uuid = group.uuid if group else None
         consumer = Consumer(server.uuid, server.project_id, server.user_id, group_uuid)
-        pooled = move_claims.claim_destination(books, migration, consumer, candidate, self.totals)
+        pooled = move_claims.claim_destination(unit, migration, consumer, candidate, self.totals)
         end = End(host.uuid, host.name, node.uuid, node.name)
-        books.migrations.put(replace(migration, destination=end, pooled=pooled))
+        unit.migrations.put(replace(migration, destination=end, pooled=pooled))
 
 
 @dataclass(frozen=True, slots=True)
 class Decide:
     """Confirm a resize or a cold migration, or revert it."""
 
-    rules: Rules
+    rules: OperationLimits
     uuid: str
     server_uuid: str
     keep: bool
-    asker: Asker
+    asker: Requester
     silent_hosts: Collection[str]
 
-    def declare(self, needs: Needs) -> None:
-        needs.for_work([self.server_uuid])
-        needs.actions.add(self.uuid)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.for_work([self.server_uuid])
+        prefetch.actions.add(self.uuid)
 
-    def apply(self, books: Books) -> list[Task]:
-        if books.actions.get(self.uuid):
+    def apply(self, unit: UnitOfWork) -> list[DueStep]:
+        if unit.actions.get(self.uuid):
             return []  # the request has come twice, and must not decide a later resize
-        server = _living(books, self.server_uuid)
+        server = _living(unit, self.server_uuid)
         cannot = f"Cannot {'confirm' if self.keep else 'revert'} the resize of {server.uuid}"
-        operation = books.operations.get(server.uuid)
+        operation = unit.operations.get(server.uuid)
         if operation is None or operation.step is not Step.WAIT:
             raise Conflict(f"{cannot}: it is in {server.status}, with no resize waiting.")
-        move = Move(books, self.rules, operation, self.silent_hosts)
+        move = Move(unit, self.rules, operation, self.silent_hosts)
         if self.keep:
             return move.confirm(self.uuid, self.asker)
-        source = books.migrations[operation.uuid].source
-        if not steps.is_reachable(books, source.host_uuid, self.silent_hosts):
+        source = unit.migrations[operation.uuid].source
+        if not steps.is_reachable(unit, source.host_uuid, self.silent_hosts):
             raise Conflict(f"{cannot}: its old host is down. Confirm it, or wait for that host.")
         return move.revert(self.uuid, self.asker)
 
@@ -230,8 +230,8 @@ async def hosts_unable_to(store: Store, kind: MoveKind) -> list[str]:
     return [name for name, hypervisor in rows if kind not in hypervisor.moves]
 
 
-def _living(books: Books, uuid: str) -> Server:
-    server = books.servers.get(uuid)
+def _living(unit: UnitOfWork, uuid: str) -> Server:
+    server = unit.servers.get(uuid)
     if server is None or server.status is Status.DELETED:
         raise NotFound(f"There is no server {uuid}.")
     return server

@@ -14,11 +14,11 @@ from typing import Any
 from ...objects.messages.servers import COLD_MOVES, MoveKind, Status
 from ...objects.primitives import with_flavor
 from ...store.allocations import ledger
-from ...store.engine.unit_of_work import Books
+from ...store.engine.unit_of_work import UnitOfWork
 from ...store.records import End, Failure, Migration, Operation, Server, Step
 from . import actions, move_claims, steps
-from .actions import Asker
-from .steps import Rules, Task
+from .actions import Requester
+from .steps import DueStep, OperationLimits
 
 CONFIRM, REVERT = "confirmResize", "revertResize"
 
@@ -44,25 +44,29 @@ class Move:
     """What follows each thing that can happen to a move. Each method returns the steps now due."""
 
     def __init__(
-        self, books: Books, rules: Rules, operation: Operation, silent_hosts: Collection[str] = ()
+        self,
+        unit: UnitOfWork,
+        rules: OperationLimits,
+        operation: Operation,
+        silent_hosts: Collection[str] = (),
     ) -> None:
-        self._books = books
+        self._unit = unit
         self._rules = rules
         self._operation = operation
         self._silent_hosts = silent_hosts
         self._uuid = operation.server_uuid
 
-    def go(self, step: Step) -> list[Task]:
+    def go(self, step: Step) -> list[DueStep]:
         migration = self._migration
         # Finding a host that works shares one deadline. Every step after that has its own.
         if migration.disturbed or migration.fault or step is Step.RELEASE:
-            deadline = self._books.now + self._rules.timeout
+            deadline = self._unit.now + self._rules.timeout
             self._operation = replace(self._operation, deadline=deadline)
         if migration.fault is None:
             self._record(status=_WORDS[migration.kind].get(step, migration.status))
-        return [steps.begin(self._books, self._rules, self._operation, step)]
+        return [steps.begin(self._unit, self._rules, self._operation, step)]
 
-    def succeeded(self) -> list[Task]:
+    def succeeded(self) -> list[DueStep]:
         kind = self._migration.kind
         match self._operation.step:
             case Step.PREPARE if kind is MoveKind.EVACUATION:
@@ -87,11 +91,11 @@ class Move:
             case _:
                 return self._end_at_source(Status.ACTIVE, None)
 
-    def failed(self, reason: str) -> list[Task]:
+    def failed(self, reason: str) -> list[DueStep]:
         step = self._operation.step
         if step is Step.RELEASE or (step is Step.CLEAR and self._migration.disturbed):
             return []  # a guest may be left there, so it is tried again when its lease expires
-        actions.fail_event(self._books, self._uuid, reason)
+        actions.fail_event(self._unit, self._uuid, reason)
         match step:
             case Step.CLEAR:
                 return self._cleared()
@@ -106,17 +110,17 @@ class Move:
             case _:
                 return self._try_elsewhere(reason)
 
-    def expired(self) -> list[Task]:
-        books, operation, step = self._books, self._operation, self._operation.step
-        late = books.now >= operation.deadline
-        host_uuid, _ = steps.addressee(books, operation)
-        gone = not steps.is_reachable(books, host_uuid, self._silent_hosts)
+    def expired(self) -> list[DueStep]:
+        unit, operation, step = self._unit, self._operation, self._operation.step
+        late = unit.now >= operation.deadline
+        host_uuid, _ = steps.addressee(unit, operation)
+        gone = not steps.is_reachable(unit, host_uuid, self._silent_hosts)
         # No other host can restore a guest, so a source that is down is given until the deadline.
         if not late and (not gone or step in (Step.SCHEDULE, Step.RESTORE)):
-            return [steps.repeat(books, self._rules, operation)]
+            return [steps.repeat(unit, self._rules, operation)]
         if step is Step.WAIT:
             own = str(uuid.uuid5(uuid.UUID(operation.uuid), CONFIRM))
-            return self.confirm(own, Asker("", self._server.project_id, self._server.user_id))
+            return self.confirm(own, Requester("", self._server.project_id, self._server.user_id))
         if step is Step.SCHEDULE:
             return self.refused("The move timed out while it waited for the scheduler.")
         reason = "The host went down." if gone else f"The host did not finish its {step} in time."
@@ -124,29 +128,29 @@ class Move:
             return self._complete()
         if step is Step.CLEAR:
             return self._cleared()
-        actions.fail_event(books, self._uuid, reason)
+        actions.fail_event(unit, self._uuid, reason)
         # A cold move has left a whole copy at its source, which a live one has not.
         if step is Step.RECEIVE and self._migration.kind in COLD_MOVES:
             return self._undo(self._blaming(_NOT_STARTED, reason))
         return self.failed(reason)
 
-    def refused(self, reason: str) -> list[Task]:
+    def refused(self, reason: str) -> list[DueStep]:
         fault = steps.with_failures(reason, self._operation)
-        actions.fail_event(self._books, self._uuid, fault)
+        actions.fail_event(self._unit, self._uuid, fault)
         self._record(fault=fault)
         return self._go_back()
 
-    def confirm(self, action_uuid: str, asker: Asker) -> list[Task]:
-        actions.begin(self._books, self._uuid, action_uuid, CONFIRM, asker)
+    def confirm(self, action_uuid: str, requester: Requester) -> list[DueStep]:
+        actions.begin(self._unit, self._uuid, action_uuid, CONFIRM, requester)
         return self._release()
 
-    def revert(self, action_uuid: str, asker: Asker) -> list[Task]:
-        actions.begin(self._books, self._uuid, action_uuid, REVERT, asker)
-        steps.update(self._books, self._uuid, status=Status.REVERT_RESIZE)
+    def revert(self, action_uuid: str, requester: Requester) -> list[DueStep]:
+        actions.begin(self._unit, self._uuid, action_uuid, REVERT, requester)
+        steps.update(self._unit, self._uuid, status=Status.REVERT_RESIZE)
         self._record(status="reverting")
         return self._clear()
 
-    def give_up_restoring(self, reason: str) -> list[Task]:
+    def give_up_restoring(self, reason: str) -> list[DueStep]:
         fault = self._blaming("The guest could not be restored on its old host.", reason)
         self._record(fault=" ".join(filter(None, (fault, self._migration.fault))))
         return self._end_at_source(Status.ERROR, self._migration.fault)
@@ -156,99 +160,99 @@ class Move:
         assert migration.destination is not None
         self._put_server(migration.destination, migration.new_flavor)
 
-    def _wait(self) -> list[Task]:
-        books, epoch = self._books, self._operation.epoch + 1
-        until = books.now + self._rules.confirm_time
+    def _wait(self) -> list[DueStep]:
+        unit, epoch = self._unit, self._operation.epoch + 1
+        until = unit.now + self._rules.confirm_time
         waiting = replace(self._operation, step=Step.WAIT, epoch=epoch, step_epoch=epoch)
-        books.operations.put(replace(waiting, lease_until=until, deadline=until))
-        steps.update(books, self._uuid, status=Status.VERIFY_RESIZE, fault=None)
+        unit.operations.put(replace(waiting, lease_until=until, deadline=until))
+        steps.update(unit, self._uuid, status=Status.VERIFY_RESIZE, fault=None)
         self._record(status="finished")
-        actions.end(books, self._uuid)
+        actions.end(unit, self._uuid)
         return []
 
-    def _release(self) -> list[Task]:
+    def _release(self) -> list[DueStep]:
         return self.go(Step.RELEASE) if self._is_up(self._migration.source) else self._complete()
 
-    def _complete(self) -> list[Task]:
+    def _complete(self) -> list[DueStep]:
         migration = self._migration
-        move_claims.release_source(self._books, migration)
+        move_claims.release_source(self._unit, migration)
         status = Status.ERROR if migration.fault else Status.ACTIVE
         return self._end(status, migration.fault, _DONE.get(migration.kind, "confirmed"))
 
-    def _try_elsewhere(self, reason: str) -> list[Task]:
+    def _try_elsewhere(self, reason: str) -> list[DueStep]:
         end = self._migration.destination
         assert end is not None
         failures = (*self._operation.failures, Failure(end.host, end.node, reason))
         self._operation = replace(self._operation, failures=failures)
-        if self._books.now >= self._operation.deadline:
+        if self._unit.now >= self._operation.deadline:
             return self._undo("The move timed out.")
         if self._migration.requested_host or len(failures) >= self._rules.max_attempts:
             return self._undo(f"The move failed on every host that it may try ({len(failures)}).")
         return self._clear()
 
-    def _undo(self, reason: str) -> list[Task]:
+    def _undo(self, reason: str) -> list[DueStep]:
         self._record(fault=steps.with_failures(reason, self._operation))
         return self._clear()
 
-    def _clear(self) -> list[Task]:
+    def _clear(self) -> list[DueStep]:
         return self.go(Step.CLEAR) if self._is_up(self._migration.destination) else self._cleared()
 
-    def _cleared(self) -> list[Task]:
+    def _cleared(self) -> list[DueStep]:
         if self._migration.fault or self._migration.disturbed:
             return self._go_back()
-        ledger.release(self._books, self._uuid)
+        ledger.release(self._unit, self._uuid)
         self._record(destination=None, pooled={})
         return self.go(Step.SCHEDULE)
 
-    def _go_back(self) -> list[Task]:
+    def _go_back(self) -> list[DueStep]:
         migration = self._migration
-        move_claims.hand_back(self._books, migration)
+        move_claims.hand_back(self._unit, migration)
         self._record(pooled={})
         self._put_server(migration.source, migration.old_flavor)
-        if self._books.providers.get(migration.source.node_uuid) is None:
+        if self._unit.providers.get(migration.source.node_uuid) is None:
             gone = self.give_up_restoring("The host has been removed.")
-            steps.close(self._books, self._uuid, Status.ERROR, self._server.fault)
+            steps.close(self._unit, self._uuid, Status.ERROR, self._server.fault)
             return gone
         if migration.disturbed:
             return self.go(Step.RESTORE)
         return self._end_at_source(migration.status_before, self._server.fault)
 
-    def _end_at_source(self, status: Status, fault: str | None) -> list[Task]:
+    def _end_at_source(self, status: Status, fault: str | None) -> list[DueStep]:
         return self._end(status, fault, "reverted")
 
-    def _end(self, status: Status, fault: str | None, word: str) -> list[Task]:
-        books, failure = self._books, self._migration.fault
-        books.operations.delete(self._uuid)
-        steps.update(books, self._uuid, status=status, fault=fault)
+    def _end(self, status: Status, fault: str | None, word: str) -> list[DueStep]:
+        unit, failure = self._unit, self._migration.fault
+        unit.operations.delete(self._uuid)
+        steps.update(unit, self._uuid, status=status, fault=fault)
         self._record(status="error" if failure else word)
         if failure:
-            actions.conclude(books, self._uuid, failure)
+            actions.conclude(unit, self._uuid, failure)
         else:
-            actions.end(books, self._uuid)
+            actions.end(unit, self._uuid)
         return []
 
     def _put_server(self, end: End, flavor: str) -> None:
         spec = with_flavor(self._server.request_spec, flavor)
         where = {"host_uuid": end.host_uuid, "node_uuid": end.node_uuid}
-        steps.update(self._books, self._uuid, request_spec=spec, **where)
+        steps.update(self._unit, self._uuid, request_spec=spec, **where)
 
     def _blaming(self, problem: str, reason: str) -> str:
         """Word a fault as a build's is, whose part about hosts only admins are shown."""
-        _, node_uuid = steps.addressee(self._books, self._operation)
-        node = self._books.providers.get(node_uuid)
+        _, node_uuid = steps.addressee(self._unit, self._operation)
+        node = self._unit.providers.get(node_uuid)
         return f"{problem} Tried {node.name if node else 'its host'}: {reason}"
 
     def _record(self, **fields: Any) -> None:
-        self._books.migrations.put(replace(self._migration, updated_at=self._books.now, **fields))
+        self._unit.migrations.put(replace(self._migration, updated_at=self._unit.now, **fields))
 
     def _is_up(self, end: End | None) -> bool:
         host_uuid = end.host_uuid if end else None
-        return steps.is_reachable(self._books, host_uuid, self._silent_hosts)
+        return steps.is_reachable(self._unit, host_uuid, self._silent_hosts)
 
     @property
     def _migration(self) -> Migration:
-        return self._books.migrations[self._operation.uuid]
+        return self._unit.migrations[self._operation.uuid]
 
     @property
     def _server(self) -> Server:
-        return self._books.servers[self._uuid]
+        return self._unit.servers[self._uuid]

@@ -11,7 +11,7 @@ from ...objects.messages.servers import Attempt, Status
 from ...providers.inventory import Allocations
 from ...settings import Settings
 from ...store.allocations import ledger
-from ...store.engine.unit_of_work import Books
+from ...store.engine.unit_of_work import UnitOfWork
 from ...store.records import Migration, Operation, Server, Step
 from . import actions
 
@@ -22,7 +22,7 @@ DELETING = frozenset({Step.DISCARD, Step.DESTROY})
 
 
 @dataclass(frozen=True, slots=True)
-class Task:
+class DueStep:
     """An operation's next step, with all that is needed to carry it out."""
 
     operation: Operation
@@ -34,14 +34,14 @@ class Task:
 
 
 @dataclass(frozen=True, slots=True)
-class Rules:
+class OperationLimits:
     lease_time: float
     timeout: float
     max_attempts: int
     confirm_time: float = CONFIRM_SECONDS  # after this, a resize confirms itself
 
     @classmethod
-    def of(cls, settings: Settings) -> "Rules":
+    def of(cls, settings: Settings) -> "OperationLimits":
         conductor = settings.conductor
         return cls(
             conductor.lease_time,
@@ -51,33 +51,33 @@ class Rules:
         )
 
 
-def opened(books: Books, rules: Rules, server: Server, uuid: str) -> Operation:
-    return Operation(server.uuid, uuid, Step.SCHEDULE, 0, 0, books.now, books.now + rules.timeout)
+def opened(unit: UnitOfWork, rules: OperationLimits, server: Server, uuid: str) -> Operation:
+    return Operation(server.uuid, uuid, Step.SCHEDULE, 0, 0, unit.now, unit.now + rules.timeout)
 
 
-def unchanged(books: Books, known: Operation) -> Operation | None:
+def unchanged(unit: UnitOfWork, known: Operation) -> Operation | None:
     """Return the stored operation, unless it has moved on or been taken over."""
-    stored = books.operations.get(known.server_uuid)
+    stored = unit.operations.get(known.server_uuid)
     return stored if stored and (stored.uuid, stored.epoch) == (known.uuid, known.epoch) else None
 
 
-def awaiting(books: Books, attempt: Attempt, host_uuid: str) -> Operation | None:
+def awaiting(unit: UnitOfWork, attempt: Attempt, host_uuid: str) -> Operation | None:
     """Return the operation, if it still waits for this host to do this step."""
-    operation = books.operations.get(attempt.server_uuid)
+    operation = unit.operations.get(attempt.server_uuid)
     if (
         operation
         and operation.uuid == attempt.operation
         and operation.step_epoch <= attempt.epoch <= operation.epoch
-        and addressee(books, operation)[0] == host_uuid
+        and addressee(unit, operation)[0] == host_uuid
     ):
         return operation
     return None
 
 
-def addressee(books: Books, operation: Operation) -> tuple[str | None, str | None]:
+def addressee(unit: UnitOfWork, operation: Operation) -> tuple[str | None, str | None]:
     """Return the UUIDs of the host that a step is for, and of its node."""
-    server, step = books.servers[operation.server_uuid], operation.step
-    migration = books.migrations.get(operation.uuid)
+    server, step = unit.servers[operation.server_uuid], operation.step
+    migration = unit.migrations.get(operation.uuid)
     if migration is None or step is Step.DESTROY:
         return server.host_uuid, server.node_uuid
     if step is Step.DISCARD:
@@ -90,33 +90,33 @@ def addressee(books: Books, operation: Operation) -> tuple[str | None, str | Non
     return (end.host_uuid, end.node_uuid) if end else (None, None)
 
 
-def begin(books: Books, rules: Rules, operation: Operation, step: Step) -> Task:
-    epoch, until = operation.epoch + 1, books.now + rules.lease_time
+def begin(unit: UnitOfWork, rules: OperationLimits, operation: Operation, step: Step) -> DueStep:
+    epoch, until = operation.epoch + 1, unit.now + rules.lease_time
     operation = replace(operation, step=step, epoch=epoch, step_epoch=epoch, lease_until=until)
-    due = task(books, operation)
-    actions.start_event(books, operation.server_uuid, step, due.host or None)
-    actions.set_busy(books, operation.server_uuid, _roots_at_work(due))
+    due = task(unit, operation)
+    actions.start_event(unit, operation.server_uuid, step, due.host or None)
+    actions.set_busy(unit, operation.server_uuid, _roots_at_work(due))
     return due
 
 
-def repeat(books: Books, rules: Rules, operation: Operation) -> Task:
-    until = books.now + rules.lease_time
-    return task(books, replace(operation, epoch=operation.epoch + 1, lease_until=until))
+def repeat(unit: UnitOfWork, rules: OperationLimits, operation: Operation) -> DueStep:
+    until = unit.now + rules.lease_time
+    return task(unit, replace(operation, epoch=operation.epoch + 1, lease_until=until))
 
 
-def task(books: Books, operation: Operation) -> Task:
-    books.operations.put(operation)
-    host_uuid, node_uuid = addressee(books, operation)
-    host, node = books.hosts.get(host_uuid), books.providers.get(node_uuid)
-    migration = books.migrations.get(operation.uuid)
+def task(unit: UnitOfWork, operation: Operation) -> DueStep:
+    unit.operations.put(operation)
+    host_uuid, node_uuid = addressee(unit, operation)
+    host, node = unit.hosts.get(host_uuid), unit.providers.get(node_uuid)
+    migration = unit.migrations.get(operation.uuid)
     leaving = migration and operation.step in (Step.SEND, Step.RELEASE)
-    consumer = books.consumers.get(operation.uuid if leaving else operation.server_uuid)
+    consumer = unit.consumers.get(operation.uuid if leaving else operation.server_uuid)
     allocations = consumer.allocations if consumer else None
     if migration and not leaving:
         allocations = ledger.overlaid(allocations or {}, migration.pooled)
-    return Task(
+    return DueStep(
         operation,
-        books.servers[operation.server_uuid],
+        unit.servers[operation.server_uuid],
         host.name if host else "",
         node.name if node else "",
         allocations,
@@ -124,19 +124,19 @@ def task(books: Books, operation: Operation) -> Task:
     )
 
 
-def close(books: Books, server_uuid: str, status: Status, fault: str | None = None) -> None:
+def close(unit: UnitOfWork, server_uuid: str, status: Status, fault: str | None = None) -> None:
     """End a server's operation with nothing claimed."""
-    ledger.release(books, server_uuid)
-    books.operations.delete(server_uuid)
-    update(books, server_uuid, status=status, fault=fault, host_uuid=None, node_uuid=None)
+    ledger.release(unit, server_uuid)
+    unit.operations.delete(server_uuid)
+    update(unit, server_uuid, status=status, fault=fault, host_uuid=None, node_uuid=None)
 
 
-def update(books: Books, server_uuid: str, **fields: Any) -> None:
-    books.servers.put(replace(books.servers[server_uuid], updated_at=books.now, **fields))
+def update(unit: UnitOfWork, server_uuid: str, **fields: Any) -> None:
+    unit.servers.put(replace(unit.servers[server_uuid], updated_at=unit.now, **fields))
 
 
-def is_reachable(books: Books, host_uuid: str | None, silent_hosts: Collection[str]) -> bool:
-    host = books.hosts.get(host_uuid)
+def is_reachable(unit: UnitOfWork, host_uuid: str | None, silent_hosts: Collection[str]) -> bool:
+    host = unit.hosts.get(host_uuid)
     return host is not None and not host.forced_down and host.uuid not in silent_hosts
 
 
@@ -144,7 +144,7 @@ def with_failures(reason: str, operation: Operation) -> str:
     return reason + "".join(f" Tried {each.node}: {each.reason}" for each in operation.failures)
 
 
-def _roots_at_work(due: Task) -> list[str]:
+def _roots_at_work(due: DueStep) -> list[str]:
     step, migration = due.operation.step, due.migration
     if migration and step not in DELETING:
         return [end.node_uuid for end in (migration.source, migration.destination) if end]

@@ -11,11 +11,11 @@ import sqlalchemy as sa
 
 from ...objects.errors import Conflict, InvalidProvider
 from ...providers import Provider
-from ...providers.host import DEFAULT_CELL, Aggregate, Host, Hypervisor
+from ...providers.host import DEFAULT_CELL, AggregateInfo, Host, Hypervisor
 from ...providers.tree import NODE_TRAIT
 from ...store import Store, schema
 from ...store.catalog.items import GROUPS, Add, GroupRecord, Offer
-from ...store.engine.unit_of_work import Books, Needs
+from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.inventory import trees
 from ...store.records import Agent
 from ..model import Fleet, FleetConsumer, FleetError, FleetGroup, FleetHost
@@ -93,64 +93,64 @@ class _Enrol:
     memberships: Mapping[str, set[str]]
     consumers: Sequence[FleetConsumer] = ()
 
-    def declare(self, needs: Needs) -> None:
-        needs.aggregates.update(aggregate.uuid for aggregate in self.fleet.aggregates)
-        needs.aggregate_names.update(aggregate.name for aggregate in self.fleet.aggregates)
-        needs.consumers.update(consumer.uuid for consumer in self.consumers)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.aggregates.update(aggregate.uuid for aggregate in self.fleet.aggregates)
+        prefetch.aggregate_names.update(aggregate.name for aggregate in self.fleet.aggregates)
+        prefetch.consumers.update(consumer.uuid for consumer in self.consumers)
         providers = list(self.fleet.pools)
         for entry in self.hosts:
-            needs.host_trees.add(entry.service_uuid)
-            needs.host_names.add(entry.name)
-            needs.servers.update(instance.uuid for instance in entry.instances)
+            prefetch.host_trees.add(entry.service_uuid)
+            prefetch.host_names.add(entry.name)
+            prefetch.servers.update(instance.uuid for instance in entry.instances)
             providers += entry.providers
-        needs.providers.update(provider.uuid for provider in providers)
-        needs.provider_names.update(provider.name for provider in providers)
+        prefetch.providers.update(provider.uuid for provider in providers)
+        prefetch.provider_names.update(provider.name for provider in providers)
 
-    def apply(self, books: Books) -> None:
+    def apply(self, unit: UnitOfWork) -> None:
         for wanted in self.fleet.aggregates:
-            namesake = books.aggregates.first("name", wanted.name)
+            namesake = unit.aggregates.first("name", wanted.name)
             _check_same(
-                "aggregate", wanted.name, wanted.uuid, namesake, books.aggregates.get(wanted.uuid)
+                "aggregate", wanted.name, wanted.uuid, namesake, unit.aggregates.get(wanted.uuid)
             )
             if namesake is None:
-                books.aggregates.put(Aggregate(wanted.uuid, wanted.name, wanted.metadata))
+                unit.aggregates.put(AggregateInfo(wanted.uuid, wanted.name, wanted.metadata))
         added: set[str] = set()
         for pool in self.fleet.pools:
-            stored = books.providers.first("name", pool.name)
-            _check_same("pool", pool.name, pool.uuid, stored, books.providers.get(pool.uuid))
+            stored = unit.providers.first("name", pool.name)
+            _check_same("pool", pool.name, pool.uuid, stored, unit.providers.get(pool.uuid))
             if stored is None:
-                trees.put_provider(books, pool)
+                trees.put_provider(unit, pool)
                 added.add(pool.uuid)
         for entry in self.hosts:
-            added.update(self._enrol_host(books, entry))
+            added.update(self._enrol_host(unit, entry))
         for entry in self.hosts:
             for instance in entry.instances:
                 if instance.node_uuid in added:
-                    add_server(books, self.fleet, instance)
+                    add_server(unit, self.fleet, instance)
         for consumer in self.consumers:
             if not added.isdisjoint(consumer.allocations):
-                add_consumer(books, self.fleet, consumer)
+                add_consumer(unit, self.fleet, consumer)
 
-    def _enrol_host(self, books: Books, entry: FleetHost) -> list[str]:
+    def _enrol_host(self, unit: UnitOfWork, entry: FleetHost) -> list[str]:
         """Return the providers that were added: the trees of the nodes that are new."""
-        uuid, known = entry.service_uuid, books.hosts.first("name", entry.name)
-        _check_same("host", entry.name, uuid, known, books.hosts.get(uuid))
-        agent, simulation = books.agents.get(uuid) or Agent(uuid), Simulation.of(entry)
+        uuid, known = entry.service_uuid, unit.hosts.first("name", entry.name)
+        _check_same("host", entry.name, uuid, known, unit.hosts.get(uuid))
+        agent, simulation = unit.agents.get(uuid) or Agent(uuid), Simulation.of(entry)
         record = orjson.loads(schema.to_json(simulation))
-        books.agents.put(replace(agent, simulation=record))
-        host = known or books.hosts.put(self._host(entry))
+        unit.agents.put(replace(agent, simulation=record))
+        host = known or unit.hosts.put(self._host(entry))
         if known:
             if agent.simulation in (None, record) or agent.uuid not in (None, uuid):
                 return []
             if (before := simulations().validate_python(agent.simulation)) == simulation:
                 return []
-            follow_edits(books, before, entry)
-            books.hosts.put(replace(known, hypervisor=self._host(entry).hypervisor))
-        present = {p.name for p in books.providers.where("host_uuid", uuid)}
+            follow_edits(unit, before, entry)
+            unit.hosts.put(replace(known, hypervisor=self._host(entry).hypervisor))
+        present = {p.name for p in unit.providers.where("host_uuid", uuid)}
         nodes = {p.uuid for p in entry.providers if not p.parent_uuid and p.name not in present}
         new = [provider for provider in entry.providers if provider.root_uuid in nodes]
         for provider in new:
-            _add_provider(books, host, provider)
+            _add_provider(unit, host, provider)
         return [provider.uuid for provider in new]
 
     def _host(self, entry: FleetHost) -> Host:
@@ -169,19 +169,19 @@ class _Enrol:
         )
 
 
-def _add_provider(books: Books, host: Host, provider: Provider) -> None:
-    if taken := books.providers.get(provider.uuid):
+def _add_provider(unit: UnitOfWork, host: Host, provider: Provider) -> None:
+    if taken := unit.providers.get(provider.uuid):
         raise Conflict(f'The UUID of "{provider.name}" belongs to the provider "{taken.name}".')
     traits, aggregates = provider.traits, provider.aggregates
     if provider.parent_uuid is None:
         traits, aggregates = traits | {NODE_TRAIT}, aggregates | host.aggregates
     trees.put_provider(
-        books, replace(provider, host_uuid=host.uuid, traits=traits, aggregates=aggregates)
+        unit, replace(provider, host_uuid=host.uuid, traits=traits, aggregates=aggregates)
     )
 
 
 def _check_same(
-    kind: str, name: str, uuid: str, *found: Host | Aggregate | Provider | None
+    kind: str, name: str, uuid: str, *found: Host | AggregateInfo | Provider | None
 ) -> None:
     for stored in found:
         if stored and (stored.name, stored.uuid) != (name, uuid):

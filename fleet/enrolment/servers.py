@@ -3,15 +3,15 @@
 from ...objects.errors import Conflict
 from ...objects.messages.servers import Status
 from ...store.allocations import ledger
-from ...store.engine.unit_of_work import Books
+from ...store.engine.unit_of_work import UnitOfWork
 from ...store.records import Consumer, Server
 from ..model import Fleet, FleetConsumer, FleetInstance
 from ..parsing.specs import request_spec
 
 
-def add_server(books: Books, fleet: Fleet, instance: FleetInstance) -> None:
-    node = books.providers[instance.node_uuid]
-    if books.servers.get(instance.uuid) or books.consumers.get(instance.uuid):
+def add_server(unit: UnitOfWork, fleet: Fleet, instance: FleetInstance) -> None:
+    node = unit.providers[instance.node_uuid]
+    if unit.servers.get(instance.uuid) or unit.consumers.get(instance.uuid):
         raise Conflict(f'The server {instance.uuid}, listed on "{node.name}", exists already.')
     owner, group = _owner(fleet, instance), instance.group
     flavor = fleet.flavors.get(instance.flavor or "")
@@ -23,38 +23,38 @@ def add_server(books: Books, fleet: Fleet, instance: FleetInstance) -> None:
         instance.zone,
         *owner,
     )
-    books.servers.put(
+    unit.servers.put(
         Server(
             instance.uuid,
             instance.name,
             *owner,
             Status.ACTIVE,
             spec,
-            created_at=books.now,
-            updated_at=books.now,
+            created_at=unit.now,
+            updated_at=unit.now,
             host_uuid=node.host_uuid,
             node_uuid=node.uuid,
         )
     )
     group_uuid = group.uuid if group else None
     held = Consumer(instance.uuid, *owner, group_uuid, allocations=instance.allocations)
-    _allocate(books, fleet, held)
+    _allocate(unit, fleet, held)
 
 
-def add_consumer(books: Books, fleet: Fleet, consumer: FleetConsumer) -> None:
-    if books.consumers.get(consumer.uuid):
+def add_consumer(unit: UnitOfWork, fleet: Fleet, consumer: FleetConsumer) -> None:
+    if unit.consumers.get(consumer.uuid):
         raise Conflict(f"The consumer {consumer.uuid} exists already.")
     owner = _owner(fleet, consumer)
     held = Consumer(consumer.uuid, *owner, type=consumer.type, allocations=consumer.allocations)
-    _allocate(books, fleet, held)
+    _allocate(unit, fleet, held)
 
 
-def _allocate(books: Books, fleet: Fleet, consumer: Consumer) -> None:
+def _allocate(unit: UnitOfWork, fleet: Fleet, consumer: Consumer) -> None:
     for uuid, resources in consumer.allocations.items():
-        provider = books.providers.get(uuid)
+        provider = unit.providers.get(uuid)
         if provider is None or resources.keys() - provider.inventories.keys():
             raise Conflict(f"The provider {uuid} lacks what {consumer.uuid} is to hold there.")
-    ledger.allocate(books, consumer, check=not fleet.allow_overcommit)
+    ledger.allocate(unit, consumer, check=not fleet.allow_overcommit)
 
 
 def _owner(fleet: Fleet, owned: FleetInstance | FleetConsumer) -> tuple[str, str]:

@@ -13,7 +13,7 @@ from ...objects.messages.servers import Status
 from ...providers import Inventory, Provider
 from ...providers.host import Host
 from ...store import Store, schema
-from ...store.engine.unit_of_work import Books
+from ...store.engine.unit_of_work import UnitOfWork
 from ...store.inventory import trees
 from ..model import FleetFaults, FleetHost
 
@@ -71,17 +71,17 @@ async def simulated_hosts(store: Store) -> list[SimulatedHost]:
     return await store.database.snapshot(read)
 
 
-def follow_edits(books: Books, before: Simulation, entry: FleetHost) -> None:
+def follow_edits(unit: UnitOfWork, before: Simulation, entry: FleetHost) -> None:
     """Apply the edits to a known host's entry that its agent would take for an operator's."""
     plain = [Provider("", entry.name, "", inventories=before.inventories, traits=before.traits)]
     listed = {provider.name: provider for provider in entry.providers}
     classes = {name for provider in entry.providers for name in provider.inventories}
     for old in reversed(plain if before.providers is None else before.providers):
-        stored = books.providers.first("name", old.name)
+        stored = unit.providers.first("name", old.name)
         if stored is None or stored.host_uuid != entry.service_uuid:
             continue
         if (new := listed.get(old.name)) is None:
-            trees.remove_provider(books, stored)
+            trees.remove_provider(unit, stored)
             continue
         inventories = {
             name: _edited(inventory, old.inventories.get(name), new.inventories.get(name))
@@ -89,8 +89,8 @@ def follow_edits(books: Books, before: Simulation, entry: FleetHost) -> None:
             if name in classes or name not in old.inventories  # one that moves is reshaped
         }
         traits = stored.traits - (old.traits - new.traits)
-        trees.put_provider(books, replace(stored, inventories=inventories, traits=traits))
-    trees.check_ancestry(books, books.providers.where("host_uuid", entry.service_uuid))
+        trees.put_provider(unit, replace(stored, inventories=inventories, traits=traits))
+    trees.check_ancestry(unit, unit.providers.where("host_uuid", entry.service_uuid))
 
 
 def _edited(stored: Inventory, old: Inventory | None, new: Inventory | None) -> Inventory:

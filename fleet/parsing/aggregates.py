@@ -7,9 +7,9 @@ from types import MappingProxyType
 
 from ...settings.parsing.text import quoted
 from ..model import FleetAggregate
-from .naming import Register
+from .naming import NameRegistry
 from .resources import read_metadata
-from .value import Node, guess, normal_key
+from .value import Value, guess, normal_key
 
 MAX_MEMBERSHIPS = 5_000_000
 ZONE = "availability_zone"
@@ -18,20 +18,20 @@ _KEYS = ("name", "metadata", "hosts", "uuid")
 
 
 @dataclass(slots=True)
-class _Draft:
+class _AggregateDraft:
     uuid: str
     name: str
     metadata: dict[str, str]
-    hosts: dict[str, Node] = field(default_factory=dict)  # each with the node that put it here
+    hosts: dict[str, Value] = field(default_factory=dict)  # each with the node that put it here
 
 
 class AggregateReader:
     """Reads the file's aggregates, takes in hosts as they are read, and then checks the whole."""
 
-    def __init__(self, node: Node | None) -> None:
-        self._register = Register("aggregate")
-        self._drafts: dict[str, _Draft] = {}
-        self._zones: dict[str, _Draft] = {}
+    def __init__(self, node: Value | None) -> None:
+        self._register = NameRegistry("aggregate")
+        self._drafts: dict[str, _AggregateDraft] = {}
+        self._zones: dict[str, _AggregateDraft] = {}
         self._zone_of: dict[str, str] = {}
         self._of_host: dict[str, list[str]] = {}
         self._memberships = 0
@@ -39,7 +39,7 @@ class AggregateReader:
             self._read(entry)
         self._declared = set(self._drafts)
 
-    def join(self, hosts: list[str], fields: Mapping[str, Node]) -> frozenset[str]:
+    def join(self, hosts: list[str], fields: Mapping[str, Value]) -> frozenset[str]:
         """Put an entry's hosts in its aggregates and zone. Return the UUIDs that it gives."""
         uuids = set()
         for node in fields["aggregates"].names() if "aggregates" in fields else ():
@@ -56,7 +56,7 @@ class AggregateReader:
                     self._add(self._zones.get(zone) or self._make_zone(zone, node), host, node)
         return frozenset(uuids)
 
-    def uuids(self, fields: Mapping[str, Node]) -> frozenset[str]:
+    def uuids(self, fields: Mapping[str, Value]) -> frozenset[str]:
         """Read the aggregates of a provider that is no host."""
         return frozenset(
             map(self._uuid, fields["aggregates"].names() if "aggregates" in fields else ())
@@ -75,7 +75,7 @@ class AggregateReader:
             for d in self._drafts.values()
         )
 
-    def _uuid(self, node: Node) -> str:
+    def _uuid(self, node: Value) -> str:
         if (name := node.text()) in self._declared:
             return self._drafts[name].uuid
         if not re.fullmatch(r"[0-9a-fA-F-]{32,36}", name):
@@ -83,7 +83,7 @@ class AggregateReader:
             node.fail(f"{quoted(name)} is not among the file's aggregates, nor a UUID.{hint}")
         return node.uuid()
 
-    def _read(self, entry: Node) -> None:
+    def _read(self, entry: Value) -> None:
         fields = entry.fields(_KEYS, "aggregate")
         if "name" not in fields:
             entry.fail("an aggregate needs a name.")
@@ -98,20 +98,22 @@ class AggregateReader:
         for node in fields["hosts"].names() if "hosts" in fields else ():
             self._add(draft, node.text(), node)
 
-    def _make_zone(self, zone: str, node: Node) -> _Draft:
+    def _make_zone(self, zone: str, node: Value) -> _AggregateDraft:
         if zone in self._drafts:
             node.fail(f"the aggregate {quoted(zone)} has this zone's name, but not its {ZONE}.")
         return self._make(zone, {ZONE: zone}, None, node)
 
-    def _make(self, name: str, metadata: dict[str, str], uuid: Node | None, entry: Node) -> _Draft:
+    def _make(
+        self, name: str, metadata: dict[str, str], uuid: Value | None, entry: Value
+    ) -> _AggregateDraft:
         self._register.take_name(name, entry)
-        draft = _Draft(self._register.take_uuid(name, uuid, entry), name, metadata)
+        draft = _AggregateDraft(self._register.take_uuid(name, uuid, entry), name, metadata)
         self._drafts[name] = draft
         if ZONE in metadata:
             self._zones.setdefault(metadata[ZONE], draft)
         return draft
 
-    def _add(self, draft: _Draft, host: str, node: Node) -> None:
+    def _add(self, draft: _AggregateDraft, host: str, node: Value) -> None:
         self._memberships += 1
         if self._memberships > MAX_MEMBERSHIPS:
             node.fail(f"the fleet passes the limit of {MAX_MEMBERSHIPS:,} members of aggregates.")
@@ -122,7 +124,7 @@ class AggregateReader:
         self._of_host.setdefault(host, []).append(draft.uuid)
 
 
-def _zone_name(node: Node) -> str:
+def _zone_name(node: Value) -> str:
     zone = node.text()
     if ":" in zone:
         node.fail("a zone's name cannot hold a colon, which in a request means ZONE:HOST.")

@@ -7,7 +7,7 @@ from ...providers.inventory import Allocations, Resources
 from ...providers.provider import Provider
 from ...settings.parsing.text import quoted
 from .resources import read_amounts
-from .value import Node, guess
+from .value import Value, guess
 
 
 class Claims:
@@ -30,7 +30,7 @@ class Claims:
         return list({provider.uuid: provider for provider in (*tree, *pools)}.values())
 
     def place(
-        self, entry: Node, amounts: Iterable[tuple[str, int]], reach: Sequence[Provider]
+        self, entry: Value, amounts: Iterable[tuple[str, int]], reach: Sequence[Provider]
     ) -> Allocations:
         """Take each amount from the first provider that has room for it."""
         allocations: dict[str, dict[str, int]] = {}
@@ -47,7 +47,7 @@ class Claims:
             held[name] = held.get(name, 0) + amount
         return allocations
 
-    def read(self, node: Node, root: str | None = None) -> Allocations:
+    def read(self, node: Value, root: str | None = None) -> Allocations:
         """Read amounts by provider. Under a root, a child may go by the rest of its name."""
         allocations: dict[str, Resources] = {}
         for key, amounts in node.members().items():
@@ -65,7 +65,7 @@ class Claims:
             node.fail("needs some amount on a provider.")
         return allocations
 
-    def _take(self, entry: Node, provider: Provider, name: str, amount: int) -> None:
+    def _take(self, entry: Value, provider: Provider, name: str, amount: int) -> None:
         inventory, used = provider.inventories.get(name), self._used[provider.uuid, name]
         if inventory is None:
             entry.fail(f"does not fit: it needs {name}, and {quoted(provider.name)} has none.")

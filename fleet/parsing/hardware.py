@@ -9,7 +9,7 @@ from ...providers.host import PciPool
 from ...providers.inventory import Inventory
 from ..model import FleetHypervisor
 from .resources import read_class, read_metadata
-from .value import Node
+from .value import Value
 
 MAX_PCI_POOLS = 256
 
@@ -18,7 +18,7 @@ _DEVICE_TYPES = ("type-PCI", "type-PF", "type-VF", "vdpa")
 _CPU_KEYS = ("arch", "model", "vendor", "features", "topology", "maxphysaddr")
 
 
-def read_hypervisor(node: Node | None, usual: FleetHypervisor) -> FleetHypervisor:
+def read_hypervisor(node: Value | None, usual: FleetHypervisor) -> FleetHypervisor:
     """Read a hypervisor, and take what is left out from the usual one."""
     fields = node.fields(("type", "version", "supported_instances")) if node else {}
     if "type" in fields:
@@ -31,7 +31,7 @@ def read_hypervisor(node: Node | None, usual: FleetHypervisor) -> FleetHyperviso
     return usual
 
 
-def read_cpu_info(node: Node) -> str:
+def read_cpu_info(node: Value) -> str:
     """Return JSON, as Nova's hypervisor API shows it. JSON in a string is kept as it is."""
     if isinstance(node.value, str):
         try:
@@ -52,7 +52,7 @@ def read_cpu_info(node: Node) -> str:
     return json.dumps(info)
 
 
-def read_pci_pools(node: Node, listed: Mapping[str, Inventory]) -> dict[PciPool, Inventory]:
+def read_pci_pools(node: Value, listed: Mapping[str, Inventory]) -> dict[PciPool, Inventory]:
     """Read pools of devices. Each has a class of its own, which ``listed`` must not have."""
     pools: dict[PciPool, Inventory] = {}
     taken = set(listed)
@@ -81,7 +81,7 @@ def read_pci_pools(node: Node, listed: Mapping[str, Inventory]) -> dict[PciPool,
     return pools
 
 
-def _guest_kind(node: Node) -> tuple[str, str, str]:
+def _guest_kind(node: Value) -> tuple[str, str, str]:
     parts = node.names()
     if len(parts) != 3:
         node.expected("an architecture, a hypervisor and a mode, such as [x86_64, kvm, hvm]")
@@ -89,14 +89,14 @@ def _guest_kind(node: Node) -> tuple[str, str, str]:
     return architecture, hypervisor, mode
 
 
-def _pci_id(node: Node) -> str:
+def _pci_id(node: Value) -> str:
     digits = node.text().lower().removeprefix("0x")
     if not re.fullmatch(r"[0-9a-f]{4}", digits):
         node.expected("four hexadecimal digits, such as 10de")
     return digits
 
 
-def _device_type(node: Node) -> str:
+def _device_type(node: Value) -> str:
     kinds = {kind.lower(): kind for kind in _DEVICE_TYPES}
     if node.text().lower() not in kinds:
         node.expected(f"one of {', '.join(_DEVICE_TYPES)}")

@@ -11,9 +11,9 @@ from ..model import FleetFaults, FleetHost, FleetHypervisor
 from .aggregates import AggregateReader
 from .hardware import read_cpu_info, read_hypervisor, read_pci_pools
 from .instances import InstanceReader
-from .naming import Register, count_of, names_of
+from .naming import NameRegistry, count_of, names_of
 from .trees import MAX_PROVIDERS, PROVIDER_KEYS, Fields, TreeReader
-from .value import Node, normal_key
+from .value import Value, normal_key
 
 MAX_HOSTS = 200_000
 
@@ -25,8 +25,8 @@ _KEYS = (
 )
 _OF_ONE_NODE = ("inventories", "children", "instances", "resource_class", "uuid")
 
-Entry = tuple[Node, Fields]
-Listing = tuple[list[Provider], list[Node]]
+Entry = tuple[Value, Fields]
+Listing = tuple[list[Provider], list[Value]]
 """A node's tree, and the entries of the instances on it."""
 
 
@@ -42,10 +42,10 @@ class HostReader:
         self._aggregates = aggregates
         self._trees = trees
         self._instances = instances
-        self._hosts = Register("host")
-        self._services = Register("service")
+        self._hosts = NameRegistry("host")
+        self._services = NameRegistry("service")
 
-    def read(self, node: Node) -> tuple[FleetHost, ...]:
+    def read(self, node: Value) -> tuple[FleetHost, ...]:
         entries = [(entry, entry.fields(_KEYS, "host")) for entry in node.items()]
         total = 0
         for entry, fields in entries:
@@ -63,7 +63,7 @@ class HostReader:
             self._instances.offer(host.providers)
         return tuple(self._populate(host, listings) for host, listings in hosts)
 
-    def _expand(self, entry: Node, fields: Fields) -> Iterator[tuple[FleetHost, list[Listing]]]:
+    def _expand(self, entry: Value, fields: Fields) -> Iterator[tuple[FleetHost, list[Listing]]]:
         if "name" not in fields:
             entry.fail("a host needs a name.")
         names = names_of(fields, count_of(fields, MAX_HOSTS))
@@ -128,7 +128,7 @@ def _host_of(fields: Fields, hypervisor: FleetHypervisor) -> partial[FleetHost]:
     )
 
 
-def _nodes(entry: Node, fields: Fields) -> list[Entry]:
+def _nodes(entry: Value, fields: Fields) -> list[Entry]:
     """A host that lists no nodes is its own one node."""
     if "nodes" not in fields:
         return [(entry, fields)]
@@ -138,13 +138,13 @@ def _nodes(entry: Node, fields: Fields) -> list[Entry]:
     return [(node, node.fields(_NODE_KEYS, "node")) for node in fields["nodes"].items()]
 
 
-def _node_names(entry: Node, fields: Fields, host: str) -> list[str]:
+def _node_names(entry: Value, fields: Fields, host: str) -> list[str]:
     if "name" not in fields:
         entry.fail("a node needs a name.")
     return names_of(fields, count_of(fields, MAX_PROVIDERS), host)
 
 
-def _read_faults(node: Node | None) -> FleetFaults:
+def _read_faults(node: Value | None) -> FleetFaults:
     keys = ("fail_builds", "build_seconds", "fail_reports", "report_seconds")
     fields = node.fields(keys) if node else {}
     return FleetFaults(
@@ -155,11 +155,11 @@ def _read_faults(node: Node | None) -> FleetFaults:
     )
 
 
-def _report_fault(node: Node) -> ReportFault:
+def _report_fault(node: Value) -> ReportFault:
     if (fault := normal_key(node.text())) not in get_args(ReportFault):
         node.expected(f"one of {', '.join(get_args(ReportFault))}")
     return cast(ReportFault, fault)
 
 
-def _instance_entries(fields: Fields) -> list[Node]:
+def _instance_entries(fields: Fields) -> list[Value]:
     return fields["instances"].items() if "instances" in fields else []

@@ -9,10 +9,10 @@ from ...providers.provider import Provider
 from ...settings.parsing.text import quoted
 from ..model import FleetConsumer, FleetFlavor, FleetGroup, FleetInstance
 from .claims import Claims
-from .naming import Register, count_of, names_of
+from .naming import NameRegistry, count_of, names_of
 from .resources import read_amounts
 from .specs import amounts_to_claim
-from .value import Node, guess
+from .value import Value, guess
 
 MAX_INSTANCES = 2_000_000
 
@@ -29,10 +29,10 @@ class InstanceReader:
         self._flavor_names = {name.casefold(): name for name in flavors}
         self._groups = {key: group for group in groups for key in (group.name, group.uuid)}
         self._claims = claims
-        self._register = Register("instance")
+        self._register = NameRegistry("instance")
         self._expected = 0
 
-    def expect(self, entries: list[Node], nodes: int) -> None:
+    def expect(self, entries: list[Value], nodes: int) -> None:
         """Count what the entries will make on that many nodes, before any of it is made."""
         for entry in entries:
             self._expected += nodes * count_of(entry.fields(_KEYS, "instance"), MAX_INSTANCES)
@@ -43,7 +43,7 @@ class InstanceReader:
         self._claims.offer(providers)
 
     def read(
-        self, entries: list[Node], tree: Sequence[Provider], aggregates: Collection[str]
+        self, entries: list[Value], tree: Sequence[Provider], aggregates: Collection[str]
     ) -> list[FleetInstance]:
         """Read the instances of one node, whose host is in these aggregates."""
         instances: list[FleetInstance] = []
@@ -75,7 +75,7 @@ class InstanceReader:
                 )
         return instances
 
-    def consumers(self, node: Node | None) -> tuple[FleetConsumer, ...]:
+    def consumers(self, node: Value | None) -> tuple[FleetConsumer, ...]:
         consumers = []
         for entry in node.items() if node else ():
             fields = entry.fields(("uuid", "allocations", "type", *_OWNER))
@@ -87,7 +87,7 @@ class InstanceReader:
             consumers.append(FleetConsumer(uuid, held, kind, *_owner(fields)))
         return tuple(consumers)
 
-    def _size(self, entry: Node, fields: Mapping[str, Node]) -> tuple[str | None, Resources]:
+    def _size(self, entry: Value, fields: Mapping[str, Value]) -> tuple[str | None, Resources]:
         flavor = self._flavor_name(fields["flavor"]) if "flavor" in fields else None
         if "resources" in fields:
             return flavor, read_amounts(fields["resources"])
@@ -95,23 +95,23 @@ class InstanceReader:
             entry.fail("needs a flavor, resources or allocations.")
         return flavor, self._flavors[flavor].resources if flavor else {}
 
-    def _flavor_name(self, node: Node) -> str:
+    def _flavor_name(self, node: Value) -> str:
         name = node.text()
         if name.casefold() not in self._flavor_names:
             hint = guess(name, self._flavors)
             node.fail(f"{quoted(name)} is not among the file's flavors.{hint}")
         return self._flavor_names[name.casefold()]
 
-    def _group(self, node: Node) -> FleetGroup:
+    def _group(self, node: Value) -> FleetGroup:
         if (name := node.text()) not in self._groups:
             hint = guess(name, self._groups)
             node.fail(f"{quoted(name)} is not among the file's server_groups.{hint}")
         return self._groups[name]
 
 
-def read_groups(node: Node | None) -> tuple[FleetGroup, ...]:
+def read_groups(node: Value | None) -> tuple[FleetGroup, ...]:
     """As in Nova, groups may share a name if each has its own UUID."""
-    groups, register = [], Register("group")
+    groups, register = [], NameRegistry("group")
     for entry in node.items() if node else ():
         fields = entry.fields(("name", "policy", "max_server_per_host", "uuid", *_OWNER), "group")
         if "name" not in fields or "policy" not in fields:
@@ -127,7 +127,7 @@ def read_groups(node: Node | None) -> tuple[FleetGroup, ...]:
     return tuple(groups)
 
 
-def _owner(fields: Mapping[str, Node]) -> tuple[str | None, str | None]:
+def _owner(fields: Mapping[str, Value]) -> tuple[str | None, str | None]:
     project, user = (fields[key].text() if key in fields else None for key in _OWNER)
     return project, user
 

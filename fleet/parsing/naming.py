@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from uuid import UUID, uuid5
 
 from ...settings.parsing.text import quoted
-from .value import Node
+from .value import Value
 
 MAX_NAME_LENGTH = 200  # Placement's limit on a provider's name
 
@@ -18,7 +18,7 @@ def derived_uuid(kind: str, name: str) -> str:
     return str(uuid5(_NAMESPACE, f"{kind}:{name}"))
 
 
-def count_of(fields: Mapping[str, Node], most: int) -> int:
+def count_of(fields: Mapping[str, Value], most: int) -> int:
     """Say how many things one entry stands for."""
     if "count" not in fields:
         return 1
@@ -29,7 +29,7 @@ def count_of(fields: Mapping[str, Node], most: int) -> int:
     return count
 
 
-def names_of(fields: Mapping[str, Node], count: int, host: str | None = None) -> list[str]:
+def names_of(fields: Mapping[str, Value], count: int, host: str | None = None) -> list[str]:
     """Return an entry's name, or with a ``count`` the names that its pattern makes."""
     node = fields["name"]
     pattern = node.text(limit=MAX_NAME_LENGTH)
@@ -54,7 +54,7 @@ def names_of(fields: Mapping[str, Node], count: int, host: str | None = None) ->
     return names
 
 
-class Register:
+class NameRegistry:
     """The names and UUIDs that things of one kind have taken."""
 
     def __init__(self, kind: str, namespace: str | None = None) -> None:
@@ -63,13 +63,13 @@ class Register:
         self._names: dict[str, str] = {}
         self._uuids: dict[str, str] = {}
 
-    def take_name(self, name: str, node: Node) -> None:
+    def take_name(self, name: str, node: Value) -> None:
         # MariaDB compares names without regard to case.
         if (earlier := self._names.get(name.casefold())) is not None:
             node.fail(f"the {self._kind} {quoted(earlier)} already has this name.")
         self._names[name.casefold()] = name
 
-    def take_uuid(self, name: str, given: Node | None, entry: Node) -> str:
+    def take_uuid(self, name: str, given: Value | None, entry: Value) -> str:
         """Return the UUID that is given, or else the one that follows from the name."""
         uuid = given.uuid() if given else derived_uuid(self._namespace, name)
         if uuid in self._uuids:

@@ -14,7 +14,7 @@ from .naming import derived_uuid
 from .resources import read_flavors
 from .syntax import BadSyntax, line_of, parse
 from .trees import TreeReader
-from .value import Mistake, Node, normal_key
+from .value import Mistake, Value, normal_key
 
 FORMAT = 1
 MAX_FILE_MIB = 256
@@ -30,7 +30,7 @@ def read_fleet(path: Path | str) -> Fleet:
     """Read a fleet file, in YAML or JSON whatever its name. Raises ``FleetError``."""
     try:
         text = read_text(Path(path), MAX_FILE_MIB)
-        return _fleet(Node(parse(text)))
+        return _fleet(Value(parse(text)))
     except UnreadableFile as error:
         raise FleetError(printable(str(error))) from None
     except BadSyntax as error:
@@ -58,14 +58,14 @@ def uniform_fleet(count: int) -> Fleet:
         name: _amounts(size, 2048 * size, 20 * size)
         for name, size in (("small", 1), ("medium", 2), ("large", 4))
     }
-    return _fleet(Node({"flavors": flavors, "hosts": [hosts]}))
+    return _fleet(Value({"flavors": flavors, "hosts": [hosts]}))
 
 
 def _amounts(vcpus: int, memory_mb: int, disk_gb: int) -> dict[str, str]:
     return {"VCPU": str(vcpus), "MEMORY_MB": str(memory_mb), "DISK_GB": str(disk_gb)}
 
 
-def _fleet(top: Node) -> Fleet:
+def _fleet(top: Value) -> Fleet:
     _check_format(top)
     fields = top.fields(_KEYS)
     if "hosts" not in fields:
@@ -97,7 +97,7 @@ def _fleet(top: Node) -> Fleet:
     )
 
 
-def _check_format(top: Node) -> None:
+def _check_format(top: Value) -> None:
     """Refuse a newer format before its keys can be taken for mistakes."""
     for key, node in top.members().items() if isinstance(top.value, dict) else ():
         if normal_key(key) == "format" and not node.is_null and node.whole(1) > FORMAT:

@@ -9,14 +9,14 @@ from ...providers.inventory import Inventory, Resources
 from ...providers.names import check_resource_class, check_trait
 from ...settings.options import DefaultSettings
 from ..model import FleetFlavor
-from .naming import Register
-from .value import Node, normal_key
+from .naming import NameRegistry
+from .value import Value, normal_key
 
 _INVENTORY_KEYS = ("total", "reserved", "allocation_ratio", "min_unit", "max_unit", "step_size")
 _FLAVOR_KEYS = ("resources", "extra_specs")
 
 
-def read_inventories(node: Node, nova: DefaultSettings) -> Mapping[str, Inventory]:
+def read_inventories(node: Value, nova: DefaultSettings) -> Mapping[str, Inventory]:
     """Read inventories by class. What is left out is what a Nova compute would report."""
     usual = {
         "VCPU": (nova.reserved_host_cpus, nova.initial_cpu_allocation_ratio),
@@ -28,7 +28,7 @@ def read_inventories(node: Node, nova: DefaultSettings) -> Mapping[str, Inventor
     )
 
 
-def _inventory(node: Node, reserved: int, ratio: float) -> Inventory:
+def _inventory(node: Value, reserved: int, ratio: float) -> Inventory:
     fields = node.fields(_INVENTORY_KEYS) if isinstance(node.value, dict) else {"total": node}
     if "total" not in fields:
         node.fail("needs a total.")
@@ -55,11 +55,11 @@ def _inventory(node: Node, reserved: int, ratio: float) -> Inventory:
     return inventory
 
 
-def read_traits(node: Node) -> frozenset[str]:
+def read_traits(node: Value) -> frozenset[str]:
     return frozenset(_standard(item.text(), item, check_trait) for item in node.names())
 
 
-def read_class(node: Node, *, custom: bool = False) -> str:
+def read_class(node: Value, *, custom: bool = False) -> str:
     """With ``custom``, a name such as baremetal.gold means CUSTOM_BAREMETAL_GOLD, as in ironic."""
     name = node.text()
     if custom:
@@ -67,22 +67,22 @@ def read_class(node: Node, *, custom: bool = False) -> str:
     return _standard(name, node, check_resource_class)
 
 
-def read_amounts(node: Node) -> Resources:
+def read_amounts(node: Value) -> Resources:
     amounts = {name: amount.whole() for name, amount in _by_class(node).items()}
     if not any(amounts.values()):
         node.fail("needs some amount of a resource, such as VCPU: 1.")
     return MappingProxyType({name: amount for name, amount in amounts.items() if amount})
 
 
-def read_metadata(node: Node | None) -> dict[str, str]:
+def read_metadata(node: Value | None) -> dict[str, str]:
     members = node.members() if node else {}
     return {key: value.text(empty=True) for key, value in members.items()}
 
 
-def read_flavors(node: Node | None) -> Mapping[str, FleetFlavor]:
+def read_flavors(node: Value | None) -> Mapping[str, FleetFlavor]:
     """Read flavors by name. Each is its amounts alone, or ``resources`` and ``extra_specs``."""
     flavors = {}
-    register = Register("flavor")
+    register = NameRegistry("flavor")
     for name, flavor in (node.members() if node else {}).items():
         flavor.describes("flavor", name)
         register.take_name(name, flavor)
@@ -99,8 +99,8 @@ def read_flavors(node: Node | None) -> Mapping[str, FleetFlavor]:
     return MappingProxyType(flavors)
 
 
-def _by_class(node: Node) -> dict[str, Node]:
-    members: dict[str, Node] = {}
+def _by_class(node: Value) -> dict[str, Value]:
+    members: dict[str, Value] = {}
     for key, member in node.members().items():
         name = _standard(key, member, check_resource_class)
         if members.setdefault(name, member) is not member:
@@ -108,7 +108,7 @@ def _by_class(node: Node) -> dict[str, Node]:
     return members
 
 
-def _standard(name: str, node: Node, check: Callable[[str], str]) -> str:
+def _standard(name: str, node: Value, check: Callable[[str], str]) -> str:
     try:
         return check(normal_key(name).upper())
     except ValueError as error:

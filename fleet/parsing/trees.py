@@ -8,9 +8,9 @@ from ...providers.inventory import Inventory
 from ...providers.provider import SHARING_TRAIT, Provider
 from ...settings.options import DefaultSettings
 from .aggregates import AggregateReader
-from .naming import MAX_NAME_LENGTH, Register, count_of, names_of
+from .naming import MAX_NAME_LENGTH, NameRegistry, count_of, names_of
 from .resources import read_class, read_inventories, read_traits
-from .value import Node
+from .value import Value
 
 MAX_PROVIDERS = 2_000_000
 MAX_TREE_DEPTH = 10
@@ -27,17 +27,17 @@ PROVIDER_KEYS = (
 )
 
 T = TypeVar("T")
-Fields = Mapping[str, Node]
+Fields = Mapping[str, Value]
 
 
 class _Shared(Generic[T]):
     """Reads each distinct value once. A large fleet has few kinds of machine."""
 
-    def __init__(self, read: Callable[[Node], T]) -> None:
+    def __init__(self, read: Callable[[Value], T]) -> None:
         self._read = read
         self._seen: dict[object, T] = {}
 
-    def __call__(self, node: Node) -> T:
+    def __call__(self, node: Value) -> T:
         key = node.value
         if isinstance(key, dict):
             key = tuple((k, *v.items()) if isinstance(v, dict) else (k, v) for k, v in key.items())
@@ -54,14 +54,14 @@ class _Shared(Generic[T]):
 class TreeReader:
     def __init__(self, aggregates: AggregateReader) -> None:
         self._aggregates = aggregates
-        self._register = Register("provider", namespace="host")
+        self._register = NameRegistry("provider", namespace="host")
         self._root_inventories = _Shared(partial(read_inventories, nova=DefaultSettings()))
         unreserved = DefaultSettings(reserved_host_memory_mb=0)
         self._inventories = _Shared(partial(read_inventories, nova=unreserved))
         self._traits = _Shared(read_traits)
         self._expected = 0
 
-    def expect(self, entry: Node, fields: Fields, count: int, depth: int = 0) -> None:
+    def expect(self, entry: Value, fields: Fields, count: int, depth: int = 0) -> None:
         """Count the providers that an entry will make, before any of them is made."""
         self._expected += max(count, 1)
         if self._expected > MAX_PROVIDERS:
@@ -83,7 +83,7 @@ class TreeReader:
     def tree(
         self,
         name: str,
-        entry: Node,
+        entry: Value,
         fields: Fields,
         inventories: Mapping[str, Inventory],
         traits: frozenset[str],
@@ -101,7 +101,7 @@ class TreeReader:
                 tree += self._plain_tree(child_name, child, its, self.traits(its), top)
         return tree
 
-    def pools(self, node: Node | None) -> tuple[Provider, ...]:
+    def pools(self, node: Value | None) -> tuple[Provider, ...]:
         providers: list[Provider] = []
         for entry in node.items() if node else ():
             fields = entry.fields((*PROVIDER_KEYS, "shares"), "pool")
@@ -118,7 +118,7 @@ class TreeReader:
     def _plain_tree(
         self,
         name: str,
-        entry: Node,
+        entry: Value,
         fields: Fields,
         traits: frozenset[str],
         parent: Provider | None,
@@ -128,12 +128,12 @@ class TreeReader:
         return self.tree(name, entry, fields, inventories, traits, aggregates, parent)
 
 
-def _children(fields: Fields) -> Iterator[tuple[Node, Fields]]:
+def _children(fields: Fields) -> Iterator[tuple[Value, Fields]]:
     for entry in fields["children"].items() if "children" in fields else ():
         yield entry, entry.fields((*PROVIDER_KEYS, "full_name"), "child")
 
 
-def _child_names(entry: Node, fields: Fields, parent: str) -> list[str]:
+def _child_names(entry: Value, fields: Fields, parent: str) -> list[str]:
     if ("name" in fields) == ("full_name" in fields):
         entry.fail("a child needs either a name, which follows its parent's, or a full_name.")
     count = count_of(fields, MAX_PROVIDERS)

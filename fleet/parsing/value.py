@@ -28,12 +28,12 @@ class Mistake(Exception):
         self.route = route
 
 
-class Node:
+class Value:
     """Each method reads the value as one type, or raises ``Mistake``."""
 
     __slots__ = ("_key", "_parent", "_subject", "value")
 
-    def __init__(self, value: object, parent: "Node | None" = None, key: str | int = "") -> None:
+    def __init__(self, value: object, parent: "Value | None" = None, key: str | int = "") -> None:
         self.value = value
         self._parent = parent
         self._key = key
@@ -69,33 +69,33 @@ class Node:
     def is_null(self) -> bool:
         return self.value is None or type(self.value) is Null
 
-    def members(self) -> dict[str, "Node"]:
+    def members(self) -> dict[str, "Value"]:
         """Read a mapping whose keys are the user's own."""
         if not isinstance(self.value, dict):
             self.expected("a mapping of key: value")
         members = {}
         for key, value in self.value.items():
-            name = Node(str(key), self, key).text()
+            name = Value(str(key), self, key).text()
             if name in members:
-                Node(value, self, key).fail("this key is given twice.")
-            members[name] = Node(value, self, key)
+                Value(value, self, key).fail("this key is given twice.")
+            members[name] = Value(value, self, key)
         return members
 
-    def fields(self, known: Collection[str], kind: str = "") -> dict[str, "Node"]:
+    def fields(self, known: Collection[str], kind: str = "") -> dict[str, "Value"]:
         """Read a mapping of known keys, in any letter case. A null is the same as no key.
 
         With a ``kind``, it is a thing of that kind, which mistakes call by its ``name``.
         """
         if not isinstance(self.value, dict):
             self.expected(f"a mapping with keys such as {', '.join(list(known)[:3])}")
-        found: dict[str, Node] = {}
+        found: dict[str, Value] = {}
         strays = []
         for key, value in self.value.items():
             name = key if key in known else normal_key(key)
             if name not in known or name in found:
-                strays.append((name, Node(value, self, key)))
+                strays.append((name, Value(value, self, key)))
             else:
-                found[name] = Node(value, self, key)
+                found[name] = Value(value, self, key)
         if kind and "name" in found and isinstance(called := found["name"].value, str) and called:
             found["name"].value = str(called)
             self.describes(kind, called)
@@ -106,16 +106,16 @@ class Node:
             stray.fail(f"unknown key.{hint}")
         return {name: node for name, node in found.items() if not node.is_null}
 
-    def items(self) -> list["Node"]:
+    def items(self) -> list["Value"]:
         if not isinstance(self.value, list):
             self.expected("a list")
-        return [Node(value, self, index) for index, value in enumerate(self.value)]
+        return [Value(value, self, index) for index, value in enumerate(self.value)]
 
-    def names(self) -> list["Node"]:
+    def names(self) -> list["Value"]:
         """Read a list of names, which may also be one line with commas."""
         if not isinstance(self.value, str):
             return self.items()
-        return [Node(name, self, 0) for name in self.value.split(",") if name.strip()]
+        return [Value(name, self, 0) for name in self.value.split(",") if name.strip()]
 
     def text(self, *, empty: bool = False, limit: int = MAX_TEXT_LENGTH) -> str:
         value = str(self.value).lower() if isinstance(self.value, bool) else self.value

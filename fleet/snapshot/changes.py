@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 from ...settings.parsing.text import printable, quoted
 from ..parsing.naming import MAX_NAME_LENGTH
-from ..parsing.value import MAX_TEXT_LENGTH, Mistake, Node
+from ..parsing.value import MAX_TEXT_LENGTH, Mistake, Value
 
 _EXAMPLES = 3
 _PATTERN = re.compile(r"\{(n(?::0[1-9]d?)?|host)\}")
@@ -33,7 +33,7 @@ class Changes:
     def text(self, text: str, limit: int = MAX_TEXT_LENGTH) -> str:
         """Return one line of printable characters, which may be empty."""
         try:
-            return Node(text).text(empty=True, limit=limit)
+            return Value(text).text(empty=True, limit=limit)
         except Mistake:
             self("Text that is too long or unprintable was cut or escaped", text)
             return printable(text).strip()[:limit].strip()

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from .reader import MOST_ITEMS, Reader, Unread
+from .reader import MAX_ITEMS, CloudReader, Unread
 
 T = TypeVar("T")
 
@@ -18,7 +18,7 @@ _WITH_ZONES = "2.96"  # from which a server shows the zone that it asked for
 _Size = Annotated[int, BeforeValidator(lambda size: size or 0)]  # no swap is ""
 
 
-class Service(BaseModel):
+class SeenService(BaseModel):
     id: UUID | None = None  # a service of a cell that is down has only a host and a status
     host: str
     zone: str | None = None
@@ -32,7 +32,7 @@ class _Agent(BaseModel):
     host: str
 
 
-class Hypervisor(BaseModel):
+class SeenHypervisor(BaseModel):
     id: UUID
     service: _Agent
     hypervisor_type: str | None = None
@@ -42,7 +42,7 @@ class Hypervisor(BaseModel):
     status: str = "enabled"
 
 
-class Aggregate(BaseModel):
+class SeenAggregate(BaseModel):
     uuid: UUID
     name: str
     hosts: list[str] | None = None
@@ -57,7 +57,7 @@ class Size(BaseModel):
     extra_specs: dict[str, str] | None = None  # None if policy hides them
 
 
-class Flavor(Size):
+class SeenFlavor(Size):
     name: str
     ephemeral: _Size = Field(default=0, alias="OS-FLV-EXT-DATA:ephemeral")
 
@@ -67,7 +67,7 @@ class ServerFlavor(Size):
     ephemeral: _Size = 0
 
 
-class Server(BaseModel):
+class SeenServer(BaseModel):
     id: UUID
     name: str | None = None
     tenant_id: str | None = None
@@ -77,7 +77,7 @@ class Server(BaseModel):
     flavor: Annotated[ServerFlavor | None, BeforeValidator(lambda given: given or None)] = None
 
 
-class Group(BaseModel):
+class SeenGroup(BaseModel):
     id: UUID
     name: str
     policy: str
@@ -90,15 +90,15 @@ class Group(BaseModel):
 class Listings(BaseModel):
     """Each is None if it could not be read."""
 
-    services: list[Service] | None
-    hypervisors: list[Hypervisor] | None
-    aggregates: list[Aggregate] | None
-    flavors: list[Flavor] | None
-    servers: list[Server] | None
-    groups: list[Group] | None
+    services: list[SeenService] | None
+    hypervisors: list[SeenHypervisor] | None
+    aggregates: list[SeenAggregate] | None
+    flavors: list[SeenFlavor] | None
+    servers: list[SeenServer] | None
+    groups: list[SeenGroup] | None
 
 
-async def read_compute(reader: Reader, advance: Callable[[int], None]) -> Listings:
+async def read_compute(reader: CloudReader, advance: Callable[[int], None]) -> Listings:
     async def listing(
         shape: type[list[T]], path: str, key: str, consequence: str, **query: str
     ) -> list[T] | None:
@@ -109,26 +109,26 @@ async def read_compute(reader: Reader, advance: Callable[[int], None]) -> Listin
 
     found = Listings(
         services=await listing(
-            list[Service],
+            list[SeenService],
             "/os-services",
             "services",
             "Whether a host is disabled or down is taken from its hypervisor or its traits.",
             binary="nova-compute",
         ),
         hypervisors=await listing(
-            list[Hypervisor],
+            list[SeenHypervisor],
             "/os-hypervisors/detail",
             "hypervisors",
             "Each tree of providers that looks like a node is a host, named after its root.",
         ),
         aggregates=await listing(
-            list[Aggregate],
+            list[SeenAggregate],
             "/os-aggregates",
             "aggregates",
             "Their names and metadata are missing, and zones are taken from the services.",
         ),
         flavors=await listing(
-            list[Flavor], "/flavors/detail", "flavors", "They are missing.", is_public="none"
+            list[SeenFlavor], "/flavors/detail", "flavors", "They are missing.", is_public="none"
         ),
         servers=await reader.optional(
             "The servers",
@@ -142,7 +142,7 @@ async def read_compute(reader: Reader, advance: Callable[[int], None]) -> Listin
     return found
 
 
-def _note_gaps(reader: Reader, found: Listings) -> None:
+def _note_gaps(reader: CloudReader, found: Listings) -> None:
     flavors, servers = found.flavors or [], found.servers or []
     if any(flavor.extra_specs is None for flavor in flavors):
         reader.miss("The extra specs", Unread("policy hides them"), "Flavors have none.")
@@ -162,11 +162,11 @@ def _note_gaps(reader: Reader, found: Listings) -> None:
         )
 
 
-async def _servers(reader: Reader) -> list[Server]:
-    async def at(version: str) -> list[Server]:
+async def _servers(reader: CloudReader) -> list[SeenServer]:
+    async def at(version: str) -> list[SeenServer]:
         path = "/servers/detail"
         return await reader.pages(
-            list[Server], "compute", version, path, "servers", all_tenants="true"
+            list[SeenServer], "compute", version, path, "servers", all_tenants="true"
         )
 
     try:
@@ -177,15 +177,15 @@ async def _servers(reader: Reader) -> list[Server]:
     return await at(_VERSION)
 
 
-async def _groups(reader: Reader) -> list[Group]:
+async def _groups(reader: CloudReader) -> list[SeenGroup]:
     """These are paged by offset, with no link to the next page."""
-    groups: dict[UUID, Group] = {}
-    while len(groups) <= MOST_ITEMS:
+    groups: dict[UUID, SeenGroup] = {}
+    while len(groups) <= MAX_ITEMS:
         query = {"all_projects": "true", "offset": str(known := len(groups))}
         page = await reader.one(
-            list[Group], "compute", _VERSION, "/os-server-groups", "server_groups", **query
+            list[SeenGroup], "compute", _VERSION, "/os-server-groups", "server_groups", **query
         )
         groups.update((group.id, group) for group in page)
         if len(groups) == known:
             return list(groups.values())
-    raise Unread(f"there are more than {MOST_ITEMS:,}")
+    raise Unread(f"there are more than {MAX_ITEMS:,}")

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from ..parsing.reading import FORMAT
 from .changes import Changes
 from .compute import LISTINGS, read_compute
-from .hosts import Hosts
+from .hosts import HostEntries
 from .placement import fill_providers, list_providers, read_owners, stand_in
-from .reader import Get, Reader
-from .trees import Entry, Trees, without_blanks
+from .reader import CloudReader, Get
+from .trees import Entry, TreeEntries, without_blanks
 from .workloads import Workloads
 
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
@@ -25,7 +25,7 @@ class Snapshot:
 
 async def take_snapshot(get: Get, concurrency: int, progress: Progress) -> Snapshot:
     """Only the providers and some of their inventories must be readable."""
-    reader, changes = Reader(get, concurrency), Changes()
+    reader, changes = CloudReader(get, concurrency), Changes()
     providers = await list_providers(reader)
     with progress("Reading providers", len(providers)) as advance:
         providers = await fill_providers(reader, providers, advance)
@@ -33,13 +33,13 @@ async def take_snapshot(get: Get, concurrency: int, progress: Progress) -> Snaps
     with progress("Reading the Compute API", LISTINGS) as advance:
         listings = await read_compute(reader, advance)
 
-    trees = Trees(providers, changes)
+    trees = TreeEntries(providers, changes)
     strangers = trees.holdings.keys() - {server.id for server in listings.servers or ()}
     strangers -= {stand_in(provider.uuid) for provider in providers}
     with progress("Reading consumers", len(strangers)) as advance:
         owners = await read_owners(reader, strangers, advance)
 
-    hosts, workloads = Hosts(trees, listings, changes), Workloads(listings, changes)
+    hosts, workloads = HostEntries(trees, listings, changes), Workloads(listings, changes)
     consumers = workloads.settle(trees, hosts.host_of, owners)
     document = without_blanks(
         format=FORMAT,

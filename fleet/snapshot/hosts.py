@@ -10,13 +10,13 @@ from ...settings.options import DefaultSettings
 from ..parsing.aggregates import ZONE
 from ..parsing.value import normal_key
 from .changes import Changes
-from .compute import Hypervisor, Listings, Service
+from .compute import Listings, SeenHypervisor, SeenService
 from .placement import SeenProvider
-from .trees import DISABLED_TRAIT, Entry, Trees, without_blanks
+from .trees import DISABLED_TRAIT, Entry, TreeEntries, without_blanks
 
 
-class Hosts:
-    def __init__(self, trees: Trees, listings: Listings, changes: Changes) -> None:
+class HostEntries:
+    def __init__(self, trees: TreeEntries, listings: Listings, changes: Changes) -> None:
         self._trees, self._listings, self._changes = trees, listings, changes
         self._services = {service.host: service for service in listings.services or ()}
         self._hypervisors = {hypervisor.id: hypervisor for hypervisor in listings.hypervisors or ()}
@@ -103,7 +103,7 @@ class Hosts:
             return entry | nodes[0]
         return entry | {"nodes": nodes}
 
-    def _hardware(self, hypervisor: Hypervisor) -> Entry:
+    def _hardware(self, hypervisor: SeenHypervisor) -> Entry:
         cpu = hypervisor.cpu_info if isinstance(hypervisor.cpu_info, dict) else {}
         kind = self._changes.text(hypervisor.hypervisor_type or "")
         described = without_blanks(type=kind, version=hypervisor.hypervisor_version)
@@ -112,8 +112,10 @@ class Hosts:
         return {"hypervisor": described, "cpu_info": cpu and json.dumps(cpu)}
 
 
-def _likely_service(host: str, roots: list[SeenProvider], hypervisor: Hypervisor | None) -> Service:
+def _likely_service(
+    host: str, roots: list[SeenProvider], hypervisor: SeenHypervisor | None
+) -> SeenService:
     if hypervisor:
-        return Service(host=host, status=hypervisor.status, state=hypervisor.state)
+        return SeenService(host=host, status=hypervisor.status, state=hypervisor.state)
     disabled = all(DISABLED_TRAIT in root.traits for root in roots)
-    return Service(host=host, status="disabled" if disabled else "enabled", state="up")
+    return SeenService(host=host, status="disabled" if disabled else "enabled", state="up")

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from ...objects.errors import KilonovaError
 from ..parsing.naming import derived_uuid
-from .reader import Reader, Unread
+from .reader import CloudReader, Unread
 
 T = TypeVar("T")
 
@@ -54,7 +54,7 @@ def stand_in(provider: UUID) -> UUID:
     return UUID(derived_uuid("usage", str(provider)))
 
 
-async def list_providers(reader: Reader) -> list[SeenProvider]:
+async def list_providers(reader: CloudReader) -> list[SeenProvider]:
     try:
         return await reader.one(
             list[SeenProvider], "placement", _TREES, "/resource_providers", "resource_providers"
@@ -65,7 +65,7 @@ async def list_providers(reader: Reader) -> list[SeenProvider]:
 
 
 async def fill_providers(
-    reader: Reader, providers: list[SeenProvider], advance: Callable[[int], None]
+    reader: CloudReader, providers: list[SeenProvider], advance: Callable[[int], None]
 ) -> list[SeenProvider]:
     """Read what each provider has. Return those whose inventory could be read."""
     left_out: dict[UUID, Unread] = {}
@@ -84,7 +84,7 @@ async def fill_providers(
     return [provider for provider in providers if provider.uuid not in left_out]
 
 
-async def _fill(reader: Reader, provider: SeenProvider) -> None:
+async def _fill(reader: CloudReader, provider: SeenProvider) -> None:
     async def part(shape: type[T], name: str) -> T:
         path = f"/resource_providers/{provider.uuid}/{name}"
         return await reader.one(shape, "placement", _TREES, path, name)
@@ -109,7 +109,7 @@ async def _fill(reader: Reader, provider: SeenProvider) -> None:
 
 
 async def read_owners(
-    reader: Reader, consumers: Iterable[UUID], advance: Callable[[int], None]
+    reader: CloudReader, consumers: Iterable[UUID], advance: Callable[[int], None]
 ) -> dict[UUID, Owner]:
     owners: dict[UUID, Owner] = {}
     version = _CONSUMER_TYPES

@@ -17,7 +17,7 @@ Get = Callable[[str, str, str, Mapping[str, str]], Awaitable[object]]
 """Sends a GET, given a service type, a path, a microversion and a query. It returns the reply's
 JSON, or raises ``Unread``."""
 
-MOST_ITEMS = 2_000_000
+MAX_ITEMS = 2_000_000
 _PAUSES = (0.2, 1.0)
 _PASSING = (None, 429, 500, 502, 503, 504)
 
@@ -30,7 +30,7 @@ class Unread(KilonovaError):
         self.status = status
 
 
-class Reader:
+class CloudReader:
     def __init__(self, get: Get, concurrency: int) -> None:
         self._get = get
         self._concurrency = concurrency
@@ -67,7 +67,7 @@ class Reader:
     ) -> list[M]:
         items: list[M] = []
         markers: set[str] = set()
-        while len(items) <= MOST_ITEMS:
+        while len(items) <= MAX_ITEMS:
             body = await self._body(service, version, path, query)
             items += (page := self._parse(shape, body.get(key)))
             links = self._parse(list[dict[str, str]], body.get(f"{key}_links") or [])
@@ -80,7 +80,7 @@ class Reader:
                 raise Unread("its pages do not advance")
             markers.add(marker)
             query["marker"] = marker
-        raise Unread(f"there are more than {MOST_ITEMS:,}")
+        raise Unread(f"there are more than {MAX_ITEMS:,}")
 
     async def each(self, items: Iterable[T], read: Callable[[T], Awaitable[None]]) -> None:
         waiting = iter(items)

@@ -21,7 +21,7 @@ def without_blanks(**keys: object) -> Entry:
     return {key: value for key, value in keys.items() if value}
 
 
-class Trees:
+class TreeEntries:
     def __init__(self, providers: Iterable[SeenProvider], changes: Changes) -> None:
         self._changes = changes
         self._children: defaultdict[UUID | None, list[SeenProvider]] = defaultdict(list)

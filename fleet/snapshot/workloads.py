@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from uuid import UUID
 
 from .changes import Changes
-from .compute import Flavor, Listings, Server, ServerFlavor
+from .compute import Listings, SeenFlavor, SeenServer, ServerFlavor
 from .placement import Owner
-from .trees import Entry, Holdings, Trees, without_blanks
+from .trees import Entry, Holdings, TreeEntries, without_blanks
 
 
 class Workloads:
@@ -35,7 +35,7 @@ class Workloads:
         ]
 
     def settle(
-        self, trees: Trees, host_of: Mapping[UUID, str], owners: Mapping[UUID, Owner]
+        self, trees: TreeEntries, host_of: Mapping[UUID, str], owners: Mapping[UUID, Owner]
     ) -> list[Entry]:
         """Add each server to its node's entry, and return the other consumers."""
         others = []
@@ -57,11 +57,11 @@ class Workloads:
                 continue
             # One that is being evacuated holds two nodes.
             node = next((n for n in nodes if server and host_of[n] == server.host), nodes[0])
-            described = self._server(server or Server(id=uuid), held)
+            described = self._server(server or SeenServer(id=uuid), held)
             trees.entries[node].setdefault("instances", []).append(described | entry)
         return others
 
-    def _server(self, server: Server, held: Holdings) -> Entry:
+    def _server(self, server: SeenServer, held: Holdings) -> Entry:
         entry = without_blanks(
             name=self._changes.name(server.name or str(server.id)),
             group=(group := self._group_of.get(str(server.id))) and str(group),
@@ -75,13 +75,13 @@ class Workloads:
                 entry |= without_blanks(resources=without_blanks(**asked | {"DISK_GB": disk}))
         return entry
 
-    def _flavor(self, name: str, size: Flavor | ServerFlavor) -> str | None:
+    def _flavor(self, name: str, size: SeenFlavor | ServerFlavor) -> str | None:
         """Return its name in the file. A server may keep a flavor that was edited or deleted."""
         disk = size.disk + size.ephemeral + math.ceil(size.swap / 1024)
         resources = without_blanks(VCPU=size.vcpus, MEMORY_MB=size.ram, DISK_GB=disk)
         specs = self._changes.metadata(size.extra_specs or {})
         if not resources:
-            if isinstance(size, Flavor):
+            if isinstance(size, SeenFlavor):
                 self._changes("A flavor with no CPU, memory or disk was left out", name)
             return None
         key = name, *resources.items(), *specs.items()

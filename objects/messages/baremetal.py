@@ -9,7 +9,7 @@ LONGEST_RESOURCE_CLASS = 80
 
 
 @register
-class Node(NovaObject):
+class BareMetalNode(NovaObject):
     """A machine that takes one server. Times are in seconds since the epoch."""
 
     VERSION = "1.1"

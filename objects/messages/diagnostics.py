@@ -13,7 +13,7 @@ HostState: TypeAlias = Literal["up", "disabled", "down"]  # down wins over disab
 
 
 @dataclass(frozen=True)
-class Step:
+class FunnelStep:
     code: str  # stable, for programs
     text: str  # finishes the sentence "A host was ruled out because ..."
     removed: int
@@ -24,7 +24,7 @@ class Funnel:
     """A host counts for the first rule that it fails, so the steps and ``left`` add up."""
 
     hosts: int
-    steps: Sequence[Step]  # in the pipeline's order; a rule that removed none is left out
+    steps: Sequence[FunnelStep]  # in the pipeline's order; a rule that removed none is left out
     left: int
 
 
@@ -119,7 +119,7 @@ class Supply:
 
 
 @dataclass(frozen=True)
-class Room:
+class Headroom:
     """How many more of one flavor fit, if nothing else is built."""
 
     flavor: str
@@ -137,7 +137,7 @@ class Scope:
     hosts: int
     available: int  # enabled and up
     resources: Mapping[str, Supply]
-    flavors: Sequence[Room]
+    flavors: Sequence[Headroom]
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ class Capacity:
 
 
 @dataclass(frozen=True)
-class Move:
+class PlannedMove:
     server: ServerName
     kind: MoveKind
     source: str
@@ -169,7 +169,7 @@ class Stuck:
 @dataclass(frozen=True)
 class DrainPlan:
     hosts: Sequence[str]
-    moves: Sequence[Move]  # in the order in which to make them
+    moves: Sequence[PlannedMove]  # in the order in which to make them
     stuck: Sequence[Stuck]
 
 

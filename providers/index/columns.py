@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Mask: TypeAlias = NDArray[np.bool_]
-Figures: TypeAlias = NDArray[np.float64]
+FloatArray: TypeAlias = NDArray[np.float64]
 Rows: TypeAlias = slice | NDArray[np.intp]
 
 T = TypeVar("T", bound=Hashable)
@@ -22,7 +22,7 @@ def grown(column: NDArray[Scalar], length: int) -> NDArray[Scalar]:
     return longer
 
 
-class Coded(Generic[T]):
+class DictionaryColumn(Generic[T]):
     """A column that keeps each distinct value once, so that a test runs once for each."""
 
     def __init__(self, blank: T, length: int) -> None:
@@ -35,7 +35,7 @@ class Coded(Generic[T]):
     def grow(self, length: int) -> None:
         self._codes = grown(self._codes, length)
 
-    def copy(self) -> "Coded[T]":
+    def copy(self) -> "DictionaryColumn[T]":
         other = copy.copy(self)
         other._codes, other._values = self._codes.copy(), self._values.copy()
         return other
@@ -56,35 +56,37 @@ class Coded(Generic[T]):
     def where(self, test: Callable[[T], bool], rows: Rows) -> Mask:
         return np.fromiter(map(test, self._values), np.bool_)[self._codes[rows]]
 
-    def figures(self, figure: Callable[[T], float], rows: Rows) -> Figures:
+    def figures(self, figure: Callable[[T], float], rows: Rows) -> FloatArray:
         return np.fromiter(map(figure, self._values), np.float64)[self._codes[rows]]
 
 
-class Stock:
+class InventoryColumns:
     """One resource class, summed over the providers of each tree."""
 
     FIGURES = ("total", "reserved", "oversold", "capacity", "used", "free", "idle", "idle_oversold")
 
     def __init__(self, length: int) -> None:
-        self.total: Figures = np.zeros(length)
-        self.reserved: Figures = np.zeros(length)
-        self.oversold: Figures = np.zeros(length)  # total times ratio, with nothing reserved
-        self.capacity: Figures = np.zeros(length)
-        self.used: Figures = np.zeros(length)
-        self.free: Figures = np.zeros(length)
+        self.total: FloatArray = np.zeros(length)
+        self.reserved: FloatArray = np.zeros(length)
+        self.oversold: FloatArray = np.zeros(length)  # total times ratio, with nothing reserved
+        self.capacity: FloatArray = np.zeros(length)
+        self.used: FloatArray = np.zeros(length)
+        self.free: FloatArray = np.zeros(length)
         # What the weighers read for every placement, kept ready: total or oversold, less what is
         # reserved and what is used.
-        self.idle: Figures = np.zeros(length)
-        self.idle_oversold: Figures = np.zeros(length)
+        self.idle: FloatArray = np.zeros(length)
+        self.idle_oversold: FloatArray = np.zeros(length)
         # Each provider's (min_unit, max_unit, step_size).
-        self.units: Coded[frozenset[tuple[int, int, int]]] = Coded(frozenset(), length)
+        self.units: DictionaryColumn[frozenset[tuple[int, int, int]]] = DictionaryColumn(
+            frozenset(), length
+        )
 
     def grow(self, length: int) -> None:
         for name in self.FIGURES:
             setattr(self, name, grown(getattr(self, name), length))
         self.units.grow(length)
 
-    def copy(self, twin: "Stock | None" = None) -> "Stock":
+    def copy(self, twin: "InventoryColumns | None" = None) -> "InventoryColumns":
         """With a twin, whose inventories are the same, only what follows usage is copied."""
         other = copy.copy(twin or self)
         for name in ("used", "free", "idle", "idle_oversold") if twin else self.FIGURES:

@@ -6,13 +6,13 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..host import Aggregate
+from ..host import AggregateInfo
 from ..provider import Provider
-from .columns import Figures, Mask, Rows, Scalar
+from .columns import FloatArray, Mask, Rows, Scalar
 from .index import Index, Profile
 
 T = TypeVar("T")
-_MOST_MEMOS = 1024
+_MAX_MEMOS = 1024
 
 
 class Hosts:
@@ -34,23 +34,23 @@ class Hosts:
         """Return the root providers themselves. This is slow for more than a few rows."""
         return [self.index.node(row) for row in np.arange(len(self.index.roots))[self.rows]]
 
-    def total(self, resource_class: str) -> Figures:
+    def total(self, resource_class: str) -> FloatArray:
         return self.index.stock(resource_class).total[self.rows]
 
-    def reserved(self, resource_class: str) -> Figures:
+    def reserved(self, resource_class: str) -> FloatArray:
         return self.index.stock(resource_class).reserved[self.rows]
 
-    def oversold(self, resource_class: str) -> Figures:
+    def oversold(self, resource_class: str) -> FloatArray:
         """Return the total times its allocation ratio."""
         return self.index.stock(resource_class).oversold[self.rows]
 
-    def capacity(self, resource_class: str) -> Figures:
+    def capacity(self, resource_class: str) -> FloatArray:
         return self.index.stock(resource_class).capacity[self.rows]
 
-    def used(self, resource_class: str) -> Figures:
+    def used(self, resource_class: str) -> FloatArray:
         return self.index.stock(resource_class).used[self.rows]
 
-    def free(self, resource_class: str) -> Figures:
+    def free(self, resource_class: str) -> FloatArray:
         """Return what can still be claimed, in the tree and in the pools that it reaches."""
         free = self.index.stock(resource_class).free[self.rows]
         forest = self.index.forest
@@ -59,25 +59,25 @@ class Hosts:
                 free = free + spare * self.reaches(pool)
         return free
 
-    def idle(self, resource_class: str) -> Figures:
+    def idle(self, resource_class: str) -> FloatArray:
         """Return the total less what is reserved or used. It is negative on an oversold host."""
         return self.index.stock(resource_class).idle[self.rows]
 
-    def idle_oversold(self, resource_class: str) -> Figures:
+    def idle_oversold(self, resource_class: str) -> FloatArray:
         """Return the same, with the total multiplied by its allocation ratio."""
         return self.index.stock(resource_class).idle_oversold[self.rows]
 
     @property
-    def instances(self) -> Figures:
+    def instances(self) -> FloatArray:
         return self.index.consumers[self.rows]
 
     @property
-    def io_ops(self) -> Figures:
+    def io_ops(self) -> FloatArray:
         """Builds and moves under way, with the picks that are not yet committed."""
         return self.index.io_ops[self.rows]
 
     @property
-    def failed_builds(self) -> Figures:
+    def failed_builds(self) -> FloatArray:
         return self.index.failed_builds[self.rows]
 
     @property
@@ -107,7 +107,7 @@ class Hosts:
             return self.index.profiles.where(test, self.rows)
         return self.remembered(key, lambda every: every.where(test))
 
-    def figures(self, figure: Callable[[Profile], float], key: Hashable = None) -> Figures:
+    def figures(self, figure: Callable[[Profile], float], key: Hashable = None) -> FloatArray:
         if key is None:
             return self.index.profiles.figures(figure, self.rows)
         return self.remembered(key, lambda every: every.figures(figure))
@@ -117,7 +117,7 @@ class Hosts:
         index = self.index
         return self.once("profiles", lambda: index.profiles.distinct(index.is_node[index.all_rows]))
 
-    def aggregates_of(self, host: Profile) -> list[Aggregate]:
+    def aggregates_of(self, host: Profile) -> list[AggregateInfo]:
         known = self.index.aggregates
         return [known[uuid] for uuid in host.aggregates if uuid in known]
 
@@ -142,7 +142,7 @@ class Hosts:
     def on_hosts(self, host_uuids: Iterable[str]) -> Mask:
         return self.per_host(dict.fromkeys(host_uuids, 1)) > 0
 
-    def per_host(self, figures: Mapping[str, int]) -> Figures:
+    def per_host(self, figures: Mapping[str, int]) -> FloatArray:
         """Spread figures, given by host UUID, over those hosts' nodes. The rest get 0."""
         if not isinstance(self.rows, slice):
             owners = (self.index.host_of(self.index.roots[row]) for row in self.rows.tolist())
@@ -180,7 +180,7 @@ class Hosts:
         memo = self.index.memo
         if key not in memo:
             made = make()
-            if len(memo) >= _MOST_MEMOS:
+            if len(memo) >= _MAX_MEMOS:
                 memo.clear()
             memo[key] = made
         found: T = memo[key]

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ..host import Aggregate, Cell, Host, Hypervisor
+from ..host import AggregateInfo, Cell, Host, Hypervisor
 from ..inventory import Allocations
-from ..numa.capacity import Rooms
-from ..numa.topology import Arrival
+from ..numa.capacity import NumaCapacities
+from ..numa.topology import PendingNumaClaim
 from ..provider import Provider, Usage
-from .columns import Coded, Figures, Mask, Rows, Stock, grown
-from .delta import News
+from .columns import DictionaryColumn, FloatArray, InventoryColumns, Mask, Rows, grown
+from .delta import IndexDelta
 from .forest import Forest
 
 _FIRST_LENGTH = 64
@@ -53,7 +53,7 @@ class Index:
         self.revision = -1
         self.forest = Forest()
         self.hosts: dict[str, Host] = {}
-        self.aggregates: dict[str, Aggregate] = {}
+        self.aggregates: dict[str, AggregateInfo] = {}
         self.cells: dict[str, Cell] = {}
 
         self.roots: list[str] = []  # by row; a row outlives its tree, as no node
@@ -62,15 +62,15 @@ class Index:
         self._length = _FIRST_LENGTH
         self.is_node: Mask = np.zeros(self._length, np.bool_)
         self.is_nested: Mask = np.zeros(self._length, np.bool_)
-        self.consumers: Figures = np.zeros(self._length)
-        self.io_ops: Figures = np.zeros(self._length)
-        self.failed_builds: Figures = np.zeros(self._length)
+        self.consumers: FloatArray = np.zeros(self._length)
+        self.io_ops: FloatArray = np.zeros(self._length)
+        self.failed_builds: FloatArray = np.zeros(self._length)
         self.has_seen_failures = False  # until it has, no ranking needs to weigh them
-        self.profiles = Coded(Profile(), self._length)
-        self.traits = Coded(Names(), self._length)
-        self.memberships = Coded(Names(), self._length)
-        self.stocks: dict[str, Stock] = {}
-        self.numa = Rooms(self._length)
+        self.profiles = DictionaryColumn(Profile(), self._length)
+        self.traits = DictionaryColumn(Names(), self._length)
+        self.memberships = DictionaryColumn(Names(), self._length)
+        self.stocks: dict[str, InventoryColumns] = {}
+        self.numa = NumaCapacities(self._length)
         self.silent_hosts: frozenset[str] = frozenset()
 
         # Results that hold until anything other than usage changes.
@@ -80,25 +80,25 @@ class Index:
         self._trail_start = 0
         self._held: list[Usage] = []  # what each uncommitted pick overwrote
 
-    def apply(self, news: News) -> None:
+    def apply(self, delta: IndexDelta) -> None:
         """Take in what the feed reports. No pick may be held meanwhile."""
-        for usage in news.usages:
+        for usage in delta.usages:
             self.forest.usages[usage.provider_uuid] = usage
             if usage.failed_builds and not self.has_seen_failures:
                 self.has_seen_failures = True
                 self._forget()
-        for uuid, reported in news.topologies.items():
+        for uuid, reported in delta.topologies.items():
             if bool(reported) != (uuid in self.numa.topologies):  # to have one at all is structure
                 self._forget()
             _put_or_drop(self.numa.topologies, uuid, reported and reported.topology)
-        if news.providers or news.hosts or news.aggregates or news.cells:
-            self._restructure(news)
-        for usage in news.usages:
-            if usage.provider_uuid not in news.providers:
+        if delta.providers or delta.hosts or delta.aggregates or delta.cells:
+            self._restructure(delta)
+        for usage in delta.usages:
+            if usage.provider_uuid not in delta.providers:
                 self._recount(usage.provider_uuid)
-        for uuid in news.topologies:
+        for uuid in delta.topologies:
             self._recount(uuid)
-        self.revision = news.revision
+        self.revision = delta.revision
 
     def expire_arrivals(self, now: float) -> None:
         """Give back the NUMA room of guests that no report has shown in time."""
@@ -111,7 +111,9 @@ class Index:
             self.silent_hosts = host_uuids
             self._forget()
 
-    def hold(self, root_uuid: str, allocations: Allocations, guest: Arrival | None = None) -> None:
+    def hold(
+        self, root_uuid: str, allocations: Allocations, guest: PendingNumaClaim | None = None
+    ) -> None:
         """Count a pick as used until it is released, so that later picks see it."""
         for uuid in {root_uuid, *allocations}:
             usage = self.forest.usage(uuid)
@@ -187,13 +189,13 @@ class Index:
     def all_rows(self) -> slice:
         return slice(len(self.roots))
 
-    def stock(self, resource_class: str) -> Stock:
+    def stock(self, resource_class: str) -> InventoryColumns:
         """Return a class's columns. A class that no provider has reads as zeros."""
         if stock := self.stocks.get(resource_class):
             return stock
-        if Stock not in self.memo:
-            self.memo[Stock] = Stock(self._length)
-        empty: Stock = self.memo[Stock]
+        if InventoryColumns not in self.memo:
+            self.memo[InventoryColumns] = InventoryColumns(self._length)
+        empty: InventoryColumns = self.memo[InventoryColumns]
         return empty
 
     def node(self, row: int) -> Provider:
@@ -207,16 +209,16 @@ class Index:
         known = (self.aggregates[uuid] for uuid in aggregate_uuids if uuid in self.aggregates)
         return min((aggregate.zone for aggregate in known if aggregate.zone), default=None)
 
-    def _restructure(self, news: News) -> None:
+    def _restructure(self, delta: IndexDelta) -> None:
         roots: dict[str, None] = {}  # ordered, so that equal news makes equal rows
-        for uuid, aggregate in news.aggregates.items():
+        for uuid, aggregate in delta.aggregates.items():
             _put_or_drop(self.aggregates, uuid, aggregate)
-        for uuid, cell in news.cells.items():
+        for uuid, cell in delta.cells.items():
             _put_or_drop(self.cells, uuid, cell)
-        for uuid, host in news.hosts.items():
+        for uuid, host in delta.hosts.items():
             _put_or_drop(self.hosts, uuid, host)
             roots.update((self.roots[row], None) for row in self.rows_of_host.get(uuid, ()))
-        for uuid, provider in news.providers.items():
+        for uuid, provider in delta.providers.items():
             if old := self.forest.providers.get(uuid):
                 roots[old.root_uuid] = None
                 if old.host_uuid and uuid == old.root_uuid:
@@ -252,7 +254,7 @@ class Index:
 
     def _write_stock(self, row: int, name: str, members: Iterable[Provider]) -> None:
         if name not in self.stocks:
-            self.stocks[name] = Stock(self._length)
+            self.stocks[name] = InventoryColumns(self._length)
         stock = self.stocks[name]
         inventories = [m.inventories[name] for m in members if name in m.inventories]
         for inventory in inventories:

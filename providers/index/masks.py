@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..provider import Provider
-from ..request.model import Demand, ResourceRequest, Terms
+from ..request.model import Constraints, ResourceGroup, ResourceRequest
 from .columns import Mask
 from .hosts import Hosts
 
@@ -53,7 +53,7 @@ def may_lack_trait(hosts: Hosts, trait: str) -> Mask:
     return hosts.remembered(("may_lack_trait", trait), find)
 
 
-def root_meets(hosts: Hosts, terms: Terms) -> Mask:
+def root_meets(hosts: Hosts, terms: Constraints) -> Mask:
     """Roots whose own traits meet the terms. This one is exact for every row."""
 
     def find(every: Hosts) -> Mask:
@@ -107,7 +107,7 @@ def may_meet(hosts: Hosts, request: ResourceRequest) -> Mask:
     return together
 
 
-def _masks_of(hosts: Hosts, demand: Demand) -> list[Mask]:
+def _masks_of(hosts: Hosts, demand: ResourceGroup) -> list[Mask]:
     masks = [allows_size(hosts, name, amount) for name, amount in demand.resources]
     masks += [may_have_any_trait(hosts, any_of) for any_of in demand.traits.required]
     masks += [may_lack_trait(hosts, trait) for trait in demand.traits.forbidden]

@@ -8,9 +8,9 @@ import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from .topology import Cell, Guest, GuestCell, Networks, Pages, Topology
+from .topology import GuestCell, Networks, NumaCell, NumaGuest, NumaTopology, Pages
 
-MOST_STEPS = 2000  # of one search: unequal cells can be matched in very many ways
+MAX_STEPS = 2000  # of one search: unequal cells can be matched in very many ways
 
 
 class Lack(enum.IntFlag):
@@ -30,7 +30,7 @@ _THREADS, _PAGES, _MEMORY, _CPUS, _NETWORKS = map(int, _STAGES)  # quicker than 
 _EVERYTHING = sum(map(int, _STAGES))
 
 
-def lack_of(topology: Topology, guest: Guest) -> Lack:
+def lack_of(topology: NumaTopology, guest: NumaGuest) -> Lack:
     """Return the first need that cannot be met together with those before it."""
     if len(topology.cells) < len(guest.cells):
         return Lack.CELLS
@@ -45,13 +45,13 @@ def lack_of(topology: Topology, guest: Guest) -> Lack:
     return Lack.NETWORKS
 
 
-def left_by(topology: Topology, guests: Iterable[Guest]) -> Topology:
+def left_by(topology: NumaTopology, guests: Iterable[NumaGuest]) -> NumaTopology:
     """Return the topology once these guests have come. One that does not fit takes nothing."""
     return functools.reduce(_left_by_one, guests, topology)
 
 
 @functools.lru_cache(maxsize=4096)
-def _left_by_one(topology: Topology, guest: Guest) -> Topology:
+def _left_by_one(topology: NumaTopology, guest: NumaGuest) -> NumaTopology:
     search = _Search(topology, guest)
     if (chosen := search.run(_EVERYTHING)) is None:
         return topology
@@ -64,7 +64,7 @@ def _left_by_one(topology: Topology, guest: Guest) -> Topology:
 class _Search:
     """For a distinct cell of the node for each cell of the guest."""
 
-    def __init__(self, topology: Topology, guest: Guest) -> None:
+    def __init__(self, topology: NumaTopology, guest: NumaGuest) -> None:
         self._cells, self._networks = topology.cells, guest.networks
         self._order = _preferred(topology.cells, guest)
         self.wanted = _sized(topology, guest, self._order)
@@ -92,7 +92,7 @@ class _Search:
                 continue
             # Where one cell led nowhere, so will any that is the same to the rest of the guest.
             kind = (self._lacks[at][number + 1 :], self._cells[at].networks)
-            if kind in failed or self._steps >= MOST_STEPS:
+            if kind in failed or self._steps >= MAX_STEPS:
                 continue
             self._steps += 1
             if found := self._extend((*chosen, at), minded):
@@ -108,12 +108,12 @@ class _Search:
         return near != _reached(wanted, self._cells)
 
 
-def _reached(wanted: Networks, cells: Sequence[Cell]) -> tuple[set[str], bool]:
+def _reached(wanted: Networks, cells: Sequence[NumaCell]) -> tuple[set[str], bool]:
     physnets = {name for cell in cells for name in cell.networks.physnets & wanted.physnets}
     return physnets, wanted.tunneled and any(cell.networks.tunneled for cell in cells)
 
 
-def _preferred(cells: Sequence[Cell], guest: Guest) -> Sequence[int]:
+def _preferred(cells: Sequence[NumaCell], guest: NumaGuest) -> Sequence[int]:
     if len(cells) <= len(guest.cells):
         return range(len(cells))
     pinned, sign = guest.cells[0].policy != "shared", -1 if guest.packed else 1
@@ -126,7 +126,7 @@ def _preferred(cells: Sequence[Cell], guest: Guest) -> Sequence[int]:
     return sorted(range(len(cells)), key=fullness)
 
 
-def _sized(topology: Topology, guest: Guest, order: Sequence[int]) -> Sequence[GuestCell]:
+def _sized(topology: NumaTopology, guest: NumaGuest, order: Sequence[int]) -> Sequence[GuestCell]:
     """Settle "large" and "any" on the pages of the first cell that has enough of them.
 
     nova-compute keeps to that size even if the cell then turns out to lack something else.
@@ -144,7 +144,7 @@ def _sized(topology: Topology, guest: Guest, order: Sequence[int]) -> Sequence[G
     return sized
 
 
-def _lacks(topology: Topology, cell: Cell, wanted: GuestCell, emulator: bool) -> int:
+def _lacks(topology: NumaTopology, cell: NumaCell, wanted: GuestCell, emulator: bool) -> int:
     lacks = 0
     if wanted.page_size:
         lacks |= _PAGES if _pages_for(cell, wanted) is None else 0
@@ -165,7 +165,7 @@ def _lacks(topology: Topology, cell: Cell, wanted: GuestCell, emulator: bool) ->
     return lacks
 
 
-def _has_memory(cell: Cell, wanted: GuestCell) -> bool:
+def _has_memory(cell: NumaCell, wanted: GuestCell) -> bool:
     """Without a page size, only a pinned guest needs memory that is really free."""
     pinned = wanted.policy != "shared"
     if not cell.pages:
@@ -174,7 +174,7 @@ def _has_memory(cell: Cell, wanted: GuestCell) -> bool:
     return _is_within(wanted, small.size_kb, small.free if pinned else small.total)
 
 
-def _pages_for(cell: Cell, wanted: GuestCell) -> Pages | None:
+def _pages_for(cell: NumaCell, wanted: GuestCell) -> Pages | None:
     """Return the largest pages that the guest accepts, and of which enough are free."""
     size = wanted.page_size
     offered = (
@@ -192,20 +192,20 @@ def _is_within(wanted: GuestCell, size_kb: int, pages: int) -> bool:
     return needed <= pages and not rest
 
 
-def _allows_policy(cell: Cell, wanted: GuestCell) -> bool:
+def _allows_policy(cell: NumaCell, wanted: GuestCell) -> bool:
     if wanted.thread_policy == "isolate":
         # Idle siblings would be missing from the PCPU claim, so a node with PCPU must have none.
         return cell.threads == 1 or cell.undivided
     return wanted.thread_policy != "require" or cell.threads > 1
 
 
-def _can_pin(cell: Cell, wanted: GuestCell, emulator: bool) -> bool:
+def _can_pin(cell: NumaCell, wanted: GuestCell, emulator: bool) -> bool:
     if wanted.thread_policy == "prefer" and wanted.dedicated_cpus:  # any free thread will do
         return sum(cell.free_threads) >= wanted.dedicated_cpus + emulator
     return _after_pinning(cell, wanted, emulator) is not None
 
 
-def _after_pinning(cell: Cell, wanted: GuestCell, emulator: bool) -> tuple[int, ...] | None:
+def _after_pinning(cell: NumaCell, wanted: GuestCell, emulator: bool) -> tuple[int, ...] | None:
     """Return the free threads of each core afterwards, or None if there are too few."""
     free, needed = list(cell.free_threads), wanted.dedicated_cpus
     if sum(free) < needed + emulator:
@@ -239,7 +239,7 @@ def _after_pinning(cell: Cell, wanted: GuestCell, emulator: bool) -> tuple[int, 
     return tuple(filter(None, left))
 
 
-def _holding(cell: Cell, wanted: GuestCell, emulator: bool) -> Cell:
+def _holding(cell: NumaCell, wanted: GuestCell, emulator: bool) -> NumaCell:
     source = _pages_for(cell, wanted) if wanted.page_size else next(iter(cell.pages), None)
     pages = (
         replace(p, free=p.free - wanted.memory_mb * 1024 // p.size_kb) if p is source else p

@@ -13,8 +13,8 @@ import pydantic
 
 from ...objects.errors import InvalidProvider
 
-MOST_CELLS = 128
-MOST_CHARACTERS = 1_000_000
+MAX_CELLS = 128
+MAX_CHARACTERS = 1_000_000
 
 PageSize: TypeAlias = int | Literal["small", "large", "any"]  # a number is in KiB
 
@@ -35,7 +35,7 @@ class Networks:
 
 
 @dataclass(frozen=True, slots=True)
-class Cell:
+class NumaCell:
     memory_mb: int
     memory_used: int = 0
     shared_cpus: int = 0
@@ -48,10 +48,10 @@ class Cell:
 
 
 @dataclass(frozen=True, slots=True)
-class Topology:
+class NumaTopology:
     """The ratios are the compute node's own. Placement's may have been set apart from them."""
 
-    cells: tuple[Cell, ...]
+    cells: tuple[NumaCell, ...]
     cpu_ratio: float
     ram_ratio: float
 
@@ -65,7 +65,7 @@ class NodeTopology:
     """A row of the store."""
 
     uuid: str  # the node's
-    topology: Topology
+    topology: NumaTopology
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +79,7 @@ class GuestCell:
 
 
 @dataclass(frozen=True, slots=True)
-class Guest:
+class NumaGuest:
     """Each of its cells needs a cell of the node to itself, apart from other guests."""
 
     cells: tuple[GuestCell, ...]
@@ -93,21 +93,21 @@ class Guest:
 
 
 @dataclass(frozen=True, slots=True)
-class Arrival:
+class PendingNumaClaim:
     """A guest that has been sent to a node, and that the node's topology does not show yet."""
 
-    guest: Guest
+    guest: NumaGuest
     must_fit: bool = False  # it does not have to on a forced host, or without NUMATopologyFilter
     consumer_uuid: str = ""
     until: float = math.inf
 
 
-def parse_topology(text: str | None, cpu_ratio: float, ram_ratio: float) -> Topology | None:
+def parse_topology(text: str | None, cpu_ratio: float, ram_ratio: float) -> NumaTopology | None:
     """Read the column ``compute_nodes.numa_topology``. A node with no cells has no topology."""
     if not text:
         return None
-    if len(text) > MOST_CHARACTERS:
-        raise InvalidProvider(f"The NUMA topology has over {MOST_CHARACTERS:,} characters.")
+    if len(text) > MAX_CHARACTERS:
+        raise InvalidProvider(f"The NUMA topology has over {MAX_CHARACTERS:,} characters.")
     if not (0 <= cpu_ratio < math.inf and 0 <= ram_ratio < math.inf):
         raise InvalidProvider(f"The allocation ratios {cpu_ratio} and {ram_ratio} are not usable.")
     try:
@@ -118,7 +118,11 @@ def parse_topology(text: str | None, cpu_ratio: float, ram_ratio: float) -> Topo
         raise InvalidProvider(
             f"The NUMA topology is not as Nova writes it, at {where}: {first['msg']}."
         ) from None
-    return Topology(tuple(map(_cell, cells)), float(cpu_ratio), float(ram_ratio)) if cells else None
+    return (
+        NumaTopology(tuple(map(_cell, cells)), float(cpu_ratio), float(ram_ratio))
+        if cells
+        else None
+    )
 
 
 _Count: TypeAlias = Annotated[int, pydantic.Field(ge=0, lt=2**53)]
@@ -158,13 +162,13 @@ class _NovaCell(_NovaObject):
 
 
 class _NovaTopology(_NovaObject):
-    cells: Annotated[list[_NovaCell], pydantic.Field(max_length=MOST_CELLS)]
+    cells: Annotated[list[_NovaCell], pydantic.Field(max_length=MAX_CELLS)]
 
 
-def _cell(cell: _NovaCell) -> Cell:
+def _cell(cell: _NovaCell) -> NumaCell:
     unpinned, wired = cell.pcpuset - cell.pinned_cpus, cell.network_metadata
     pages = (Pages(p.size_kb, p.total, p.total - p.used - p.reserved) for p in cell.mempages)
-    return Cell(
+    return NumaCell(
         memory_mb=cell.memory,
         memory_used=cell.memory_usage,
         shared_cpus=len(cell.cpuset),

@@ -26,15 +26,15 @@ _MEMORY_ENCRYPTION = {
 
 
 @dataclass
-class Needs:
+class FeatureRequirements:
     traits: set[str] = field(default_factory=set)  # of the providers that give the resources
     root_traits: set[str] = field(default_factory=set)  # of the node itself
     resources: dict[str, int] = field(default_factory=dict)
 
 
-def needs_of(flavor: FlavorView, image: ImageView | None) -> Needs:
+def requirements_of(flavor: FlavorView, image: ImageView | None) -> FeatureRequirements:
     """Raise InvalidRequest if a value is unknown, or if the flavor and the image disagree."""
-    asked, needs = _Asked(flavor, image), Needs()
+    asked, needs = _FeatureReader(flavor, image), FeatureRequirements()
     if asked.choice("os:secure_boot", ("required", "optional", "disabled")) == "required":
         needs.traits.add("COMPUTE_SECURITY_UEFI_SECURE_BOOT")
     if _STATELESS.items() <= asked.image.items():
@@ -59,7 +59,7 @@ def needs_of(flavor: FlavorView, image: ImageView | None) -> Needs:
     return needs
 
 
-class _Asked:
+class _FeatureReader:
     """What the extra spec ``hw:name`` and the image property ``hw_name`` ask for together."""
 
     def __init__(self, flavor: FlavorView, image: ImageView | None) -> None:
@@ -89,7 +89,7 @@ class _Asked:
         return of_image if of_flavor is None else of_flavor
 
 
-def _add_tpm(asked: _Asked, needs: Needs) -> None:
+def _add_tpm(asked: _FeatureReader, needs: FeatureRequirements) -> None:
     if not (version := asked.choice("hw:tpm_version", _TPM_VERSIONS)):
         return
     model = asked.choice("hw:tpm_model", _TPM_MODELS) or "tpm-tis"
@@ -100,7 +100,7 @@ def _add_tpm(asked: _Asked, needs: Needs) -> None:
     needs.root_traits.add(f"COMPUTE_SECURITY_TPM_SECRET_SECURITY_{keeper.upper()}")
 
 
-def _add_memory_encryption(asked: _Asked, needs: Needs) -> None:
+def _add_memory_encryption(asked: _FeatureReader, needs: FeatureRequirements) -> None:
     if not asked.flag("hw:mem_encryption"):
         return
     model = asked.choice("hw:mem_encryption_model", _MEMORY_ENCRYPTION) or "amd-sev"

@@ -10,17 +10,17 @@ from ...objects.errors import InvalidRequest
 from ...objects.spec_view import FlavorView, ImageView, RequestGroupView, SpecView
 from ..inventory import MAX_AMOUNT
 from ..names import check_resource_class, check_trait
-from .features import needs_of
-from .model import Demand, ResourceRequest, Terms
+from .features import requirements_of
+from .model import Constraints, ResourceGroup, ResourceRequest
 
-MOST_DEMANDS = 128
+MAX_DEMANDS = 128
 
 _PLACEMENT_KEY = re.compile(r"(resources|trait)([^:]*):(.*)", re.DOTALL)
 _SUFFIX = re.compile(r"[a-zA-Z0-9_-]{0,64}")
 
 
 def resource_request(spec: SpecView) -> ResourceRequest:
-    root_traits = Terms(_each(spec.root_required), spec.root_forbidden)
+    root_traits = Constraints(_each(spec.root_required), spec.root_forbidden)
     return _resources(
         spec.flavor,
         spec.image,
@@ -32,14 +32,16 @@ def resource_request(spec: SpecView) -> ResourceRequest:
 
 
 @dataclass
-class _Draft:
+class _GroupDraft:
     resources: dict[str, int] = field(default_factory=dict)
     required: set[str] = field(default_factory=set)
     forbidden: set[str] = field(default_factory=set)
 
-    def demand(self, suffix: str) -> Demand:
+    def demand(self, suffix: str) -> ResourceGroup:
         resources = tuple((name, n) for name, n in sorted(self.resources.items()) if n)
-        return Demand(suffix, resources, Terms(_each(self.required), frozenset(self.forbidden)))
+        return ResourceGroup(
+            suffix, resources, Constraints(_each(self.required), frozenset(self.forbidden))
+        )
 
 
 @functools.lru_cache(maxsize=1024)
@@ -48,13 +50,13 @@ def _resources(
     image: ImageView | None,
     boots_from_volume: bool,
     groups: tuple[RequestGroupView, ...],
-    root_traits: Terms,
+    root_traits: Constraints,
     same_subtree: tuple[tuple[str, ...], ...],
 ) -> ResourceRequest:
     drafts = _read_extra_specs(flavor)
     image_traits = dict(image.properties).get("traits_required") if image else None
     drafts[""].required.update(image_traits if isinstance(image_traits, tuple) else ())
-    needs = needs_of(flavor, image)
+    needs = requirements_of(flavor, image)
     drafts[""].required.update(needs.traits)
     drafts[""].resources.update(needs.resources)
 
@@ -84,7 +86,7 @@ def _resources(
         tuple(d for d in demands if d.resources or d.traits or d.aggregates),
         isolate=policy == "isolate",
         same_subtree=tuple(map(frozenset, same_subtree)),
-        root_traits=Terms(
+        root_traits=Constraints(
             _each(needs.root_traits.union(*root_traits.required)), root_traits.forbidden
         ),
     )
@@ -92,8 +94,8 @@ def _resources(
     return request
 
 
-def _read_extra_specs(flavor: FlavorView) -> defaultdict[str, _Draft]:
-    drafts: defaultdict[str, _Draft] = defaultdict(_Draft)
+def _read_extra_specs(flavor: FlavorView) -> defaultdict[str, _GroupDraft]:
+    drafts: defaultdict[str, _GroupDraft] = defaultdict(_GroupDraft)
     for key, value in flavor.extra_specs:
         if not (match := _PLACEMENT_KEY.fullmatch(key)):
             continue
@@ -115,12 +117,12 @@ def _read_extra_specs(flavor: FlavorView) -> defaultdict[str, _Draft]:
     return drafts
 
 
-def _demand_of(group: RequestGroupView, number: int) -> Demand:
-    return Demand(
+def _demand_of(group: RequestGroupView, number: int) -> ResourceGroup:
+    return ResourceGroup(
         group.requester_id or f"_requested{number}",
         tuple((name, amount) for name, amount in group.resources if amount),
-        Terms(_each(group.required_traits), frozenset(group.forbidden_traits)),
-        Terms(tuple(map(frozenset, group.aggregates)), frozenset(group.forbidden_aggregates)),
+        Constraints(_each(group.required_traits), frozenset(group.forbidden_traits)),
+        Constraints(tuple(map(frozenset, group.aggregates)), frozenset(group.forbidden_aggregates)),
         group.in_tree,
     )
 
@@ -128,8 +130,8 @@ def _demand_of(group: RequestGroupView, number: int) -> Demand:
 def _check(request: ResourceRequest) -> None:
     suffixes = {demand.suffix for demand in request.demands}
     try:
-        if len(request.demands) > MOST_DEMANDS:
-            raise ValueError(f"It has more than {MOST_DEMANDS} request groups.")
+        if len(request.demands) > MAX_DEMANDS:
+            raise ValueError(f"It has more than {MAX_DEMANDS} request groups.")
         if len(suffixes) < len(request.demands):
             raise ValueError("Two of its request groups have the same suffix.")
         if unknown := frozenset().union(*request.same_subtree) - suffixes:

@@ -8,7 +8,7 @@ from ..inventory import Allocations
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class Constraints:
     """A condition on a set of names: a provider's traits, or its aggregates."""
 
     required: tuple[frozenset[str], ...] = ()  # at least one name out of each set
@@ -24,22 +24,22 @@ class Terms:
 
 
 @dataclass(frozen=True, slots=True)
-class Demand:
+class ResourceGroup:
     """A request group. With a suffix, one provider must meet all of it."""
 
     suffix: str = ""
     resources: tuple[tuple[str, int], ...] = ()
-    traits: Terms = Terms()
-    aggregates: Terms = Terms()
+    traits: Constraints = Constraints()
+    aggregates: Constraints = Constraints()
     in_tree: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class ResourceRequest:
-    demands: tuple[Demand, ...]
+    demands: tuple[ResourceGroup, ...]
     isolate: bool = False  # group_policy=isolate: no two suffixed demands share a provider
     same_subtree: tuple[frozenset[str], ...] = ()  # sets of suffixes
-    root_traits: Terms = Terms()
+    root_traits: Constraints = Constraints()
 
     def totals(self) -> dict[str, int]:
         """Sum the demands by resource class."""

@@ -15,7 +15,7 @@ from .steps import steps
 # Work is counted in looks at one slot on one provider. This many take about a millisecond.
 _WORK_PER_PAUSE = 3000
 _WORK_PER_STEP = 20
-_MOST_REMEMBERED = 200_000  # providers, summed over the shapes of failed states
+_MAX_REMEMBERED = 200_000  # providers, summed over the shapes of failed states
 
 
 class Backtracking:
@@ -86,7 +86,7 @@ class Backtracking:
         return True
 
     def _remember_failure(self, state: State) -> None:
-        if len(self._failed) * self._width > _MOST_REMEMBERED:
+        if len(self._failed) * self._width > _MAX_REMEMBERED:
             self._failed.clear()
         self._failed.add(_shape(self._problem, state))
         self._work += len(state.options) * self._width

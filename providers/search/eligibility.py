@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from ..index.forest import Forest
 from ..provider import Provider
-from ..request.model import Demand
+from ..request.model import ResourceGroup
 
 
-def meets_alone(forest: Forest, provider: Provider, demand: Demand) -> bool:
+def meets_alone(forest: Forest, provider: Provider, demand: ResourceGroup) -> bool:
     """Say whether a provider meets all of a demand. It inherits nothing from its root."""
     return (
         fits(forest, provider, demand.resources)
@@ -17,7 +17,9 @@ def meets_alone(forest: Forest, provider: Provider, demand: Demand) -> bool:
     )
 
 
-def may_contribute(forest: Forest, root: Provider, provider: Provider, demand: Demand) -> bool:
+def may_contribute(
+    forest: Forest, root: Provider, provider: Provider, demand: ResourceGroup
+) -> bool:
     """Say whether a provider may serve a part of the unsuffixed demand, for this root.
 
     Required traits are left out, since any one of the contributors may bring them.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..index.forest import Forest
 from ..provider import Provider
-from ..request.model import Candidate, Demand, ResourceRequest
+from ..request.model import Candidate, ResourceGroup, ResourceRequest
 from .eligibility import fits, may_contribute, meets_alone
 
 
@@ -138,7 +138,9 @@ class _Offer(NamedTuple):
     providers: list[Provider]
 
 
-def _offers(forest: Forest, root: Provider, reach: list[Provider], demand: Demand) -> list[_Offer]:
+def _offers(
+    forest: Forest, root: Provider, reach: list[Provider], demand: ResourceGroup
+) -> list[_Offer]:
     if demand.suffix:
         able = [provider for provider in reach if meets_alone(forest, provider, demand)]
         return [_Offer(demand.suffix, demand.resources, able)]

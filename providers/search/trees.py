@@ -16,7 +16,7 @@ from ..index.hosts import Hosts
 from ..index.index import Index
 from ..index.masks import may_meet
 from ..provider import Provider
-from ..request.model import Candidate, Demand, ResourceRequest
+from ..request.model import Candidate, ResourceGroup, ResourceRequest
 from .backtracking import Backtracking
 from .eligibility import fits, meets_alone
 from .problem import Problem
@@ -56,7 +56,7 @@ def search(
             yield None
 
 
-def select_providers(index: Index, demand: Demand) -> list[Provider]:
+def select_providers(index: Index, demand: ResourceGroup) -> list[Provider]:
     """Return the providers that each meet a demand alone, as ``GET /resource_providers`` does."""
     return [
         provider
@@ -75,7 +75,7 @@ def _trees(
     index: Index, request: ResourceRequest, nested: bool
 ) -> Iterator[Candidate | Iterator[Candidate | None]]:
     """Yield a search of each promising tree, or its one candidate if the masks have proved it."""
-    [demand, *others] = request.demands or [Demand()]
+    [demand, *others] = request.demands or [ResourceGroup()]
     amounts, provable = dict(demand.resources), bool(demand.resources) and not others
     simple, structure, position = Hosts(index).simple, index.structure, index.position
     posed: set[Hashable] = set()

@@ -14,7 +14,7 @@ from ...objects import RequestSpec
 from ...objects.errors import KilonovaError
 from ...settings import Settings
 from ..context import Context
-from ..transport.base import Address, Kind, Transport
+from ..transport.base import Address, AddressKind, Transport
 from ..wire.envelope import Json, encode, new_id
 from .payloads import unversioned_payload, versioned_payload
 
@@ -39,7 +39,7 @@ class Notifier:
         self._transport = transport
         self._publisher = publisher
         self._addresses = [
-            Address(Kind.NOTIFICATION, f"{topic}.info")
+            Address(AddressKind.NOTIFICATION, f"{topic}.info")
             for topic in (options.topics if topics is None else topics)
         ]
         self._envelopes = [_USES_ENVELOPE[d] for d in options.driver if d in _USES_ENVELOPE]

@@ -10,7 +10,7 @@ from oslo_messaging import MessageDeliveryFailure
 
 from ...objects.errors import InvalidRequest
 from ..wire.envelope import new_id
-from .pending_calls import Replies
+from .pending_calls import PendingCalls
 
 MAX_NAME_BYTES = 255
 RESEND_INTERVAL = 0.25
@@ -19,7 +19,7 @@ Offer = Callable[[bytes], bool]
 """Hands a message to a consumer. False means "full": the message stays on the bus."""
 
 
-class Kind(Enum):
+class AddressKind(Enum):
     TOPIC = auto()  # one queue, whose consumers compete
     FANOUT = auto()  # a copy for each consumer that is listening now
     REPLY = auto()  # one process's own queue
@@ -27,7 +27,7 @@ class Kind(Enum):
 
 
 class Address(NamedTuple):
-    kind: Kind
+    kind: AddressKind
     name: str
 
     def check(self) -> None:
@@ -63,7 +63,7 @@ class Transport(ABC):
     """A bus that carries serialised messages. Use it as an async context manager."""
 
     def __init__(self) -> None:
-        self.replies = Replies()
+        self.replies = PendingCalls()
         self._reply_queue: str | None = None
         self._reply_queue_lock = asyncio.Lock()
 
@@ -112,6 +112,6 @@ class Transport(ABC):
             async with self._reply_queue_lock:
                 if self._reply_queue is None:
                     name = f"reply_{self.private_name()}"
-                    await self.consume(Address(Kind.REPLY, name), self.replies.offer)
+                    await self.consume(Address(AddressKind.REPLY, name), self.replies.offer)
                     self._reply_queue = name
         return self._reply_queue

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from oslo_messaging import MessageDeliveryFailure
 
-from .base import Address, Kind, Offer, Subscription, Transport
+from .base import Address, AddressKind, Offer, Subscription, Transport
 
 MAX_BACKLOG = 100_000
 
@@ -23,7 +23,7 @@ class MemoryTransport(Transport):
     async def consume(
         self, address: Address, offer: Offer, *, transient: bool = False
     ) -> Subscription:
-        if address.kind is Kind.FANOUT:
+        if address.kind is AddressKind.FANOUT:
             queue = _Queue()
             listeners = self._fanouts[address.name]
             listeners.append(queue)
@@ -40,7 +40,7 @@ class MemoryTransport(Transport):
 
     def route(self, address: Address, body: bytes, expires: float | None) -> None:
         """Put a message in the queues that its address names."""
-        if address.kind is Kind.FANOUT:
+        if address.kind is AddressKind.FANOUT:
             queues = self._fanouts[address.name]
         else:
             queues = [self._queues[address.name]]

@@ -53,7 +53,7 @@ class PendingCall:
         self.fail(MessagingTimeout(f"no reply or heartbeat came for {self._silence:g} s"))
 
 
-class Replies:
+class PendingCalls:
     """Hands each message of the reply queue to the call that it answers."""
 
     def __init__(self) -> None:

@@ -14,7 +14,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, Router
 
 from ...objects.errors import KilonovaError
-from ...scheduler.loop import Placer
+from ...scheduler.loop import SchedulingLoop
 from ...settings.sections.monitoring import MonitoringSettings
 from .metrics import SchedulerMetrics, registry_of
 from .monitor import Monitor
@@ -52,9 +52,9 @@ async def serve_monitor(
 def _routes(monitor: Monitor, service: str) -> Router:
     scheduler: SchedulerMetrics | None = None
 
-    def measure(placer: Placer) -> None:
+    def measure(loop: SchedulingLoop) -> None:
         nonlocal scheduler
-        scheduler = SchedulerMetrics(placer)
+        scheduler = SchedulerMetrics(loop)
 
     monitor.on_placer = measure
 

@@ -9,21 +9,21 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoM
 from prometheus_client.registry import Collector
 
 from ...providers.index.index import Index
-from ...scheduler.loop import Placer
+from ...scheduler.loop import SchedulingLoop
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
 
 class SchedulerMetrics(Collector):
-    def __init__(self, placer: Placer) -> None:
-        self._placer = placer
+    def __init__(self, loop: SchedulingLoop) -> None:
+        self._placer = loop
         self._latency = Histogram(
             "kilonova_decision_seconds",
             "From a request's arrival at the scheduler to its durable claim or its refusal.",
             buckets=_BUCKETS,
             registry=None,
         )
-        placer.on_latency = self._latency.observe
+        loop.on_latency = self._latency.observe
 
     def collect(self) -> Iterator[Metric]:
         tally = self._placer.tally

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Literal
 
 from ...rpc import Transport
-from ...rpc.transport.base import Address, Kind
-from ...scheduler.loop import Placer
+from ...rpc.transport.base import Address, AddressKind
+from ...scheduler.loop import SchedulingLoop
 from ...settings.sections.monitoring import MonitoringSettings
 from ...store import Store
 
@@ -22,7 +22,7 @@ class Monitor:
 
     def __init__(self, options: MonitoringSettings) -> None:
         self.phase: Phase = "starting"
-        self.on_placer: Callable[[Placer], None] | None = None
+        self.on_placer: Callable[[SchedulingLoop], None] | None = None
         self.lags: Callable[[], Mapping[str, float]] = dict  # a bridge's, by database
         self._timeout = options.check_timeout
         self._probes: dict[str, Callable[[], Awaitable[object]]] = {}
@@ -47,9 +47,9 @@ class Monitor:
             for probe in self._under_way.values():
                 probe.cancel()
 
-    def measure(self, placer: Placer) -> None:
+    def measure(self, loop: SchedulingLoop) -> None:
         if self.on_placer:
-            self.on_placer(placer)
+            self.on_placer(loop)
 
     def is_ready(self, checks: Mapping[str, bool]) -> bool:
         return self.phase == "running" and all(checks.values())
@@ -75,7 +75,7 @@ class _Echo:
 
     async def __call__(self) -> None:
         if self._address is None:
-            address = Address(Kind.REPLY, f"reply_health_{self._transport.private_name()}")
+            address = Address(AddressKind.REPLY, f"reply_health_{self._transport.private_name()}")
             await self._transport.consume(address, self._hear)
             self._address = address
         self._heard.clear()

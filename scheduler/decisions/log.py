@@ -16,39 +16,39 @@ from ...rpc.diagnostics import read_answer
 from ...rpc.periodic import every
 from ...store import Store
 from ...store.queries import decisions
-from ...store.queries.decisions import Page
-from .trace import Account
+from ...store.queries.decisions import DecisionPage
+from .trace import DecisionTrace
 
 LOG = logging.getLogger(__name__)
 
 KEPT_BYTES = 64 * 2**20
 WRITE_SECONDS = 0.5
-_MOST_UNWRITTEN = 10_000  # while the database is away; the oldest give way
+_MAX_UNWRITTEN = 10_000  # while the database is away; the oldest give way
 _SERVERS_IN_A_PAGE = 128
 _PAGES_AT_ONCE = 16
 
 
 @dataclass
-class Entry:
+class DecisionEntry:
     at: float
     request_id: str | None
     servers: Sequence[str]
     flavor: str | None
     count: int
     refusal: str | None
-    account: Account
+    account: DecisionTrace
 
 
-class Journal:
+class DecisionLog:
     def __init__(self, store: Store, scheduler: str, kept_bytes: int = KEPT_BYTES) -> None:
         self._store, self._scheduler, self._kept_bytes = store, scheduler, kept_bytes
-        self._entries: deque[Entry] = deque(maxlen=_MOST_UNWRITTEN)
-        self._pages: list[Page] = []  # made, but not known to be stored
+        self._entries: deque[DecisionEntry] = deque(maxlen=_MAX_UNWRITTEN)
+        self._pages: list[DecisionPage] = []  # made, but not known to be stored
         self._until_trim = 0  # bytes
         self._turn = asyncio.Lock()
         self.clock = store.clock
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: DecisionEntry) -> None:
         self._entries.append(entry)
 
     @contextlib.asynccontextmanager
@@ -90,9 +90,9 @@ class Journal:
             for scheduler, entry in found
         ]
 
-    async def _find(self, server_uuid: str | None, limit: int) -> list[tuple[str, Entry]]:
+    async def _find(self, server_uuid: str | None, limit: int) -> list[tuple[str, DecisionEntry]]:
         """Several schedulers' pages overlap in time, so read on until a page is too old."""
-        found: list[tuple[str, Entry]] = []
+        found: list[tuple[str, DecisionEntry]] = []
         seen: set[str] = set()
         while pages := await decisions.latest(self._store, server_uuid, len(seen), _PAGES_AT_ONCE):
             if not (fresh := [page for page in pages if page.uuid not in seen]):
@@ -103,15 +103,17 @@ class Journal:
                 seen.add(page.uuid)
                 plain = reversed(orjson.loads(page.entries))
                 wanted = [e for e in plain if server_uuid is None or server_uuid in e["servers"]]
-                found += [(page.scheduler, read_answer(Entry, each)) for each in wanted[:limit]]
+                found += [
+                    (page.scheduler, read_answer(DecisionEntry, each)) for each in wanted[:limit]
+                ]
                 found = sorted(found, key=lambda each: -each[1].at)[:limit]
                 await asyncio.sleep(0)
             if len(pages) < _PAGES_AT_ONCE:
                 break
         return found
 
-    def _next_page(self) -> Page:
-        entries: list[Entry] = []
+    def _next_page(self) -> DecisionPage:
+        entries: list[DecisionEntry] = []
         servers: list[str] = []
         while self._entries and max(len(servers), len(entries)) < _SERVERS_IN_A_PAGE:
             entries.append(self._entries.popleft())
@@ -119,7 +121,7 @@ class Journal:
         about, text = orjson.dumps(servers), orjson.dumps(entries)
         size = len(about) + len(text)
         key, scheduler = str(uuid.uuid4()), self._scheduler[:255]
-        return Page(key, entries[-1].at, size, scheduler, about.decode(), text.decode())
+        return DecisionPage(key, entries[-1].at, size, scheduler, about.decode(), text.decode())
 
     async def _store_pages(self) -> None:
         if not self._pages:

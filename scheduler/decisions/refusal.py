@@ -9,13 +9,13 @@ from ...objects.messages.diagnostics import Funnel, Remedy
 from ...providers import Hosts, Mask
 from ...providers.index.index import Index
 from ..filters.base import Filter
-from ..filters.resources import Room
+from ..filters.resources import CapacityFilter
 from ..ranking import Ranking
 from ..request.query import Query
 from .trace import NO_FIT
 
-_MOST_REMEDIES = _MOST_EXAMPLES = 3
-_MOST_CLAUSES = 20  # a request may have thousands of rules, and this sentence is for a person
+_MAX_REMEDIES = _MAX_EXAMPLES = 3
+_MAX_CLAUSES = 20  # a request may have thousands of rules, and this sentence is for a person
 _NEAREST = " Nearest miss: "
 
 
@@ -40,9 +40,9 @@ def without_host_names(reason: str) -> str:
 
 
 def _some(clauses: Sequence[str], separator: str) -> str:
-    unsaid = len(clauses) - _MOST_CLAUSES
+    unsaid = len(clauses) - _MAX_CLAUSES
     more = [f"{unsaid} more rules failed"] if unsaid > 0 else []
-    return separator.join([*clauses[:_MOST_CLAUSES], *more])
+    return separator.join([*clauses[:_MAX_CLAUSES], *more])
 
 
 def explain(index: Index, ranking: Ranking, query: Query) -> Refusal:
@@ -72,7 +72,7 @@ def explain(index: Index, ranking: Ranking, query: Query) -> Refusal:
         if remedies and any(rule.names_hosts for rule in failed_by(row)):
             break
         remedies.append(_remedy(hosts, row, failed_by(row), alike))
-        if len(remedies) == _MOST_REMEDIES:
+        if len(remedies) == _MAX_REMEDIES:
             break
         distance[alike] = np.inf
         row = int(distance.argmin())
@@ -85,7 +85,7 @@ def _remedy(hosts: Hosts, row: int, failed: Sequence[Filter], alike: Mask) -> Re
     """Say what one host lacks, and count those of its like that lack no more."""
     lacks, others = [], [] if failed else [NO_FIT.text]
     for rule in failed:
-        if isinstance(rule, Room):
+        if isinstance(rule, CapacityFilter):
             free = hosts.free(rule.name)
             alike = alike & (free >= free[row])
             lacks.append(_amount(rule.name, rule.amount - int(free[row])))
@@ -101,7 +101,7 @@ def _remedy(hosts: Hosts, row: int, failed: Sequence[Filter], alike: Mask) -> Re
     else:
         text = f"{subject} fail{s} only because {because}"
     codes = [rule.reason.code for rule in failed] or [NO_FIT.code]
-    examples = [hosts.index.node(each).name for each in rows[:_MOST_EXAMPLES].tolist()]
+    examples = [hosts.index.node(each).name for each in rows[:_MAX_EXAMPLES].tolist()]
     return Remedy(codes, text, len(rows), examples)
 
 

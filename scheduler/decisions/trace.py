@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...objects.messages.diagnostics import Explanation, Funnel, Remedy, Score, Step, Winner
+from ...objects.messages.diagnostics import Explanation, Funnel, FunnelStep, Remedy, Score, Winner
 from ...providers import Mask
 from ..filters.base import Filter, Reason
 
@@ -34,7 +34,7 @@ class Weighing:
 
 
 @dataclass
-class Account:
+class DecisionTrace:
     """A chooser fills it in. If the request goes round again, the last round's stands."""
 
     funnel: Funnel | None = None
@@ -45,8 +45,8 @@ class Account:
     repeated: bool = False  # the answer was an earlier request's, so nothing was decided
 
     @classmethod
-    def of_unsupported(cls, hosts: int) -> "Account":
-        return cls(Funnel(hosts, [Step(*UNSUPPORTED, hosts)], 0))
+    def of_unsupported(cls, hosts: int) -> "DecisionTrace":
+        return cls(Funnel(hosts, [FunnelStep(*UNSUPPORTED, hosts)], 0))
 
     @property
     def first_reason(self) -> str:
@@ -73,8 +73,8 @@ def funnel_of(nodes: Mask, verdicts: Iterable[tuple[Filter, Mask]], left: int) -
     for rule, passing in verdicts:
         nodes = nodes & passing
         if (after := int(np.count_nonzero(nodes))) < before:
-            steps.append(Step(*rule.reason, before - after))
+            steps.append(FunnelStep(*rule.reason, before - after))
             before = after
     if before > left:
-        steps.append(Step(*NO_FIT, before - left))
+        steps.append(FunnelStep(*NO_FIT, before - left))
     return Funnel(hosts, steps, left)

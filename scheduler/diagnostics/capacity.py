@@ -5,43 +5,47 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...objects.errors import InvalidRequest, NoValidHost
-from ...objects.messages.diagnostics import Capacity, Room, Scope, Supply
+from ...objects.messages.diagnostics import Capacity, Headroom, Scope, Supply
 from ...objects.spec_view import SpecView
 from ...providers import Hosts
 from ..request.from_spec import query_for
-from .headroom import RoomFor
+from .headroom import HeadroomCounter
 from .packing import Kinds
-from .sandbox import Bench
-from .scopes import Layout, RowList
+from .sandbox import Sandbox
+from .scopes import RowList, Scopes
 
 
-async def capacity(bench: Bench, specs: Sequence[SpecView]) -> Capacity:
-    layout = Layout.of(bench)
+async def capacity(sandbox: Sandbox, specs: Sequence[SpecView]) -> Capacity:
+    layout = Scopes.of(sandbox)
     places = [("fleet", layout.nodes), *layout.zones.items(), *layout.aggregates.items()]
-    kinds = Kinds(bench)
-    rooms = [await _rooms(bench, kinds, spec, [rows for _, rows in places]) for spec in specs]
+    kinds = Kinds(sandbox)
+    rooms = [await _rooms(sandbox, kinds, spec, [rows for _, rows in places]) for spec in specs]
     scopes = []
     for number, (name, rows) in enumerate(places):
-        await bench.pace()
+        await sandbox.pace()
         available = int(np.count_nonzero(layout.available[rows]))
-        supplies = _supplies(bench, layout, rows, every_pool=not number)
+        supplies = _supplies(sandbox, layout, rows, every_pool=not number)
         scopes.append(Scope(name, len(rows), available, supplies, [r[number] for r in rooms]))
     first_aggregate = 1 + len(layout.zones)
     return Capacity(scopes[0], scopes[1:first_aggregate], scopes[first_aggregate:])
 
 
-async def _rooms(bench: Bench, kinds: Kinds, spec: SpecView, places: list[RowList]) -> list[Room]:
+async def _rooms(
+    sandbox: Sandbox, kinds: Kinds, spec: SpecView, places: list[RowList]
+) -> list[Headroom]:
     name = spec.flavor.name or ""
     try:
-        room = RoomFor(bench.at_leisure(), kinds, query_for(spec))
+        room = HeadroomCounter(sandbox.at_leisure(), kinds, query_for(spec))
     except (NoValidHost, InvalidRequest) as error:  # one bad flavor must not hide the others
         problem = str(error).removeprefix(NoValidHost.PREFIX)
-        return [Room(name, 0, None, problem=problem)] * len(places)
+        return [Headroom(name, 0, None, problem=problem)] * len(places)
     return [await room.among(rows) for rows in places]
 
 
-def _supplies(bench: Bench, layout: Layout, rows: RowList, every_pool: bool) -> dict[str, Supply]:
-    index, forest = bench.index, bench.index.forest
+def _supplies(
+    sandbox: Sandbox, layout: Scopes, rows: RowList, every_pool: bool
+) -> dict[str, Supply]:
+    index, forest = sandbox.index, sandbox.index.forest
     usable = rows[layout.available[rows]]
     sums = {}  # by class: total, reserved, capacity, used, unclaimed, and free
     for name, stock in index.stocks.items():

@@ -9,24 +9,24 @@ import orjson
 
 from ...objects import read_spec
 from ...objects.errors import InvalidRequest, NoValidHost
-from ...objects.messages.diagnostics import DrainPlan, Move, ServerName, Stuck
+from ...objects.messages.diagnostics import DrainPlan, PlannedMove, ServerName, Stuck
 from ...objects.messages.servers import MoveKind, Status
 from ...providers.host import Host
 from ...providers.request.model import Candidate
 from ...providers.server_group import AFFINITY
 from ...rpc import Context
 from ...store import Store
-from ...store.allocations.claims import Whereabouts
-from ...store.queries.consumers import Tenant, hosts_with_agents, tenants_of
+from ...store.allocations.claims import Locations
+from ...store.queries.consumers import HostConsumer, consumers_on, hosts_with_agents
 from ...store.records import Step
-from ..decisions.trace import UNSUPPORTED, Account
+from ..decisions.trace import UNSUPPORTED, DecisionTrace
 from ..request.query import Query
-from ..request.select_request import Order
+from ..request.select_request import SelectRequest
 from .moving import NotDrained, TakesMove, keeping_pools
-from .sandbox import Bench
-from .scopes import Layout, rows_named
+from .sandbox import Sandbox
+from .scopes import Scopes, rows_named
 
-MOST_SERVERS = 20_000
+MAX_SERVERS = 20_000
 
 
 class _Cannot(Exception):
@@ -36,10 +36,10 @@ class _Cannot(Exception):
 
 @dataclass(frozen=True)
 class _Mover:
-    tenant: Tenant
+    tenant: HostConsumer
     source: Host
     kinds: Sequence[MoveKind]  # the best first
-    order: Order
+    order: SelectRequest
 
     @property
     def urgency(self) -> tuple[object, ...]:
@@ -52,36 +52,40 @@ class _Mover:
 
 
 async def drain(
-    bench: Bench, store: Store, hosts: Sequence[str], zones: Sequence[str], groups: Sequence[str]
+    sandbox: Sandbox,
+    store: Store,
+    hosts: Sequence[str],
+    zones: Sequence[str],
+    groups: Sequence[str],
 ) -> DrainPlan:
     """``groups`` are aggregates."""
-    index, layout = bench.index, Layout.of(bench)
+    index, layout = sandbox.index, Scopes.of(sandbox)
     rows = [row for name in zones for row in layout.zone(name).tolist()]
     rows += [row for name in groups for row in layout.aggregate(index, name).tolist()]
     for name in hosts:
-        await bench.pace()
+        await sandbox.pace()
         rows += rows_named(index, name, or_node=False)
-    if (servers := int(index.consumers[list(set(rows))].sum())) > MOST_SERVERS:
+    if (servers := int(index.consumers[list(set(rows))].sum())) > MAX_SERVERS:
         raise InvalidRequest(
-            f"These hosts have {servers} servers, and one plan takes {MOST_SERVERS}. Drain fewer."
+            f"These hosts have {servers} servers, and one plan takes {MAX_SERVERS}. Drain fewer."
         )
-    return await _Planner(bench, store, set(rows)).plan()
+    return await _Planner(sandbox, store, set(rows)).plan()
 
 
 class _Planner:
-    def __init__(self, bench: Bench, store: Store, rows: set[int]) -> None:
-        self._bench, self._index, self._store = bench, bench.index, store
-        self._up = Layout.of(bench).up
+    def __init__(self, sandbox: Sandbox, store: Store, rows: set[int]) -> None:
+        self._bench, self._index, self._store = sandbox, sandbox.index, store
+        self._up = Scopes.of(sandbox).up
         self._sources = {  # by the providers of their trees. What is on a pool stays there
             uuid: host
-            for root_uuid in (bench.index.roots[row] for row in rows)
-            if (host := bench.index.host_of(root_uuid))
-            for uuid, member in bench.index.forest.trees[root_uuid].items()
+            for root_uuid in (sandbox.index.roots[row] for row in rows)
+            if (host := sandbox.index.host_of(root_uuid))
+            for uuid, member in sandbox.index.forest.trees[root_uuid].items()
             if uuid == root_uuid or not member.is_pool
         }
         self._drained = frozenset(host.uuid for host in self._sources.values())
         self._choosers = {
-            kind: bench.at_leisure(NotDrained(self._drained), TakesMove(kind)).chooser()
+            kind: sandbox.at_leisure(NotDrained(self._drained), TakesMove(kind)).chooser()
             for kind in MoveKind
         }
         self._shifts: defaultdict[object, Counter[str]] = defaultdict(Counter)  # by group
@@ -90,7 +94,7 @@ class _Planner:
     async def plan(self) -> DrainPlan:
         registered = await hosts_with_agents(self._store, self._drained)
         movers, stuck = [], []
-        for tenant in await tenants_of(self._store, self._sources):
+        for tenant in await consumers_on(self._store, self._sources):
             await self._bench.pace()
             source = self._sources[tenant.provider_uuid]
             try:
@@ -110,10 +114,10 @@ class _Planner:
         return DrainPlan(sorted(self._index.hosts[u].name for u in self._drained), moves, stuck)
 
     async def _move_all(
-        self, movers: Sequence[tuple[_Mover, Whereabouts | None]]
-    ) -> tuple[list[Move], list[Stuck]]:
+        self, movers: Sequence[tuple[_Mover, Locations | None]]
+    ) -> tuple[list[PlannedMove], list[Stuck]]:
         """A server that must be with another is tried again once that one has a place."""
-        moves: list[Move] = []
+        moves: list[PlannedMove] = []
         stuck: dict[str, Stuck] = {}
         waiting = movers
         while waiting:
@@ -136,7 +140,7 @@ class _Planner:
             ]
         return moves, list(stuck.values())
 
-    def _order(self, tenant: Tenant) -> Order:
+    def _order(self, tenant: HostConsumer) -> SelectRequest:
         if tenant.server is None:
             raise _Cannot("server.foreign", "It holds allocations, but is no server of kilonova's.")
         if tenant.operation and tenant.operation.step is not Step.WAIT:
@@ -154,11 +158,11 @@ class _Planner:
         try:
             spec = read_spec(orjson.loads(tenant.server.request_spec))
             spec = replace(spec, group=spec.group and replace(spec.group, hosts=()))
-            return Order.read(Context(), spec, [tenant.uuid], alternates=0)
+            return SelectRequest.read(Context(), spec, [tenant.uuid], alternates=0)
         except (NoValidHost, InvalidRequest) as error:
             raise _Cannot(UNSUPPORTED.code, str(error).removeprefix(NoValidHost.PREFIX)) from None
 
-    def _kinds(self, tenant: Tenant, registered: set[str]) -> list[MoveKind]:
+    def _kinds(self, tenant: HostConsumer, registered: set[str]) -> list[MoveKind]:
         source = self._sources[tenant.provider_uuid]
         wanted = [MoveKind.LIVE, MoveKind.COLD]
         if not self._is_up(self._index.forest.providers[tenant.provider_uuid].root_uuid):
@@ -174,8 +178,8 @@ class _Planner:
     def _is_up(self, node_uuid: str) -> bool:
         return node_uuid in self._index.rows and bool(self._up[self._index.rows[node_uuid]])
 
-    async def _move(self, mover: _Mover, found: Whereabouts | None) -> Move:
-        query, account, reason = self._query(mover, found), Account(), ""
+    async def _move(self, mover: _Mover, found: Locations | None) -> PlannedMove:
+        query, account, reason = self._query(mover, found), DecisionTrace(), ""
         for kind, attempt, kept in self._attempts(mover, query):
             await self._bench.pace()
             try:
@@ -186,18 +190,18 @@ class _Planner:
                 raise _Cannot(UNSUPPORTED.code, str(error)) from None
             else:
                 destination = self._book(mover, query, pick, kept)
-                return Move(_name(mover.tenant), kind, mover.source.name, destination.name)
+                return PlannedMove(_name(mover.tenant), kind, mover.source.name, destination.name)
         nearest = account.remedies[0].codes[0] if account.remedies else account.first_reason
         raise _Cannot(nearest, reason)
 
-    def _query(self, mover: _Mover, found: Whereabouts | None) -> Query:
+    def _query(self, mover: _Mover, found: Locations | None) -> Query:
         """Return the server's constraints, with its neighbours where the plan has put them."""
         order = mover.order
         if found is None or order.locate is None:
             return order.query
         instances = {uuid: self._moved.get(uuid, at) for uuid, at in found.instances.items()}
         shift = self._shifts[order.locate.group]
-        query = order.among(Whereabouts(found.members, instances), self._index, shift)
+        query = order.among(Locations(found.members, instances), self._index, shift)
         group, members = query.group, query.neighbours.members if query.neighbours else ()
         if group and group.policy == AFFINITY and members and self._drained.issuperset(members):
             raise _Cannot(
@@ -229,5 +233,5 @@ class _Planner:
         return destination
 
 
-def _name(tenant: Tenant) -> ServerName:
+def _name(tenant: HostConsumer) -> ServerName:
     return ServerName(tenant.uuid, tenant.server.name if tenant.server else None)

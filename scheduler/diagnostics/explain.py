@@ -11,54 +11,56 @@ from ...objects.spec_view import SpecView
 from ...providers import Hosts
 from ...rpc import Context
 from ...store import Store
-from ..decisions.trace import NO_FIT, Account
+from ..decisions.trace import NO_FIT, DecisionTrace
 from ..request.query import Query
-from ..request.select_request import Order
-from ..selector import Chooser
-from .sandbox import Bench
-from .scopes import Layout, host_name, rows_named
+from ..request.select_request import SelectRequest
+from ..selector import HostSelector
+from .sandbox import Sandbox
+from .scopes import Scopes, host_name, rows_named
 
 
-async def explain(bench: Bench, store: Store, spec: SpecView, host: str | None) -> Explanation:
-    index, layout, flavor = bench.index, Layout.of(bench), spec.flavor.name
-    if spec.availability_zone and spec.availability_zone != bench.default_zone:
+async def explain(sandbox: Sandbox, store: Store, spec: SpecView, host: str | None) -> Explanation:
+    index, layout, flavor = sandbox.index, Scopes.of(sandbox), spec.flavor.name
+    if spec.availability_zone and spec.availability_zone != sandbox.default_zone:
         layout.zone(spec.availability_zone)
     rows = rows_named(index, host) if host else []
     try:
-        order = Order.read(Context(), spec, None, alternates=0)
+        order = SelectRequest.read(Context(), spec, None, alternates=0)
         query = order.query
         if order.locate:
             query = order.among(await store.read(order.locate), index, Counter())
-        bench.pipeline.devices(query)
+        sandbox.pipeline.devices(query)
     except NoValidHost as refusal:
-        account = Account.of_unsupported(len(layout.nodes))
+        account = DecisionTrace.of_unsupported(len(layout.nodes))
         return account.explanation(flavor, spec.num_instances, refusal.reason)
 
-    chooser, account, reason = bench.chooser(), Account(), None
-    verdicts = await _verdicts(bench, chooser, query, rows)
+    selector, account, reason = sandbox.chooser(), DecisionTrace(), None
+    verdicts = await _verdicts(sandbox, selector, query, rows)
     try:
-        await chooser.choose(query, order.count, 0, account)
+        await selector.choose(query, order.count, 0, account)
     except NoValidHost as refusal:
         reason = refusal.reason
         if account.hosts:  # like the funnel, they are about the instance that found no host
-            verdicts = await _verdicts(bench, chooser, query, rows)
+            verdicts = await _verdicts(sandbox, selector, query, rows)
     return replace(account.explanation(flavor, order.count, reason), verdicts=verdicts)
 
 
-async def _verdicts(bench: Bench, chooser: Chooser, query: Query, rows: list[int]) -> list[Verdict]:
+async def _verdicts(
+    sandbox: Sandbox, selector: HostSelector, query: Query, rows: list[int]
+) -> list[Verdict]:
     if not rows:
         return []
-    index = bench.index
-    ranking, verdicts = chooser.ranking(query), []
+    index = sandbox.index
+    ranking, verdicts = selector.ranking(query), []
     for row in rows:
-        await bench.pace()
+        await sandbox.pace()
         one, score = Hosts(index, np.array([row])), None
         misses = [
             Miss(rule.reason.code, rule.miss(one, query))
             for rule, passing in ranking.verdicts()
             if not passing[row]
         ]
-        if not misses and await chooser.fit(index.roots[row], query) is None:
+        if not misses and await selector.fit(index.roots[row], query) is None:
             misses.append(Miss(*NO_FIT))
         if not misses:
             score = sum(each.points for each in ranking.weighing(row).scores())

@@ -9,36 +9,36 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...objects.errors import NoValidHost
-from ...objects.messages.diagnostics import Room
-from ...providers import Figures, Hosts
+from ...objects.messages.diagnostics import Headroom
+from ...providers import FloatArray, Hosts
 from ..decisions.trace import funnel_of
 from ..filters import resources
 from ..filters.load import NumInstancesFilter
 from ..filters.pci import HasDevices
 from ..request.query import Query
 from .packing import Filling, Kinds
-from .sandbox import Bench
+from .sandbox import Sandbox
 from .scopes import RowList
 
-MOST_REPLAYED = 2000
+MAX_REPLAYED = 2000
 # Nothing but their own figures makes these rules turn a host down as it fills.
-_FORESEEABLE = (resources.Room, NumInstancesFilter, HasDevices)
+_FORESEEABLE = (resources.CapacityFilter, NumInstancesFilter, HasDevices)
 
 
 @dataclass(frozen=True)
 class _Count:
-    fits: Figures  # by row
+    fits: FloatArray  # by row
     stops: RowList  # by row: the number of what stops it
     contested: bool  # a pool ran out, so a host's count depends on the other hosts'
     exact: bool
 
 
-class RoomFor:
-    def __init__(self, bench: Bench, kinds: Kinds, query: Query) -> None:
-        self._bench, self._kinds = bench, kinds
-        self._query = query = bench.pipeline.keyed(query)
-        index, hosts = bench.index, Hosts(bench.index)
-        rules = bench.pipeline.filters(query)
+class HeadroomCounter:
+    def __init__(self, sandbox: Sandbox, kinds: Kinds, query: Query) -> None:
+        self._bench, self._kinds = sandbox, kinds
+        self._query = query = sandbox.pipeline.keyed(query)
+        index, hosts = sandbox.index, Hosts(sandbox.index)
+        rules = sandbox.pipeline.filters(query)
 
         self._lasting = [(r, r.passes(hosts, query)) for r in rules if not r.follows_usage]
         self._eligible = index.is_node[index.all_rows].copy()
@@ -62,14 +62,14 @@ class RoomFor:
         others = [r.reason.code for r in rules if isinstance(r, HasDevices) or r in self._watched]
         self._stops = [*self._totals, NumInstancesFilter.reason.code, *others]
         self._whole: _Count | None = None
-        self._rooms: dict[bytes, Room] = {}
+        self._rooms: dict[bytes, Headroom] = {}
 
-    async def among(self, rows: RowList) -> Room:
+    async def among(self, rows: RowList) -> Headroom:
         """Return the room on some nodes, if no instance went elsewhere. Ask of the fleet first."""
         await self._bench.pace()
         name, eligible = self._query.flavor.name or "", rows[self._eligible[rows]]
         if not len(eligible):
-            return Room(name, 0, None, problem=self._problem(rows))
+            return Headroom(name, 0, None, problem=self._problem(rows))
         if room := self._rooms.get(key := eligible.tobytes()):
             return room
         is_fleet = self._whole is None
@@ -77,10 +77,10 @@ class RoomFor:
         if count.contested and not is_fleet:
             count = await self._count(eligible)
         fits = int(count.fits[eligible].sum())
-        if is_fleet and not count.exact and fits <= MOST_REPLAYED:
+        if is_fleet and not count.exact and fits <= MAX_REPLAYED:
             fits = await self._replay()
         stop = self._stops[int(np.bincount(count.stops[eligible]).argmax())]
-        room = self._rooms[key] = Room(name, fits, stop, count.exact)
+        room = self._rooms[key] = Headroom(name, fits, stop, count.exact)
         return room
 
     async def _count(self, rows: RowList) -> _Count:
@@ -112,18 +112,18 @@ class RoomFor:
         stops[fits >= self._most] = len(self._totals)
         return _Count(fits, stops, bool(dry), exact)
 
-    def _shares(self, hosts: Hosts) -> Figures:
+    def _shares(self, hosts: Hosts) -> FloatArray:
         """Return how many instances each class would allow, with a line for each class."""
         return np.array([hosts.free(name) / amount for name, amount in self._totals.items()])
 
     async def _replay(self) -> int:
         """Place instances one by one, as the weighers decide who gets a pool's last share."""
-        bench, placed = self._bench.fork(), 0
-        chooser = bench.chooser()
+        sandbox, placed = self._bench.fork(), 0
+        selector = sandbox.chooser()
         with contextlib.suppress(NoValidHost):
             while True:
-                await chooser.choose(self._query, 1, 0)
-                bench.index.settle()
+                await selector.choose(self._query, 1, 0)
+                sandbox.index.settle()
                 placed += 1
         return placed
 

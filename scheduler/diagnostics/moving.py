@@ -7,7 +7,7 @@ from ...objects.spec_view import DestinationView
 from ...providers import Hosts, Mask
 from ...providers.index.forest import Forest
 from ...providers.inventory import Allocations
-from ...providers.request.model import Demand
+from ...providers.request.model import ResourceGroup
 from ..filters.base import Filter, Reason
 from ..request.query import Query
 
@@ -39,7 +39,7 @@ def keeping_pools(forest: Forest, query: Query, held: Allocations) -> tuple[Quer
     Also return the resource classes that then stay where they are.
     """
     request, totals, kept = query.resources, query.resources.totals(), {}
-    loose = next((demand for demand in request.demands if not demand.suffix), Demand())
+    loose = next((demand for demand in request.demands if not demand.suffix), ResourceGroup())
     for name, amount in loose.resources:
         pools = [forest.pools[u] for u in held if u in forest.pools and name in held[u]]
         is_whole = len(pools) == 1 and amount == totals[name] == held[pools[0].uuid][name]

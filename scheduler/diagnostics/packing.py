@@ -10,12 +10,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ...providers import Figures, Hosts
+from ...providers import FloatArray, Hosts
 from ...providers.request.model import Candidate
 from ..filters.base import Filter
 from ..filters.numa import CellsHave, OrSharedCpus
 from ..request.query import Query
-from .sandbox import Bench
+from .sandbox import Sandbox
 from .scopes import RowList
 
 _Stock: TypeAlias = tuple[str, str]  # a pool's UUID, and one of its resource classes
@@ -24,12 +24,12 @@ _Stock: TypeAlias = tuple[str, str]  # a pool's UUID, and one of its resource cl
 class Kinds:
     """Tells which trees the search cannot tell apart."""
 
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._bench = sandbox
         self._numbers: dict[Hashable, int] = {}
         self._of_row: dict[int, int] = {}
 
-    async def split(self, rows: RowList, most: Figures) -> list[list[int]]:
+    async def split(self, rows: RowList, most: FloatArray) -> list[list[int]]:
         groups: defaultdict[Hashable, list[int]] = defaultdict(list)
         for row, limit in zip(rows.tolist(), most[rows].tolist(), strict=True):
             if (kind := self._of_row.get(row)) is None:
@@ -64,10 +64,10 @@ class Kinds:
 class Filling:
     """``watched`` rules are asked before every instance, so with any no candidate is repeated."""
 
-    def __init__(self, bench: Bench, query: Query, watched: Sequence[Filter]) -> None:
-        self.index = bench.index
-        self._bench, self._query, self._watched = bench, query, watched
-        self._chooser = bench.chooser()
+    def __init__(self, sandbox: Sandbox, query: Query, watched: Sequence[Filter]) -> None:
+        self.index = sandbox.index
+        self._bench, self._query, self._watched = sandbox, query, watched
+        self._chooser = sandbox.chooser()
         self._totals = query.resources.totals()
         self._drawn: set[_Stock] = set()
         self._searched: list[int] = []
@@ -75,7 +75,7 @@ class Filling:
         self._kinds_hold = all(isinstance(rule, CellsHave | OrSharedCpus) for rule in watched)
         self.stopped_by: dict[int, Filter] = {}  # for the searched rows that a watched rule stopped
 
-    async def fill(self, alike: list[int], most: float, fits: Figures, samples: RowList) -> None:
+    async def fill(self, alike: list[int], most: float, fits: FloatArray, samples: RowList) -> None:
         """Note how many each row takes, and the row that was searched in its place."""
         forest, start = self.index.forest, 0
         while start < len(alike):

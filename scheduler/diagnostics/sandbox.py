@@ -10,12 +10,12 @@ from ...providers.index.index import Index
 from ..filters.base import Filter
 from ..filters.load import IoOpsFilter
 from ..pipeline import Pipeline
-from ..selector import Chooser
+from ..selector import HostSelector
 
 _WORK_SECONDS, _REST_SECONDS = 0.002, 0.001
 
 
-class Pace:
+class Throttle:
     """Rests are real sleeps. A placement needs dozens of turns of the loop, not one."""
 
     def __init__(self) -> None:
@@ -28,27 +28,27 @@ class Pace:
 
 
 @dataclass(frozen=True)
-class Bench:
+class Sandbox:
     index: Index
     pipeline: Pipeline
     random: np.random.Generator
-    pace: Pace
+    pace: Throttle
 
     @property
     def default_zone(self) -> str:
         return self.pipeline.settings.default.default_availability_zone
 
-    def chooser(self) -> Chooser:
-        return Chooser(self.index, self.pipeline, self.random, self.pace)
+    def chooser(self) -> HostSelector:
+        return HostSelector(self.index, self.pipeline, self.random, self.pace)
 
-    def fork(self) -> "Bench":
+    def fork(self) -> "Sandbox":
         """Return a bench on which picks can be held without this one seeing them."""
-        return Bench(self.index.copy(self.index), self.pipeline, self.random, self.pace)
+        return Sandbox(self.index.copy(self.index), self.pipeline, self.random, self.pace)
 
-    def at_leisure(self, *first: Filter) -> "Bench":
+    def at_leisure(self, *first: Filter) -> "Sandbox":
         """For work that is spread over time, which the builds under way do not hinder."""
         pipeline = self.pipeline.adjusted(first, without=IoOpsFilter)
-        return Bench(self.index, pipeline, self.random, self.pace)
+        return Sandbox(self.index, pipeline, self.random, self.pace)
 
 
 class Copies:

@@ -12,13 +12,13 @@ from ...objects.suggestions import unknown
 from ...providers import Hosts, Mask
 from ...providers.index.index import Index
 from ..filters.compute import is_enabled, is_up
-from .sandbox import Bench
+from .sandbox import Sandbox
 
 RowList: TypeAlias = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
-class Layout:
+class Scopes:
     nodes: RowList
     zones: dict[str, RowList]  # in order of name, as are the aggregates
     aggregates: dict[str, RowList]
@@ -26,12 +26,12 @@ class Layout:
     available: Mask  # up and enabled
 
     @classmethod
-    def of(cls, bench: Bench) -> "Layout":
-        index = bench.index
-        return Hosts(index).once("layout", lambda: cls._survey(index, bench.default_zone))
+    def of(cls, sandbox: Sandbox) -> "Scopes":
+        index = sandbox.index
+        return Hosts(index).once("layout", lambda: cls._survey(index, sandbox.default_zone))
 
     @classmethod
-    def _survey(cls, index: Index, default_zone: str) -> "Layout":
+    def _survey(cls, index: Index, default_zone: str) -> "Scopes":
         nodes, hosts = index.is_node[index.all_rows], Hosts(index)
         zones: defaultdict[str, list[RowList]] = defaultdict(list)
         aggregates: dict[str, list[RowList]] = {a.name: [] for a in index.aggregates.values()}

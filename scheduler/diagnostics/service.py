@@ -21,39 +21,44 @@ from ...objects.messages.diagnostics import (
 )
 from ...providers.names import check_uuids
 from ...rpc import Context, Json, rpc_method
-from ...rpc.diagnostics import AnswersAPI
+from ...rpc.diagnostics import DiagnosticsAPI
 from ...store import Store
-from ..decisions.log import Journal
-from ..loop import Placer
+from ..decisions.log import DecisionLog
+from ..loop import SchedulingLoop
 from ..pipeline import Pipeline
 from .capacity import capacity
 from .drain import drain
 from .explain import explain
-from .sandbox import Bench, Copies, Pace
+from .sandbox import Copies, Sandbox, Throttle
 from .trees import fleet_map, trees
 
 AT_ONCE = 4  # more questions wait on the bus
-MOST_SECONDS = 240
+MAX_SECONDS = 240
 
 Name = Annotated[str, Field(max_length=255)]
 Names = Annotated[list[Name], Field(max_length=10_000)]
 Limit = Annotated[int, Field(ge=1, le=500)]
 
 
-class Answers:
-    target = Target(version=max(AnswersAPI.VERSIONS))
+class DiagnosticsEndpoint:
+    target = Target(version=max(DiagnosticsAPI.VERSIONS))
 
     def __init__(
-        self, store: Store, pipeline: Pipeline, placer: Placer, journal: Journal, seed: int | None
+        self,
+        store: Store,
+        pipeline: Pipeline,
+        loop: SchedulingLoop,
+        journal: DecisionLog,
+        seed: int | None,
     ) -> None:
-        self._store, self._pipeline, self._placer, self._journal = store, pipeline, placer, journal
+        self._store, self._pipeline, self._placer, self._journal = store, pipeline, loop, journal
         self._random = np.random.default_rng(seed)
         self._copies = Copies()
 
     @rpc_method
     async def explain(self, context: Context, spec: Json, host: Name | None) -> Explanation:
-        async with self._bench() as bench:
-            return await explain(bench, self._store, read_spec(spec), host)
+        async with self._bench() as sandbox:
+            return await explain(sandbox, self._store, read_spec(spec), host)
 
     @rpc_method
     async def decisions(self, context: Context, server_uuid: str | None, limit: Limit) -> Decisions:
@@ -64,36 +69,36 @@ class Answers:
     async def capacity(
         self, context: Context, specs: Annotated[list[Json], Field(max_length=500)]
     ) -> Capacity:
-        async with self._bench() as bench:
-            return await capacity(bench, [read_spec(spec) for spec in specs])
+        async with self._bench() as sandbox:
+            return await capacity(sandbox, [read_spec(spec) for spec in specs])
 
     @rpc_method
     async def drain(
         self, context: Context, hosts: Names, zones: Names, aggregates: Names
     ) -> DrainPlan:
-        async with self._bench() as bench:
-            return await drain(bench, self._store, hosts, zones, aggregates)
+        async with self._bench() as sandbox:
+            return await drain(sandbox, self._store, hosts, zones, aggregates)
 
     @rpc_method
     async def trees(
         self, context: Context, host: Name | None, marker: Name | None, limit: Limit
     ) -> Trees:
-        async with self._bench() as bench:
-            return await trees(bench, host, marker, limit)
+        async with self._bench() as sandbox:
+            return await trees(sandbox, host, marker, limit)
 
     @rpc_method
     async def fleet(self, context: Context) -> FleetMap:
-        async with self._bench() as bench:
-            return await fleet_map(bench)
+        async with self._bench() as sandbox:
+            return await fleet_map(sandbox)
 
     @contextlib.asynccontextmanager
-    async def _bench(self) -> AsyncIterator[Bench]:
+    async def _bench(self) -> AsyncIterator[Sandbox]:
         """Yield a private copy of the index, with all that was committed before the question."""
         try:
-            async with asyncio.timeout(MOST_SECONDS):
+            async with asyncio.timeout(MAX_SECONDS):
                 index = await self._placer.copy_index(self._copies)
-                yield Bench(index, self._pipeline, self._random, Pace())
+                yield Sandbox(index, self._pipeline, self._random, Throttle())
         except TimeoutError:
             raise InvalidRequest(
-                f"The answer took more than {MOST_SECONDS} s to work out. Ask about less."
+                f"The answer took more than {MAX_SECONDS} s to work out. Ask about less."
             ) from None

@@ -9,14 +9,14 @@ from ...objects.errors import NotFound
 from ...objects.messages.diagnostics import Branch, FleetMap, Holding, Tree, Trees
 from ...providers import Hosts, Provider
 from ...providers.index.index import Index
-from .sandbox import Bench
-from .scopes import Layout, host_name, rows_named
+from .sandbox import Sandbox
+from .scopes import Scopes, host_name, rows_named
 
 _MAIN_CLASSES = ("VCPU", "MEMORY_MB", "DISK_GB")
 
 
-async def trees(bench: Bench, host: str | None, marker: str | None, limit: int) -> Trees:
-    index = bench.index
+async def trees(sandbox: Sandbox, host: str | None, marker: str | None, limit: int) -> Trees:
+    index = sandbox.index
     roots = _roots_named(index, host) if host else _all_roots(index)
     start = 0
     if marker and host:  # these are not in order of name
@@ -25,20 +25,20 @@ async def trees(bench: Bench, host: str | None, marker: str | None, limit: int) 
         start = bisect.bisect(roots, marker, key=lambda root: root.name)
     page = []
     for root in roots[start : start + limit]:
-        await bench.pace()
-        page.append(_tree(bench, root))
+        await sandbox.pace()
+        page.append(_tree(sandbox, root))
     is_last = start + limit >= len(roots)
     return Trees(page, None if is_last else roots[start + limit - 1].name)
 
 
-async def fleet_map(bench: Bench) -> FleetMap:
-    index, layout = bench.index, Layout.of(bench)
+async def fleet_map(sandbox: Sandbox) -> FleetMap:
+    index, layout = sandbox.index, Scopes.of(sandbox)
 
     def in_order() -> list[tuple[str, str, int]]:
         return sorted((host_name(index, r), index.node(r).name, r) for r in layout.nodes.tolist())
 
     named = Hosts(index).once("nodes by name", in_order)
-    await bench.pace()
+    await sandbox.pace()
     rows = np.array([row for _, _, row in named], np.intp)
     hosts, zones = Hosts(index, rows), np.empty(len(index.roots), object)
     for zone, members in layout.zones.items():
@@ -75,8 +75,8 @@ def _roots_named(index: Index, name: str) -> list[Provider]:
     return [forest.providers[uuid] for uuid in dict.fromkeys([*(r.uuid for r in roots), *pools])]
 
 
-def _tree(bench: Bench, root: Provider) -> Tree:
-    index, forest = bench.index, bench.index.forest
+def _tree(sandbox: Sandbox, root: Provider) -> Tree:
+    index, forest = sandbox.index, sandbox.index.forest
     children: defaultdict[str | None, list[Provider]] = defaultdict(list)
     for member in sorted(forest.trees[root.uuid].values(), key=lambda m: m.name, reverse=True):
         children[member.parent_uuid].append(member)
@@ -88,8 +88,8 @@ def _tree(bench: Bench, root: Provider) -> Tree:
     servers = forest.usage(root.uuid).consumers
     if (host := index.host_of(root.uuid)) is None:
         return Tree(branches, pools, servers)
-    zone = index.zone_of(host.aggregates) or bench.default_zone
-    state = Layout.of(bench).state(index.rows[root.uuid])
+    zone = index.zone_of(host.aggregates) or sandbox.default_zone
+    state = Scopes.of(sandbox).state(index.rows[root.uuid])
     return Tree(branches, pools, servers, host.name, zone, state, host.disabled_reason)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...providers import Figures, Hosts, Mask
+from ...providers import FloatArray, Hosts, Mask
 from ...settings import Settings
 from ..request.query import Query
 
@@ -39,7 +39,7 @@ class Filter(abc.ABC):
     def passes(self, hosts: Hosts, query: Query) -> Mask:
         """Return True for each host that may stay."""
 
-    def gap(self, hosts: Hosts, query: Query) -> Figures | float:
+    def gap(self, hosts: Hosts, query: Query) -> FloatArray | float:
         """Say how badly each failing host misses, from 0 to 1. It picks the nearest miss."""
         return 1.0
 

@@ -8,14 +8,14 @@ from types import MappingProxyType
 import numpy as np
 import os_traits
 
-from ...providers import Figures, Hosts, Mask, Provider
+from ...providers import FloatArray, Hosts, Mask, Provider
 from ...providers.index.index import Index, Profile
 from ..request.query import Query
 from .base import Compound, Filter, Reason
 from .conditions import condition
 
 
-def _ratio(hosts: Hosts, resource_class: str) -> Figures:
+def _ratio(hosts: Hosts, resource_class: str) -> FloatArray:
     return (hosts.oversold(resource_class) / np.maximum(hosts.total(resource_class), 1)).round(9)
 
 
@@ -37,7 +37,7 @@ _OF_NODE: Mapping[str, Callable[[Index, Provider], object]] = MappingProxyType(
         "uuid": lambda index, node: node.uuid,
     }
 )
-_FIGURES: Mapping[str, Callable[[Hosts], Figures]] = MappingProxyType(
+_FIGURES: Mapping[str, Callable[[Hosts], FloatArray]] = MappingProxyType(
     {
         "total_usable_ram_mb": lambda hosts: hosts.total("MEMORY_MB"),
         "free_ram_mb": lambda hosts: hosts.idle("MEMORY_MB"),

@@ -1,6 +1,6 @@
 """Limits on how many servers a host has, and on how many it is building or moving."""
 
-from ...providers import Figures, Hosts, Mask
+from ...providers import FloatArray, Hosts, Mask
 from ..request.query import Query
 from .base import Filter, Reason
 from .overrides import per_aggregate
@@ -10,7 +10,7 @@ class NumInstancesFilter(Filter):
     reason = Reason("host.instances", "the host has reached max_instances_per_host")
     follows_usage = True
 
-    def limit(self, hosts: Hosts) -> Figures | float:
+    def limit(self, hosts: Hosts) -> FloatArray | float:
         return self.options.max_instances_per_host
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
@@ -21,7 +21,7 @@ class NumInstancesFilter(Filter):
 
 
 class AggregateNumInstancesFilter(NumInstancesFilter):
-    def limit(self, hosts: Hosts) -> Figures | float:
+    def limit(self, hosts: Hosts) -> FloatArray | float:
         default = self.options.max_instances_per_host
         return per_aggregate(hosts, "max_instances_per_host", default, int)
 
@@ -30,7 +30,7 @@ class IoOpsFilter(Filter):
     reason = Reason("host.io_ops", "the host has reached max_io_ops_per_host")
     follows_usage = True
 
-    def limit(self, hosts: Hosts) -> Figures | float:
+    def limit(self, hosts: Hosts) -> FloatArray | float:
         return self.options.max_io_ops_per_host
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
@@ -42,5 +42,5 @@ class IoOpsFilter(Filter):
 
 
 class AggregateIoOpsFilter(IoOpsFilter):
-    def limit(self, hosts: Hosts) -> Figures | float:
+    def limit(self, hosts: Hosts) -> FloatArray | float:
         return per_aggregate(hosts, "max_io_ops_per_host", self.options.max_io_ops_per_host, int)

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...providers import Figures, Hosts, Mask
+from ...providers import FloatArray, Hosts, Mask
 from ...providers.numa.fit import Lack
-from ...providers.numa.topology import Cell, Guest, GuestCell
+from ...providers.numa.topology import GuestCell, NumaCell, NumaGuest
 from ...settings import Settings
 from ..request.query import Query
 from .base import Compound, Filter, Reason
 
-_MOST_CELLS_SHOWN = 8
+_MAX_CELLS_SHOWN = 8
 _REASONS = {
     Lack.CELLS: Reason("numa.cells", "the host has fewer NUMA cells than the guest"),
     Lack.THREADS: Reason("numa.threads", "the host's cores do not suit the CPU thread policy"),
@@ -25,7 +25,7 @@ _REASONS = {
 }
 
 
-def guest_of(query: Query, settings: Settings) -> Guest:
+def guest_of(query: Query, settings: Settings) -> NumaGuest:
     assert query.guest is not None
     packed = settings.compute.packing_host_numa_cells_allocation_strategy
     return replace(query.guest, packed=packed)
@@ -64,7 +64,7 @@ class CellsHave(Filter):
 
     follows_usage = True
 
-    def __init__(self, guest: Guest, lack: Lack) -> None:
+    def __init__(self, guest: NumaGuest, lack: Lack) -> None:
         self.guest, self.lack, self.reason = guest, lack, _REASONS[lack]
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
@@ -102,7 +102,7 @@ class OrSharedCpus(Filter):
         shared: Mask = np.all([rule.passes(hosts, query) for rule in self.instead], axis=0)
         return self.rule.passes(hosts, query) | shared
 
-    def gap(self, hosts: Hosts, query: Query) -> Figures | float:
+    def gap(self, hosts: Hosts, query: Query) -> FloatArray | float:
         return self.rule.gap(hosts, query)
 
     def miss(self, host: Hosts, query: Query) -> str:
@@ -115,7 +115,7 @@ def _needed(cell: GuestCell) -> str:
     return _figures(cell, cell.dedicated_cpus, cell.shared_cpus, f"{cell.memory_mb} MB{pages}")
 
 
-def _free(cell: Cell, wanted: GuestCell, cpu_ratio: float) -> str:
+def _free(cell: NumaCell, wanted: GuestCell, cpu_ratio: float) -> str:
     pages = cell.pages if wanted.page_size else cell.pages[:1] if wanted.policy != "shared" else ()
     sizes = [f"{max(p.free, 0) * p.size_kb // 1024} MB in {p.size_kb} KiB pages" for p in pages]
     memory = ", ".join(sizes) or f"{max(cell.memory_mb - cell.memory_used, 0)} MB"
@@ -130,5 +130,5 @@ def _figures(wanted: GuestCell, dedicated: int, shared: int, memory: str) -> str
 
 
 def _listed(cells: Sequence[str]) -> str:
-    more = len(cells) - _MOST_CELLS_SHOWN
-    return " ".join(cells[:_MOST_CELLS_SHOWN]) + (f" and {more} more" if more > 0 else "")
+    more = len(cells) - _MAX_CELLS_SHOWN
+    return " ".join(cells[:_MAX_CELLS_SHOWN]) + (f" and {more} more" if more > 0 else "")

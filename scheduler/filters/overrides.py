@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Callable
 
-from ...providers import Figures, Hosts
+from ...providers import FloatArray, Hosts
 from ...providers.index.index import Profile
 
 LOG = logging.getLogger(__name__)
@@ -12,7 +12,7 @@ LOG = logging.getLogger(__name__)
 
 def per_aggregate(
     hosts: Hosts, option: str, default: float, parse: Callable[[str], float] = float
-) -> Figures | float:
+) -> FloatArray | float:
     """Return each host's value: the least among its aggregates, or else the default.
 
     As in Nova, one value that is no number puts the host back on the default.

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from ...providers import Hosts, Mask
-from ...providers.host import Aggregate
+from ...providers.host import AggregateInfo
 from ...providers.index import masks
 from ...providers.names import standard_traits
-from ...providers.request.model import Terms
+from ...providers.request.model import Constraints
 from ...settings import Settings
 from ..request.query import Query
 from .aggregates import TENANT_KEY
@@ -43,7 +43,7 @@ class InTenantAggregate(Filter):
     reads = ("project_id",)
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        def is_own(aggregate: Aggregate) -> bool:
+        def is_own(aggregate: AggregateInfo) -> bool:
             items = aggregate.metadata.items()
             return any(key.startswith(TENANT_KEY) and id_ == query.project_id for key, id_ in items)
 
@@ -68,7 +68,7 @@ class OutsideIsolatedAggregates(Filter):
         )
         keys = frozenset(f"trait:{trait}" for any_of in required for trait in any_of)
 
-        def is_closed(aggregate: Aggregate) -> bool:
+        def is_closed(aggregate: AggregateInfo) -> bool:
             return any(
                 key.startswith("trait:") and value == "required" and key not in keys
                 for key, value in aggregate.metadata.items()
@@ -103,7 +103,7 @@ class SupportsImageDevices(Compound):
 
 class Supports(Filter):
     def __init__(self, code: str, source: str, trait: str) -> None:
-        self.terms = Terms((frozenset([trait]),))
+        self.terms = Constraints((frozenset([trait]),))
         self.reason = Reason(code, f"the node lacks {trait}, which the image's {source} needs")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:

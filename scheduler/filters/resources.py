@@ -1,12 +1,12 @@
 """Room for a request's resources. A refusal names the class, so each class has its own filter."""
 
-from ...providers import Figures, Hosts, Mask
+from ...providers import FloatArray, Hosts, Mask
 from ...providers.index import masks
 from ..request.query import Query
 from .base import Filter, Reason
 
 
-class Room(Filter):
+class CapacityFilter(Filter):
     follows_usage = True
 
     def __init__(self, name: str, amount: int) -> None:
@@ -16,7 +16,7 @@ class Room(Filter):
     def passes(self, hosts: Hosts, query: Query) -> Mask:
         return masks.has_room(hosts, self.name, self.amount)
 
-    def gap(self, hosts: Hosts, query: Query) -> Figures:
+    def gap(self, hosts: Hosts, query: Query) -> FloatArray:
         return 1 - hosts.free(self.name) / self.amount
 
     def miss(self, host: Hosts, query: Query) -> str:
@@ -25,7 +25,7 @@ class Room(Filter):
 
 
 class UnitSize(Filter):
-    """A host that is too small even when empty is left for ``Room`` to report."""
+    """A host that is too small even when empty is left for ``CapacityFilter`` to report."""
 
     def __init__(self, name: str, amount: int) -> None:
         self.name, self.amount = name, amount

@@ -2,7 +2,7 @@
 
 from ...providers import Hosts, Mask
 from ...providers.index import masks
-from ...providers.request.model import Terms
+from ...providers.request.model import Constraints
 from ..request.query import Query
 from .base import Filter, Reason
 
@@ -30,7 +30,7 @@ class NodeHasTrait(Filter):
     """A trait of the node itself. A child's or a pool's will not do."""
 
     def __init__(self, any_of: frozenset[str]) -> None:
-        self.terms = Terms((any_of,))
+        self.terms = Constraints((any_of,))
         names = " or ".join(sorted(any_of))
         self.reason = Reason("trait.root", f"the node lacks the trait {names}")
 
@@ -40,7 +40,7 @@ class NodeHasTrait(Filter):
 
 class NodeLacksTrait(Filter):
     def __init__(self, trait: str) -> None:
-        self.terms = Terms(forbidden=frozenset([trait]))
+        self.terms = Constraints(forbidden=frozenset([trait]))
         self.reason = Reason("trait.root_forbidden", f"the node has the forbidden trait {trait}")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
@@ -58,7 +58,7 @@ class InAggregates(Filter):
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
         assert query.destination is not None
-        terms = Terms(query.destination.aggregates, query.destination.forbidden_aggregates)
+        terms = Constraints(query.destination.aggregates, query.destination.forbidden_aggregates)
         memberships = hosts.index.memberships
         return hosts.remembered(
             (InAggregates, terms),

@@ -11,7 +11,7 @@ from .numa_flavors import mentions_numa
 from .numa_requests import numa_request
 from .query import Query
 
-MOST_PCI_REQUESTS = 128
+MAX_PCI_REQUESTS = 128
 
 # Hints for filters of Nova's that we lack.
 _HINTS = {"query": "JsonFilter", "build_near_host_ip": "SimpleCIDRAffinityFilter"}
@@ -79,8 +79,8 @@ def _ceilings(spec: SpecView) -> tuple[tuple[str, int], ...]:
 
 def _pci_requests(spec: SpecView) -> tuple[PciRequestView, ...]:
     requests = spec.pci_requests
-    if sum(len(request.specs) or 1 for request in requests) > MOST_PCI_REQUESTS:
-        raise InvalidRequest(f"A request may name at most {MOST_PCI_REQUESTS} kinds of PCI device.")
+    if sum(len(request.specs) or 1 for request in requests) > MAX_PCI_REQUESTS:
+        raise InvalidRequest(f"A request may name at most {MAX_PCI_REQUESTS} kinds of PCI device.")
     # With pci_in_placement, Nova also sends each of an alias's devices as a request group.
     in_groups = sum(
         bool(ONE_DEVICE.fullmatch(g.requester_id or "")) for g in spec.requested_resources
@@ -107,10 +107,10 @@ def _read_flavor(
 
 
 def _read_aliases(listed: str) -> tuple[tuple[str, int], ...]:
-    items = [_ALIAS.fullmatch(item) for item in listed.split(",", MOST_PCI_REQUESTS)]
-    if len(items) > MOST_PCI_REQUESTS or not all(items):
+    items = [_ALIAS.fullmatch(item) for item in listed.split(",", MAX_PCI_REQUESTS)]
+    if len(items) > MAX_PCI_REQUESTS or not all(items):
         raise InvalidRequest(
-            f"The extra spec 'pci_passthrough:alias' must be up to {MOST_PCI_REQUESTS} of "
+            f"The extra spec 'pci_passthrough:alias' must be up to {MAX_PCI_REQUESTS} of "
             f"NAME:COUNT, with commas between, not {listed[:64]!r}."
         )
     return tuple((item[1].strip(), int(item[2])) for item in items if item)

@@ -1,6 +1,6 @@
 """What the settings make of a query's NUMA guest."""
 
-from ...providers.numa.topology import Arrival
+from ...providers.numa.topology import PendingNumaClaim
 from ...providers.request.model import ResourceRequest
 from ...settings import Settings
 from ..filters.numa import NUMATopologyFilter, guest_of
@@ -8,12 +8,12 @@ from ..plugins import is_enabled
 from .query import Query
 
 
-def arrival_of(query: Query, settings: Settings) -> Arrival | None:
+def pending_claim_of(query: Query, settings: Settings) -> PendingNumaClaim | None:
     """Return what a pick takes of its node's cells."""
     if query.guest is None:
         return None
     must_fit = not query.skip_filters and is_enabled(settings, NUMATopologyFilter)
-    return Arrival(guest_of(query, settings), must_fit)
+    return PendingNumaClaim(guest_of(query, settings), must_fit)
 
 
 def fallback_of(query: Query, settings: Settings) -> ResourceRequest | None:

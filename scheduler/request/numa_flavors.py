@@ -11,9 +11,9 @@ from typing import Any
 from ...objects.errors import InvalidRequest
 from ...objects.glance import cpu_set
 from ...objects.spec_view import FlavorView, ImageView
-from ...providers.numa.topology import MOST_CELLS, Guest, GuestCell, PageSize
+from ...providers.numa.topology import MAX_CELLS, GuestCell, NumaGuest, PageSize
 
-MOST_CPUS = 8192
+MAX_CPUS = 8192
 HYPERTHREADING = "HW_CPU_HYPERTHREADING"
 
 # Extra specs and image properties that bear on a NUMA topology, with the values that do not.
@@ -41,7 +41,7 @@ def mentions_numa(flavor: FlavorView, image: ImageView | None) -> bool:
     return False
 
 
-class Described:
+class FlavorTopology:
     """Raises InvalidRequest for what Nova's API would not accept."""
 
     def __init__(self, flavor: FlavorView, image: ImageView | None) -> None:
@@ -62,9 +62,9 @@ class Described:
             raise self._clash("cpu_thread_policy")
         return of_flavor or of_image
 
-    def guest(self) -> Guest | None:
-        if self._flavor.vcpus > MOST_CPUS:
-            raise InvalidRequest(f"A guest with a NUMA topology has at most {MOST_CPUS} CPUs.")
+    def guest(self) -> NumaGuest | None:
+        if self._flavor.vcpus > MAX_CPUS:
+            raise InvalidRequest(f"A guest with a NUMA topology has at most {MAX_CPUS} CPUs.")
         emulator, _ = self._both("emulator_threads_policy", ("share", "isolate"))
         isolates = emulator == "isolate"
         policy: Any = self._policy_by_class(isolates) or self.cpu_policy() or "shared"
@@ -81,7 +81,7 @@ class Described:
             GuestCell(memory, len(cpus - pinned), len(cpus & pinned), size, policy, threads)
             for cpus, memory in self._layout(nodes or 1)
         )
-        return Guest(tuple(cells), isolates)
+        return NumaGuest(tuple(cells), isolates)
 
     def _policy_by_class(self, isolates: bool) -> str | None:
         shared, dedicated = self._asked("VCPU"), self._asked("PCPU")
@@ -156,7 +156,7 @@ class Described:
         if of_flavor and of_image:
             raise self._clash("numa_nodes")
         text = of_flavor or of_image
-        return _number("numa_nodes", text, MOST_CELLS) if text else None
+        return _number("numa_nodes", text, MAX_CELLS) if text else None
 
     def _layout(self, nodes: int) -> Iterable[tuple[set[int], int]]:
         """Return the CPUs and the memory of each cell."""

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from ...objects.errors import InvalidRequest
 from ...objects.spec_view import FlavorView, ImageView, NumaCellView, NumaView
-from ...providers.numa.topology import MOST_CELLS, Guest, GuestCell, Networks, PageSize
-from ...providers.request.model import Demand, ResourceRequest, Terms
-from .numa_flavors import HYPERTHREADING, Described
+from ...providers.numa.topology import MAX_CELLS, GuestCell, Networks, NumaGuest, PageSize
+from ...providers.request.model import Constraints, ResourceGroup, ResourceRequest
+from .numa_flavors import HYPERTHREADING, FlavorTopology
 
 _PAGE_WORDS: dict[int, PageSize] = {-1: "small", -2: "large", -3: "any"}
 
 
 class NumaRequest(NamedTuple):
-    guest: Guest | None
+    guest: NumaGuest | None
     resources: ResourceRequest
     fallback: ResourceRequest | None = None
 
@@ -24,13 +24,13 @@ def numa_request(
     flavor: FlavorView, image: ImageView | None, sent: NumaView | None, plain: ResourceRequest
 ) -> NumaRequest:
     """``plain`` is what the request would claim if it pinned nothing."""
-    described = Described(flavor, image)
+    described = FlavorTopology(flavor, image)
     guest = _guest_of(sent) if sent else described.guest()
     policy = described.cpu_policy()
     if guest is None or policy in (None, "shared"):  # resources:PCPU needs no translation
         return NumaRequest(guest, plain)
 
-    loose = next((demand for demand in plain.demands if not demand.suffix), Demand())
+    loose = next((demand for demand in plain.demands if not demand.suffix), ResourceGroup())
     shared = sum(cell.shared_cpus for cell in guest.cells) if policy == "mixed" else 0
     dedicated = flavor.vcpus - shared + guest.isolates_emulator
     if dedicated < 1:
@@ -46,7 +46,7 @@ def numa_request(
     return NumaRequest(guest, replace(plain, demands=demands), plain if may_fall_back else None)
 
 
-def _with_threads(traits: Terms, policy: str | None) -> Terms:
+def _with_threads(traits: Constraints, policy: str | None) -> Constraints:
     if policy == "require":
         return replace(traits, required=(*traits.required, frozenset([HYPERTHREADING])))
     if policy == "isolate":
@@ -54,11 +54,11 @@ def _with_threads(traits: Terms, policy: str | None) -> Terms:
     return traits
 
 
-def _guest_of(sent: NumaView) -> Guest:
-    if len(sent.cells) > MOST_CELLS:
-        raise InvalidRequest(f"RequestSpec.numa_topology: has over {MOST_CELLS} cells.")
+def _guest_of(sent: NumaView) -> NumaGuest:
+    if len(sent.cells) > MAX_CELLS:
+        raise InvalidRequest(f"RequestSpec.numa_topology: has over {MAX_CELLS} cells.")
     networks = Networks(sent.networks.physnets, sent.networks.tunneled) if sent.networks else None
-    return Guest(tuple(map(_cell_of, sent.cells)), sent.isolates_emulator, networks)
+    return NumaGuest(tuple(map(_cell_of, sent.cells)), sent.isolates_emulator, networks)
 
 
 def _cell_of(cell: NumaCellView) -> GuestCell:

@@ -4,7 +4,7 @@ import functools
 from dataclasses import replace
 
 from ...providers.provider import Provider
-from ...providers.request.model import Demand, ResourceRequest
+from ...providers.request.model import ResourceGroup, ResourceRequest
 from .from_spec import ONE_DEVICE
 
 OWNER_NOVA = "OWNER_NOVA"
@@ -20,7 +20,7 @@ def with_own_devices(request: ResourceRequest, node: Provider) -> ResourceReques
 
 @functools.lru_cache(maxsize=1024)
 def _confined(request: ResourceRequest) -> ResourceRequest:
-    def confine(demand: Demand) -> Demand:
+    def confine(demand: ResourceGroup) -> ResourceGroup:
         if not ONE_DEVICE.fullmatch(demand.suffix):
             return demand
         required = (*demand.traits.required, frozenset([OWNER_NOVA]))

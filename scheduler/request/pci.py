@@ -9,7 +9,7 @@ import numpy as np
 
 from ...objects.errors import InvalidRequest, NoValidHost
 from ...objects.spec_view import PciRequestView
-from ...providers import Figures, Hosts, Mask
+from ...providers import FloatArray, Hosts, Mask
 from ...providers.host import PciPool
 from ...providers.index.index import Index
 from ...providers.names import standard_classes
@@ -51,8 +51,8 @@ def layouts(hosts: Hosts) -> list[tuple[PciPool, ...]]:
 
 
 def share_out(
-    pools: Sequence[PciPool], requests: Sequence[PciRequestView], free: Mapping[str, Figures]
-) -> tuple[Mask, dict[str, Figures]]:
+    pools: Sequence[PciPool], requests: Sequence[PciRequestView], free: Mapping[str, FloatArray]
+) -> tuple[Mask, dict[str, FloatArray]]:
     """Serve requests on hosts that have these pools. Return which can, and what each has left.
 
     As in Nova, each request in turn drains the pools that match it, the least tagged first.

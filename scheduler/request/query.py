@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ...objects.spec_view import DestinationView, FlavorView, ImageView, PciRequestView
-from ...providers.numa.topology import Guest
+from ...providers.numa.topology import NumaGuest
 from ...providers.request.model import ResourceRequest
 from ...providers.server_group import ServerGroup
 
@@ -43,7 +43,7 @@ class Query:
     neighbours: Neighbours | None = None
     pci_aliases: tuple[tuple[str, int], ...] = ()  # devices that only the flavor names
     boots_from_volume: bool = False
-    guest: Guest | None = None  # its NUMA cells
+    guest: NumaGuest | None = None  # its NUMA cells
     fallback: ResourceRequest | None = None  # the resources, with VCPU in place of PCPU
     # These two would split the cache for nothing, so equality leaves them out. When a configured
     # rule reads them, ``Pipeline.keyed`` copies them into ``identity``, which counts.

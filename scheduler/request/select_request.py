@@ -11,18 +11,18 @@ from ...providers.names import check_uuids
 from ...providers.server_group import AFFINITY, SOFT_AFFINITY, ServerGroup
 from ...rpc import Context
 from ...rpc.wire.envelope import new_id
-from ...store.allocations.claims import Claimant, Locate, Whereabouts
+from ...store.allocations.claims import Claimant, Locate, Locations
 from ...store.records import UNKNOWN_OWNER
 from .from_spec import query_for
 from .query import Neighbours, Query
 
-MOST_INSTANCES = 10_000
+MAX_INSTANCES = 10_000
 
 _NEIGHBOUR_HINTS = ("same_host", "different_host")
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
+class SelectRequest:
     spec: SpecView
     query: Query
     count: int
@@ -38,10 +38,10 @@ class Order:
         instance_uuids: list[str] | None,
         alternates: int,
         sums_in_place: bool = False,
-    ) -> "Order":
+    ) -> "SelectRequest":
         count = len(instance_uuids) if instance_uuids else spec.num_instances
-        if not 1 <= count <= MOST_INSTANCES:
-            raise InvalidRequest(f"A request is for 1 to {MOST_INSTANCES} instances, not {count}.")
+        if not 1 <= count <= MAX_INSTANCES:
+            raise InvalidRequest(f"A request is for 1 to {MAX_INSTANCES} instances, not {count}.")
         uuids = _distinct_uuids(instance_uuids or [])
         query = query_for(spec)
         claimant = None
@@ -57,11 +57,11 @@ class Order:
             )
         return cls(spec, query, count, alternates, claimant, _locate(spec, uuids))
 
-    def without(self, root_uuid: str, reason: str) -> "Order":
+    def without(self, root_uuid: str, reason: str) -> "SelectRequest":
         turned_down = (*self.query.turned_down, (root_uuid, reason))
         return replace(self, query=replace(self.query, turned_down=turned_down))
 
-    def among(self, found: Whereabouts, index: Index, pending: Counter[str]) -> Query:
+    def among(self, found: Locations, index: Index, pending: Counter[str]) -> Query:
         """Return the query with its neighbours. ``pending`` counts members not yet committed."""
         assert self.locate is not None
         members = (found.members + pending) | Counter(self.listed_hosts(found, index))
@@ -72,7 +72,7 @@ class Order:
         }
         return replace(self.query, neighbours=Neighbours(self.locate.group, members, hinted))
 
-    def listed_hosts(self, found: Whereabouts, index: Index) -> frozenset[str]:
+    def listed_hosts(self, found: Locations, index: Index) -> frozenset[str]:
         """Return the hosts on which the caller says that the group has other members.
 
         It may know of members that hold no claim here, and of hosts that we lack. Such a host

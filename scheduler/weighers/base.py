@@ -2,7 +2,7 @@
 
 import abc
 
-from ...providers import Figures, Hosts
+from ...providers import FloatArray, Hosts
 from ...settings import Settings
 from ..filters.overrides import per_aggregate
 from ..request.query import Query
@@ -27,12 +27,12 @@ class Weigher(abc.ABC):
         """Say whether this weigher could tell any two hosts apart for the query."""
         return True
 
-    def multiplier(self, hosts: Hosts) -> Figures | float:
+    def multiplier(self, hosts: Hosts) -> FloatArray | float:
         """With 0 for every host, the weigher is not run until the fleet itself changes."""
         if self.option is None:
             return 1.0
         return per_aggregate(hosts, self.option, getattr(self.options, self.option, 1.0))
 
     @abc.abstractmethod
-    def weigh(self, hosts: Hosts, query: Query) -> Figures:
+    def weigh(self, hosts: Hosts, query: Query) -> FloatArray:
         """Return each host's figure. It may depend on that host's usage, but on no other's."""

@@ -1,6 +1,6 @@
 """The soft policies of server groups."""
 
-from ...providers import Figures, Hosts
+from ...providers import FloatArray, Hosts
 from ...providers.server_group import SOFT_AFFINITY, SOFT_ANTI_AFFINITY
 from ..request.query import Query
 from .base import Weigher
@@ -12,7 +12,7 @@ class ServerGroupSoftAffinityWeigher(Weigher):
     def applies(self, query: Query) -> bool:
         return query.group is not None and query.group.policy == SOFT_AFFINITY
 
-    def weigh(self, hosts: Hosts, query: Query) -> Figures:
+    def weigh(self, hosts: Hosts, query: Query) -> FloatArray:
         assert query.neighbours
         return hosts.per_host(query.neighbours.members)
 
@@ -23,6 +23,6 @@ class ServerGroupSoftAntiAffinityWeigher(Weigher):
     def applies(self, query: Query) -> bool:
         return query.group is not None and query.group.policy == SOFT_ANTI_AFFINITY
 
-    def weigh(self, hosts: Hosts, query: Query) -> Figures:
+    def weigh(self, hosts: Hosts, query: Query) -> FloatArray:
         assert query.neighbours
         return -hosts.per_host(query.neighbours.members)

@@ -2,23 +2,23 @@
 
 import numpy as np
 
-from ...providers import Figures, Hosts, Mask
+from ...providers import FloatArray, Hosts, Mask
 from ..request.pci import layouts
 from ..request.query import Query
 from .base import Weigher
 
-_MOST_DEVICES = 99  # Nova tells no greater numbers apart
+_MAX_DEVICES = 99  # Nova tells no greater numbers apart
 
 
 class HypervisorVersionWeigher(Weigher):
     option = "hypervisor_version_weight_multiplier"
     follows_usage = False
 
-    def multiplier(self, hosts: Hosts) -> Figures | float:
+    def multiplier(self, hosts: Hosts) -> FloatArray | float:
         versions = hosts.once("versions", lambda: {p.hypervisor.version for p in hosts.profiles()})
         return super().multiplier(hosts) if len(versions) > 1 else 0.0
 
-    def weigh(self, hosts: Hosts, query: Query) -> Figures:
+    def weigh(self, hosts: Hosts, query: Query) -> FloatArray:
         return hosts.figures(lambda host: host.hypervisor.version, HypervisorVersionWeigher)
 
 
@@ -27,14 +27,14 @@ class PCIWeigher(Weigher):
 
     option = "pci_weight_multiplier"
 
-    def multiplier(self, hosts: Hosts) -> Figures | float:
+    def multiplier(self, hosts: Hosts) -> FloatArray | float:
         return super().multiplier(hosts) if layouts(hosts) else 0.0
 
-    def weigh(self, hosts: Hosts, query: Query) -> Figures:
+    def weigh(self, hosts: Hosts, query: Query) -> FloatArray:
         free = np.zeros(len(hosts))
         for name in {pool.resource_class for pools in layouts(hosts) for pool in pools}:
             free += hosts.free(name) * _has_pool(hosts, name)
-        return -np.minimum(free, _MOST_DEVICES)
+        return -np.minimum(free, _MAX_DEVICES)
 
 
 class CrossCellWeigher(Weigher):
@@ -47,7 +47,7 @@ class CrossCellWeigher(Weigher):
         wanted = query.destination
         return bool(wanted and wanted.cell_uuid and wanted.allow_cross_cell_move)
 
-    def weigh(self, hosts: Hosts, query: Query) -> Figures:
+    def weigh(self, hosts: Hosts, query: Query) -> FloatArray:
         assert query.destination is not None
         cell = query.destination.cell_uuid
         return hosts.figures(lambda host: host.cell_uuid == cell, (CrossCellWeigher, cell))

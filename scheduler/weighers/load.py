@@ -1,6 +1,6 @@
 """How busy a host is, and how its last builds went."""
 
-from ...providers import Figures, Hosts
+from ...providers import FloatArray, Hosts
 from ..request.query import Query
 from .base import Weigher
 
@@ -9,14 +9,14 @@ class IoOpsWeigher(Weigher):
     option = "io_ops_weight_multiplier"
     floor = 0.0
 
-    def weigh(self, hosts: Hosts, query: Query) -> Figures:
+    def weigh(self, hosts: Hosts, query: Query) -> FloatArray:
         return hosts.io_ops
 
 
 class NumInstancesWeigher(Weigher):
     option = "num_instances_weight_multiplier"
 
-    def weigh(self, hosts: Hosts, query: Query) -> Figures:
+    def weigh(self, hosts: Hosts, query: Query) -> FloatArray:
         return hosts.instances
 
 
@@ -25,8 +25,8 @@ class BuildFailureWeigher(Weigher):
 
     option = "build_failure_weight_multiplier"
 
-    def multiplier(self, hosts: Hosts) -> Figures | float:
+    def multiplier(self, hosts: Hosts) -> FloatArray | float:
         return -super().multiplier(hosts) if hosts.index.has_seen_failures else 0.0
 
-    def weigh(self, hosts: Hosts, query: Query) -> Figures:
+    def weigh(self, hosts: Hosts, query: Query) -> FloatArray:
         return hosts.failed_builds

@@ -1,6 +1,6 @@
 """Spread servers to where the most is free, or with a negative multiplier, pack them."""
 
-from ...providers import Figures, Hosts
+from ...providers import FloatArray, Hosts
 from ..request.query import Query
 from .base import Weigher
 
@@ -9,7 +9,7 @@ class RAMWeigher(Weigher):
     option = "ram_weight_multiplier"
     floor = 0.0
 
-    def weigh(self, hosts: Hosts, query: Query) -> Figures:
+    def weigh(self, hosts: Hosts, query: Query) -> FloatArray:
         return hosts.idle("MEMORY_MB")
 
 
@@ -19,7 +19,7 @@ class CPUWeigher(Weigher):
     option = "cpu_weight_multiplier"
     floor = 0.0
 
-    def weigh(self, hosts: Hosts, query: Query) -> Figures:
+    def weigh(self, hosts: Hosts, query: Query) -> FloatArray:
         idle = hosts.idle_oversold("VCPU")
         # It also counts pinned guests against the shared CPUs.
         return idle - hosts.used("PCPU") if "PCPU" in hosts.index.stocks else idle
@@ -29,5 +29,5 @@ class DiskWeigher(Weigher):
     option = "disk_weight_multiplier"
     floor = 0.0
 
-    def weigh(self, hosts: Hosts, query: Query) -> Figures:
+    def weigh(self, hosts: Hosts, query: Query) -> FloatArray:
         return hosts.idle("DISK_GB")

@@ -20,7 +20,7 @@ class SettingsError(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class IniEntry:
     """One ``option = value``. Names are in lower case, and the value has lost its quotes."""
 
     section: str
@@ -30,20 +30,20 @@ class Entry:
     section_origin: str
 
 
-def read_entries(path: Path) -> Iterator[Entry]:
+def read_entries(path: Path) -> Iterator[IniEntry]:
     """Yield a file's options in order. Errors quote no line, as any may hold a password."""
     try:
         text = read_text(path, MAX_FILE_MIB)
     except UnreadableFile as error:
         raise SettingsError(str(error)) from None
-    section: Entry | None = None
+    section: IniEntry | None = None
     for number, (line, *continued) in _statements(text):
         origin = f"{path}, line {number}"
         if line.startswith("["):
             found = _HEADING.fullmatch(line)
             if not found:
                 raise SettingsError(f"{origin}: a section's heading has the form [name].")
-            section = Entry(normal_name(found[1]), "", "", origin, origin)
+            section = IniEntry(normal_name(found[1]), "", "", origin, origin)
             continue
         option, *values = _SEPARATOR.split(line, maxsplit=1)
         if not option or not values:

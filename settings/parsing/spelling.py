@@ -7,18 +7,18 @@ from collections.abc import Iterable
 
 from ..nova_names import NOVA_OPTIONS, NOVA_SECTIONS
 from ..options import heading, sections
-from .ini import Entry, SettingsError
+from .ini import IniEntry, SettingsError
 
 LOG = logging.getLogger(__name__)
 MAX_UNKNOWN = 200
 _LISTED = 10
 
 
-def check_unused(entries: Iterable[Entry]) -> None:
+def check_unused(entries: Iterable[IniEntry]) -> None:
     """Raise for an entry that was meant for us, and warn once of those that nobody knows."""
     ours = sections()
-    headings: dict[str, Entry] = {}
-    unknown: list[Entry] = []
+    headings: dict[str, IniEntry] = {}
+    unknown: list[IniEntry] = []
     for entry in entries:
         if entry.section not in ours:
             headings.setdefault(entry.section, entry)
@@ -39,7 +39,7 @@ def check_unused(entries: Iterable[Entry]) -> None:
         LOG.warning("Ignoring unknown options: %s%s", "; ".join(names), more)
 
 
-def _check_option(entry: Entry) -> None:
+def _check_option(entry: IniEntry) -> None:
     ours = sections()
     options = ours[entry.section].model_fields
     problem = f"{entry.origin}: {heading(entry.section)} has no option {_shown(entry.option)}."

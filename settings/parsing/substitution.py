@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from ..options import sections
-from .ini import MAX_VALUE_LENGTH, Entry
+from .ini import MAX_VALUE_LENGTH, IniEntry
 
 MAX_DEPTH = 16
 
@@ -15,11 +15,11 @@ _REFERENCE = re.compile(rf"[$\\]\$|\$({_NAME})|\$\{{({_NAME})\}}", re.IGNORECASE
 class Substitution:
     """Expands values. A ``ValueError`` names no reference, which may be part of a password."""
 
-    def __init__(self, entries: Mapping[tuple[str, str], Entry]) -> None:
+    def __init__(self, entries: Mapping[tuple[str, str], IniEntry]) -> None:
         self._entries = entries
-        self._expanded: dict[Entry, str] = {}
+        self._expanded: dict[IniEntry, str] = {}
 
-    def expand(self, entry: Entry, depth: int = 0) -> str:
+    def expand(self, entry: IniEntry, depth: int = 0) -> str:
         if depth > MAX_DEPTH:
             raise ValueError(f"has $names that go round in a circle, or over {MAX_DEPTH} deep")
         if entry not in self._expanded:

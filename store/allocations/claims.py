@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 from ...objects.errors import Superseded
 from ...providers.inventory import Allocations
-from ...providers.numa.topology import Arrival
+from ...providers.numa.topology import PendingNumaClaim
 from ...providers.request.model import Candidate
 from ...providers.server_group import ServerGroup
-from ..engine.unit_of_work import Books, Needs
+from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..records import INSTANCE, Consumer, Step
 from . import ledger, numa
 
@@ -29,23 +29,23 @@ class Claimant:
     epoch: int | None = None  # set by our conductor, whose key is its operation's UUID
     sums_in_place: bool = False  # the caller keeps both sizes of a same-host resize in one claim
 
-    def declare(self, needs: Needs) -> None:
-        needs.consumers.update(self.instance_uuids)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.consumers.update(self.instance_uuids)
         if self.epoch is not None:
-            needs.fences.update(self.instance_uuids)
+            prefetch.fences.update(self.instance_uuids)
 
-    def apply(self, books: Books) -> Choices | None:
+    def apply(self, unit: UnitOfWork) -> Choices | None:
         """Return the answer that this request was given before, if any."""
         if self.epoch is not None:
             for uuid in self.instance_uuids:
-                operation = books.operations.get(uuid)
+                operation = unit.operations.get(uuid)
                 if operation is None or (operation.uuid, operation.epoch, operation.step) != (
                     self.key,
                     self.epoch,
                     Step.SCHEDULE,
                 ):
                     raise Superseded(f"The server {uuid} is no longer waiting for this request.")
-        consumers = [books.consumers.get(uuid) for uuid in self.instance_uuids]
+        consumers = [unit.consumers.get(uuid) for uuid in self.instance_uuids]
         answered = [c.choices for c in consumers if c and c.claim_key == self.key]
         return answered if len(answered) == len(consumers) else None
 
@@ -58,31 +58,31 @@ class Claim:
     choices: Choices
     group: ServerGroup | None = None
     listed: frozenset[str] = frozenset()  # hosts that have a member on the caller's word
-    guest: Arrival | None = None  # what each instance takes of its node's NUMA cells
+    guest: PendingNumaClaim | None = None  # what each instance takes of its node's NUMA cells
 
-    def declare(self, needs: Needs) -> None:
-        self.claimant.declare(needs)
-        ledger.declare_group(needs, self.group)
+    def declare(self, prefetch: Prefetch) -> None:
+        self.claimant.declare(prefetch)
+        ledger.declare_group(prefetch, self.group)
         for choices in self.choices:
-            needs.providers.add(choices[0].root_uuid)
-            needs.providers.update(choices[0].allocations)
+            prefetch.providers.add(choices[0].root_uuid)
+            prefetch.providers.update(choices[0].allocations)
             if self.guest:
-                needs.topologies.add(choices[0].root_uuid)
+                prefetch.topologies.add(choices[0].root_uuid)
 
-    def apply(self, books: Books) -> Choices:
+    def apply(self, unit: UnitOfWork) -> Choices:
         claimant, group = self.claimant, self.group
-        if earlier := claimant.apply(books):
+        if earlier := claimant.apply(unit):
             return earlier
         if group:
-            members = ledger.members_to_join(books, group, claimant.instance_uuids)
+            members = ledger.members_to_join(unit, group, claimant.instance_uuids)
             members |= Counter(self.listed)
             for choices in self.choices:
-                ledger.admit(books, group, members, choices[0].root_uuid)
+                ledger.admit(unit, group, members, choices[0].root_uuid)
         for uuid, choices in zip(claimant.instance_uuids, self.choices, strict=True):
             allocations = choices[0].allocations
             # Nova claims at a microversion that has no types, which leaves a type as it was.
             kind = None if claimant.epoch is None else INSTANCE
-            if (before := books.consumers.get(uuid)) and claimant.epoch is None:
+            if (before := unit.consumers.get(uuid)) and claimant.epoch is None:
                 allocations = merged(before.allocations, allocations, claimant.sums_in_place)
                 kind = before.type
             consumer = Consumer(
@@ -95,9 +95,9 @@ class Claim:
                 type=kind,
                 allocations=allocations,
             )
-            ledger.allocate(books, consumer)
+            ledger.allocate(unit, consumer)
             if self.guest:
-                numa.expect(books, choices[0].root_uuid, uuid, self.guest)
+                numa.expect(unit, choices[0].root_uuid, uuid, self.guest)
         return self.choices
 
 
@@ -115,7 +115,7 @@ def merged(source: Allocations, destination: Allocations, sums_in_place: bool) -
 
 
 @dataclass(frozen=True, slots=True)
-class Whereabouts:
+class Locations:
     """Hosts, by UUID."""
 
     members: Counter[str]  # how many of the group's other members each has
@@ -131,18 +131,18 @@ class Locate:
     own: Sequence[str]
     others: Sequence[str]
 
-    def declare(self, needs: Needs) -> None:
-        ledger.declare_group(needs, self.group)
-        needs.consumers.update(self.own, self.others)
-        needs.fences.update(self.others)
-        needs.residents.update(self.own, self.others)
+    def declare(self, prefetch: Prefetch) -> None:
+        ledger.declare_group(prefetch, self.group)
+        prefetch.consumers.update(self.own, self.others)
+        prefetch.fences.update(self.others)
+        prefetch.residents.update(self.own, self.others)
 
-    def apply(self, books: Books) -> Whereabouts:
-        members = ledger.members_by_host(books, self.group, self.own) if self.group else Counter()
+    def apply(self, unit: UnitOfWork) -> Locations:
+        members = ledger.members_by_host(unit, self.group, self.own) if self.group else Counter()
         asked = (*self.own, *self.others)
         listed = set(self.group.members if self.group else ()).difference(self.own)
-        return Whereabouts(
+        return Locations(
             members,
-            {uuid: ledger.hosts_of(books, uuid) for uuid in asked},
-            all(ledger.hosts_of(books, uuid) for uuid in listed),
+            {uuid: ledger.hosts_of(unit, uuid) for uuid in asked},
+            all(ledger.hosts_of(unit, uuid) for uuid in listed),
         )

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ...objects.errors import ClaimRefused, NoValidHost
 from ...providers.inventory import Allocations
 from ...providers.server_group import AFFINITY, ServerGroup
-from ..engine.unit_of_work import Books, Needs
+from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..records import MIGRATION, Consumer
 from . import numa
 
@@ -20,33 +20,33 @@ class WrongSize(ClaimRefused):
         self.root_uuid = root_uuid
 
 
-def allocate(books: Books, consumer: Consumer, *, check: bool = True) -> None:
+def allocate(unit: UnitOfWork, consumer: Consumer, *, check: bool = True) -> None:
     """Make a consumer hold exactly its allocations, and keep the usage totals in step.
 
     Only what it does not hold already is checked, so a provider whose capacity has shrunk keeps
     its consumers. A consumer with no allocations is removed.
     """
-    before = books.consumers.get(consumer.uuid)
+    before = unit.consumers.get(consumer.uuid)
     held = before.allocations if before else {}
     if held != consumer.allocations:
-        _count(books, held, -1)
+        _count(unit, held, -1)
         if check:
-            _check_room(books, consumer.allocations, held)
-        _count(books, consumer.allocations, +1)
+            _check_room(unit, consumer.allocations, held)
+        _count(unit, consumer.allocations, +1)
         if held:
-            left = _roots(books, held) - _roots(books, consumer.allocations)
-            numa.forget(books, left, consumer.uuid)
+            left = _roots(unit, held) - _roots(unit, consumer.allocations)
+            numa.forget(unit, left, consumer.uuid)
     if not consumer.allocations:
-        books.consumers.delete(consumer.uuid)
+        unit.consumers.delete(consumer.uuid)
     elif before is None:
-        books.consumers.put(consumer)
+        unit.consumers.put(consumer)
     elif (consumer := replace(consumer, generation=before.generation)) != before:
-        books.consumers.put(replace(consumer, generation=before.generation + 1))
+        unit.consumers.put(replace(consumer, generation=before.generation + 1))
 
 
-def release(books: Books, consumer_uuid: str) -> None:
-    if consumer := books.consumers.get(consumer_uuid):
-        allocate(books, replace(consumer, allocations={}))
+def release(unit: UnitOfWork, consumer_uuid: str) -> None:
+    if consumer := unit.consumers.get(consumer_uuid):
+        allocate(unit, replace(consumer, allocations={}))
 
 
 def overlaid(allocations: Allocations, changes: Allocations) -> Allocations:
@@ -54,25 +54,29 @@ def overlaid(allocations: Allocations, changes: Allocations) -> Allocations:
     return {**allocations, **{u: {**allocations.get(u, {}), **r} for u, r in changes.items()}}
 
 
-def declare_group(needs: Needs, group: ServerGroup | None) -> None:
+def declare_group(prefetch: Prefetch, group: ServerGroup | None) -> None:
     if group:
-        needs.consumers.update(group.members)
-        needs.fences.update(group.members)
-        needs.residents.update(group.members)
-        needs.groups.update([group.uuid] if group.uuid else [])
+        prefetch.consumers.update(group.members)
+        prefetch.fences.update(group.members)
+        prefetch.residents.update(group.members)
+        prefetch.groups.update([group.uuid] if group.uuid else [])
 
 
-def members_by_host(books: Books, group: ServerGroup, apart_from: Collection[str]) -> Counter[str]:
+def members_by_host(
+    unit: UnitOfWork, group: ServerGroup, apart_from: Collection[str]
+) -> Counter[str]:
     """Count a group's members on each host. One that is moving counts on both of its hosts."""
-    return Counter(host for hosts in _whereabouts(books, group, apart_from) for host in hosts)
+    return Counter(host for hosts in _whereabouts(unit, group, apart_from) for host in hosts)
 
 
-def members_to_join(books: Books, group: ServerGroup, apart_from: Collection[str]) -> Counter[str]:
+def members_to_join(
+    unit: UnitOfWork, group: ServerGroup, apart_from: Collection[str]
+) -> Counter[str]:
     """The same, for a claim that is about to be made.
 
     A move may end on either of its hosts, so joining it on one could split an affinity group.
     """
-    members = _whereabouts(books, group, apart_from)
+    members = _whereabouts(unit, group, apart_from)
     if group.policy == AFFINITY and len(members) == 1 and len(members[0]) > 1:
         raise NoValidHost(
             "The affinity group's other server is moving between two hosts. "
@@ -81,23 +85,23 @@ def members_to_join(books: Books, group: ServerGroup, apart_from: Collection[str
     return Counter(host for hosts in members for host in hosts)
 
 
-def hosts_of(books: Books, consumer_uuid: str) -> set[str]:
+def hosts_of(unit: UnitOfWork, consumer_uuid: str) -> set[str]:
     """Return the hosts on which a consumer holds anything, or its migration does for it.
 
     For one of Nova's instances, what Nova says of it is taken in too.
     """
-    operation = books.operations.get(consumer_uuid)
+    operation = unit.operations.get(consumer_uuid)
     holders = (consumer_uuid, operation.uuid) if operation else (consumer_uuid,)
-    consumers = filter(None, map(books.consumers.get, holders))
-    providers = (books.providers[uuid] for each in consumers for uuid in each.allocations)
+    consumers = filter(None, map(unit.consumers.get, holders))
+    providers = (unit.providers[uuid] for each in consumers for uuid in each.allocations)
     hosts = {provider.host_uuid for provider in providers if provider.host_uuid}
-    resident = books.residents.get(consumer_uuid)
+    resident = unit.residents.get(consumer_uuid)
     return hosts - resident.vacated | resident.hosts if resident else hosts
 
 
-def admit(books: Books, group: ServerGroup, members: Counter[str], node_uuid: str) -> None:
+def admit(unit: UnitOfWork, group: ServerGroup, members: Counter[str], node_uuid: str) -> None:
     """Count one more member on a node's host, if the group's policy allows it there."""
-    node = books.providers.get(node_uuid)
+    node = unit.providers.get(node_uuid)
     if node is None or node.host_uuid is None:
         raise ClaimRefused(f"The node {node_uuid} has been removed.")
     if not group.allows(node.host_uuid, members):
@@ -105,22 +109,24 @@ def admit(books: Books, group: ServerGroup, members: Counter[str], node_uuid: st
     members[node.host_uuid] += 1
 
 
-def _whereabouts(books: Books, group: ServerGroup, apart_from: Collection[str]) -> list[set[str]]:
+def _whereabouts(
+    unit: UnitOfWork, group: ServerGroup, apart_from: Collection[str]
+) -> list[set[str]]:
     """Return the hosts of each member that has any."""
-    members = defaultdict(set, {uuid: hosts_of(books, uuid) for uuid in group.members})
-    for consumer in books.consumers.where("group_uuid", group.uuid) if group.uuid else ():
+    members = defaultdict(set, {uuid: hosts_of(unit, uuid) for uuid in group.members})
+    for consumer in unit.consumers.where("group_uuid", group.uuid) if group.uuid else ():
         member = consumer.claim_key if consumer.type == MIGRATION else None
-        members[member or consumer.uuid] |= hosts_of(books, consumer.uuid)
+        members[member or consumer.uuid] |= hosts_of(unit, consumer.uuid)
     excluded = set(apart_from)
     return [hosts for uuid, hosts in members.items() if hosts and uuid not in excluded]
 
 
-def _check_room(books: Books, wanted: Allocations, held: Allocations) -> None:
+def _check_room(unit: UnitOfWork, wanted: Allocations, held: Allocations) -> None:
     for uuid, resources in wanted.items():
-        provider = books.providers.get(uuid)
+        provider = unit.providers.get(uuid)
         if provider is None:
             raise ClaimRefused(f"The provider {uuid} does not exist.")
-        used = books.usage(uuid).used
+        used = unit.usage(uuid).used
         for name, amount in resources.items():
             inventory = provider.inventories.get(name)
             if inventory is None:
@@ -139,12 +145,12 @@ def _check_room(books: Books, wanted: Allocations, held: Allocations) -> None:
                 )
 
 
-def _count(books: Books, allocations: Allocations, sign: int) -> None:
-    roots = _roots(books, allocations)
+def _count(unit: UnitOfWork, allocations: Allocations, sign: int) -> None:
+    roots = _roots(unit, allocations)
     for uuid in roots.union(allocations):
-        usage = books.usage(uuid)
-        books.usages.put(usage.plus(allocations.get(uuid, {}), sign, sign * (uuid in roots)))
+        usage = unit.usage(uuid)
+        unit.usages.put(usage.plus(allocations.get(uuid, {}), sign, sign * (uuid in roots)))
 
 
-def _roots(books: Books, provider_uuids: Iterable[str]) -> set[str]:
-    return {books.providers[uuid].root_uuid for uuid in provider_uuids}
+def _roots(unit: UnitOfWork, provider_uuids: Iterable[str]) -> set[str]:
+    return {unit.providers[uuid].root_uuid for uuid in provider_uuids}

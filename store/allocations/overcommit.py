@@ -3,8 +3,8 @@
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...providers.provider import Provider, Usage
-from ..engine.row_set import Page
-from ..records import Shortfall
+from ..engine.row_set import RowSet
+from ..records import Overcommit
 
 
 def excess(provider: Provider | None, usage: Usage | None) -> dict[str, int]:
@@ -17,9 +17,9 @@ def excess(provider: Provider | None, usage: Usage | None) -> dict[str, int]:
 
 async def record(
     connection: AsyncConnection,
-    providers: Page[Provider],
-    usages: Page[Usage],
-    shortfalls: Page[Shortfall],
+    providers: RowSet[Provider],
+    usages: RowSet[Usage],
+    shortfalls: RowSet[Overcommit],
 ) -> None:
     """Bring the shortfalls in line with a transaction's edits. Mostly there is nothing to do."""
     affected = [
@@ -39,7 +39,7 @@ async def record(
             else:  # the inventory came with its claims, as when a used machine is adopted
                 amounts[name] = over
         if any(amounts.values()):
-            shortfalls.put(Shortfall(uuid, amounts))
+            shortfalls.put(Overcommit(uuid, amounts))
         else:
             shortfalls.delete(uuid)
 

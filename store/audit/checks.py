@@ -21,7 +21,7 @@ from ..allocations import ledger
 from ..allocations.overcommit import excess
 from ..records import MIGRATION, Migration, Server, Step
 from ..store import Store
-from .snapshot import Snapshot, take_snapshot
+from .snapshot import AuditSnapshot, take_snapshot
 
 
 class Check(enum.StrEnum):
@@ -34,30 +34,32 @@ class Check(enum.StrEnum):
 
 
 @dataclass(frozen=True, slots=True, order=True)
-class Fault:
+class AuditFault:
     check: Check
     uuid: str  # of the provider, consumer, server or group at fault
     message: str
 
 
-async def audit(store: Store) -> list[Fault]:
-    books = await take_snapshot(store)
-    return sorted([*_providers(books), *_owners(books), *_servers(books)])
+async def audit(store: Store) -> list[AuditFault]:
+    unit = await take_snapshot(store)
+    return sorted([*_providers(unit), *_owners(unit), *_servers(unit)])
 
 
-def _providers(books: Snapshot) -> Iterator[Fault]:
+def _providers(unit: AuditSnapshot) -> Iterator[AuditFault]:
     claimed: defaultdict[str, Counter[str]] = defaultdict(Counter)
     consumers: Counter[str] = Counter()
-    for allocations in books.allocations.values():
-        consumers.update({p.root_uuid for p in map(books.providers.get, allocations) if p})
+    for allocations in unit.allocations.values():
+        consumers.update({p.root_uuid for p in map(unit.providers.get, allocations) if p})
         for uuid, resources in allocations.items():
             claimed[uuid].update(resources)
-    busy = Counter(root for action in books.open_actions for root in action.busy_roots)
+    busy = Counter(root for action in unit.open_actions for root in action.busy_roots)
 
-    for uuid in claimed.keys() - books.providers.keys():
-        yield Fault(Check.USAGE, uuid, "There are claims on this provider, which does not exist.")
-    for uuid, provider in books.providers.items():
-        usage, name = books.usages.get(uuid) or Usage(uuid), provider.name
+    for uuid in claimed.keys() - unit.providers.keys():
+        yield AuditFault(
+            Check.USAGE, uuid, "There are claims on this provider, which does not exist."
+        )
+    for uuid, provider in unit.providers.items():
+        usage, name = unit.usages.get(uuid) or Usage(uuid), provider.name
         figures = [
             *((c, usage.used.get(c, 0), claimed[uuid][c]) for c in {*usage.used, *claimed[uuid]}),
             ("consumers", usage.consumers, consumers[uuid]),
@@ -67,11 +69,11 @@ def _providers(books: Snapshot) -> Iterator[Fault]:
         for what, recorded, actual in figures:
             if recorded != actual:
                 message = f'"{name}" records {recorded} {what}, but its rows add up to {actual}.'
-                yield Fault(Check.USAGE, uuid, message)
-        shrunk = books.shortfalls[uuid].amounts if uuid in books.shortfalls else {}
+                yield AuditFault(Check.USAGE, uuid, message)
+        shrunk = unit.shortfalls[uuid].amounts if uuid in unit.shortfalls else {}
         for what, over in excess(provider, Usage(uuid, claimed[uuid])).items():
             if (unexplained := over - shrunk.get(what, 0)) > 0:
-                yield Fault(
+                yield AuditFault(
                     Check.CAPACITY,
                     uuid,
                     f'"{name}" is {unexplained} {what} past its capacity, and no shrinking is on '
@@ -79,89 +81,93 @@ def _providers(books: Snapshot) -> Iterator[Fault]:
                 )
 
 
-def _owners(books: Snapshot) -> Iterator[Fault]:
+def _owners(unit: AuditSnapshot) -> Iterator[AuditFault]:
     """A consumer that is neither our server nor our migration is another caller's business."""
-    for uuid in books.allocations:
-        consumer, server = books.consumers.get(uuid), books.servers.get(uuid)
-        migrating = consumer and consumer.type == MIGRATION and consumer.claim_key in books.servers
+    for uuid in unit.allocations:
+        consumer, server = unit.consumers.get(uuid), unit.servers.get(uuid)
+        migrating = consumer and consumer.type == MIGRATION and consumer.claim_key in unit.servers
         if consumer is None:
             problem = "These allocations have no consumer."
-        elif server and server.host_uuid is None and uuid not in books.operations:
+        elif server and server.host_uuid is None and uuid not in unit.operations:
             problem = f"The server is {server.status} and on no host, but holds a claim."
-        elif server is None and uuid in books.created:
+        elif server is None and uuid in unit.created:
             problem = "The claim's server has no record."
-        elif uuid not in books.migrations and (migrating or uuid in books.claiming_migrations):
+        elif uuid not in unit.migrations and (migrating or uuid in unit.claiming_migrations):
             problem = "The migration has ended, but still holds a claim."
         else:
             continue
-        yield Fault(Check.OWNER, uuid, problem)
+        yield AuditFault(Check.OWNER, uuid, problem)
 
 
-def _servers(books: Snapshot) -> Iterator[Fault]:
+def _servers(unit: AuditSnapshot) -> Iterator[AuditFault]:
     groups: defaultdict[tuple[str, str, int], dict[str, set[str]]] = defaultdict(dict)
-    for uuid, server in books.servers.items():
-        operation = books.operations.get(uuid)
-        migration = books.migrations.get(operation.uuid) if operation else None
+    for uuid, server in unit.servers.items():
+        operation = unit.operations.get(uuid)
+        migration = unit.migrations.get(operation.uuid) if operation else None
         if not operation and server.status not in (Status.ACTIVE, Status.ERROR, Status.DELETED):
             message = f"The server is in {server.status}, with no operation to end that."
-            yield Fault(Check.OPERATION, uuid, message)
+            yield AuditFault(Check.OPERATION, uuid, message)
         if server.status is Status.DELETED:
             continue
         try:
             spec = _read(server.request_spec)
             if migration and operation:
-                problems = list(_of_move(books, server, migration, operation.step))
+                problems = list(_of_move(unit, server, migration, operation.step))
             else:
-                problems = list(_at_rest(books, server, spec))
+                problems = list(_at_rest(unit, server, spec))
         except (KilonovaError, ValueError) as error:
-            yield Fault(Check.CLAIM, uuid, f"The server's request cannot be read: {error}")
+            yield AuditFault(Check.CLAIM, uuid, f"The server's request cannot be read: {error}")
             continue
-        yield from (Fault(Check.CLAIM, uuid, problem) for problem in problems)
+        yield from (AuditFault(Check.CLAIM, uuid, problem) for problem in problems)
         if spec.group and spec.group.uuid:
-            hosts = books.hosts_of(uuid) | (books.hosts_of(migration.uuid) if migration else set())
+            hosts = unit.hosts_of(uuid) | (unit.hosts_of(migration.uuid) if migration else set())
             groups[spec.group.uuid, spec.group.policy, spec.group.max_per_host][uuid] = hosts
     for (uuid, policy, most), members in groups.items():
-        yield from (Fault(Check.GROUP, uuid, text) for text in _of_group(policy, most, members))
+        yield from (
+            AuditFault(Check.GROUP, uuid, text) for text in _of_group(policy, most, members)
+        )
 
 
-def _at_rest(books: Snapshot, server: Server, spec: SpecView) -> Iterator[str]:
+def _at_rest(unit: AuditSnapshot, server: Server, spec: SpecView) -> Iterator[str]:
     if server.host_uuid is None:  # a build may hold the scheduler's claim before it has a host
         if server.status is Status.ACTIVE:
             yield "The server is ACTIVE on no host."
         return
-    node = books.providers.get(server.node_uuid or "")
+    node = unit.providers.get(server.node_uuid or "")
     if node is None or node.host_uuid != server.host_uuid:
         yield "The server's node is not one of its host's."
     else:
-        yield from _of_claim(books, "server", books.allocations.get(server.uuid), node.uuid, spec)
+        yield from _of_claim(unit, "server", unit.allocations.get(server.uuid), node.uuid, spec)
 
 
-def _of_move(books: Snapshot, server: Server, migration: Migration, step: Step) -> Iterator[str]:
+def _of_move(
+    unit: AuditSnapshot, server: Server, migration: Migration, step: Step
+) -> Iterator[str]:
     old = _read(with_flavor(server.request_spec, migration.old_flavor))
     source, destination = migration.source, migration.destination
     # Once a move is being undone, the server has the source's claim again.
     returned = step is Step.RESTORE or (
-        step in (Step.DISCARD, Step.DESTROY) and migration.uuid not in books.allocations
+        step in (Step.DISCARD, Step.DESTROY) and migration.uuid not in unit.allocations
     )
-    if source.node_uuid in books.providers:  # else that host's service has been deleted
+    if source.node_uuid in unit.providers:  # else that host's service has been deleted
         whose, uuid = ("server", server.uuid) if returned else ("migration", migration.uuid)
-        yield from _of_claim(books, whose, books.allocations.get(uuid), source.node_uuid, old)
-    if destination and destination.node_uuid in books.providers and not returned:
+        yield from _of_claim(unit, whose, unit.allocations.get(uuid), source.node_uuid, old)
+    if destination and destination.node_uuid in unit.providers and not returned:
         new = _read(with_flavor(server.request_spec, migration.new_flavor))
-        held = ledger.overlaid(books.allocations.get(server.uuid, {}), migration.pooled)
-        yield from _of_claim(books, "server", held, destination.node_uuid, new)
+        held = ledger.overlaid(unit.allocations.get(server.uuid, {}), migration.pooled)
+        yield from _of_claim(unit, "server", held, destination.node_uuid, new)
     if server.node_uuid not in {end.node_uuid for end in (source, destination) if end}:
         yield "The server is on neither end of its move."
 
 
 def _of_claim(
-    books: Snapshot, whose: str, held: Allocations | None, node_uuid: str, spec: SpecView
+    unit: AuditSnapshot, whose: str, held: Allocations | None, node_uuid: str, spec: SpecView
 ) -> Iterator[str]:
-    node = books.providers[node_uuid]
+    node = unit.providers[node_uuid]
     if not held:
         yield f'The {whose} holds no claim on "{node.name}".'
         return
-    for provider in filter(None, map(books.providers.get, held)):
+    for provider in filter(None, map(unit.providers.get, held)):
         if provider.root_uuid != node_uuid and not provider.is_pool:
             yield f'The {whose} belongs on "{node.name}", but has a claim on "{provider.name}".'
     totals: Counter[str] = Counter()

@@ -11,17 +11,17 @@ from ...objects.messages.servers import Status
 from ...providers.inventory import Allocations
 from ...providers.provider import Provider, Usage
 from .. import schema
-from ..records import Action, Consumer, Migration, Operation, Server, Shortfall
+from ..records import Action, Consumer, Migration, Operation, Overcommit, Server
 from ..store import Store
 
 R = TypeVar("R")
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class AuditSnapshot:
     providers: Mapping[str, Provider]
     usages: Mapping[str, Usage]
-    shortfalls: Mapping[str, Shortfall]
+    shortfalls: Mapping[str, Overcommit]
     consumers: Mapping[str, Consumer]  # without their allocations
     allocations: Mapping[str, Allocations]  # by consumer
     servers: Mapping[str, Server]  # a deleted one only if it has a claim
@@ -36,11 +36,11 @@ class Snapshot:
         return {provider.host_uuid for provider in providers if provider and provider.host_uuid}
 
 
-async def take_snapshot(store: Store) -> Snapshot:
+async def take_snapshot(store: Store) -> AuditSnapshot:
     return await store.database.snapshot(_read)
 
 
-async def _read(connection: AsyncConnection) -> Snapshot:
+async def _read(connection: AsyncConnection) -> AuditSnapshot:
     async def rows(table: sa.Table, record: Callable[..., R], *where: Any) -> dict[str, R]:
         found = await connection.execute(table.select().where(*where))
         return {row[0]: record(*row) for row in found}
@@ -55,10 +55,10 @@ async def _read(connection: AsyncConnection) -> Snapshot:
     living = sa.or_(servers.status != Status.DELETED, servers.uuid.in_(claiming))
     moving = schema.migrations.c.uuid.in_(sa.select(schema.operations.c.uuid))
     actions = await rows(schema.actions, Action, schema.actions.c.open_for.is_not(None))
-    return Snapshot(
+    return AuditSnapshot(
         providers=await rows(schema.providers, Provider),
         usages=await rows(schema.usages, Usage),
-        shortfalls=await rows(schema.shortfalls, Shortfall),
+        shortfalls=await rows(schema.shortfalls, Overcommit),
         consumers=await rows(schema.consumers, Consumer),
         allocations=allocations,
         servers=await rows(schema.servers, Server, living),

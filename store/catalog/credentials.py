@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from ..engine.unit_of_work import Books, Needs, Sheet
+from ..engine.unit_of_work import Prefetch, TableSpec, UnitOfWork
 from ..schema import NAME, column, metadata
 
 
 @dataclass(frozen=True, slots=True)
-class Password:
+class PasswordRecord:
     id: str
     user_name: str
     source: str
@@ -24,7 +24,7 @@ class Key:
     secret: str
 
 
-PASSWORDS = Sheet(
+PASSWORDS = TableSpec(
     sa.Table(
         "passwords",
         metadata,
@@ -33,9 +33,9 @@ PASSWORDS = Sheet(
         column("source", NAME),
         column("hashed", NAME),
     ),
-    Password,
+    PasswordRecord,
 )
-KEYS = Sheet(
+KEYS = TableSpec(
     sa.Table(
         "signing_keys", metadata, column("purpose", NAME, primary_key=True), column("secret", NAME)
     ),
@@ -46,11 +46,11 @@ KEYS = Sheet(
 class SigningKey:
     """Return the key that every API process shares. The first to ask makes it."""
 
-    def declare(self, needs: Needs) -> None:
-        needs.rows(KEYS, "purpose", ["tokens"])
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.rows(KEYS, "purpose", ["tokens"])
 
-    def apply(self, books: Books) -> bytes:
-        keys = books.page(KEYS)
+    def apply(self, unit: UnitOfWork) -> bytes:
+        keys = unit.page(KEYS)
         key = keys.get("tokens") or keys.put(Key("tokens", secrets.token_hex(32)))
         return bytes.fromhex(key.secret)
 
@@ -59,11 +59,11 @@ class SigningKey:
 class Passwords:
     user_name: str
 
-    def declare(self, needs: Needs) -> None:
-        needs.rows(PASSWORDS, "user_name", [self.user_name])
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.rows(PASSWORDS, "user_name", [self.user_name])
 
-    def apply(self, books: Books) -> list[Password]:
-        return books.page(PASSWORDS).where("user_name", self.user_name)
+    def apply(self, unit: UnitOfWork) -> list[PasswordRecord]:
+        return unit.page(PASSWORDS).where("user_name", self.user_name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,9 +74,11 @@ class SetPassword:
     source: str
     hashed: str
 
-    def declare(self, needs: Needs) -> None:
-        needs.rows(PASSWORDS, "user_name", [self.user_name])
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.rows(PASSWORDS, "user_name", [self.user_name])
 
-    def apply(self, books: Books) -> None:
+    def apply(self, unit: UnitOfWork) -> None:
         key = hashlib.sha256(f"{self.user_name}:{self.source}".encode()).hexdigest()
-        books.page(PASSWORDS).put(Password(key, self.user_name, self.source[-255:], self.hashed))
+        unit.page(PASSWORDS).put(
+            PasswordRecord(key, self.user_name, self.source[-255:], self.hashed)
+        )

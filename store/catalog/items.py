@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from ...objects import Flavor
 from ...objects.errors import Conflict, NotFound
-from ..engine.unit_of_work import Books, Needs, Sheet
+from ..engine.unit_of_work import Prefetch, TableSpec, UnitOfWork
 from ..schema import NAME, TEXT, UUID, Document, column, metadata
 
 R = TypeVar("R")
@@ -71,7 +71,7 @@ class GroupRecord:
 
 
 @dataclass(frozen=True, slots=True)
-class _Offer:
+class _OfferRecord:
     id: str
 
 
@@ -118,7 +118,7 @@ offers = sa.Table("catalog_offers", metadata, column("id", NAME, primary_key=Tru
 
 
 @dataclass(frozen=True, eq=False)
-class Shelf(Sheet[R]):
+class Shelf(TableSpec[R]):
     noun: str
 
     def missing(self, key: str) -> NotFound:
@@ -128,7 +128,7 @@ class Shelf(Sheet[R]):
 FLAVORS: Shelf[FlavorRecord] = Shelf(flavors, FlavorRecord, "flavor")
 IMAGES: Shelf[ImageRecord] = Shelf(images, ImageRecord, "image")
 GROUPS: Shelf[GroupRecord] = Shelf(server_groups, GroupRecord, "server group")
-_OFFERS = Sheet(offers, _Offer)
+_OFFERS = TableSpec(offers, _OfferRecord)
 
 Item = TypeVar("Item", FlavorRecord, ImageRecord, GroupRecord)
 
@@ -138,11 +138,11 @@ class Get(Generic[R]):
     shelf: Shelf[R]
     id: str
 
-    def declare(self, needs: Needs) -> None:
-        needs.rows(self.shelf, "id", [self.id])
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.rows(self.shelf, "id", [self.id])
 
-    def apply(self, books: Books) -> R:
-        if (item := books.page(self.shelf).get(self.id)) is None:
+    def apply(self, unit: UnitOfWork) -> R:
+        if (item := unit.page(self.shelf).get(self.id)) is None:
             raise self.shelf.missing(self.id)
         return item
 
@@ -155,15 +155,15 @@ class Edit(Generic[R]):
     id: str
     edit: Callable[[R], R | None]
 
-    def declare(self, needs: Needs) -> None:
-        needs.rows(self.shelf, "id", [self.id])
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.rows(self.shelf, "id", [self.id])
 
-    def apply(self, books: Books) -> R:
-        stored = Get(self.shelf, self.id).apply(books)
+    def apply(self, unit: UnitOfWork) -> R:
+        stored = Get(self.shelf, self.id).apply(unit)
         if (edited := self.edit(stored)) is None:
-            books.page(self.shelf).delete(self.id)
+            unit.page(self.shelf).delete(self.id)
             return stored
-        return books.page(self.shelf).put(edited)
+        return unit.page(self.shelf).put(edited)
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,13 +171,13 @@ class Add(Generic[Item]):
     shelf: Shelf[Item]
     item: Item
 
-    def declare(self, needs: Needs) -> None:
-        needs.rows(self.shelf, "id", [self.item.id])
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.rows(self.shelf, "id", [self.item.id])
         if isinstance(self.item, FlavorRecord):
-            needs.rows(self.shelf, "name", [self.item.name])
+            prefetch.rows(self.shelf, "name", [self.item.name])
 
-    def apply(self, books: Books) -> Item:
-        page, item, noun = books.page(self.shelf), self.item, self.shelf.noun
+    def apply(self, unit: UnitOfWork) -> Item:
+        page, item, noun = unit.page(self.shelf), self.item, self.shelf.noun
         if page.get(item.id):
             raise Conflict(f"The {noun} {item.id} exists already.")
         if isinstance(item, FlavorRecord) and page.first("name", item.name):
@@ -191,15 +191,15 @@ class Offer:
 
     additions: Sequence[Add[FlavorRecord] | Add[ImageRecord] | Add[GroupRecord]]
 
-    def declare(self, needs: Needs) -> None:
+    def declare(self, prefetch: Prefetch) -> None:
         for addition in self.additions:
-            addition.declare(needs)
-            needs.rows(_OFFERS, "id", [addition.item.id])
+            addition.declare(prefetch)
+            prefetch.rows(_OFFERS, "id", [addition.item.id])
 
-    def apply(self, books: Books) -> None:
-        offered = books.page(_OFFERS)
+    def apply(self, unit: UnitOfWork) -> None:
+        offered = unit.page(_OFFERS)
         for addition in self.additions:
             if offered.get(addition.item.id) is None:
-                offered.put(_Offer(addition.item.id))
+                offered.put(_OfferRecord(addition.item.id))
                 with contextlib.suppress(Conflict):
-                    addition.apply(books)
+                    addition.apply(unit)

@@ -8,7 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from .. import schema
 from ..allocations import ledger
-from ..engine.unit_of_work import Books, Needs
+from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..queries.paging import has_member
 from ..store import Store
 from ..surveys import write_surveyed
@@ -36,17 +36,17 @@ class _DeleteGroup:
     uuid: str
     members: frozenset[str]
 
-    def declare(self, needs: Needs) -> None:
-        needs.rows(GROUPS, "id", [self.uuid])
-        needs.servers.update(self.members)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.rows(GROUPS, "id", [self.uuid])
+        prefetch.servers.update(self.members)
 
-    def apply(self, books: Books) -> None:
-        Edit(GROUPS, self.uuid, lambda _: None).apply(books)
-        for server in filter(None, map(books.servers.get, self.members)):
+    def apply(self, unit: UnitOfWork) -> None:
+        Edit(GROUPS, self.uuid, lambda _: None).apply(unit)
+        for server in filter(None, map(unit.servers.get, self.members)):
             spec = orjson.loads(server.request_spec)
             spec["nova_object.data"]["instance_group"] = None
-            books.servers.put(replace(server, request_spec=orjson.dumps(spec).decode()))
-        for consumer in list(books.consumers):
-            is_ours = books.servers.get(consumer.uuid) or books.migrations.get(consumer.uuid)
+            unit.servers.put(replace(server, request_spec=orjson.dumps(spec).decode()))
+        for consumer in list(unit.consumers):
+            is_ours = unit.servers.get(consumer.uuid) or unit.migrations.get(consumer.uuid)
             if is_ours and consumer.group_uuid == self.uuid:
-                ledger.allocate(books, replace(consumer, group_uuid=None))
+                ledger.allocate(unit, replace(consumer, group_uuid=None))

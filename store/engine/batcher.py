@@ -10,7 +10,7 @@ from .unit_of_work import Change
 
 T = TypeVar("T")
 
-MOST_IN_A_BATCH = 512
+MAX_IN_A_BATCH = 512
 
 
 class Batcher:
@@ -35,7 +35,7 @@ class Batcher:
     async def _drain(self) -> None:
         try:
             while self._waiting:
-                count = min(len(self._waiting), MOST_IN_A_BATCH)
+                count = min(len(self._waiting), MAX_IN_A_BATCH)
                 batch = [self._waiting.popleft() for _ in range(count)]
                 outcomes = await self._outcomes([change for change, _ in batch])
                 for (_, future), outcome in zip(batch, outcomes, strict=True):

@@ -12,13 +12,13 @@ from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 
 from ...objects.errors import Unavailable
 from ...settings import Settings
-from .dialects import SQLITE, STALL_SECONDS, Address
+from .dialects import SQLITE, STALL_SECONDS, DatabaseAddress
 
 T = TypeVar("T")
 Work = Callable[[AsyncConnection], Awaitable[T]]
 
 LOG = logging.getLogger(__name__)
-PATIENCE_SECONDS = 10  # how long one piece of work waits for the database to come back
+TIMEOUT_SECONDS = 10  # how long one piece of work waits for the database to come back
 _RETRY_SECONDS = 0.5
 # After a failover, a connection may fall silent instead of closing. These bound the wait for it.
 READ_SECONDS = 30.0
@@ -29,8 +29,8 @@ SNAPSHOT_SECONDS = 300.0
 class Database:
     """Runs work on a connection. The work may be run again, so it has to be repeatable."""
 
-    def __init__(self, settings: Settings, address: Address | None = None) -> None:
-        self.address = address or Address.from_settings(settings)
+    def __init__(self, settings: Settings, address: DatabaseAddress | None = None) -> None:
+        self.address = address or DatabaseAddress.from_settings(settings)
         self._dialect = self.address.dialect
         own = settings.kilonova_database  # beside it, [database] is tuned for Nova
         # Transactions are begun by hand. That gives SQLite its BEGIN IMMEDIATE, and makes a lone
@@ -73,7 +73,7 @@ class Database:
         work: Work[T],
         begin: Sequence[str],
         limit: float | None,
-        patience: float = PATIENCE_SECONDS,
+        patience: float = TIMEOUT_SECONDS,
     ) -> T:
         loop = asyncio.get_running_loop()
         deadline: float | None = None

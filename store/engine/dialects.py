@@ -65,7 +65,7 @@ _BY_SCHEME = {
 
 
 @dataclass(frozen=True)
-class Address:
+class DatabaseAddress:
     """An operator's database URL, restated for the async driver."""
 
     dialect: Dialect
@@ -74,7 +74,7 @@ class Address:
     shown: str  # safe to print
 
     @classmethod
-    def from_settings(cls, settings: Settings) -> "Address":
+    def from_settings(cls, settings: Settings) -> "DatabaseAddress":
         own = settings.kilonova_database.connection
         section = "kilonova_database" if own else "database"
         text = own or settings.database.connection
@@ -82,7 +82,7 @@ class Address:
         return cls.of(text, settings.origin(section, "connection") or f"[{section}] connection")
 
     @classmethod
-    def of(cls, text: str, where: str) -> "Address":
+    def of(cls, text: str, where: str) -> "DatabaseAddress":
         """``where`` says what gave the URL, for an error to name."""
         try:
             return cls._parse(text)
@@ -91,7 +91,7 @@ class Address:
             raise SettingsError(f"{where}: cannot use {hide_password(text)}. {cause}") from None
 
     @classmethod
-    def _parse(cls, text: str) -> "Address":
+    def _parse(cls, text: str) -> "DatabaseAddress":
         try:
             url = sa.make_url(text)
         except ValueError:  # its message would quote the part that is likely a password

@@ -14,11 +14,11 @@ from . import sql
 from .writes import Writes
 
 R = TypeVar("R")
-Journal: TypeAlias = list[tuple["Page[Any]", str, Any]]
+Journal: TypeAlias = list[tuple["RowSet[Any]", str, Any]]
 """What each edit overwrote, so that one change's edits can be taken back."""
 
 
-class Page(Generic[R]):
+class RowSet(Generic[R]):
     """Only rows that were fetched are here: one that was not asked for reads as absent."""
 
     def __init__(self, table: sa.Table, record: Callable[..., R], journal: Journal) -> None:
@@ -126,7 +126,7 @@ class Page(Generic[R]):
         self.restore(key, row)
 
 
-class ConsumerPage(Page[Consumer]):
+class ConsumerRowSet(RowSet[Consumer]):
     """Consumers, each read and written with its rows of the allocations table."""
 
     def __init__(self, journal: Journal) -> None:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-_MOST_VALUES = 20_000  # under SQLite's limit on the parameters of one statement
+_MAX_VALUES = 20_000  # under SQLite's limit on the parameters of one statement
 
 
 async def select_in(
@@ -30,8 +30,8 @@ async def delete_in(
 
 def _chunks(values: Collection[str]) -> Iterator[dict[str, list[str]]]:
     listed = list(values)
-    for start in range(0, len(listed), _MOST_VALUES):
-        yield {"values": listed[start : start + _MOST_VALUES]}
+    for start in range(0, len(listed), _MAX_VALUES):
+        yield {"values": listed[start : start + _MAX_VALUES]}
 
 
 def _among_values(column: sa.Column[Any], dialect: str) -> sa.ColumnElement[bool]:

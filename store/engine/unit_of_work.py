@@ -10,15 +10,24 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.messages.servers import MOVING
-from ...providers.host import Aggregate, Cell, Host
+from ...providers.host import AggregateInfo, Cell, Host
 from ...providers.numa.topology import NodeTopology
 from ...providers.provider import Provider, Usage
 from .. import schema
 from ..allocations import overcommit
-from ..feed import Entry
-from ..records import Action, Agent, Migration, Operation, Resident, Server, Shortfall, Step
+from ..feed import FeedEntry
+from ..records import (
+    Action,
+    Agent,
+    InstanceLocation,
+    Migration,
+    Operation,
+    Overcommit,
+    Server,
+    Step,
+)
 from . import sql
-from .row_set import ConsumerPage, Journal, Page
+from .row_set import ConsumerRowSet, Journal, RowSet
 from .writes import Writes
 
 R = TypeVar("R")
@@ -26,7 +35,7 @@ T_co = TypeVar("T_co", covariant=True)
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet(Generic[R]):
+class TableSpec(Generic[R]):
     """A table whose first column is its key, and the record that its rows are read into."""
 
     table: sa.Table
@@ -34,7 +43,7 @@ class Sheet(Generic[R]):
 
 
 @dataclass
-class Needs:
+class Prefetch:
     """What to fetch, by UUID unless it says otherwise. Each row brings those it refers to."""
 
     servers: set[str] = field(default_factory=set)  # with its operation, move, claims and hosts
@@ -62,7 +71,7 @@ class Needs:
     actions: set[str] = field(default_factory=set)
     open_actions: bool = False  # of every server in hand
     every_agent: bool = False  # of every host in hand
-    others: defaultdict[tuple[Sheet[Any], str], set[str]] = field(
+    others: defaultdict[tuple[TableSpec[Any], str], set[str]] = field(
         default_factory=lambda: defaultdict(set)
     )
 
@@ -71,7 +80,7 @@ class Needs:
         self.servers.update(server_uuids)
         self.open_actions = True
 
-    def rows(self, sheet: Sheet[Any], column: str, values: Iterable[str] = ()) -> None:
+    def rows(self, sheet: TableSpec[Any], column: str, values: Iterable[str] = ()) -> None:
         """Ask for rows of a table that scheduling does not read. See ``Books.page``."""
         self.others[sheet, column].update(values)
 
@@ -83,37 +92,37 @@ class Change(Protocol[T_co]):
     so applying it twice must be harmless.
     """
 
-    def declare(self, needs: Needs) -> None:
+    def declare(self, prefetch: Prefetch) -> None:
         """Name the rows that ``apply`` will look at."""
 
-    def apply(self, books: "Books") -> T_co:
+    def apply(self, unit: "UnitOfWork") -> T_co:
         """Check and edit the books. To refuse, raise: this change's edits alone are undone."""
 
 
-class Books:
+class UnitOfWork:
     def __init__(self, now: float) -> None:
         self.now = now
         journal: Journal = []
         self._journal = journal
-        self.hosts = Page(schema.hosts, Host, journal)
-        self.agents = Page(schema.agents, Agent, journal)
-        self.aggregates = Page(schema.aggregates, Aggregate, journal)
-        self.cells = Page(schema.cells, Cell, journal)
-        self.residents = Page(schema.residents, Resident, journal)
-        self.providers = Page(schema.providers, Provider, journal)
-        self.usages = Page(schema.usages, Usage, journal)
-        self.topologies = Page(schema.topologies, NodeTopology, journal)
-        self.consumers = ConsumerPage(journal)
-        self.servers = Page(schema.servers, Server, journal)
-        self.operations = Page(schema.operations, Operation, journal)
-        self.migrations = Page(schema.migrations, Migration, journal)
-        self.actions = Page(schema.actions, Action, journal)
-        self._shortfalls = Page(schema.shortfalls, Shortfall, journal)
-        self._others: dict[Sheet[Any], Page[Any]] = {}
+        self.hosts = RowSet(schema.hosts, Host, journal)
+        self.agents = RowSet(schema.agents, Agent, journal)
+        self.aggregates = RowSet(schema.aggregates, AggregateInfo, journal)
+        self.cells = RowSet(schema.cells, Cell, journal)
+        self.residents = RowSet(schema.residents, InstanceLocation, journal)
+        self.providers = RowSet(schema.providers, Provider, journal)
+        self.usages = RowSet(schema.usages, Usage, journal)
+        self.topologies = RowSet(schema.topologies, NodeTopology, journal)
+        self.consumers = ConsumerRowSet(journal)
+        self.servers = RowSet(schema.servers, Server, journal)
+        self.operations = RowSet(schema.operations, Operation, journal)
+        self.migrations = RowSet(schema.migrations, Migration, journal)
+        self.actions = RowSet(schema.actions, Action, journal)
+        self._shortfalls = RowSet(schema.shortfalls, Overcommit, journal)
+        self._others: dict[TableSpec[Any], RowSet[Any]] = {}
 
-    def page(self, sheet: Sheet[R]) -> Page[R]:
+    def page(self, sheet: TableSpec[R]) -> RowSet[R]:
         if sheet not in self._others:
-            self._others[sheet] = Page(sheet.table, sheet.record, self._journal)
+            self._others[sheet] = RowSet(sheet.table, sheet.record, self._journal)
         return self._others[sheet]
 
     def usage(self, provider_uuid: str) -> Usage:
@@ -131,22 +140,24 @@ class Books:
                 page.restore(key, row)
             raise
 
-    async def fetch(self, connection: AsyncConnection, needs: Needs) -> None:
-        await self._fetch_servers(connection, needs)
-        await self._fetch_providers(connection, needs)
-        await self._fetch_hosts(connection, needs)
-        for (sheet, column), values in needs.others.items():
+    async def fetch(self, connection: AsyncConnection, prefetch: Prefetch) -> None:
+        await self._fetch_servers(connection, prefetch)
+        await self._fetch_providers(connection, prefetch)
+        await self._fetch_hosts(connection, prefetch)
+        for (sheet, column), values in prefetch.others.items():
             await self.page(sheet).fetch(connection, column, values)
 
-    async def write(self, writes: Writes) -> Entry | None:
+    async def write(self, writes: Writes) -> FeedEntry | None:
         """Write what changed. Return the feed's entry, if scheduling reads any of it."""
         await overcommit.record(writes.connection, self.providers, self.usages, self._shortfalls)
-        pages: list[Page[Any]] = [page for page in vars(self).values() if isinstance(page, Page)]
+        pages: list[RowSet[Any]] = [
+            page for page in vars(self).values() if isinstance(page, RowSet)
+        ]
         changes = {page: page.changes() for page in (*pages, *self._others.values())}
         for page, rows in changes.items():
             if rows:
                 await page.write(writes, rows)
-        entry = Entry(
+        entry = FeedEntry(
             providers=tuple(changes[self.providers]),
             hosts=tuple(changes[self.hosts]),
             aggregates=tuple(changes[self.aggregates]),
@@ -154,69 +165,73 @@ class Books:
             cells=tuple(changes[self.cells]),
             topologies=tuple(changes[self.topologies]),
         )
-        return entry if entry != Entry() else None
+        return entry if entry != FeedEntry() else None
 
-    async def _fetch_servers(self, connection: AsyncConnection, needs: Needs) -> None:
-        await self.operations.fetch(connection, "uuid", needs.operations)
-        needs.servers.update(operation.server_uuid for operation in self.operations)
-        await self.operations.fetch(connection, "server_uuid", needs.servers | needs.fences)
-        await self.servers.fetch(connection, "uuid", needs.servers)
-        await self._fetch_moves(connection, needs)
+    async def _fetch_servers(self, connection: AsyncConnection, prefetch: Prefetch) -> None:
+        await self.operations.fetch(connection, "uuid", prefetch.operations)
+        prefetch.servers.update(operation.server_uuid for operation in self.operations)
+        await self.operations.fetch(connection, "server_uuid", prefetch.servers | prefetch.fences)
+        await self.servers.fetch(connection, "uuid", prefetch.servers)
+        await self._fetch_moves(connection, prefetch)
         held = await sql.select_in(
-            connection, schema.allocations.c.provider_uuid, needs.consumers_on
+            connection, schema.allocations.c.provider_uuid, prefetch.consumers_on
         )
-        needs.consumers.update(row.consumer_uuid for row in held)
-        await self.consumers.fetch(connection, "uuid", needs.consumers | needs.servers)
-        await self.consumers.fetch(connection, "group_uuid", needs.groups)
-        needs.hosts.update(server.host_uuid for server in self.servers if server.host_uuid)
-        needs.providers.update(server.node_uuid for server in self.servers if server.node_uuid)
-        needs.providers.update(uuid for c in self.consumers for uuid in c.allocations)
+        prefetch.consumers.update(row.consumer_uuid for row in held)
+        await self.consumers.fetch(connection, "uuid", prefetch.consumers | prefetch.servers)
+        await self.consumers.fetch(connection, "group_uuid", prefetch.groups)
+        prefetch.hosts.update(server.host_uuid for server in self.servers if server.host_uuid)
+        prefetch.providers.update(server.node_uuid for server in self.servers if server.node_uuid)
+        prefetch.providers.update(uuid for c in self.consumers for uuid in c.allocations)
 
-    async def _fetch_moves(self, connection: AsyncConnection, needs: Needs) -> None:
+    async def _fetch_moves(self, connection: AsyncConnection, prefetch: Prefetch) -> None:
         for operation in self.operations:
             server = self.servers.get(operation.server_uuid)
             if server and server.status in MOVING:
-                needs.migrations.add(operation.uuid)
+                prefetch.migrations.add(operation.uuid)
             elif server is None and operation.step is not Step.SPAWN:
-                needs.consumers.add(operation.uuid)  # it may be a move's
-        await self.migrations.fetch(connection, "uuid", needs.migrations)
+                prefetch.consumers.add(operation.uuid)  # it may be a move's
+        await self.migrations.fetch(connection, "uuid", prefetch.migrations)
         for migration in self.migrations:
-            needs.consumers.add(migration.uuid)
-            needs.providers.update(migration.pooled)
+            prefetch.consumers.add(migration.uuid)
+            prefetch.providers.update(migration.pooled)
             for end in filter(None, (migration.source, migration.destination)):
-                needs.hosts.add(end.host_uuid)
-                needs.providers.add(end.node_uuid)
-        await self.actions.fetch(connection, "uuid", needs.actions)
-        if needs.open_actions:
+                prefetch.hosts.add(end.host_uuid)
+                prefetch.providers.add(end.node_uuid)
+        await self.actions.fetch(connection, "uuid", prefetch.actions)
+        if prefetch.open_actions:
             await self.actions.fetch(connection, "open_for", [s.uuid for s in self.servers])
-            needs.providers.update(uuid for action in self.actions for uuid in action.busy_roots)
+            prefetch.providers.update(uuid for action in self.actions for uuid in action.busy_roots)
 
-    async def _fetch_providers(self, connection: AsyncConnection, needs: Needs) -> None:
+    async def _fetch_providers(self, connection: AsyncConnection, prefetch: Prefetch) -> None:
         providers = self.providers
-        await providers.fetch(connection, "host_uuid", needs.host_trees)
-        await providers.fetch(connection, "name", needs.provider_names | needs.tree_names)
-        await providers.fetch(connection, "uuid", needs.providers | needs.nodes | needs.trees)
-        if needs.hostless:
+        await providers.fetch(connection, "host_uuid", prefetch.host_trees)
+        await providers.fetch(connection, "name", prefetch.provider_names | prefetch.tree_names)
+        await providers.fetch(
+            connection, "uuid", prefetch.providers | prefetch.nodes | prefetch.trees
+        )
+        if prefetch.hostless:
             await providers.fetch_null(connection, "host_uuid")
         roots = {
-            p.root_uuid for p in providers if p.uuid in needs.trees or p.name in needs.tree_names
+            p.root_uuid
+            for p in providers
+            if p.uuid in prefetch.trees or p.name in prefetch.tree_names
         }
         await providers.fetch(connection, "root_uuid", roots)
         await providers.fetch(connection, "uuid", {p.root_uuid for p in providers})
         await self.usages.fetch(connection, "provider_uuid", {p.uuid for p in providers})
-        await self.topologies.fetch(connection, "uuid", needs.topologies)
-        nodes = (providers.get(uuid) for uuid in needs.nodes)
-        needs.hosts.update(node.host_uuid for node in nodes if node and node.host_uuid)
+        await self.topologies.fetch(connection, "uuid", prefetch.topologies)
+        nodes = (providers.get(uuid) for uuid in prefetch.nodes)
+        prefetch.hosts.update(node.host_uuid for node in nodes if node and node.host_uuid)
 
-    async def _fetch_hosts(self, connection: AsyncConnection, needs: Needs) -> None:
-        await self.agents.fetch(connection, "uuid", needs.agents)
-        await self.hosts.fetch(connection, "name", needs.host_names)
+    async def _fetch_hosts(self, connection: AsyncConnection, prefetch: Prefetch) -> None:
+        await self.agents.fetch(connection, "uuid", prefetch.agents)
+        await self.hosts.fetch(connection, "name", prefetch.host_names)
         await self.agents.fetch(connection, "host_uuid", {host.uuid for host in self.hosts})
-        needs.hosts.update(agent.host_uuid for agent in self.agents)
-        await self.hosts.fetch(connection, "uuid", needs.hosts | needs.host_trees)
-        if needs.every_agent:
+        prefetch.hosts.update(agent.host_uuid for agent in self.agents)
+        await self.hosts.fetch(connection, "uuid", prefetch.hosts | prefetch.host_trees)
+        if prefetch.every_agent:
             await self.agents.fetch(connection, "host_uuid", {host.uuid for host in self.hosts})
-        await self.aggregates.fetch(connection, "uuid", needs.aggregates)
-        await self.aggregates.fetch(connection, "name", needs.aggregate_names)
-        await self.cells.fetch(connection, "uuid", needs.cells)
-        await self.residents.fetch(connection, "uuid", needs.residents)
+        await self.aggregates.fetch(connection, "uuid", prefetch.aggregates)
+        await self.aggregates.fetch(connection, "name", prefetch.aggregate_names)
+        await self.cells.fetch(connection, "uuid", prefetch.cells)
+        await self.residents.fetch(connection, "uuid", prefetch.residents)

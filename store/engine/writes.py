@@ -13,8 +13,8 @@ Rows: TypeAlias = Sequence[Mapping[str, Any]]
 """Each has every column of its table."""
 
 # Past these, a statement for each table is quicker, and the driver keeps it within a packet.
-_MOST_ROWS_IN_A_BLOCK = 24
-_MOST_TEXT_IN_A_BLOCK = 250_000
+_MAX_ROWS_IN_A_BLOCK = 24
+_MAX_TEXT_IN_A_BLOCK = 250_000
 
 
 class Writes:
@@ -36,9 +36,9 @@ class Writes:
         # A lone claim writes to five tables, and its time goes on round trips.
         if len(batches) > 1 and getattr(self.connection.dialect, "is_mariadb", False):
             count = sum(len(rows) for _, rows in batches)
-            if count <= _MOST_ROWS_IN_A_BLOCK:
+            if count <= _MAX_ROWS_IN_A_BLOCK:
                 values = tuple(value for _, rows in batches for row in rows for value in row)
-                if sum(len(v) for v in values if isinstance(v, str)) <= _MOST_TEXT_IN_A_BLOCK:
+                if sum(len(v) for v in values if isinstance(v, str)) <= _MAX_TEXT_IN_A_BLOCK:
                     block = "".join(f"{sql}; " * len(rows) for sql, rows in batches)
                     batches = [(f"BEGIN NOT ATOMIC {block}END", [values])]
         for sql, rows in batches:

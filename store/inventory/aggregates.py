@@ -9,10 +9,10 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import Conflict, InvalidRequest, NotFound
 from ...objects.messages.servers import Status
-from ...providers.host import Aggregate, Host
+from ...providers.host import AggregateInfo, Host
 from .. import schema
 from ..engine import sql
-from ..engine.unit_of_work import Books, Needs
+from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..store import Store
 from ..surveys import write_surveyed
 from . import trees
@@ -20,18 +20,20 @@ from . import trees
 
 @dataclass(frozen=True, slots=True)
 class HostAggregate:
-    aggregate: Aggregate
+    aggregate: AggregateInfo
     hosts: frozenset[str] = frozenset()  # by name
 
 
 Edit = Callable[[HostAggregate], HostAggregate | None]
 
 
-async def read_aggregates(connection: AsyncConnection) -> dict[str, Aggregate]:
-    return {row[0]: Aggregate(*row) for row in await connection.execute(schema.aggregates.select())}
+async def read_aggregates(connection: AsyncConnection) -> dict[str, AggregateInfo]:
+    return {
+        row[0]: AggregateInfo(*row) for row in await connection.execute(schema.aggregates.select())
+    }
 
 
-def zone_of(member_of: Iterable[str], aggregates: Mapping[str, Aggregate], default: str) -> str:
+def zone_of(member_of: Iterable[str], aggregates: Mapping[str, AggregateInfo], default: str) -> str:
     return next((z for u in member_of if u in aggregates and (z := aggregates[u].zone)), default)
 
 
@@ -50,13 +52,13 @@ async def list_aggregates(store: Store) -> list[HostAggregate]:
 
 @dataclass(frozen=True, slots=True)
 class CreateAggregate:
-    aggregate: Aggregate
+    aggregate: AggregateInfo
 
-    def declare(self, needs: Needs) -> None:
-        needs.aggregate_names.add(self.aggregate.name)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.aggregate_names.add(self.aggregate.name)
 
-    def apply(self, books: Books) -> HostAggregate:
-        _put(books, self.aggregate)
+    def apply(self, unit: UnitOfWork) -> HostAggregate:
+        _put(unit, self.aggregate)
         return HostAggregate(self.aggregate)
 
 
@@ -96,16 +98,16 @@ class _Rewrite:
     before: HostAggregate
     after: HostAggregate | None
     hosts: Collection[Host]  # those that join, leave, or may change zone
-    aggregates: Mapping[str, Aggregate]
+    aggregates: Mapping[str, AggregateInfo]
     pinned: Collection[tuple[str, str]]  # a host's UUID, and a zone that a server there asked for
     default_zone: str
 
-    def declare(self, needs: Needs) -> None:
-        needs.aggregates.add(self.before.aggregate.uuid)
-        needs.aggregate_names.add((self.after or self.before).aggregate.name)
-        needs.host_trees.update(host.uuid for host in self.hosts)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.aggregates.add(self.before.aggregate.uuid)
+        prefetch.aggregate_names.add((self.after or self.before).aggregate.name)
+        prefetch.host_trees.update(host.uuid for host in self.hosts)
 
-    def apply(self, books: Books) -> HostAggregate:
+    def apply(self, unit: UnitOfWork) -> HostAggregate:
         uuid = self.before.aggregate.uuid
         if self.after is None:
             if self.before.hosts:
@@ -113,24 +115,24 @@ class _Rewrite:
                     f'"{self.before.aggregate.name}" still has hosts, such as '
                     f'"{min(self.before.hosts)}". Remove them first.'
                 )
-            books.aggregates.delete(uuid)
+            unit.aggregates.delete(uuid)
             return self.before
 
-        _put(books, self.after.aggregate)
+        _put(unit, self.after.aggregate)
         aggregates = {**self.aggregates, uuid: self.after.aggregate}
         for host in self.hosts:
             joined = {uuid} if host.name in self.after.hosts else set()
             member_of = host.aggregates - {uuid} | joined
             self._check_zone(host, member_of, aggregates)
-            books.hosts.put(replace(host, aggregates=member_of))
-            for node in books.providers.where("host_uuid", host.uuid):
+            unit.hosts.put(replace(host, aggregates=member_of))
+            for node in unit.providers.where("host_uuid", host.uuid):
                 if node.parent_uuid is None:
                     mirrored = node.aggregates - {uuid} | joined
-                    trees.put_provider(books, replace(node, aggregates=mirrored))
+                    trees.put_provider(unit, replace(node, aggregates=mirrored))
         return self.after
 
     def _check_zone(
-        self, host: Host, member_of: frozenset[str], aggregates: Mapping[str, Aggregate]
+        self, host: Host, member_of: frozenset[str], aggregates: Mapping[str, AggregateInfo]
     ) -> None:
         zones = sorted({zone_of([uuid], aggregates, "") for uuid in member_of} - {""})
         if len(zones) > 1:
@@ -141,8 +143,8 @@ class _Rewrite:
             raise Conflict(f'"{host.name}" has servers that asked for its present zone, "{old}".')
 
 
-def _put(books: Books, aggregate: Aggregate) -> None:
-    namesake = books.aggregates.first("name", aggregate.name)
+def _put(unit: UnitOfWork, aggregate: AggregateInfo) -> None:
+    namesake = unit.aggregates.first("name", aggregate.name)
     if namesake and namesake.uuid != aggregate.uuid:
         raise Conflict(f'An aggregate named "{aggregate.name}" exists already.')
-    books.aggregates.put(aggregate)
+    unit.aggregates.put(aggregate)

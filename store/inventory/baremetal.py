@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import Conflict, NotFound
-from ...objects.messages.baremetal import LONGEST_RESOURCE_CLASS, Node
-from ..engine.unit_of_work import Books, Needs, Sheet
+from ...objects.messages.baremetal import LONGEST_RESOURCE_CLASS, BareMetalNode
+from ..engine.unit_of_work import Prefetch, TableSpec, UnitOfWork
 from ..schema import NAME, TEXT, UUID, Document, column, metadata
 from ..store import Store
 
@@ -37,11 +37,11 @@ nodes = sa.Table(
 )
 
 
-def _node(*row: Any) -> Node:
-    return Node(**dict(zip(nodes.columns.keys(), row, strict=True)))
+def _node(*row: Any) -> BareMetalNode:
+    return BareMetalNode(**dict(zip(nodes.columns.keys(), row, strict=True)))
 
 
-_SHEET = Sheet(nodes, _node)
+_SHEET = TableSpec(nodes, _node)
 _UNIQUE = ("name", "instance_uuid")
 
 
@@ -49,12 +49,12 @@ _UNIQUE = ("name", "instance_uuid")
 class FindNode:
     name_or_uuid: str
 
-    def declare(self, needs: Needs) -> None:
-        needs.rows(_SHEET, "uuid", [self.name_or_uuid.lower()])
-        needs.rows(_SHEET, "name", [self.name_or_uuid])
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.rows(_SHEET, "uuid", [self.name_or_uuid.lower()])
+        prefetch.rows(_SHEET, "name", [self.name_or_uuid])
 
-    def apply(self, books: Books) -> Node:
-        page = books.page(_SHEET)
+    def apply(self, unit: UnitOfWork) -> BareMetalNode:
+        page = unit.page(_SHEET)
         node = page.get(self.name_or_uuid.lower()) or page.first("name", self.name_or_uuid)
         if node is None:
             raise NotFound(f"There is no node {self.name_or_uuid[:255]!r}.")
@@ -63,17 +63,17 @@ class FindNode:
 
 @dataclass(frozen=True, slots=True)
 class AddNode:
-    node: Node
+    node: BareMetalNode
 
-    def declare(self, needs: Needs) -> None:
+    def declare(self, prefetch: Prefetch) -> None:
         for name in ("uuid", *_UNIQUE):
-            needs.rows(_SHEET, name, filter(None, [getattr(self.node, name)]))
+            prefetch.rows(_SHEET, name, filter(None, [getattr(self.node, name)]))
 
-    def apply(self, books: Books) -> Node:
-        stored = books.page(_SHEET).get(self.node.uuid)
+    def apply(self, unit: UnitOfWork) -> BareMetalNode:
+        stored = unit.page(_SHEET).get(self.node.uuid)
         if stored and stored.created_at != self.node.created_at:
             raise Conflict(f"There is a node {self.node.uuid} already.")
-        return stored or _put(books, self.node)
+        return stored or _put(unit, self.node)
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,39 +81,39 @@ class EditNode:
     """``edit`` sees the node under the writers' lock, so no other process can come between."""
 
     name_or_uuid: str
-    edit: Callable[[Node], Node]
+    edit: Callable[[BareMetalNode], BareMetalNode]
     may_take: Collection[str] = ()  # the names and instance UUIDs that it might give the node
 
-    def declare(self, needs: Needs) -> None:
-        FindNode(self.name_or_uuid).declare(needs)
+    def declare(self, prefetch: Prefetch) -> None:
+        FindNode(self.name_or_uuid).declare(prefetch)
         for name in _UNIQUE:
-            needs.rows(_SHEET, name, [*self.may_take, *map(str.lower, self.may_take)])
+            prefetch.rows(_SHEET, name, [*self.may_take, *map(str.lower, self.may_take)])
 
-    def apply(self, books: Books) -> Node:
-        before = FindNode(self.name_or_uuid).apply(books)
+    def apply(self, unit: UnitOfWork) -> BareMetalNode:
+        before = FindNode(self.name_or_uuid).apply(unit)
         if (after := self.edit(before)) == before:
             return before
         if after.provision_state != before.provision_state:
-            after = after.but(provision_updated_at=books.now)
-        return _put(books, after.but(updated_at=books.now))
+            after = after.but(provision_updated_at=unit.now)
+        return _put(unit, after.but(updated_at=unit.now))
 
 
 @dataclass(frozen=True, slots=True)
 class RemoveNode:
     name_or_uuid: str
 
-    def declare(self, needs: Needs) -> None:
-        FindNode(self.name_or_uuid).declare(needs)
+    def declare(self, prefetch: Prefetch) -> None:
+        FindNode(self.name_or_uuid).declare(prefetch)
 
-    def apply(self, books: Books) -> None:
-        node = FindNode(self.name_or_uuid).apply(books)
+    def apply(self, unit: UnitOfWork) -> None:
+        node = FindNode(self.name_or_uuid).apply(unit)
         if (node.instance_uuid or node.provision_state == "active") and not node.maintenance:
             raise Conflict(f"The node {node.uuid} is in use. Delete its server first.")
-        books.page(_SHEET).delete(node.uuid)
+        unit.page(_SHEET).delete(node.uuid)
 
 
-def _put(books: Books, node: Node) -> Node:
-    page = books.page(_SHEET)
+def _put(unit: UnitOfWork, node: BareMetalNode) -> BareMetalNode:
+    page = unit.page(_SHEET)
     for name in _UNIQUE:
         value = getattr(node, name)
         if value and (other := page.first(name, value)) and other.uuid != node.uuid:
@@ -131,7 +131,7 @@ class Listing:
     marker: str | None = None  # the last node of the page before
 
 
-async def list_nodes(store: Store, listing: Listing) -> list[Node]:
+async def list_nodes(store: Store, listing: Listing) -> list[BareMetalNode]:
     order = (_sortable(nodes.c[listing.sort_key]), nodes.c.uuid)
     query = (
         nodes.select()
@@ -143,7 +143,7 @@ async def list_nodes(store: Store, listing: Listing) -> list[Node]:
         free = nodes.c.instance_uuid.is_(None)
         query = query.where(~free if listing.associated else free)
 
-    async def read(connection: AsyncConnection) -> list[Node] | None:
+    async def read(connection: AsyncConnection) -> list[BareMetalNode] | None:
         page = query
         if listing.marker:
             marked = sa.select(*order).where(nodes.c.uuid == listing.marker)

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 from ...objects.errors import Conflict, NotFound
 from ...providers.host import Host, Hypervisor
-from ..engine.unit_of_work import Books, Needs
+from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..records import Agent
 
 
 @dataclass(frozen=True, slots=True)
-class Register:
+class RegisterHost:
     """Give an agent its host: the one it had, one enrolled under its name, or a new one."""
 
     agent_uuid: str
@@ -19,28 +19,28 @@ class Register:
     host_ip: str
     booted_at: float
 
-    def declare(self, needs: Needs) -> None:
-        needs.agents.add(self.agent_uuid)
-        needs.host_names.add(self.name)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.agents.add(self.agent_uuid)
+        prefetch.host_names.add(self.name)
 
-    def apply(self, books: Books) -> Host:
-        if agent := books.agents.first("uuid", self.agent_uuid):
-            host = books.hosts[agent.host_uuid]
+    def apply(self, unit: UnitOfWork) -> Host:
+        if agent := unit.agents.first("uuid", self.agent_uuid):
+            host = unit.hosts[agent.host_uuid]
             if host.name.lower() != self.name.lower():
                 raise Conflict(
                     f'This machine is registered as "{host.name}", but now calls itself '
                     f'"{self.name}". Set [DEFAULT] host = {host.name}.'
                 )
         else:
-            host = books.hosts.first("name", self.name) or Host(self.agent_uuid, self.name)
-            agent = books.agents.get(host.uuid) or Agent(host.uuid)
+            host = unit.hosts.first("name", self.name) or Host(self.agent_uuid, self.name)
+            agent = unit.agents.get(host.uuid) or Agent(host.uuid)
             if agent.uuid is not None:
                 raise Conflict(
                     f'The name "{self.name}" belongs to another machine. Choose another '
                     f"[DEFAULT] host or, if this machine replaces that one, write {agent.uuid} "
                     "in the file compute_id under [DEFAULT] state_path."
                 )
-        books.agents.put(
+        unit.agents.put(
             replace(
                 agent,
                 uuid=self.agent_uuid,
@@ -49,7 +49,7 @@ class Register:
                 booted_at=self.booted_at,
             )
         )
-        return books.hosts.put(replace(host, hypervisor=self.hypervisor))
+        return unit.hosts.put(replace(host, hypervisor=self.hypervisor))
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,11 +58,11 @@ class SetDisabled:
     disabled: bool
     reason: str | None = None
 
-    def declare(self, needs: Needs) -> None:
-        needs.host_names.add(self.name)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.host_names.add(self.name)
 
-    def apply(self, books: Books) -> None:
-        if (host := books.hosts.first("name", self.name)) is None:
+    def apply(self, unit: UnitOfWork) -> None:
+        if (host := unit.hosts.first("name", self.name)) is None:
             raise NotFound(f'There is no host "{self.name}".')
         reason = self.reason if self.disabled else None
-        books.hosts.put(replace(host, disabled=self.disabled, disabled_reason=reason))
+        unit.hosts.put(replace(host, disabled=self.disabled, disabled_reason=reason))

@@ -8,19 +8,19 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import Conflict
-from ...providers.host import Aggregate, Cell, Host
-from ...providers.numa.topology import Topology
+from ...providers.host import AggregateInfo, Cell, Host
+from ...providers.numa.topology import NumaTopology
 from .. import schema
 from ..allocations.numa import ReportTopology
-from ..engine.unit_of_work import Books, Needs
-from ..records import Resident
+from ..engine.unit_of_work import Prefetch, UnitOfWork
+from ..records import InstanceLocation
 from ..store import Store
 
 Kind: TypeAlias = Literal["cells", "aggregates", "hosts", "topologies", "links", "residents"]
 
 
 @dataclass(frozen=True, slots=True)
-class Link:
+class NodeLink:
     """What makes a root provider a compute node: its host, and the load that Nova reports."""
 
     host_uuid: str
@@ -34,11 +34,11 @@ class Mirrored:
     """Each kind of record, by UUID."""
 
     cells: dict[str, Cell] = field(default_factory=dict)
-    aggregates: dict[str, Aggregate] = field(default_factory=dict)
+    aggregates: dict[str, AggregateInfo] = field(default_factory=dict)
     hosts: dict[str, Host] = field(default_factory=dict)
-    topologies: dict[str, Topology] = field(default_factory=dict)
-    links: dict[str, Link] = field(default_factory=dict)
-    residents: dict[str, Resident] = field(default_factory=dict)
+    topologies: dict[str, NumaTopology] = field(default_factory=dict)
+    links: dict[str, NodeLink] = field(default_factory=dict)
+    residents: dict[str, InstanceLocation] = field(default_factory=dict)
 
 
 async def read_mirrored(store: Store) -> Mirrored:
@@ -57,11 +57,11 @@ async def read_mirrored(store: Store) -> Mirrored:
 
         return Mirrored(
             await every(schema.cells, Cell),
-            await every(schema.aggregates, Aggregate),
+            await every(schema.aggregates, AggregateInfo),
             await every(schema.hosts, Host),
             await every(schema.topologies, lambda _, topology: topology),
-            {uuid: Link(*rest) for uuid, *rest in await connection.execute(links)},
-            await every(schema.residents, Resident),
+            {uuid: NodeLink(*rest) for uuid, *rest in await connection.execute(links)},
+            await every(schema.residents, InstanceLocation),
         )
 
     found = await store.database.snapshot(read)
@@ -86,34 +86,34 @@ class Reflect:
     kind: Kind
     records: Mapping[str, Any]
 
-    def declare(self, needs: Needs) -> None:
-        getattr(needs, "trees" if self.kind == "links" else self.kind).update(self.records)
+    def declare(self, prefetch: Prefetch) -> None:
+        getattr(prefetch, "trees" if self.kind == "links" else self.kind).update(self.records)
         if self.kind == "topologies":
             for uuid, topology in self.records.items():
-                ReportTopology(uuid, topology).declare(needs)
+                ReportTopology(uuid, topology).declare(prefetch)
 
-    def apply(self, books: Books) -> None:
+    def apply(self, unit: UnitOfWork) -> None:
         for uuid, record in self.records.items():
             if self.kind == "links":
-                _link(books, uuid, record)
+                _link(unit, uuid, record)
             elif self.kind == "topologies":
-                ReportTopology(uuid, record).apply(books)
+                ReportTopology(uuid, record).apply(unit)
             elif record is None:
-                getattr(books, self.kind).delete(uuid)
+                getattr(unit, self.kind).delete(uuid)
             else:
-                getattr(books, self.kind).put(record)
+                getattr(unit, self.kind).put(record)
 
 
-def _link(books: Books, root_uuid: str, link: Link | None) -> None:
+def _link(unit: UnitOfWork, root_uuid: str, link: NodeLink | None) -> None:
     """The generations stay as they are: nova-compute holds them, and cannot see this change."""
-    if not (tree := books.providers.where("root_uuid", root_uuid)):
+    if not (tree := unit.providers.where("root_uuid", root_uuid)):
         return
     for provider in tree:
-        books.providers.put(replace(provider, host_uuid=link.host_uuid if link else None))
-    load = link or Link("", instances=None)
-    books.usages.put(
+        unit.providers.put(replace(provider, host_uuid=link.host_uuid if link else None))
+    load = link or NodeLink("", instances=None)
+    unit.usages.put(
         replace(
-            books.usage(root_uuid),
+            unit.usage(root_uuid),
             instances=load.instances,
             io_ops=load.io_ops,
             failed_builds=load.failed_builds,

@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from ...objects.errors import Conflict, InvalidProvider, StaleGeneration
 from ...providers.host import Host
 from ...providers.provider import SHARING_TRAIT, Provider
-from ...providers.tree import Refusal, TreeEdit
+from ...providers.tree import EditRefusal, TreeEdit
 from .. import schema
-from ..engine.unit_of_work import Books, Needs
+from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..placement.generations import Standing, consumer_generation
 from ..records import Consumer
 from ..store import Store
@@ -36,18 +36,18 @@ class ReadSurroundings:
     named: Collection[str]  # names or UUIDs
     hosted_pools: Collection[str]
 
-    def declare(self, needs: Needs) -> None:
-        needs.host_trees.add(self.host_uuid)
-        needs.providers.update(self.hosted_pools)
-        needs.hostless = True
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.host_trees.add(self.host_uuid)
+        prefetch.providers.update(self.hosted_pools)
+        prefetch.hostless = True
 
-    def apply(self, books: Books) -> list[Provider]:
-        own = trees.ReadTrees(self.host_uuid).apply(books)
+    def apply(self, unit: UnitOfWork) -> list[Provider]:
+        own = trees.ReadTrees(self.host_uuid).apply(unit)
         aggregates = {uuid for provider in own for uuid in provider.aggregates}
-        hosted = filter(None, map(books.providers.get, self.hosted_pools))
+        hosted = filter(None, map(unit.providers.get, self.hosted_pools))
         return own + [
             pool
-            for pool in (*books.providers.where("host_uuid", None), *hosted)
+            for pool in (*unit.providers.where("host_uuid", None), *hosted)
             if pool.is_pool and pool.host_uuid != self.host_uuid
             if pool.aggregates & aggregates or pool.name in self.named or pool.uuid in self.named
         ]
@@ -59,16 +59,16 @@ class ReadAllocations:
 
     provider_uuids: Collection[str]
 
-    def declare(self, needs: Needs) -> None:
-        needs.consumers_on.update(self.provider_uuids)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.consumers_on.update(self.provider_uuids)
 
-    def apply(self, books: Books) -> dict[str, Any]:
+    def apply(self, unit: UnitOfWork) -> dict[str, Any]:
         asked = set(self.provider_uuids)
         return {
             consumer.uuid: {
                 "allocations": {
                     uuid: {
-                        "generation": Standing.of(books, uuid).generation,
+                        "generation": Standing.of(unit, uuid).generation,
                         "resources": resources,
                     }
                     for uuid, resources in consumer.allocations.items()
@@ -77,7 +77,7 @@ class ReadAllocations:
                 "user_id": consumer.user_id,
                 "consumer_generation": consumer_generation(consumer),
             }
-            for consumer in books.consumers
+            for consumer in unit.consumers
             if not asked.isdisjoint(consumer.allocations)
         }
 
@@ -89,60 +89,62 @@ class ReportTrees:
     host_uuid: str
     edits: Sequence[TreeEdit]
 
-    def declare(self, needs: Needs) -> None:
+    def declare(self, prefetch: Prefetch) -> None:
         for edit in self.edits:
-            trees.UpdateTrees(self.host_uuid, edit.changed, edit.removed).declare(needs)
+            trees.UpdateTrees(self.host_uuid, edit.changed, edit.removed).declare(prefetch)
             if edit.held is not None:
-                needs.consumers.update(edit.held)
-                needs.consumers_on.update(_reshaped(edit))
-                needs.providers.update(uuid for each in edit.moved.values() for uuid in each)
-        needs.hosts.add(self.host_uuid)
+                prefetch.consumers.update(edit.held)
+                prefetch.consumers_on.update(_reshaped(edit))
+                prefetch.providers.update(uuid for each in edit.moved.values() for uuid in each)
+        prefetch.hosts.add(self.host_uuid)
 
-    def apply(self, books: Books) -> list[Refusal]:
-        host = trees.known_host(books, self.host_uuid)
+    def apply(self, unit: UnitOfWork) -> list[EditRefusal]:
+        host = trees.known_host(unit, self.host_uuid)
         holders: defaultdict[str, list[str]] = defaultdict(list)
-        for consumer in books.consumers:
+        for consumer in unit.consumers:
             for uuid in consumer.allocations:
                 holders[uuid].append(consumer.uuid)
         refusals = []
         for edit in self.edits:
             try:
-                with books.all_or_nothing():
-                    _apply(books, host, edit, holders)
+                with unit.all_or_nothing():
+                    _apply(unit, host, edit, holders)
             except (Conflict, InvalidProvider) as error:
-                refusals.append(Refusal(edit.node, str(error), isinstance(error, StaleGeneration)))
+                refusals.append(
+                    EditRefusal(edit.node, str(error), isinstance(error, StaleGeneration))
+                )
         return refusals
 
 
-def _apply(books: Books, host: Host, edit: TreeEdit, holders: Mapping[str, list[str]]) -> None:
-    changed, removed = trees.vetted(books, host, edit.changed, edit.removed)
-    consumers = _moved_consumers(books, edit, holders)
-    roots = trees.roots_of(books, (*changed, *removed))
-    before = {consumer.uuid: books.consumers[consumer.uuid].allocations for consumer in consumers}
-    reshape(books, changed, consumers, removed)
-    trees.check_trees(books, roots)
+def _apply(unit: UnitOfWork, host: Host, edit: TreeEdit, holders: Mapping[str, list[str]]) -> None:
+    changed, removed = trees.vetted(unit, host, edit.changed, edit.removed)
+    consumers = _moved_consumers(unit, edit, holders)
+    roots = trees.roots_of(unit, (*changed, *removed))
+    before = {consumer.uuid: unit.consumers[consumer.uuid].allocations for consumer in consumers}
+    reshape(unit, changed, consumers, removed)
+    trees.check_trees(unit, roots)
     for consumer in consumers:
         for uuid, resources in consumer.allocations.items():
-            provider = books.providers[uuid]
+            provider = unit.providers[uuid]
             within_reach = provider.host_uuid == host.uuid or provider.is_pool
             if not within_reach and resources != before[consumer.uuid].get(uuid):
                 raise Conflict(f'The provider "{provider.name}" does not belong to "{host.name}".')
 
 
 def _moved_consumers(
-    books: Books, edit: TreeEdit, holders: Mapping[str, list[str]]
+    unit: UnitOfWork, edit: TreeEdit, holders: Mapping[str, list[str]]
 ) -> list[Consumer]:
     """A reshape is stale if any claim that it could bear on has come, gone or changed."""
     if edit.held is None:
         return []
     present = (uuid for provider in _reshaped(edit) for uuid in holders.get(provider, ()))
     for uuid in {*edit.held, *present}:
-        consumer = books.consumers.get(uuid)
+        consumer = unit.consumers.get(uuid)
         if (consumer.allocations if consumer else None) != edit.held.get(uuid):
             raise StaleGeneration(f'The claims on "{edit.node}" changed during its reshape.')
     if strangers := edit.moved.keys() - edit.held.keys():
         raise InvalidProvider(f'{min(strangers)} holds nothing on "{edit.node}".')
-    return [replace(books.consumers[uuid], allocations=to) for uuid, to in edit.moved.items()]
+    return [replace(unit.consumers[uuid], allocations=to) for uuid, to in edit.moved.items()]
 
 
 def _reshaped(edit: TreeEdit) -> list[str]:

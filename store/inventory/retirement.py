@@ -9,7 +9,7 @@ from ...objects.errors import Conflict
 from ...objects.messages.servers import Status
 from .. import schema
 from ..allocations import ledger
-from ..engine.unit_of_work import Books, Needs
+from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..store import Store
 from ..surveys import write_surveyed
 from . import trees
@@ -20,12 +20,12 @@ class SetForcedDown:
     host_uuid: str
     forced_down: bool
 
-    def declare(self, needs: Needs) -> None:
-        needs.hosts.add(self.host_uuid)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.hosts.add(self.host_uuid)
 
-    def apply(self, books: Books) -> None:
-        host = trees.known_host(books, self.host_uuid)
-        books.hosts.put(replace(host, forced_down=self.forced_down))
+    def apply(self, unit: UnitOfWork) -> None:
+        host = trees.known_host(unit, self.host_uuid)
+        unit.hosts.put(replace(host, forced_down=self.forced_down))
 
 
 async def delete_host(store: Store, host_uuid: str) -> None:
@@ -57,24 +57,24 @@ class _DeleteHost:
     providers: frozenset[str]
     resident: str | None
 
-    def declare(self, needs: Needs) -> None:
-        needs.host_trees.add(self.host_uuid)
-        needs.trees.update(self.providers)
-        needs.consumers_on.update(self.providers)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.host_trees.add(self.host_uuid)
+        prefetch.trees.update(self.providers)
+        prefetch.consumers_on.update(self.providers)
 
-    def apply(self, books: Books) -> None:
-        host = trees.known_host(books, self.host_uuid)
+    def apply(self, unit: UnitOfWork) -> None:
+        host = trees.known_host(unit, self.host_uuid)
         if self.resident:
             raise Conflict(
                 f'"{host.name}" still has servers, such as {self.resident}. '
                 "Move, evacuate or delete them, and let their moves end."
             )
-        doomed = [p for p in books.providers if p.root_uuid in self.providers]
+        doomed = [p for p in unit.providers if p.root_uuid in self.providers]
         gone = {provider.uuid for provider in doomed}
-        for consumer in list(books.consumers):
+        for consumer in list(unit.consumers):
             kept = {uuid: held for uuid, held in consumer.allocations.items() if uuid not in gone}
-            ledger.allocate(books, replace(consumer, allocations=kept), check=False)
+            ledger.allocate(unit, replace(consumer, allocations=kept), check=False)
         for provider in doomed:
-            trees.remove_provider(books, provider)
-        books.agents.delete(host.uuid)
-        books.hosts.delete(host.uuid)
+            trees.remove_provider(unit, provider)
+        unit.agents.delete(host.uuid)
+        unit.hosts.delete(host.uuid)

@@ -7,7 +7,7 @@ from ...objects.errors import Conflict, InvalidProvider, NotFound, StaleGenerati
 from ...providers.host import Host
 from ...providers.provider import Provider
 from ...providers.tree import NODE_TRAIT
-from ..engine.unit_of_work import Books, Needs
+from ..engine.unit_of_work import Prefetch, UnitOfWork
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,12 +16,12 @@ class ReadTrees:
 
     host_uuid: str
 
-    def declare(self, needs: Needs) -> None:
-        needs.host_trees.add(self.host_uuid)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.host_trees.add(self.host_uuid)
 
-    def apply(self, books: Books) -> list[Provider]:
-        known_host(books, self.host_uuid)
-        return books.providers.where("host_uuid", self.host_uuid)
+    def apply(self, unit: UnitOfWork) -> list[Provider]:
+        known_host(unit, self.host_uuid)
+        return unit.providers.where("host_uuid", self.host_uuid)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,80 +32,80 @@ class UpdateTrees:
     changed: Sequence[Provider]
     removed: Mapping[str, int]  # generations, by UUID
 
-    def declare(self, needs: Needs) -> None:
-        needs.host_trees.add(self.host_uuid)
-        needs.trees.update(self.removed, (provider.uuid for provider in self.changed))
-        needs.provider_names.update(provider.name for provider in self.changed)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.host_trees.add(self.host_uuid)
+        prefetch.trees.update(self.removed, (provider.uuid for provider in self.changed))
+        prefetch.provider_names.update(provider.name for provider in self.changed)
 
-    def apply(self, books: Books) -> None:
-        host = known_host(books, self.host_uuid)
-        changed, removed = vetted(books, host, self.changed, self.removed)
-        roots = roots_of(books, (*changed, *removed))
+    def apply(self, unit: UnitOfWork) -> None:
+        host = known_host(unit, self.host_uuid)
+        changed, removed = vetted(unit, host, self.changed, self.removed)
+        roots = roots_of(unit, (*changed, *removed))
         for provider in removed:
-            remove_provider(books, provider)
+            remove_provider(unit, provider)
         for provider in changed:
-            put_provider(books, provider)
-        check_trees(books, roots)
+            put_provider(unit, provider)
+        check_trees(unit, roots)
 
 
 def vetted(
-    books: Books, host: Host, changed: Iterable[Provider], removed: Mapping[str, int]
+    unit: UnitOfWork, host: Host, changed: Iterable[Provider], removed: Mapping[str, int]
 ) -> tuple[list[Provider], list[Provider]]:
     """Check that a host may make these edits. Return the providers to put, and those to remove."""
-    doomed = [stored for stored in map(books.providers.get, removed) if stored]
+    doomed = [stored for stored in map(unit.providers.get, removed) if stored]
     for stored in doomed:
         _check_claim_to(stored, host, removed[stored.uuid])
-    return [_as_stored(books, host, provider, removed) for provider in changed], doomed
+    return [_as_stored(unit, host, provider, removed) for provider in changed], doomed
 
 
-def roots_of(books: Books, providers: Sequence[Provider]) -> set[str]:
+def roots_of(unit: UnitOfWork, providers: Sequence[Provider]) -> set[str]:
     """Return the roots that providers name, and those that they are stored under."""
-    stored = filter(None, (books.providers.get(provider.uuid) for provider in providers))
+    stored = filter(None, (unit.providers.get(provider.uuid) for provider in providers))
     return {provider.root_uuid for provider in (*providers, *stored)}
 
 
-def check_trees(books: Books, root_uuids: Iterable[str]) -> None:
+def check_trees(unit: UnitOfWork, root_uuids: Iterable[str]) -> None:
     for uuid in root_uuids:
-        check_ancestry(books, books.providers.where("root_uuid", uuid))
+        check_ancestry(unit, unit.providers.where("root_uuid", uuid))
 
 
-def known_host(books: Books, host_uuid: str) -> Host:
-    if (host := books.hosts.get(host_uuid)) is None:
+def known_host(unit: UnitOfWork, host_uuid: str) -> Host:
+    if (host := unit.hosts.get(host_uuid)) is None:
         raise NotFound(f"The host {host_uuid} is not registered.")
     return host
 
 
-def put_provider(books: Books, provider: Provider) -> None:
+def put_provider(unit: UnitOfWork, provider: Provider) -> None:
     """Add or replace a provider, raising its generation if anything in it changed."""
-    namesake = books.providers.first("name", provider.name)
+    namesake = unit.providers.first("name", provider.name)
     if namesake and namesake.uuid != provider.uuid:
         raise Conflict(f'The name "{provider.name}" belongs to the provider {namesake.uuid}.')
-    used = books.usage(provider.uuid).used
+    used = unit.usage(provider.uuid).used
     if lost := sorted(used.keys() - provider.inventories.keys()):
         raise Conflict(f'"{provider.name}" cannot lose its {lost[0]}, which has allocations.')
-    stored = books.providers.get(provider.uuid)
+    stored = unit.providers.get(provider.uuid)
     if stored is None:
         # A writer that believes the provider is new offers generation 0, which must not match.
-        books.providers.put(replace(provider, generation=1))
+        unit.providers.put(replace(provider, generation=1))
     elif replace(provider, generation=stored.generation) != stored:
         if used and provider.root_uuid != stored.root_uuid:
             raise Conflict(f'"{provider.name}" has allocations, so it cannot change trees.')
-        books.providers.put(replace(provider, generation=stored.generation + 1))
+        unit.providers.put(replace(provider, generation=stored.generation + 1))
 
 
-def remove_provider(books: Books, provider: Provider) -> None:
-    if books.usage(provider.uuid).used:
+def remove_provider(unit: UnitOfWork, provider: Provider) -> None:
+    if unit.usage(provider.uuid).used:
         raise Conflict(f'"{provider.name}" cannot be removed: it has allocations.')
-    books.providers.delete(provider.uuid)
-    books.usages.delete(provider.uuid)
+    unit.providers.delete(provider.uuid)
+    unit.usages.delete(provider.uuid)
 
 
-def check_ancestry(books: Books, providers: Iterable[Provider]) -> None:
+def check_ancestry(unit: UnitOfWork, providers: Iterable[Provider]) -> None:
     """Each provider's parents must lead, without a cycle, to the root that it names."""
     for provider in providers:
         seen, top = {provider.uuid}, provider
         while top.parent_uuid is not None:
-            parent = books.providers.get(top.parent_uuid)
+            parent = unit.providers.get(top.parent_uuid)
             if parent is None or parent.host_uuid != provider.host_uuid:
                 raise InvalidProvider(f'The parent of "{top.name}" is not in its tree.')
             if parent.uuid in seen:
@@ -116,8 +116,10 @@ def check_ancestry(books: Books, providers: Iterable[Provider]) -> None:
             raise InvalidProvider(f'"{provider.name}" is not under the root that it names.')
 
 
-def _as_stored(books: Books, host: Host, provider: Provider, removed: Collection[str]) -> Provider:
-    if stored := books.providers.get(provider.uuid):
+def _as_stored(
+    unit: UnitOfWork, host: Host, provider: Provider, removed: Collection[str]
+) -> Provider:
+    if stored := unit.providers.get(provider.uuid):
         _check_claim_to(stored, host, provider.generation)
         if stored.host_uuid is None:  # its driver saw it as a lone root, which it may not be
             root, parent = stored.root_uuid, stored.parent_uuid
@@ -126,7 +128,7 @@ def _as_stored(books: Books, host: Host, provider: Provider, removed: Collection
         raise StaleGeneration(f'"{provider.name}" has been removed.')
     elif provider.parent_uuid is None:
         if provider.is_pool and NODE_TRAIT not in provider.traits:
-            rival = books.providers.first("name", provider.name)
+            rival = unit.providers.first("name", provider.name)
             if rival and _is_free_pool(rival) and rival.uuid not in removed:
                 raise StaleGeneration(f'The pool "{provider.name}" has been made already.')
             return replace(provider, host_uuid=None)

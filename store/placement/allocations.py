@@ -8,7 +8,7 @@ from ...objects.errors import ClaimRefused, Conflict, InvalidRequest, NotFound, 
 from ...providers.inventory import Allocations, Inventory, Resources
 from ...providers.provider import Usage
 from ..allocations import ledger
-from ..engine.unit_of_work import Books, Needs
+from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..inventory.trees import put_provider
 from ..records import MIGRATION, UNKNOWN_OWNER, Consumer
 from .errors import UnknownProvider
@@ -17,7 +17,7 @@ from .providers import check_nothing_used_is_lost
 
 
 @dataclass(frozen=True, slots=True)
-class Holding:
+class ConsumerAllocations:
     """All that one consumer is to hold. Early microversions have no way to say the rest."""
 
     consumer_uuid: str
@@ -41,36 +41,36 @@ class Restock:
 class Allocate:
     """Only the outcome is judged, so consumers may swap, and inventory may move under them."""
 
-    holdings: Sequence[Holding]
+    holdings: Sequence[ConsumerAllocations]
     restocks: Mapping[str, Restock] = field(default_factory=dict)
 
-    def declare(self, needs: Needs) -> None:
-        needs.providers.update(self.restocks)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.providers.update(self.restocks)
         for holding in self.holdings:
-            needs.servers.add(holding.consumer_uuid)
-            needs.providers.update(holding.allocations)
+            prefetch.servers.add(holding.consumer_uuid)
+            prefetch.providers.update(holding.allocations)
 
-    def apply(self, books: Books) -> None:
+    def apply(self, unit: UnitOfWork) -> None:
         for uuid, restock in self.restocks.items():
-            if books.providers.get(uuid) is None:
+            if unit.providers.get(uuid) is None:
                 raise UnknownProvider(f"The resource provider {uuid} does not exist.")
-            Standing.of(books, uuid).expect(restock.generation)
-        changes = [_consumer_after(books, holding) for holding in self.holdings]
+            Standing.of(unit, uuid).expect(restock.generation)
+        changes = [_consumer_after(unit, holding) for holding in self.holdings]
 
         touched = {uuid for pair in changes for one in pair for uuid in one.allocations}
-        used_before = {uuid: books.usage(uuid).used for uuid in touched}
-        with counted(books, with_roots(books, {*touched, *self.restocks}), self._steps(changes)):
+        used_before = {uuid: unit.usage(uuid).used for uuid in touched}
+        with counted(unit, with_roots(unit, {*touched, *self.restocks}), self._steps(changes)):
             for _, after in changes:
-                ledger.allocate(books, after, check=False)
+                ledger.allocate(unit, after, check=False)
                 if after.allocations:  # Placement counts even a write that changes nothing
-                    books.consumers.put(after)
+                    unit.consumers.put(after)
             for holding in self.holdings:
                 for uuid, resources in holding.allocations.items():
-                    stock = (self.restocks.get(uuid) or books.providers[uuid]).inventories
-                    _check_fit(resources, stock, books.usage(uuid), used_before[uuid])
+                    stock = (self.restocks.get(uuid) or unit.providers[uuid]).inventories
+                    _check_fit(resources, stock, unit.usage(uuid), used_before[uuid])
             for uuid, restock in self.restocks.items():
-                check_nothing_used_is_lost(Standing.of(books, uuid), restock.inventories)
-                put_provider(books, replace(books.providers[uuid], inventories=restock.inventories))
+                check_nothing_used_is_lost(Standing.of(unit, uuid), restock.inventories)
+                put_provider(unit, replace(unit.providers[uuid], inventories=restock.inventories))
 
     def _steps(self, changes: Sequence[tuple[Consumer, Consumer]]) -> Counter[str]:
         """Placement counts the claims once, and writes inventory both before and after them."""
@@ -83,28 +83,28 @@ class Allocate:
 
 
 @dataclass(frozen=True, slots=True)
-class Release:
+class ReleaseConsumer:
     consumer_uuid: str
 
-    def declare(self, needs: Needs) -> None:
-        needs.servers.add(self.consumer_uuid)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.servers.add(self.consumer_uuid)
 
-    def apply(self, books: Books) -> None:
-        if (consumer := books.consumers.get(self.consumer_uuid)) is None:
+    def apply(self, unit: UnitOfWork) -> None:
+        if (consumer := unit.consumers.get(self.consumer_uuid)) is None:
             raise no_allocations(self.consumer_uuid)
-        _protect_server(books, consumer, replace(consumer, allocations={}))
-        with counted(books, with_roots(books, consumer.allocations), {}):
-            ledger.release(books, consumer.uuid)
+        _protect_server(unit, consumer, replace(consumer, allocations={}))
+        with counted(unit, with_roots(unit, consumer.allocations), {}):
+            ledger.release(unit, consumer.uuid)
 
 
 def no_allocations(consumer_uuid: str) -> NotFound:
     return NotFound(f"No allocations for consumer '{consumer_uuid[:64]}'.")
 
 
-def _consumer_after(books: Books, holding: Holding) -> tuple[Consumer, Consumer]:
+def _consumer_after(unit: UnitOfWork, holding: ConsumerAllocations) -> tuple[Consumer, Consumer]:
     """Return a consumer as it is and as it would be, unless that is out of the question."""
     uuid = holding.consumer_uuid
-    stored = books.consumers.get(uuid)
+    stored = unit.consumers.get(uuid)
     actual = consumer_generation(stored) if stored else None
     if holding.checks_generation and holding.generation != actual:
         expected, given = ("null" if n is None else n for n in (actual, holding.generation))
@@ -113,7 +113,7 @@ def _consumer_after(books: Books, holding: Holding) -> tuple[Consumer, Consumer]
             f"for {uuid}. Read its allocations again."
         )
     for provider_uuid in holding.allocations:
-        if books.providers.get(provider_uuid) is None:
+        if unit.providers.get(provider_uuid) is None:
             raise InvalidRequest(
                 f"Allocation for resource provider '{provider_uuid}' that does not exist."
             )
@@ -126,21 +126,21 @@ def _consumer_after(books: Books, holding: Holding) -> tuple[Consumer, Consumer]
         generation=stored.generation + 1 if stored else 0,
         allocations=holding.allocations,
     )
-    _protect_server(books, before, after)
+    _protect_server(unit, before, after)
     return before, after
 
 
-def _protect_server(books: Books, before: Consumer, after: Consumer) -> None:
+def _protect_server(unit: UnitOfWork, before: Consumer, after: Consumer) -> None:
     """The claim of one of our own servers may be rearranged, but it stays what and where it is."""
     # Only a move of ours gives a migration's consumer a key.
     is_our_move = before.type == MIGRATION and before.claim_key is not None
-    if not (is_our_move or books.servers.get(before.uuid)):
+    if not (is_our_move or unit.servers.get(before.uuid)):
         return
 
     def essence(consumer: Consumer) -> object:
         totals: Counter[tuple[str | None, str]] = Counter()
         for uuid, resources in consumer.allocations.items():
-            provider = books.providers[uuid]
+            provider = unit.providers[uuid]
             node = provider.root_uuid if provider.host_uuid else None
             totals.update({(node, name): amount for name, amount in resources.items()})
         return consumer.project_id, consumer.user_id, consumer.type, totals
@@ -150,7 +150,7 @@ def _protect_server(books: Books, before: Consumer, after: Consumer) -> None:
             f"The consumer {before.uuid} belongs to a server of this cloud, so its owner, type, "
             "node and amounts stay as they are. Change the server through the Compute API."
         )
-    if books.operations.get(before.uuid):
+    if unit.operations.get(before.uuid):
         raise StaleGeneration(f"The server {before.uuid} is busy. Try again when it has settled.")
 
 

@@ -13,7 +13,7 @@ from ...providers.provider import Provider, Usage
 from .. import schema
 from ..records import Consumer
 from .generations import Standing, consumer_generation
-from .vocabulary import Kind, custom_names
+from .vocabulary import NameKind, custom_names
 
 T = TypeVar("T")
 Progress: TypeAlias = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
@@ -95,15 +95,17 @@ async def read_contents(connection: AsyncConnection, progress: Progress) -> Cont
         if one.uuid in held
     }
 
-    def custom(kind: Kind, used: set[str]) -> frozenset[str]:
+    def custom(kind: NameKind, used: set[str]) -> frozenset[str]:
         created = {row.name for row in rows[custom_names] if row.kind == kind}
         return frozenset(name for name in created | used if name.startswith(CUSTOM))
 
     return Contents(
         providers,
         consumers,
-        custom(Kind.TRAIT, {name for one in providers.values() for name in one.traits}),
-        custom(Kind.RESOURCE_CLASS, {name for p in providers.values() for name in p.inventories}),
+        custom(NameKind.TRAIT, {name for one in providers.values() for name in one.traits}),
+        custom(
+            NameKind.RESOURCE_CLASS, {name for p in providers.values() for name in p.inventories}
+        ),
     )
 
 

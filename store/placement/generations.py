@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from ...objects.errors import StaleGeneration
 from ...providers.provider import Provider, Usage
-from ..engine.unit_of_work import Books
+from ..engine.unit_of_work import UnitOfWork
 from ..records import Consumer
 
 
@@ -24,8 +24,8 @@ class Standing:
     usage: Usage
 
     @classmethod
-    def of(cls, books: Books, uuid: str) -> "Standing":
-        return cls(books.providers[uuid], books.usage(uuid))
+    def of(cls, unit: UnitOfWork, uuid: str) -> "Standing":
+        return cls(unit.providers[uuid], unit.usage(uuid))
 
     @property
     def generation(self) -> int:
@@ -46,16 +46,16 @@ def consumer_generation(consumer: Consumer) -> int:
 
 
 @contextlib.contextmanager
-def counted(books: Books, watched: Iterable[str], steps: Mapping[str, int]) -> Iterator[None]:
+def counted(unit: UnitOfWork, watched: Iterable[str], steps: Mapping[str, int]) -> Iterator[None]:
     """Let the edits inside raise each watched provider's generation by its steps, and no more."""
-    goals = {uuid: Standing.of(books, uuid).generation + steps.get(uuid, 0) for uuid in watched}
+    goals = {uuid: Standing.of(unit, uuid).generation + steps.get(uuid, 0) for uuid in watched}
     yield
     for uuid, goal in goals.items():
-        now = Standing.of(books, uuid)
+        now = Standing.of(unit, uuid)
         if excess := now.generation - goal:
-            books.usages.put(replace(now.usage, generation=now.usage.generation - excess))
+            unit.usages.put(replace(now.usage, generation=now.usage.generation - excess))
 
 
-def with_roots(books: Books, uuids: Iterable[str]) -> set[str]:
+def with_roots(unit: UnitOfWork, uuids: Iterable[str]) -> set[str]:
     """A claim on a provider is also counted on its root."""
-    return {one for uuid in uuids for one in (uuid, books.providers[uuid].root_uuid)}
+    return {one for uuid in uuids for one in (uuid, unit.providers[uuid].root_uuid)}

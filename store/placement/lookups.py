@@ -8,7 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from .. import schema
 from ..engine.database import Database
-from ..engine.unit_of_work import Books, Needs
+from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..records import Consumer
 from .generations import Standing
 from .providers import no_such_provider
@@ -22,13 +22,13 @@ class ReadConsumer:
 
     uuid: str
 
-    def declare(self, needs: Needs) -> None:
-        needs.consumers.add(self.uuid)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.consumers.add(self.uuid)
 
-    def apply(self, books: Books) -> tuple[Consumer, list[Standing]] | None:
-        if (consumer := books.consumers.get(self.uuid)) is None:
+    def apply(self, unit: UnitOfWork) -> tuple[Consumer, list[Standing]] | None:
+        if (consumer := unit.consumers.get(self.uuid)) is None:
             return None
-        return consumer, [Standing.of(books, uuid) for uuid in consumer.allocations]
+        return consumer, [Standing.of(unit, uuid) for uuid in consumer.allocations]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,26 +37,26 @@ class ReadHolders:
 
     uuid: str
 
-    def declare(self, needs: Needs) -> None:
-        needs.providers.add(self.uuid)
-        needs.consumers_on.add(self.uuid)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.providers.add(self.uuid)
+        prefetch.consumers_on.add(self.uuid)
 
-    def apply(self, books: Books) -> tuple[Standing, list[Consumer]]:
-        if books.providers.get(self.uuid) is None:
+    def apply(self, unit: UnitOfWork) -> tuple[Standing, list[Consumer]]:
+        if unit.providers.get(self.uuid) is None:
             raise no_such_provider(self.uuid)
-        holders = [consumer for consumer in books.consumers if self.uuid in consumer.allocations]
-        return Standing.of(books, self.uuid), holders
+        holders = [consumer for consumer in unit.consumers if self.uuid in consumer.allocations]
+        return Standing.of(unit, self.uuid), holders
 
 
 @dataclass(slots=True)
-class Tally:
+class UsageTotal:
     consumers: int = 0
     used: Counter[str] = field(default_factory=Counter)
 
 
-async def tallies(
+async def usage_totals(
     database: Database, project_id: str, user_id: str | None
-) -> dict[str | None, Tally]:
+) -> dict[str | None, UsageTotal]:
     """Sum what a project, or one user in it, holds, by the type of consumer."""
     consumers, allocations = schema.consumers.c, schema.allocations.c
     owned = [consumers.project_id == project_id]
@@ -69,8 +69,8 @@ async def tallies(
         .group_by(consumers.type, allocations.resource_class)
     )
 
-    async def read(connection: AsyncConnection) -> dict[str | None, Tally]:
-        found = {kind: Tally(count) for kind, count in await connection.execute(counts)}
+    async def read(connection: AsyncConnection) -> dict[str | None, UsageTotal]:
+        found = {kind: UsageTotal(count) for kind, count in await connection.execute(counts)}
         for kind, name, amount in await connection.execute(sums):
             found[kind].used[name] = int(amount)
         return found

@@ -9,7 +9,7 @@ from ...objects.errors import Conflict, InvalidRequest, NotFound, StaleGeneratio
 from ...providers.inventory import Inventory
 from ...providers.provider import Provider
 from ..allocations import ledger
-from ..engine.unit_of_work import Books, Needs
+from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..inventory.trees import put_provider, remove_provider
 from .errors import InventoryInUse, NameTaken, ProviderHasChildren, ProviderInUse
 from .generations import Standing, counted, with_roots
@@ -25,28 +25,28 @@ class CreateProvider:
     name: str
     parent_uuid: str | None = None
 
-    def declare(self, needs: Needs) -> None:
-        needs.providers.update(filter(None, (self.uuid, self.parent_uuid)))
-        needs.provider_names.add(self.name)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.providers.update(filter(None, (self.uuid, self.parent_uuid)))
+        prefetch.provider_names.add(self.name)
 
-    def apply(self, books: Books) -> Standing:
+    def apply(self, unit: UnitOfWork) -> Standing:
         provider = Provider(self.uuid, self.name, self.uuid)
         if self.parent_uuid:
             refusal = f'Unable to create resource provider "{self.name}", {self.uuid}'
             if self.parent_uuid == self.uuid:
                 raise InvalidRequest(f"{refusal}: parent provider UUID cannot be same as UUID.")
-            parent = _parent(books, self.parent_uuid, refusal)
+            parent = _parent(unit, self.parent_uuid, refusal)
             provider = replace(
                 provider,
                 parent_uuid=parent.uuid,
                 root_uuid=parent.root_uuid,
                 host_uuid=parent.host_uuid,
             )
-        if books.providers.get(self.uuid):
+        if unit.providers.get(self.uuid):
             raise NameTaken(f"Conflicting resource provider uuid: {self.uuid} already exists.")
-        _check_name_is_free(books, provider)
-        put_provider(books, provider)
-        return Standing.of(books, self.uuid)
+        _check_name_is_free(unit, provider)
+        put_provider(unit, provider)
+        return Standing.of(unit, self.uuid)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,19 +58,19 @@ class EditProvider:
     generation: int | None = None  # the one that the caller read, if it said
     steps: int | None = 1  # how far the generation rises; with None, by one if anything changed
 
-    def declare(self, needs: Needs) -> None:
-        needs.providers.add(self.uuid)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.providers.add(self.uuid)
 
-    def apply(self, books: Books) -> Standing:
-        before = _standing(books, self.uuid)
+    def apply(self, unit: UnitOfWork) -> Standing:
+        before = _standing(unit, self.uuid)
         if self.generation is not None:
             before.expect(self.generation)
         edited = self.edit(before.provider)
         check_nothing_used_is_lost(before, edited.inventories)
         steps = int(edited != before.provider) if self.steps is None else self.steps
-        with counted(books, [self.uuid], {self.uuid: steps}):
-            put_provider(books, edited)
-        return Standing.of(books, self.uuid)
+        with counted(unit, [self.uuid], {self.uuid: steps}):
+            put_provider(unit, edited)
+        return Standing.of(unit, self.uuid)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,40 +88,40 @@ class UpdateProvider:
     name: str
     parentage: Parentage | None = None
 
-    def declare(self, needs: Needs) -> None:
-        needs.trees.add(self.uuid)
-        needs.provider_names.add(self.name)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.trees.add(self.uuid)
+        prefetch.provider_names.add(self.name)
         if self.parentage:
-            needs.providers.update(filter(None, [self.parentage.parent_uuid]))
-            needs.consumers_on.update(self.parentage.tree)
+            prefetch.providers.update(filter(None, [self.parentage.parent_uuid]))
+            prefetch.consumers_on.update(self.parentage.tree)
 
-    def apply(self, books: Books) -> Standing:
-        provider = _standing(books, self.uuid).provider
+    def apply(self, unit: UnitOfWork) -> Standing:
+        provider = _standing(unit, self.uuid).provider
         if self.parentage and self.parentage.parent_uuid != provider.parent_uuid:
-            self._move(books, provider, self.parentage)
+            self._move(unit, provider, self.parentage)
         if self.name != provider.name:
             _check_is_no_node(provider, "renamed")
-            renamed = replace(books.providers[self.uuid], name=self.name)
-            _check_name_is_free(books, renamed)
-            with counted(books, [self.uuid], {}):
-                put_provider(books, renamed)
-        return Standing.of(books, self.uuid)
+            renamed = replace(unit.providers[self.uuid], name=self.name)
+            _check_name_is_free(unit, renamed)
+            with counted(unit, [self.uuid], {}):
+                put_provider(unit, renamed)
+        return Standing.of(unit, self.uuid)
 
-    def _move(self, books: Books, top: Provider, parentage: Parentage) -> None:
+    def _move(self, unit: UnitOfWork, top: Provider, parentage: Parentage) -> None:
         refusal = f"Unable to save resource provider {self.uuid}"
-        parent = _parent(books, parentage.parent_uuid, refusal) if parentage.parent_uuid else None
+        parent = _parent(unit, parentage.parent_uuid, refusal) if parentage.parent_uuid else None
         if top.parent_uuid and not parentage.may_leave_parent:
             move = "re-parenting" if parent else "un-parenting"
             raise InvalidRequest(
                 f"{refusal}: {move} a provider is not currently allowed. Use microversion 1.37."
             )
-        moving = _subtree(books, top)
+        moving = _subtree(unit, top)
         if parent and parent.uuid in moving:
             raise InvalidRequest(f"{refusal}: creating loop in the provider tree is not allowed.")
         _check_is_no_node(top, "given a parent")
         root_uuid, host_uuid = (parent.root_uuid, parent.host_uuid) if parent else (top.uuid, None)
 
-        used = {uuid for uuid in moving if books.usage(uuid).used and root_uuid != top.root_uuid}
+        used = {uuid for uuid in moving if unit.usage(uuid).used and root_uuid != top.root_uuid}
         if used and (host_uuid or top.host_uuid):
             raise ProviderInUse(
                 f"{refusal}: while it or a provider below it has allocations, it cannot enter or "
@@ -131,39 +131,39 @@ class UpdateProvider:
             raise StaleGeneration(f"{refusal}: its tree has just changed. Try again.")
 
         # Each root counts the consumers in its tree, so they are taken off and put back.
-        holders = [c for c in books.consumers if not used.isdisjoint(c.allocations)]
+        holders = [c for c in unit.consumers if not used.isdisjoint(c.allocations)]
         held = (uuid for consumer in holders for uuid in consumer.allocations)
-        with counted(books, with_roots(books, {*moving, *held, root_uuid}), {}):
+        with counted(unit, with_roots(unit, {*moving, *held, root_uuid}), {}):
             for consumer in holders:
-                ledger.release(books, consumer.uuid)
+                ledger.release(unit, consumer.uuid)
             moving[top.uuid] = replace(top, parent_uuid=parentage.parent_uuid)
             for provider in moving.values():
-                put_provider(books, replace(provider, root_uuid=root_uuid, host_uuid=host_uuid))
+                put_provider(unit, replace(provider, root_uuid=root_uuid, host_uuid=host_uuid))
             for consumer in holders:
-                ledger.allocate(books, consumer, check=False)
+                ledger.allocate(unit, consumer, check=False)
 
 
 @dataclass(frozen=True, slots=True)
 class DeleteProvider:
     uuid: str
 
-    def declare(self, needs: Needs) -> None:
-        needs.trees.add(self.uuid)
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.trees.add(self.uuid)
 
-    def apply(self, books: Books) -> None:
-        if (provider := books.providers.get(self.uuid)) is None:
+    def apply(self, unit: UnitOfWork) -> None:
+        if (provider := unit.providers.get(self.uuid)) is None:
             raise no_such_provider(self.uuid, " for delete")
-        if books.providers.first("parent_uuid", self.uuid):
+        if unit.providers.first("parent_uuid", self.uuid):
             raise ProviderHasChildren(
                 f"Unable to delete parent resource provider {self.uuid}: "
                 "It has child resource providers."
             )
-        if books.usage(self.uuid).used:
+        if unit.usage(self.uuid).used:
             raise ProviderInUse(
                 f"Unable to delete resource provider {self.uuid}: "
                 "Resource provider has allocations."
             )
-        remove_provider(books, provider)
+        remove_provider(unit, provider)
 
 
 def check_nothing_used_is_lost(standing: Standing, inventories: Mapping[str, Inventory]) -> None:
@@ -176,27 +176,27 @@ def check_nothing_used_is_lost(standing: Standing, inventories: Mapping[str, Inv
         )
 
 
-def _standing(books: Books, uuid: str) -> Standing:
-    if books.providers.get(uuid) is None:
+def _standing(unit: UnitOfWork, uuid: str) -> Standing:
+    if unit.providers.get(uuid) is None:
         raise no_such_provider(uuid)
-    return Standing.of(books, uuid)
+    return Standing.of(unit, uuid)
 
 
-def _parent(books: Books, uuid: str, refusal: str) -> Provider:
-    if (parent := books.providers.get(uuid)) is None:
+def _parent(unit: UnitOfWork, uuid: str, refusal: str) -> Provider:
+    if (parent := unit.providers.get(uuid)) is None:
         raise InvalidRequest(f"{refusal}: parent provider UUID does not exist ({uuid}).")
     return parent
 
 
-def _subtree(books: Books, top: Provider) -> dict[str, Provider]:
+def _subtree(unit: UnitOfWork, top: Provider) -> dict[str, Provider]:
     found = [top]
     for provider in found:
-        found.extend(books.providers.where("parent_uuid", provider.uuid))
+        found.extend(unit.providers.where("parent_uuid", provider.uuid))
     return {provider.uuid: provider for provider in found}
 
 
-def _check_name_is_free(books: Books, provider: Provider) -> None:
-    if books.providers.first("name", provider.name):
+def _check_name_is_free(unit: UnitOfWork, provider: Provider) -> None:
+    if unit.providers.first("name", provider.name):
         raise NameTaken(f"Conflicting resource provider name: {provider.name} already exists.")
 
 

@@ -14,20 +14,20 @@ from ...objects.errors import Conflict
 from ...providers.provider import Provider
 from .. import schema
 from ..allocations.overcommit import excess
-from ..engine.row_set import ConsumerPage
-from ..engine.unit_of_work import Books, Needs
+from ..engine.row_set import ConsumerRowSet
+from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..engine.writes import together, upsert
-from ..feed import Entry
+from ..feed import FeedEntry
 from ..records import Consumer
 from .contents import ConsumerFacts, Contents, Progress, ProviderFacts, batches, unequal
-from .vocabulary import Kind, custom_names
+from .vocabulary import NameKind, custom_names
 
 _RUNNING_SECONDS = 120
 
 
 async def replace_contents(
     connection: AsyncConnection, before: Contents, after: Contents, now: float, progress: Progress
-) -> Entry | None:
+) -> FeedEntry | None:
     """``before`` was read with the revision row locked. Return the feed's entry."""
     consumers = unequal(before.consumers, after.consumers)
     await _protect_servers(connection, consumers)
@@ -68,7 +68,7 @@ async def _protect_live_claims(
 
 
 async def _replace_names(connection: AsyncConnection, after: Contents) -> None:
-    kinds = {Kind.TRAIT: after.traits, Kind.RESOURCE_CLASS: after.resource_classes}
+    kinds = {NameKind.TRAIT: after.traits, NameKind.RESOURCE_CLASS: after.resource_classes}
     rows = [{"kind": kind.value, "name": name} for kind, names in kinds.items() for name in names]
     await connection.execute(custom_names.delete())
     async with together(connection) as writes:
@@ -78,7 +78,7 @@ async def _replace_names(connection: AsyncConnection, after: Contents) -> None:
 async def _replace_consumers(
     connection: AsyncConnection, uuids: Sequence[str], wanted: Mapping[str, ConsumerFacts]
 ) -> None:
-    page = ConsumerPage([])
+    page = ConsumerRowSet([])
     await page.fetch(connection, "uuid", uuids)
     for uuid in uuids:
         if (facts := wanted.get(uuid)) is None:
@@ -102,18 +102,18 @@ async def _replace_consumers(
 
 async def _replace_providers(
     connection: AsyncConnection, before: Contents, after: Contents, now: float
-) -> Entry | None:
-    books = Books(now)
-    await books.fetch(connection, Needs(providers=set(before.providers)))
+) -> FeedEntry | None:
+    unit = UnitOfWork(now)
+    await unit.fetch(connection, Prefetch(providers=set(before.providers)))
     for uuid in before.providers.keys() - after.providers.keys():
-        books.providers.delete(uuid)
-        books.usages.delete(uuid)
+        unit.providers.delete(uuid)
+        unit.usages.delete(uuid)
     used, consumers = _totals(after)
     for uuid, facts in after.providers.items():
-        provider = _put_provider(books, uuid, facts)
-        books.usages.put(
+        provider = _put_provider(unit, uuid, facts)
+        unit.usages.put(
             replace(
-                books.usage(uuid),
+                unit.usage(uuid),
                 used=dict(used[uuid]),
                 consumers=consumers[uuid],
                 generation=facts.generation - (provider.generation - 1),
@@ -122,16 +122,16 @@ async def _replace_providers(
 
     # Providers may have swapped names, which are unique after every row that is written.
     renamed = [
-        p.uuid for p in books.providers if (books.providers.stored(p.uuid) or p).name != p.name
+        p.uuid for p in unit.providers if (unit.providers.stored(p.uuid) or p).name != p.name
     ]
     for uuids in batches(renamed):
         rows = schema.providers.update().where(schema.providers.c.uuid.in_(uuids))
         await connection.execute(rows.values(name=" " + schema.providers.c.uuid))
     async with together(connection) as writes:
-        entry = await books.write(writes)
+        entry = await unit.write(writes)
 
     # No claim of ours put a provider over its capacity, so the audit is not to blame one.
-    over = {p.uuid: excess(p, books.usage(p.uuid)) for p in books.providers}
+    over = {p.uuid: excess(p, unit.usage(p.uuid)) for p in unit.providers}
     short = [
         {"provider_uuid": uuid, "amounts": amounts} for uuid, amounts in over.items() if amounts
     ]
@@ -139,9 +139,9 @@ async def _replace_providers(
     return entry
 
 
-def _put_provider(books: Books, uuid: str, facts: ProviderFacts) -> Provider:
+def _put_provider(unit: UnitOfWork, uuid: str, facts: ProviderFacts) -> Provider:
     """Placement knows no hosts. A provider keeps its own, and in a new tree it takes the root's."""
-    stored, root = books.providers.stored(uuid), books.providers.stored(facts.root_uuid)
+    stored, root = unit.providers.stored(uuid), unit.providers.stored(facts.root_uuid)
     linked = next((p for p in (stored, root) if p and p.root_uuid == facts.root_uuid), None)
     provider = replace(
         stored or Provider(uuid, facts.name, facts.root_uuid),
@@ -155,7 +155,7 @@ def _put_provider(books: Books, uuid: str, facts: ProviderFacts) -> Provider:
     )
     if provider != stored:
         provider = replace(provider, generation=provider.generation + 1)
-    return books.providers.put(provider)
+    return unit.providers.put(provider)
 
 
 def _totals(contents: Contents) -> tuple[defaultdict[str, Counter[str]], Counter[str]]:

@@ -24,7 +24,7 @@ custom_names = sa.Table(
 )
 
 
-class Kind(enum.StrEnum):
+class NameKind(enum.StrEnum):
     TRAIT = "trait"
     RESOURCE_CLASS = "resource_class"
 
@@ -32,8 +32,8 @@ class Kind(enum.StrEnum):
 class Vocabulary:
     """The names of one kind."""
 
-    def __init__(self, kind: Kind, store: Store, follower: Follower) -> None:
-        self.standard = standard_traits() if kind is Kind.TRAIT else standard_classes()
+    def __init__(self, kind: NameKind, store: Store, follower: Follower) -> None:
+        self.standard = standard_traits() if kind is NameKind.TRAIT else standard_classes()
         self._kind = kind
         self._store = store
         self._follower = follower
@@ -88,6 +88,6 @@ class Vocabulary:
 
     def _names_of_providers(self, index: Index) -> Iterable[Collection[str]]:
         providers = index.forest.providers.values()
-        if self._kind is Kind.TRAIT:
+        if self._kind is NameKind.TRAIT:
             return {provider.traits for provider in providers}
         return (provider.inventories for provider in providers)

@@ -15,7 +15,7 @@ from ..store import Store
 
 
 @dataclass(frozen=True, slots=True)
-class Tenant:
+class HostConsumer:
     uuid: str
     provider_uuid: str  # one of those asked about, on which it or its migration has a claim
     allocations: Allocations
@@ -24,10 +24,10 @@ class Tenant:
     migration: Migration | None
 
 
-async def tenants_of(store: Store, provider_uuids: Collection[str]) -> list[Tenant]:
+async def consumers_on(store: Store, provider_uuids: Collection[str]) -> list[HostConsumer]:
     """Return the consumers on some providers. A migration of ours stands for its server."""
 
-    async def read(connection: AsyncConnection) -> list[Tenant]:
+    async def read(connection: AsyncConnection) -> list[HostConsumer]:
         allocations = schema.allocations.c
         there = await select_in(connection, allocations.provider_uuid, provider_uuids)
         holders = {row.consumer_uuid: row.provider_uuid for row in there}
@@ -48,7 +48,9 @@ async def tenants_of(store: Store, provider_uuids: Collection[str]) -> list[Tena
         rows = await select_in(connection, schema.migrations.c.uuid, running)
         moves = {row.server_uuid: Migration(*row) for row in rows}
         return [
-            Tenant(uuid, at, held[uuid], servers.get(uuid), operations.get(uuid), moves.get(uuid))
+            HostConsumer(
+                uuid, at, held[uuid], servers.get(uuid), operations.get(uuid), moves.get(uuid)
+            )
             for uuid, at in where.items()
         ]
 

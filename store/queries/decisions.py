@@ -13,7 +13,7 @@ from . import paging
 
 
 @dataclass(frozen=True)
-class Page:
+class DecisionPage:
     uuid: str
     latest_at: float
     size: int
@@ -34,17 +34,17 @@ pages = sa.Table(
 )
 
 
-async def write(store: Store, written: Sequence[Page]) -> None:
+async def write(store: Store, written: Sequence[DecisionPage]) -> None:
     """Writing a page twice leaves one. No revision is taken, as scheduling never reads these."""
     rows = [vars(page) for page in written]
     await store.database.write(lambda connection: upsert(connection, pages, rows))
 
 
-async def latest(store: Store, server_uuid: str | None, skip: int, most: int) -> list[Page]:
+async def latest(store: Store, server_uuid: str | None, skip: int, most: int) -> list[DecisionPage]:
     query = pages.select().order_by(pages.c.latest_at.desc()).offset(skip).limit(most)
     if server_uuid:
         query = query.where(pages.c.servers.contains(server_uuid, autoescape=True))
-    return [Page(*row) for row in await paging.select(store, query)]
+    return [DecisionPage(*row) for row in await paging.select(store, query)]
 
 
 async def trim(store: Store, most_bytes: int) -> None:

@@ -9,7 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import InvalidRequest
 from .. import schema
-from ..engine.unit_of_work import Sheet
+from ..engine.unit_of_work import TableSpec
 from ..inventory.aggregates import read_aggregates, zone_of
 from ..records import Server, Step
 from ..store import Store
@@ -38,7 +38,7 @@ class ListedServer:
 
 
 async def list_records(
-    store: Store, sheet: Sheet[R], where: Sequence[Condition], window: Window
+    store: Store, sheet: TableSpec[R], where: Sequence[Condition], window: Window
 ) -> list[R]:
     """In the order of their keys."""
 

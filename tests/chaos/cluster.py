@@ -13,7 +13,7 @@ from tests.support.moving import force_down, host_uuid
 
 CONTROL_PLANE = ("conductor-1", "conductor-2", "scheduler-1", "scheduler-2")
 FAULTS = ("kill", "freeze", "power cut", "broker restart", "database restart", "database kill")
-_PATIENCE = 300
+_TIMEOUT = 300
 
 
 class Cluster:
@@ -87,7 +87,7 @@ class Cluster:
         async def evacuated():
             return all(server.status != "REBUILD" for server in await patiently(workload.living))
 
-        await eventually(evacuated, _PATIENCE)
+        await eventually(evacuated, _TIMEOUT)
         await patiently(lambda: force_down(cloud, host, False))
         await self._revive(host)
         self.power_cuts[host].append((began, time.time()))
@@ -95,7 +95,7 @@ class Cluster:
     async def _revive(self, name):
         process = self._launch(name)
         await eventually(
-            lambda: "\nready" in f"\n{process.output()}" or not process.running, _PATIENCE
+            lambda: "\nready" in f"\n{process.output()}" or not process.running, _TIMEOUT
         )
         assert process.running, process.output()
 
@@ -114,7 +114,7 @@ class Cluster:
 
 async def patiently(work):
     """The test's own use of the database has to outlast an outage too."""
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT
     while True:
         try:
             return await work()

@@ -18,7 +18,7 @@ from kilonova.store import open_store
 from kilonova.store.audit.checks import audit
 from kilonova.store.follower import Follower
 from kilonova.store.inventory.mirror import read_mirrored
-from kilonova.store.placement.allocations import Allocate, Holding
+from kilonova.store.placement.allocations import Allocate, ConsumerAllocations
 from kilonova.store.placement.providers import CreateProvider, DeleteProvider, EditProvider
 from kilonova.testing import eventually
 
@@ -221,7 +221,7 @@ async def test_groups_and_hints_see_old_servers_and_their_moves(nova, tmp_path):
 
             # An evacuated server keeps its claim on the dead host.
             both = {nodes[name]: {"VCPU": 1} for name in ("b", "c")}
-            await cloud.store.write(Allocate([Holding(server, both)]))
+            await cloud.store.write(Allocate([ConsumerAllocations(server, both)]))
             cell.add_migration(server, "evacuation", "done", "b", "c")
             cell.update("instances", "TRUE", host="c")
             await cloud.caught_up(cell)

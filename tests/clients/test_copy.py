@@ -188,10 +188,10 @@ class Link:
     def declare(self, needs):
         needs.trees.add(self.root_uuid)
 
-    def apply(self, books):
-        books.hosts.put(self.host)
-        for provider in books.providers.where("root_uuid", self.root_uuid):
-            books.providers.put(replace(provider, host_uuid=self.host.uuid))
+    def apply(self, unit):
+        unit.hosts.put(self.host)
+        for provider in unit.providers.where("root_uuid", self.root_uuid):
+            unit.providers.put(replace(provider, host_uuid=self.host.uuid))
 
 
 async def rearrange(api):

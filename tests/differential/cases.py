@@ -9,7 +9,7 @@ import uuid
 from dataclasses import dataclass, field
 
 from kilonova.providers import Inventory, Provider
-from kilonova.providers.host import Aggregate, Host, Hypervisor, PciPool
+from kilonova.providers.host import AggregateInfo, Host, Hypervisor, PciPool
 from kilonova.providers.provider import Usage
 from kilonova.scheduler.plugins import FILTERS, WEIGHERS
 
@@ -87,12 +87,12 @@ class Case:
 
     def _aggregates(self):
         for zone in ("east", "west"):
-            yield Aggregate(self._uuid(), zone, {"availability_zone": zone})
+            yield AggregateInfo(self._uuid(), zone, {"availability_zone": zone})
         for number in range(4):
             metadata = {key: self._one(*METADATA[key]) for key in self._some(METADATA, 0.14)}
             metadata |= {"tier": self._one("gold", "gold, silver", "bronze")}
             metadata |= {"speed": self._one("10", "25,40", "100")}
-            yield Aggregate(self._uuid(), f"aggregate{number}", metadata)
+            yield AggregateInfo(self._uuid(), f"aggregate{number}", metadata)
 
     def _add_host(self, name):
         one, some, maybe = self._one, self._some, self._maybe

@@ -9,15 +9,15 @@ import numpy as np
 from kilonova.objects import read_spec
 from kilonova.objects.errors import InvalidRequest, NoValidHost
 from kilonova.providers import Hosts
-from kilonova.providers.index.delta import News
+from kilonova.providers.index.delta import IndexDelta
 from kilonova.providers.index.index import Index
 from kilonova.providers.numa.topology import NodeTopology, parse_topology
 from kilonova.rpc import Context
 from kilonova.scheduler.pipeline import Pipeline
-from kilonova.scheduler.request.select_request import Order
-from kilonova.scheduler.selector import Chooser
+from kilonova.scheduler.request.select_request import SelectRequest
+from kilonova.scheduler.selector import HostSelector
 from kilonova.settings import Settings
-from kilonova.store.allocations.claims import Whereabouts
+from kilonova.store.allocations.claims import Locations
 
 CLOSE = 1e-6
 
@@ -26,12 +26,12 @@ class Ours:
     def __init__(self, case, primitive):
         self.index = Index()
         usages = list(case.usages.values())
-        self.index.apply(News(1, True, case.providers, case.hosts, case.aggregates, usages))
-        self.index.apply(News(2, topologies=dict(_topologies(case))))
+        self.index.apply(IndexDelta(1, True, case.providers, case.hosts, case.aggregates, usages))
+        self.index.apply(IndexDelta(2, topologies=dict(_topologies(case))))
         self.index.set_silent(frozenset(case.silent))
         self.pipeline = Pipeline(Settings(**case.options))
-        self.chooser = Chooser(self.index, self.pipeline, np.random.default_rng(case.seed))
-        order = Order.read(Context(), read_spec(json.loads(json.dumps(primitive))), None, 0)
+        self.chooser = HostSelector(self.index, self.pipeline, np.random.default_rng(case.seed))
+        order = SelectRequest.read(Context(), read_spec(json.loads(json.dumps(primitive))), None, 0)
         self.order, self.query = order, order.query
         if locate := order.locate:
             members = (
@@ -43,7 +43,7 @@ class Ours:
                 s: {case.servers[s].uuid} if s in case.servers else set()
                 for s in (*locate.own, *locate.others)
             }
-            self.query = order.among(Whereabouts(members, places), self.index, Counter())
+            self.query = order.among(Locations(members, places), self.index, Counter())
 
     async def choices(self, query):
         """Return the pick, then every other acceptable host of its cell, best first."""

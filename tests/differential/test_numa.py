@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 from kilonova.objects.errors import InvalidRequest
 from kilonova.providers.numa.topology import parse_topology
-from kilonova.scheduler.reply import Replies
+from kilonova.scheduler.reply import ReplyBuilder
 
 from .comparison import Ours, compare_pick
 from .numa_cases import NumaCase
@@ -83,7 +83,7 @@ async def compare(nova, case):
 
 def _compare_selection(nova, ours, verdict, pick):
     assert pick.allocations == verdict.offers[pick.root_uuid][0], "PCPU comes before VCPU"
-    replies = Replies(ours.index, ours.order, ours.pipeline.settings)
+    replies = ReplyBuilder(ours.index, ours.order, ours.pipeline.settings)
     stock = objects.Selection.from_host_state(nova.state(pick.root_uuid))
     [[selection]], [entry] = json.loads(
         json.dumps([replies.selections([(pick,)]), replies.dicts([(pick,)])])

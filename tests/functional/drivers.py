@@ -63,10 +63,10 @@ class _Edit:
     def declare(self, needs):
         needs.provider_names.add(self.name)
 
-    def apply(self, books):
-        provider = books.providers.first("name", self.name)
+    def apply(self, unit):
+        provider = unit.providers.first("name", self.name)
         merged = {key: getattr(provider, key) | more for key, more in self.fields.items()}
-        trees.put_provider(books, dataclasses.replace(provider, **merged))
+        trees.put_provider(unit, dataclasses.replace(provider, **merged))
 
 
 async def operator_adds(cloud, name, **fields):

@@ -52,8 +52,8 @@ class Edit:
         needs.provider_names.add(self.name)
         needs.servers.add(self.server)
 
-    def apply(self, books):
-        self.change(books, books.providers.first("name", self.name))
+    def apply(self, unit):
+        self.change(unit, unit.providers.first("name", self.name))
 
 
 @pytest.mark.parametrize("words", CORRUPTIONS)
@@ -66,13 +66,13 @@ async def test_corruption_is_found(start, words):
 
 
 async def test_provider_that_shrank_is_no_fault_but_a_claim_past_capacity_is(start):
-    def shrink(books, node):
+    def shrink(unit, node):
         smaller = {**node.inventories, "VCPU": Inventory(2)}
-        trees.put_provider(books, replace(node, inventories=smaller))
+        trees.put_provider(unit, replace(node, inventories=smaller))
 
-    def overcommit(books, node):
+    def overcommit(unit, node):
         consumer = Consumer(new_uuid(), "p", "u", allocations={node.uuid: {"VCPU": 1}})
-        ledger.allocate(books, consumer, check=False)
+        ledger.allocate(unit, consumer, check=False)
 
     cloud = await start(host("a"))
     await built_on(cloud, "a", flavor(4))
@@ -91,10 +91,10 @@ async def test_broken_group_policy_and_a_claim_on_the_wrong_host_are_found(start
     await built_on(cloud, "a", group=members)
     server = await built_on(cloud, second, group=members)
 
-    def take_claim(books, node):
-        held = books.consumers[server.uuid]
+    def take_claim(unit, node):
+        held = unit.consumers[server.uuid]
         ledger.allocate(
-            books, replace(held, allocations={node.uuid: next(iter(held.allocations.values()))})
+            unit, replace(held, allocations={node.uuid: next(iter(held.allocations.values()))})
         )
 
     await cloud.store.write(Edit("a" if second == "b" else "b", take_claim, server.uuid))

@@ -5,7 +5,7 @@ import dataclasses
 import threading
 
 import pytest
-from kilonova.compute.driver_calls import MOST_STUCK_THREADS
+from kilonova.compute.driver_calls import MAX_STUCK_THREADS
 from kilonova.compute.drivers.fake.driver import FakeDriver
 from kilonova.compute.tracker.capabilities import TRAITS
 from kilonova.objects.errors import Conflict, KilonovaError
@@ -195,7 +195,7 @@ async def test_hanging_driver_times_out_and_piles_up_no_threads(start):
             assert (entered, set(await stored(cloud))) == (["stuck"], {"sound"})
             agent.driver.nodes, agent.driver.report_timeout = [f"stuck{n}" for n in range(30)], 0.01
             assert len(await agent.report()) == 30
-            await eventually(lambda: len(entered) == MOST_STUCK_THREADS)
+            await eventually(lambda: len(entered) == MAX_STUCK_THREADS)
         finally:
             release.set()
         agent.driver.report_timeout = 60

@@ -125,7 +125,7 @@ async def test_ledger_admits_the_listed_host_that_the_filter_admits(start):
 async def test_ledger_refuses_a_listed_host_under_anti_affinity(start, monkeypatch):
     cloud = await start(host("a"), host("b"), only=["scheduler"])
     claims, apply = [], Claim.apply
-    monkeypatch.setattr(Claim, "apply", lambda it, books: claims.append(it) or apply(it, books))
+    monkeypatch.setattr(Claim, "apply", lambda it, unit: claims.append(it) or apply(it, unit))
     await cloud.place(force_hosts=["a"])
     assert await cloud.place(instance_group=group("anti-affinity", hosts=["a"])) == "b"
 

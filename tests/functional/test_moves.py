@@ -10,7 +10,7 @@ from kilonova.providers import Inventory, Provider
 from kilonova.providers.host import Hypervisor
 from kilonova.store import schema
 from kilonova.store.inventory import trees
-from kilonova.store.inventory.hosts import Register
+from kilonova.store.inventory.hosts import RegisterHost
 from kilonova.store.inventory.retirement import delete_host
 
 from tests.support import moving
@@ -23,7 +23,7 @@ every_kind = pytest.mark.parametrize("kind", KINDS)
 async def register(cloud, name, version):
     """Make a host's agent one that declares no moves."""
     uuid = await moving.host_uuid(cloud, name)
-    await cloud.store.write(Register(uuid, name, Hypervisor(), version, "192.0.2.1", 0.0))
+    await cloud.store.write(RegisterHost(uuid, name, Hypervisor(), version, "192.0.2.1", 0.0))
 
 
 @dataclass
@@ -33,11 +33,11 @@ class AddPool:
     def declare(self, needs):
         pass
 
-    def apply(self, books):
+    def apply(self, unit):
         pool = Provider(uuid := new_uuid(), "pool", uuid, inventories={"DISK_GB": Inventory(1000)})
         sharing = frozenset({"MISC_SHARES_VIA_AGGREGATE", "STORAGE_DISK_SSD"})
         trees.put_provider(
-            books, replace(pool, traits=sharing, aggregates=frozenset({self.aggregate}))
+            unit, replace(pool, traits=sharing, aggregates=frozenset({self.aggregate}))
         )
 
 
@@ -197,7 +197,7 @@ async def test_evacuated_host_can_be_deleted_without_touching_other_claims(start
         assert (await rest(cloud, server)).host == "b"
     await delete_host(cloud.store, await moving.host_uuid(cloud, "a"))
     assert await cloud.used() == {"b": 4}
-    await cloud.store.write(Register(new_uuid(), "a", Hypervisor(), 2, "192.0.2.1", 0.0))
+    await cloud.store.write(RegisterHost(new_uuid(), "a", Hypervisor(), 2, "192.0.2.1", 0.0))
 
 
 @every_kind

@@ -44,8 +44,8 @@ class PutCell:
     def declare(self, needs):
         needs.cells.add(self.cell.uuid)
 
-    def apply(self, books):
-        books.cells.put(self.cell)
+    def apply(self, unit):
+        unit.cells.put(self.cell)
 
 
 def within(cell_uuid, **more):

@@ -10,11 +10,11 @@ from kilonova.objects.errors import ClaimRefused, InvalidProvider, InvalidReques
 from kilonova.objects.pci import InstancePCIRequest, InstancePCIRequests
 from kilonova.providers.numa.fit import Lack, lack_of
 from kilonova.providers.numa.topology import (
-    Arrival,
-    Cell,
-    Guest,
     GuestCell,
-    Topology,
+    NumaCell,
+    NumaGuest,
+    NumaTopology,
+    PendingNumaClaim,
     parse_topology,
 )
 from kilonova.providers.request.model import Candidate
@@ -37,9 +37,9 @@ THREE = flavor(3, specs=PINNED)  # a cell has room for one, though a host's PCPU
 
 def topology(guests=0):
     """Two cells of four dedicated CPUs. The first ``guests`` of them each hold one THREE."""
-    empty = Cell(4096, free_threads=(1,) * 4)
+    empty = NumaCell(4096, free_threads=(1,) * 4)
     taken = replace(empty, memory_used=512, free_threads=(1,))
-    return Topology((*[taken] * guests, *[empty] * (2 - guests)), 4.0, 1.5)
+    return NumaTopology((*[taken] * guests, *[empty] * (2 - guests)), 4.0, 1.5)
 
 
 @pytest.fixture
@@ -77,7 +77,10 @@ async def test_burst_on_two_schedulers_takes_each_cell_once(pinning):
 async def test_claim_that_lost_the_last_cell_is_refused_by_the_store(pinning):
     cloud = await pinning("a")
     await cloud.select(spec(THREE), count=2)
-    node, guest = cloud.nodes["a"], Arrival(Guest((GuestCell(512, 0, 3, None, "dedicated"),)), True)
+    node, guest = (
+        cloud.nodes["a"],
+        PendingNumaClaim(NumaGuest((GuestCell(512, 0, 3, None, "dedicated"),)), True),
+    )
     pick = Candidate(node, {node: {"PCPU": 3}}, {})
     with pytest.raises(ClaimRefused, match="NUMA cells"):
         await cloud.store.write(
@@ -118,8 +121,8 @@ class Release:
     def declare(self, needs):
         needs.consumers.add(self.uuid)
 
-    def apply(self, books):
-        ledger.release(books, self.uuid)
+    def apply(self, unit):
+        ledger.release(unit, self.uuid)
 
 
 async def test_room_comes_back_with_the_claim_or_when_no_report_shows_the_guest(pinning):
@@ -134,11 +137,11 @@ async def test_room_comes_back_with_the_claim_or_when_no_report_shows_the_guest(
 
 async def test_new_report_keeps_the_rankings_and_a_lost_topology_rules_the_host_out(pinning):
     cloud = await pinning("a", only=())
-    async with serve_scheduler(cloud.settings, cloud.transport, cloud.store) as placer:
-        structure = placer.index.structure
+    async with serve_scheduler(cloud.settings, cloud.transport, cloud.store) as loop:
+        structure = loop.index.structure
         await cloud.store.write(ReportTopology(cloud.nodes["a"], topology(2)))
         assert await burst(cloud, 1) == []
-        assert placer.index.structure == structure
+        assert loop.index.structure == structure
         await cloud.store.write(ReportTopology(cloud.nodes["a"], None))
         with pytest.raises(NoValidHost, match="reports no NUMA topology"):
             await cloud.place(THREE)
@@ -217,7 +220,7 @@ def test_topology_that_is_not_novas_is_named(text, named):
 
 
 def test_search_ends_on_many_cells_of_which_one_too_few_fit():
-    cells = tuple(Cell(1024 + n, shared_cpus=4) for n in range(32))
+    cells = tuple(NumaCell(1024 + n, shared_cpus=4) for n in range(32))
     wanted = (*(GuestCell(1000 + n, 1) for n in range(31)), GuestCell(4096, 1))
-    assert lack_of(Topology(cells, 1.0, 1.0), Guest(wanted)) is Lack.MEMORY
-    assert lack_of(Topology(cells, 1.0, 1.0), Guest(wanted[:-1])) is Lack.NOTHING
+    assert lack_of(NumaTopology(cells, 1.0, 1.0), NumaGuest(wanted)) is Lack.MEMORY
+    assert lack_of(NumaTopology(cells, 1.0, 1.0), NumaGuest(wanted[:-1])) is Lack.NOTHING

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from kilonova.objects import InstanceGroup, ObjectTooNew, SchedulerLimits, SchedulerRetries
 from kilonova.objects.errors import InvalidRequest, KilonovaError, NoValidHost
 from kilonova.rpc import Notifier, RpcClient
-from kilonova.rpc.transport.base import Address, Kind
+from kilonova.rpc.transport.base import Address, AddressKind
 from kilonova.rpc.wire.envelope import decode, encode
 from kilonova.testing import eventually
 from oslo_messaging import RemoteError
@@ -224,11 +224,11 @@ async def test_kilos_own_libraries_get_the_answer_and_then_the_ending(start, vcp
     request = {"method": "select_destinations", "version": "4.0", "args": args}
     request |= {"_msg_id": "1", "_reply_q": "reply_kilo"}
     await cloud.transport.consume(
-        Address(Kind.TOPIC, "reply_kilo"),
+        Address(AddressKind.TOPIC, "reply_kilo"),
         lambda body: not replies.append(decode(body)),
         transient=True,
     )
-    await cloud.transport.send(Address(Kind.TOPIC, "scheduler"), encode(request), patience=1)
+    await cloud.transport.send(Address(AddressKind.TOPIC, "scheduler"), encode(request), patience=1)
     await eventually(lambda: len(replies) == 2)
     said = [(bool(each["result"]), bool(each["failure"]), each["ending"]) for each in replies]
     assert said == [(vcpus == 1, vcpus > 1, False), (False, False, True)]

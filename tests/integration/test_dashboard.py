@@ -10,7 +10,7 @@ import pytest
 import yaml
 from kilonova.testing import MissingProgram, Services
 from kilonova.testing.server import find_program
-from kilonova.testing.waiting import PATIENCE
+from kilonova.testing.waiting import TIMEOUT
 from selenium import webdriver
 from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver.common.by import By
@@ -72,7 +72,7 @@ def cloud(tmp_path_factory):
         flags += ["--only", "api,conductor,scheduler"]  # a decision needs no agent
         url = re.search(r"API at (http[^,\s]+)", services.start("up", *flags).output())[1]
         clouds = yaml.safe_load((state / "clouds.yaml").read_text())["clouds"]
-        with httpx.Client(base_url=url, trust_env=False, timeout=PATIENCE) as client:
+        with httpx.Client(base_url=url, trust_env=False, timeout=TIMEOUT) as client:
             client.password = clouds["kilonova"]["auth"]["password"]
             yield client
 
@@ -101,7 +101,7 @@ class Page:
 
     def until(self, condition):
         stale = [StaleElementReferenceException]
-        return WebDriverWait(self.browser, PATIENCE, 0.05, stale).until(lambda _: condition())
+        return WebDriverWait(self.browser, TIMEOUT, 0.05, stale).until(lambda _: condition())
 
     def shows(self, selector, words):
         return self.until(lambda: words in (text := self.find(selector).text) and text)

@@ -13,7 +13,7 @@ import httpx
 import psutil
 import pytest
 from kilonova.settings import load_settings
-from kilonova.testing.waiting import PATIENCE, eventually, wait_until
+from kilonova.testing.waiting import TIMEOUT, eventually, wait_until
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.functional.api.compute import server_body
@@ -29,7 +29,7 @@ EXAMPLES = ROOT / "examples" / "systemd"
 
 def get(process, path):
     url = re.search(r"checks are at (http://[\d.:]+)", process.wait_for("checks are at"))[1]
-    return httpx.get(url + path, trust_env=False, timeout=PATIENCE)
+    return httpx.get(url + path, trust_env=False, timeout=TIMEOUT)
 
 
 def readiness(process):
@@ -49,7 +49,7 @@ def metrics(process):
 
 def client_of(process):
     url = re.search(r"^ready.* at (http[^,\s]+)", process.output(), re.MULTILINE)[1]
-    return httpx.AsyncClient(base_url=url, trust_env=False, timeout=PATIENCE)
+    return httpx.AsyncClient(base_url=url, trust_env=False, timeout=TIMEOUT)
 
 
 def up(services, *flags, env=None, **sections):
@@ -88,7 +88,7 @@ def test_nothing_listens_unless_asked_and_systemd_is_told(services):
         socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager,
     ):
         manager.bind(f"{folder}/notify")
-        manager.settimeout(PATIENCE)
+        manager.settimeout(TIMEOUT)
         cloud = up(services, "--only", "scheduler", env={"NOTIFY_SOCKET": f"{folder}/notify"})
         assert psutil.Process(cloud.pid).net_connections() == []
         assert (manager.recv(99), cloud.stop(), manager.recv(99)) == (b"READY=1", 0, b"STOPPING=1")

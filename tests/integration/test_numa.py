@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from kilonova.objects import InstanceNUMACell, InstanceNUMATopology
 from kilonova.objects.network import NetworkMetadata
-from kilonova.providers.numa.topology import Cell, GuestCell, Networks, Pages, Topology
+from kilonova.providers.numa.topology import GuestCell, Networks, NumaCell, NumaTopology, Pages
 from kilonova.store import schema
 from kilonova.store.allocations.numa import ReportTopology
 
@@ -14,8 +14,8 @@ from tests.support.clouds import cloud_of, flavor, host
 async def test_topology_and_arrivals_reach_a_reader_of_the_feed(tmp_path, any_database_url):
     wired = Networks(frozenset(["größe"]), True)
     pages = Pages(4, 2**18, 2**18), Pages(2048, 512, 512)
-    cell = Cell(2048, threads=2, free_threads=(2, 1), pages=pages, networks=wired)
-    topology = Topology((cell, replace(cell, networks=Networks())), 4.0, 1.5)
+    cell = NumaCell(2048, threads=2, free_threads=(2, 1), pages=pages, networks=wired)
+    topology = NumaTopology((cell, replace(cell, networks=Networks())), 4.0, 1.5)
     wanted = InstanceNUMACell(pcpuset={0}, memory=512, pagesize=-2, cpu_policy="dedicated")
     async with cloud_of(
         tmp_path,
@@ -32,8 +32,8 @@ async def test_topology_and_arrivals_reach_a_reader_of_the_feed(tmp_path, any_da
             network_metadata=NetworkMetadata(physnets={"größe"}, tunneled=True),
         )
         for after in (before, -1):
-            news = await cloud.store.feed.news(after)
-            assert news.topologies[node.uuid].topology == topology
-            [arrival] = news.usages[-1].arrivals
+            delta = await cloud.store.feed.news(after)
+            assert delta.topologies[node.uuid].topology == topology
+            [arrival] = delta.usages[-1].arrivals
             assert arrival.guest.cells == (GuestCell(512, 0, 1, "large", "dedicated"),)
             assert arrival.guest.networks == wired

@@ -101,7 +101,7 @@ async def test_devices_are_claimed_or_refused_under_an_old_scheduler_api(tmp_pat
 
 
 async def test_delete_frees_a_claim_that_a_dead_conductor_never_heard_of(tmp_path, monkeypatch):
-    monkeypatch.setattr(Assign, "apply", lambda self, books: [])
+    monkeypatch.setattr(Assign, "apply", lambda self, unit: [])
     async with cloud_of(tmp_path, host("a"), only=["scheduler"]) as cloud:
         parts = cloud.settings, cloud.transport, cloud.store, Levels(cloud.settings)
         async with serve_conductor(*parts):

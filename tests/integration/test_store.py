@@ -119,12 +119,12 @@ async def test_feed_tells_only_what_changed(cloud):
     start = await store.feed.revision()
     await store.write(claim(3))
     await store.write(SetDisabled("b", True))
-    news = await store.feed.news(start)
-    assert (news.revision, news.whole, news.providers) == (start + 2, False, {})
-    assert [(host.name, host.disabled) for host in news.hosts.values()] == [("b", True)]
-    assert [(usage.provider_uuid, usage.used) for usage in news.usages] == [(NODE, {"VCPU": 3})]
-    assert dataclasses.replace(await store.feed.news(news.revision), usages=()) == type(news)(
-        news.revision
+    delta = await store.feed.news(start)
+    assert (delta.revision, delta.whole, delta.providers) == (start + 2, False, {})
+    assert [(host.name, host.disabled) for host in delta.hosts.values()] == [("b", True)]
+    assert [(usage.provider_uuid, usage.used) for usage in delta.usages] == [(NODE, {"VCPU": 3})]
+    assert dataclasses.replace(await store.feed.news(delta.revision), usages=()) == type(delta)(
+        delta.revision
     )
 
 
@@ -134,8 +134,8 @@ async def test_reader_left_behind_by_trimming_gets_everything(cloud, monkeypatch
     start = await cloud.store.feed.revision()
     for _ in range(4):
         await cloud.store.write(claim(1))
-    news = await cloud.store.feed.news(start)
-    assert (news.whole, len(news.providers), news.usages[0].used) == (True, 2, {"VCPU": 4})
+    delta = await cloud.store.feed.news(start)
+    assert (delta.whole, len(delta.providers), delta.usages[0].used) == (True, 2, {"VCPU": 4})
 
 
 async def test_text_is_stored_as_text(cloud):
@@ -161,8 +161,8 @@ async def test_reader_starts_afresh_when_the_database_has_gone_back_in_time(clou
     await store.database.write(restore)
     for _ in range(written_since):
         await store.write(claim(2))
-    news = await store.feed.news(seen)
-    assert (news.whole, news.revision) == (True, start + written_since)
+    delta = await store.feed.news(seen)
+    assert (delta.whole, delta.revision) == (True, start + written_since)
 
 
 async def test_connection_that_falls_silent_is_replaced(tmp_path, postgresql, monkeypatch):

@@ -7,16 +7,16 @@ import httpx
 
 from tests.support.clouds import new_uuid
 
-PATIENCE = 180
+TIMEOUT = 180
 VERSIONS = {"OpenStack-API-Version": "compute 2.94, placement 1.39"}
 ENDED = {"finished", "confirmed", "reverted", "completed", "done", "error", "failed"}
 
 
 def until(look):
     """Like the harness's ``wait_until``, but slow enough to leave nova-api some time."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (seen := look()):
-        assert time.monotonic() < deadline, f"still {seen!r} after {PATIENCE} s"
+        assert time.monotonic() < deadline, f"still {seen!r} after {TIMEOUT} s"
         time.sleep(0.3)
     return seen
 

@@ -3,7 +3,7 @@ import pytest
 
 from tests.clients.keystone import Keystone
 
-from .admin import PATIENCE, Admin
+from .admin import TIMEOUT, Admin
 from .neighbours import serve_neighbours
 from .stock import Stock
 
@@ -22,5 +22,5 @@ def stock(services, rabbitmq, mariadb, keystone):
 @pytest.fixture
 def admin(stock, keystone):
     token = {"X-Auth-Token": keystone.token("admin", "admin")}
-    with httpx.Client(headers=token, timeout=PATIENCE, trust_env=False) as client:
+    with httpx.Client(headers=token, timeout=TIMEOUT, trust_env=False) as client:
         yield Admin(client, stock.compute_url, stock.placement_url)

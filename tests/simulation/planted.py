@@ -6,13 +6,13 @@ from unittest import mock
 def leak():
     """A move that ends keeps its claim on the source."""
     return mock.patch(
-        "kilonova.conductor.operations.move_claims.release_source", lambda books, migration: None
+        "kilonova.conductor.operations.move_claims.release_source", lambda unit, migration: None
     )
 
 
 def stall():
     """No conductor takes over an operation whose lease has run out."""
-    return mock.patch("kilonova.conductor.operations.leases.TakeOver.apply", lambda self, books: [])
+    return mock.patch("kilonova.conductor.operations.leases.TakeOver.apply", lambda self, unit: [])
 
 
 def twice():

@@ -14,7 +14,7 @@ import httpx
 from fastapi import FastAPI
 from kilonova.api.app import open_app
 from kilonova.api.common.backend import Backend
-from kilonova.api.default_catalog import stock_catalog
+from kilonova.api.default_catalog import default_catalog
 from kilonova.api.identity.passwords import enrol_users
 
 URL = "http://kilonova.test"
@@ -56,7 +56,7 @@ async def api_of(cloud):
     options = cloud.settings.kilonova_api.model_copy(update={"users": USERS})
     settings = cloud.settings.model_copy(update={"kilonova_api": options})
     backend = Backend.of(settings, cloud.store, cloud.transport)
-    await stock_catalog(cloud.store)
+    await default_catalog(cloud.store)
     credentials = await enrol_users(backend, "tests", {})
     async with open_app(backend) as app, contextlib.AsyncExitStack() as stack:
         anonymous, *clients = [

@@ -10,23 +10,23 @@ from ....objects.messages.servers import MoveKind, Route, Stage
 from ....providers import ProviderTree
 from ....settings import Settings
 from ...driver import ComputeDriver, Guest
-from .machine import Machine
-from .state_file import Journal, State
+from .machine import FakeMachine
+from .state_file import State, StateFile
 
 
 class FakeDriver(ComputeDriver):
     def __init__(
-        self, settings: Settings, machine: Machine | None = None, guests: Iterable[str] = ()
+        self, settings: Settings, machine: FakeMachine | None = None, guests: Iterable[str] = ()
     ) -> None:
         super().__init__(settings)
-        self.machine = machine or Machine.from_settings(settings)
+        self.machine = machine or FakeMachine.from_settings(settings)
         self.hypervisor = replace(self.machine.hypervisor, moves=frozenset(MoveKind))
         self.guests = set(guests)
         self.stopped: set[str] = set()  # the guests that a move has stopped, or not started
         # An agent with a process to itself finds its guests again, as it would on a real machine.
         self._journal = None
         if machine is None and settings.default.compute_driver:
-            self._journal = Journal(settings.default.state_path / "fake_guests.log")
+            self._journal = StateFile(settings.default.state_path / "fake_guests.log")
             self.guests, self.stopped = self._journal.replay()
         # Faults: how many more times each stage is to fail, and what a stage is to wait for.
         self.failures: Counter[Stage] = Counter()

@@ -20,7 +20,7 @@ _SIZED_CLASSES = frozenset({"VCPU", "MEMORY_MB", "DISK_GB", "VGPU"})
 
 
 @dataclass(frozen=True, slots=True)
-class Machine:
+class FakeMachine:
     """One provider with ``inventories``, any ``trees``, or with neither the machine in [fake]."""
 
     name: str
@@ -34,7 +34,7 @@ class Machine:
     trees: Mapping[str, Sequence[Provider]] | None = None  # by node, parents first
 
     @classmethod
-    def from_settings(cls, settings: Settings) -> "Machine":
+    def from_settings(cls, settings: Settings) -> "FakeMachine":
         fake = settings.fake
         return cls(
             settings.default.host,

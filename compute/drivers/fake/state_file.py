@@ -7,7 +7,7 @@ from typing import Literal
 State = Literal["running", "stopped", "gone"]
 
 
-class Journal:
+class StateFile:
     """Each line has a time, a guest and its new state, so a test can see what ran when."""
 
     def __init__(self, path: Path) -> None:

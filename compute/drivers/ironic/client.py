@@ -16,17 +16,17 @@ from ....objects.errors import Conflict, KilonovaError, Unavailable
 from ....settings import SettingsError
 from ....settings.sections.ironic import IronicSettings
 from .login import Access, login_for
-from .node import Node
+from .node import IronicNode
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 
 LOG = logging.getLogger(__name__)
 _FIRST_PAUSE_SECONDS = 0.05
-_MOST_FAULT_CHARACTERS = 500
+_MAX_FAULT_CHARACTERS = 500
 
 
 class _Page(pydantic.BaseModel):
-    nodes: list[Node]
+    nodes: list[IronicNode]
     next: str | None = None
 
 
@@ -49,14 +49,14 @@ class Client:
         trust = True if transport else _trust(options)  # a transport brings its own
         self._http = httpx.AsyncClient(transport=transport, timeout=options.timeout, verify=trust)
         self._version = "1.82" if options.shard else "1.46"  # the first with each filter
-        self._fields = {"fields": ",".join(Node.model_fields)}
+        self._fields = {"fields": ",".join(IronicNode.model_fields)}
         self._failing = False
 
     async def close(self) -> None:
         await self._http.aclose()
 
-    async def nodes(self, **filters: str) -> list[Node]:
-        found: dict[str, Node] = {}
+    async def nodes(self, **filters: str) -> list[IronicNode]:
+        found: dict[str, IronicNode] = {}
         query = self._fields | filters
         while True:
             page = self._parse(_Page, await self._request("GET", "/nodes", params=query))
@@ -68,8 +68,10 @@ class Client:
             # Behind a proxy the link may name another host, which must not be sent our token.
             query["marker"] = page.nodes[-1].uuid
 
-    async def node(self, uuid: str) -> Node:
-        return self._parse(Node, await self._request("GET", f"/nodes/{uuid}", params=self._fields))
+    async def node(self, uuid: str) -> IronicNode:
+        return self._parse(
+            IronicNode, await self._request("GET", f"/nodes/{uuid}", params=self._fields)
+        )
 
     async def faults(self, uuid: str) -> list[str]:
         """Return ironic's reasons why a node cannot be deployed."""
@@ -137,7 +139,7 @@ def _fault(response: httpx.Response) -> str:
     with contextlib.suppress(KeyError, TypeError, ValueError):
         fault = response.json()["error_message"]
         text = (json.loads(fault) if isinstance(fault, str) else fault)["faultstring"]
-        return " ".join(str(text).split())[:_MOST_FAULT_CHARACTERS]
+        return " ".join(str(text).split())[:_MAX_FAULT_CHARACTERS]
     return ""
 
 

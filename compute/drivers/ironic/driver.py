@@ -13,7 +13,7 @@ from ....settings import Settings
 from ...driver import ComputeDriver, Guest
 from ...tracker.reshape import ReshapeNeeded
 from .client import Client
-from .node import Node
+from .node import IronicNode
 from .provisioning import Provisioner
 from .resources import inventories_of, wholly_reserved
 from .traits import ReportedTraits, traits_of
@@ -37,7 +37,7 @@ class IronicDriver(ComputeDriver):
         self._client = Client(options, transport)
         owner = settings.default.host.lower()  # a host keeps its identity when its case changes
         self._provisioner = Provisioner(self._client, owner, options.api_max_retries)
-        self._nodes: dict[str, Node] = {}
+        self._nodes: dict[str, IronicNode] = {}
         self._busy: set[str] = set()  # guests that the agent is spawning or destroying
         self._resumed: dict[str, asyncio.Task[None]] = {}
 

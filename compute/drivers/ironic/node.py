@@ -12,7 +12,7 @@ NOT_DEPLOYED = frozenset({"enroll", "manageable", "available"})
 CLEANING = frozenset({"cleaning", "clean wait", "clean hold", "clean failed"})
 
 
-class Node(pydantic.BaseModel, frozen=True):
+class IronicNode(pydantic.BaseModel, frozen=True):
     uuid: str
     provision_state: str
     power_state: str | None

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable
 from ....objects.errors import Conflict, KilonovaError, Unavailable
 from ...driver import Guest
 from .client import Client
-from .node import CLEANING, DEPLOYING, NOT_DEPLOYED, OWNER, Node
+from .node import CLEANING, DEPLOYING, NOT_DEPLOYED, OWNER, IronicNode
 
 
 class Provisioner:
@@ -20,7 +20,7 @@ class Provisioner:
         self._owner = owner
         self._most_retries = most_retries
 
-    def owns(self, node: Node) -> bool:
+    def owns(self, node: IronicNode) -> bool:
         return node.instance_uuid is not None and node.owner == self._owner
 
     async def claim(self, guest: Guest) -> None:
@@ -108,7 +108,7 @@ class Provisioner:
             await asyncio.sleep(pause)
 
 
-def _obstacle(node: Node) -> str:
+def _obstacle(node: IronicNode) -> str:
     if node.instance_uuid:
         return "taken by another server"
     if node.maintenance:
@@ -118,7 +118,7 @@ def _obstacle(node: Node) -> str:
     return "in an unknown power state"
 
 
-def _instance_info(guest: Guest, node: Node) -> dict[str, object]:
+def _instance_info(guest: Guest, node: IronicNode) -> dict[str, object]:
     flavor, image = guest.spec.flavor, guest.spec.image
     info: dict[str, object] = {
         "display_name": guest.name,

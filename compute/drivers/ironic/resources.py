@@ -8,12 +8,12 @@ import os_resource_classes
 
 from ....providers import Inventory
 from ....providers.inventory import MAX_AMOUNT
-from .node import Node
+from .node import IronicNode
 
 _PROPERTIES = (("VCPU", "cpus"), ("MEMORY_MB", "memory_mb"), ("DISK_GB", "local_gb"))
 
 
-def inventories_of(node: Node) -> dict[str, Inventory]:
+def inventories_of(node: IronicNode) -> dict[str, Inventory]:
     """Return the node's inventory, with nothing reserved."""
     if node.resource_class:
         return {os_resource_classes.normalize_name(node.resource_class): Inventory(1, max_unit=1)}

@@ -10,10 +10,10 @@ import pydantic
 
 from ....objects.errors import KilonovaError
 from ....providers.names import check_trait
-from .node import Node
+from .node import IronicNode
 
 
-def traits_of(node: Node) -> frozenset[str]:
+def traits_of(node: IronicNode) -> frozenset[str]:
     """Leave out a trait that only a newer os-traits knows, as it would stop the whole report."""
     known = set()
     for trait in (*node.traits, *_capability_traits((node.properties or {}).get("capabilities"))):
@@ -48,7 +48,7 @@ class ReportedTraits:
             ) from None
         self._traits = dict(self._saved)
 
-    def record(self, nodes: Iterable[Node]) -> None:
+    def record(self, nodes: Iterable[IronicNode]) -> None:
         """Note the traits that are about to be reported. This may block on the disk."""
         each = ((n.uuid, traits_of(n) | self._traits.get(n.uuid, frozenset())) for n in nodes)
         self._traits = {uuid: traits for uuid, traits in each if traits}

@@ -18,7 +18,7 @@ class LibvirtFailure(KilonovaError):
     """libvirt refused a call, or went away during it."""
 
 
-class Connection:
+class LibvirtConnection:
     def __init__(self, uri: str) -> None:
         try:
             # An extra, which most machines that import kilonova do not have.

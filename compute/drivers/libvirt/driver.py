@@ -16,7 +16,7 @@ from ....settings.parsing.text import printable
 from ...driver import ComputeDriver, Guest
 from ...identity import stored_identity
 from ...tracker.inventories import machine_inventories
-from .connection import Connection
+from .connection import LibvirtConnection
 from .cpus import configured_cpus
 from .disks import GuestFolders, UnusableImage, inspect_image
 from .domains import NAMESPACE, agent_of, domain_xml
@@ -34,7 +34,7 @@ class LibvirtDriver(ComputeDriver):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._connection = Connection(settings.libvirt.connection_uri)
+        self._connection = LibvirtConnection(settings.libvirt.connection_uri)
         self._machine = read_machine(self._connection, settings)
         self._cpus = configured_cpus(settings, self._machine.cpus)
         state_path = settings.default.state_path.resolve()

@@ -10,7 +10,7 @@ from ....objects.errors import KilonovaError
 from ....providers.host import Hypervisor
 from ....settings import Settings
 from ....settings.parsing.text import quoted
-from .connection import Connection
+from .connection import LibvirtConnection
 from .cpus import CpuCatalogue
 from .refusal import refusal
 
@@ -19,14 +19,14 @@ _VIRT_TYPES = ("kvm", "qemu", "test")  # best first
 
 
 @dataclass(frozen=True, slots=True)
-class Machine:
+class LibvirtMachine:
     arch: str
     virt_type: str
     hypervisor: Hypervisor
     cpus: CpuCatalogue
 
 
-def read_machine(connection: Connection, settings: Settings) -> Machine:
+def read_machine(connection: LibvirtConnection, settings: Settings) -> LibvirtMachine:
     with connection.to("describe the machine") as libvirt:
         capabilities = ElementTree.fromstring(libvirt.getCapabilities())
         arch = capabilities.findtext("host/cpu/arch", "unknown")
@@ -61,7 +61,7 @@ def read_machine(connection: Connection, settings: Settings) -> Machine:
             passthrough=passthrough,
             expand=lambda model, flags: _baseline(connection, arch, model, flags),
         )
-    return Machine(arch, virt_type, hypervisor, cpus)
+    return LibvirtMachine(arch, virt_type, hypervisor, cpus)
 
 
 def _virt_type(capabilities: Element, arch: str, settings: Settings) -> str:
@@ -77,7 +77,7 @@ def _virt_type(capabilities: Element, arch: str, settings: Settings) -> str:
     return wanted
 
 
-def _expand(connection: Connection, arch: str, cpu: Element) -> frozenset[str] | None:
+def _expand(connection: LibvirtConnection, arch: str, cpu: Element) -> frozenset[str] | None:
     """Return every flag of a CPU that is given as a model and its differences from that."""
     if not (model := cpu.findtext("model")):
         return None
@@ -87,7 +87,7 @@ def _expand(connection: Connection, arch: str, cpu: Element) -> frozenset[str] |
 
 
 def _baseline(
-    connection: Connection, arch: str, model: str, flags: frozenset[str]
+    connection: LibvirtConnection, arch: str, model: str, flags: frozenset[str]
 ) -> frozenset[str]:
     cpu = Element("cpu")
     ElementTree.SubElement(cpu, "arch").text = arch

@@ -49,7 +49,7 @@ def interruptible() -> Iterator[None]:
         raise Interrupted(str(error) or type(error).__name__) from error
 
 
-class Link:
+class Connection:
     """The connection's three channels.
 
     The broker answers a mistake by closing the channel. So declarations and fanouts, which can

@@ -13,14 +13,14 @@ from ...wire.envelope import new_id
 from ..base import Offer, Subscription
 from .channels import Interrupted
 from .compression import decompress
-from .connection import CLOSE_TIMEOUT, Link, interruptible
+from .connection import CLOSE_TIMEOUT, Connection, interruptible
 from .frames import Incoming
 from .topology import Queue
 
 log = logging.getLogger(__name__)
 
 
-class Consumer(Subscription):
+class QueueConsumer(Subscription):
     """Acknowledges a message when it is accepted, and holds it while the server is full.
 
     Given a ``stand_in``, it replaces its queue with that one as it leaves.
@@ -31,16 +31,16 @@ class Consumer(Subscription):
     ) -> None:
         self.queue = queue
         self.tag = new_id()
-        self.link: Link | None = None
+        self.link: Connection | None = None
         self._offer = offer
         self._on_cancel = on_cancel
         self._stand_in = stand_in
         self._cancelled = False
         self._lock = asyncio.Lock()
-        self._held: deque[tuple[Link, int, bytes]] = deque()
+        self._held: deque[tuple[Connection, int, bytes]] = deque()
         self._stream_offset: Any = "last"
 
-    async def attach(self, link: Link) -> None:
+    async def attach(self, link: Connection) -> None:
         """Declare the queue on this connection and start reading it."""
         async with self._lock:
             if self._cancelled:
@@ -72,7 +72,7 @@ class Consumer(Subscription):
                 with suppress(Interrupted, KilonovaError), interruptible():
                     await self._detach(self.link)
 
-    async def _detach(self, link: Link) -> None:
+    async def _detach(self, link: Connection) -> None:
         await link.incoming.basic_cancel(self.tag)
         del link.inbox.consumers[self.tag]
         while self._held:
@@ -86,7 +86,7 @@ class Consumer(Subscription):
             await link.declare(self._stand_in)
             await link.delete(self.queue)
 
-    def _receive(self, link: Link, tag: int, message: Incoming) -> None:
+    def _receive(self, link: Connection, tag: int, message: Incoming) -> None:
         body = message.body
         if self.queue.is_stream or b"compression" in message.header:
             try:

@@ -7,7 +7,7 @@ from typing import Any
 from ....objects.errors import KilonovaError
 from ....settings.sections.rabbit import RabbitSettings
 from ...wire.envelope import new_id
-from ..base import Address, Kind
+from ..base import Address, AddressKind
 
 _STAND_IN_SECONDS = 1800
 _TOPIC_OPTIONS = {
@@ -70,7 +70,7 @@ class Queue:
         return self.arguments.get("x-queue-type") == "stream"
 
 
-class Layout:
+class Topology:
     """What the settings make of each address."""
 
     def __init__(self, exchange: str, options: RabbitSettings) -> None:
@@ -80,10 +80,10 @@ class Layout:
 
     def exchange(self, address: Address) -> Exchange:
         options = self._options
-        if address.kind is Kind.FANOUT:
+        if address.kind is AddressKind.FANOUT:
             durable = options.rabbit_transient_quorum_queue or options.rabbit_stream_fanout
             return Exchange(f"{address.name}_fanout", "fanout", durable, auto_delete=True)
-        if address.kind is Kind.REPLY:
+        if address.kind is AddressKind.REPLY:
             # Old servers reply through an exchange named like the queue; newer ones through "".
             return Exchange(address.name, "direct", durable=False, auto_delete=True)
         return self._topics

@@ -11,15 +11,15 @@ from oslo_messaging import MessageDeliveryFailure
 
 from ....objects.errors import KilonovaError
 from ....settings import Settings
-from ..base import Address, Kind, Offer, Subscription, Transport
+from ..base import Address, AddressKind, Offer, Subscription, Transport
 from .brokers import Brokers
 from .channels import Interrupted
 from .compression import HEADERS, compress
-from .connection import Link
-from .consumer import Consumer
+from .connection import Connection
+from .consumer import QueueConsumer
 from .frames import Outgoing
 from .queue_names import QueueNames
-from .topology import Layout, Queue
+from .topology import Queue, Topology
 
 log = logging.getLogger(__name__)
 
@@ -34,11 +34,11 @@ class RabbitTransport(Transport):
         super().__init__()
         self._brokers = Brokers(settings)
         self._options = options = self._brokers.options
-        self._layout = Layout(settings.default.control_exchange, options)
+        self._layout = Topology(settings.default.control_exchange, options)
         self._names = QueueNames(options.hostname, options.processname)
-        self._consumers: dict[str, Consumer] = {}
+        self._consumers: dict[str, QueueConsumer] = {}
         self._notification_queues: set[str] = set()
-        self._link: Link | None = None
+        self._link: Connection | None = None
         self._settled = asyncio.Event()  # connected, or closed for good
         self._changed = asyncio.Event()
 
@@ -65,9 +65,9 @@ class RabbitTransport(Transport):
     ) -> Subscription:
         queue = self._queue(address, transient)
         Address(address.kind, queue.name).check()
-        disposable = address.kind is Kind.FANOUT and not queue.is_stream
+        disposable = address.kind is AddressKind.FANOUT and not queue.is_stream
         stand_in = self._layout.stand_in(address) if disposable else None
-        consumer = Consumer(queue, offer, lambda tag: self._consumers.pop(tag, None), stand_in)
+        consumer = QueueConsumer(queue, offer, lambda tag: self._consumers.pop(tag, None), stand_in)
         await self._persist(consumer.attach)
         self._consumers[consumer.tag] = consumer
         if consumer.link is not self._link:
@@ -75,15 +75,15 @@ class RabbitTransport(Transport):
         return consumer
 
     async def publish(self, address: Address, body: bytes, expires: float | None = None) -> None:
-        exchange = None if address.kind is Kind.REPLY else self._layout.exchange(address)
-        key = "" if address.kind is Kind.FANOUT else address.name
+        exchange = None if address.kind is AddressKind.REPLY else self._layout.exchange(address)
+        key = "" if address.kind is AddressKind.FANOUT else address.name
         if method := self._options.kombu_compression:
             body = compress(body, method)
         headers = {"compression": HEADERS[method]} if method else {}
         message = Outgoing(body, headers, None if expires is None else _milliseconds(expires))
 
-        async def publish_on(link: Link) -> None:
-            if address.kind is Kind.NOTIFICATION and key not in self._notification_queues:
+        async def publish_on(link: Connection) -> None:
+            if address.kind is AddressKind.NOTIFICATION and key not in self._notification_queues:
                 await link.declare(self._layout.topic_queue(address))
                 self._notification_queues.add(key)
             await link.publish(exchange, key, message)
@@ -92,15 +92,15 @@ class RabbitTransport(Transport):
 
     def _queue(self, address: Address, transient: bool) -> Queue:
         layout = self._layout
-        if address.kind is Kind.FANOUT:
+        if address.kind is AddressKind.FANOUT:
             if self._options.rabbit_stream_fanout:
                 return layout.stream(address)
             return layout.transient_queue(address, f"{address.name}_fanout_{self.private_name()}")
-        if transient or address.kind is Kind.REPLY:
+        if transient or address.kind is AddressKind.REPLY:
             return layout.transient_queue(address, address.name)
         return layout.topic_queue(address)
 
-    async def _persist(self, step: Callable[[Link], Awaitable[None]]) -> None:
+    async def _persist(self, step: Callable[[Connection], Awaitable[None]]) -> None:
         """Take a step, on one connection after another, until it gets through."""
         while True:
             while self._link is None:
@@ -113,9 +113,9 @@ class RabbitTransport(Transport):
                 log.debug("Trying again: %s", error)
                 await asyncio.sleep(RETRY_PAUSE)
 
-    async def _connect(self) -> Link:
+    async def _connect(self) -> Connection:
         while True:
-            link = Link(*await self._brokers.connect(), self._changed.set)
+            link = Connection(*await self._brokers.connect(), self._changed.set)
             try:
                 await link.open(self._options.rabbit_qos_prefetch_count or DEFAULT_PREFETCH)
             except BaseException as error:
@@ -130,7 +130,7 @@ class RabbitTransport(Transport):
             self._settled.set()
             return link
 
-    async def _stay_connected(self, link: Link) -> None:
+    async def _stay_connected(self, link: Connection) -> None:
         while True:
             await self._keep_consumers_on(link)
             self._link = None
@@ -140,7 +140,7 @@ class RabbitTransport(Transport):
             await asyncio.sleep(RETRY_PAUSE)
             link = await self._connect()
 
-    async def _keep_consumers_on(self, link: Link) -> None:
+    async def _keep_consumers_on(self, link: Connection) -> None:
         reported: set[str] = set()
         while link.loss is None:
             self._changed.clear()

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 from kilonova.objects.base import DATA
-from kilonova.objects.messages.baremetal import Node
+from kilonova.objects.messages.baremetal import BareMetalNode
 
 from tests.support.api import at
 from tests.support.clouds import new_uuid
@@ -122,7 +122,7 @@ async def test_resource_class_appears_at_1_21(admin, version, served):
 
 
 def test_version_1_0_of_the_object_has_no_resource_class():
-    node = Node(uuid=new_uuid(), resource_class="gold")
+    node = BareMetalNode(uuid=new_uuid(), resource_class="gold")
     assert node.obj_to_primitive()[DATA]["resource_class"] == "gold"
     assert node.obj_to_primitive("1.0")[DATA] == {"uuid": node.uuid}
 

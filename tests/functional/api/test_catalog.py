@@ -1,6 +1,6 @@
 """Flavors and images."""
 
-from kilonova.api.default_catalog import IMAGE_ID, stock_catalog
+from kilonova.api.default_catalog import IMAGE_ID, default_catalog
 
 from tests.functional.api.compute import build, call, get, pages, refusal, server_body
 from tests.support.clouds import host
@@ -52,7 +52,7 @@ async def test_what_an_operator_deleted_is_not_stocked_again(serve):
     api = await serve(only=[])
     await call(api.admin, "DELETE", "/flavors/1", expect=202)
     await api.admin.delete(f"{IMAGES}/{IMAGE_ID}")
-    await stock_catalog(api.cloud.store)
+    await default_catalog(api.cloud.store)
     assert len(await get(api.admin, "/flavors")) == 4
     assert (await api.admin.get(IMAGES)).json() == {"images": []}
 

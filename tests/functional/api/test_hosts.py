@@ -9,7 +9,7 @@ from kilonova.providers.host import Hypervisor
 from kilonova.providers.inventory import Inventory
 from kilonova.store import schema
 from kilonova.store.allocations import ledger
-from kilonova.store.inventory.hosts import Register
+from kilonova.store.inventory.hosts import RegisterHost
 from kilonova.store.inventory.trees import UpdateTrees
 from kilonova.store.records import Consumer
 from kilonova.testing.waiting import eventually
@@ -99,8 +99,8 @@ class Hold:
     def declare(self, needs):
         needs.providers.update(self.consumer.allocations)
 
-    def apply(self, books):
-        ledger.allocate(books, self.consumer)
+    def apply(self, unit):
+        ledger.allocate(unit, self.consumer)
 
 
 async def test_deleted_service_takes_its_tree_and_leftover_claims(serve):
@@ -152,7 +152,9 @@ async def test_host_that_is_deleted_and_enrolled_again_counts_once(serve):
     api = await serve(host("a"), host("b"), only=[])
     for version in ("2.1", "2.88", "2.88"):
         await call(api.admin, "DELETE", await service_of(api, "a", version), version=version)
-        again = await api.cloud.store.write(Register(new_uuid(), "a", Hypervisor(), 1, "::1", 0))
+        again = await api.cloud.store.write(
+            RegisterHost(new_uuid(), "a", Hypervisor(), 1, "::1", 0)
+        )
         node = Provider(uuid := new_uuid(), "a", uuid, inventories={"VCPU": Inventory(8)})
         await api.cloud.store.write(UpdateTrees(again.uuid, [node], {}))
         sums = await get(api.admin, "/os-hypervisors/statistics", "2.1")

@@ -236,7 +236,7 @@ async def test_wide_trees_answer_from_both_hosts_or_not_at_all(wide):
     assert (await wide(9)).json() == {"allocation_requests": [], "provider_summaries": {}}
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MOST_CANDIDATES", 10), ("SEARCH_SECONDS", 0)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_CANDIDATES", 10), ("SEARCH_SECONDS", 0)])
 async def test_a_search_past_a_limit_is_refused_not_cut_short(wide, monkeypatch, limit, value):
     monkeypatch.setattr(candidates, limit, value)
     reply = await wide(8)

@@ -1,7 +1,7 @@
 import asyncio
 from dataclasses import dataclass, replace
 
-from kilonova.cli.asking import MICROVERSION, Cloud
+from kilonova.cli.asking import MICROVERSION, DiagnosticsClient
 from kilonova.cli.draining import Draining
 from kilonova.cli.remote import RemoteError
 from kilonova.objects.messages.diagnostics import DrainPlan
@@ -36,7 +36,9 @@ class InProcess:
 
 
 async def apply(ask, *hosts):
-    cloud = Cloud(*(InProcess(ask.api.admin, url) for url in ("/compute/v2.1", "/kilonova/v1")))
+    cloud = DiagnosticsClient(
+        *(InProcess(ask.api.admin, url) for url in ("/compute/v2.1", "/kilonova/v1"))
+    )
     return await Draining(cloud).carry_out(await cloud.ask(DrainPlan, "/drain", {"hosts": hosts}))
 
 

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 from kilonova.objects.errors import NoValidHost
-from kilonova.scheduler.decisions.log import Entry, Journal
-from kilonova.scheduler.decisions.trace import Account
+from kilonova.scheduler.decisions.log import DecisionEntry, DecisionLog
+from kilonova.scheduler.decisions.trace import DecisionTrace
 from kilonova.store.queries import decisions
 
 from tests.support.api import api_of
@@ -104,9 +104,11 @@ async def test_request_that_is_refused_unread_is_on_record(asking):
 
 async def test_journals_of_two_schedulers_interleave_and_stay_within_their_size(start):
     store = (await start(only=())).store
-    journals = [Journal(store, name, kept_bytes=16_000) for name in "ab"]
+    journals = [DecisionLog(store, name, kept_bytes=16_000) for name in "ab"]
     for second in range(300):
-        journals[second % 2].add(Entry(second, None, [new_uuid()], "f", 1, "No.", Account()))
+        journals[second % 2].add(
+            DecisionEntry(second, None, [new_uuid()], "f", 1, "No.", DecisionTrace())
+        )
         if second % 7 == 0:
             await journals[second % 2].write()
     await journals[1].write()

@@ -8,7 +8,7 @@ import aio_pika
 import pytest
 from kilonova.objects.errors import KilonovaError
 from kilonova.rpc import RPC_FAILURES, Context, RpcClient, RpcServer
-from kilonova.rpc.transport.base import Address, Kind
+from kilonova.rpc.transport.base import Address, AddressKind
 from kilonova.rpc.wire.envelope import decode, encode
 from kilonova.testing import eventually
 from oslo_messaging import MessagingTimeout
@@ -152,7 +152,7 @@ async def test_a_message_of_many_frames_arrives_whole(transport_url):
 
 
 async def test_a_fanout_needs_no_listener_but_a_cast_does(transport_url, monkeypatch):
-    monkeypatch.setattr("kilonova.rpc.client.CAST_PATIENCE", 0)
+    monkeypatch.setattr("kilonova.rpc.client.CAST_TIMEOUT", 0)
     async with our_client(transport_url) as client:
         async with our_server(transport_url):
             await client.cast(Context(), "note", {"value": 1}, version="2.0", fanout=True)
@@ -164,7 +164,9 @@ async def test_a_fanout_needs_no_listener_but_a_cast_does(transport_url, monkeyp
 async def test_an_old_server_replies_through_an_exchange_in_two_parts(transport_url, raw_channel):
     requests = []
     async with connect(transport_url) as bus:
-        await bus.consume(Address(Kind.TOPIC, "desk"), lambda b: not requests.append(decode(b)))
+        await bus.consume(
+            Address(AddressKind.TOPIC, "desk"), lambda b: not requests.append(decode(b))
+        )
         answer = call(RpcClient(bus, topic="desk"), "echo", value=1)
         [request] = await eventually(lambda: requests)
         name = request["_reply_q"]

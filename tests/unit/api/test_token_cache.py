@@ -34,7 +34,7 @@ async def test_requests_share_one_question_even_if_the_first_leaves(tokens, aske
 
 
 async def test_least_used_token_makes_room_and_bad_ones_take_none(tokens, asked, monkeypatch):
-    monkeypatch.setattr(cache, "MOST_TOKENS", 2)
+    monkeypatch.setattr(cache, "MAX_TOKENS", 2)
     for token in ("a", "b", "bad1", "bad2", "a", "c", "a", "b"):
         await tokens.validate(token)
     assert asked == ["a", "b", "bad1", "bad2", "c", "b"]

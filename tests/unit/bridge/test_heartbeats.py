@@ -1,11 +1,13 @@
 import pytest
-from kilonova.bridge.nova_db.heartbeats import Pulse
+from kilonova.bridge.nova_db.heartbeats import HeartbeatTracker
 from kilonova.settings import Settings
 
 
 @pytest.mark.parametrize(("report_interval", "down_time"), [(10, 60), (60, 150), (120, 300)])
 def test_host_is_down_when_nova_would_say_so(report_interval, down_time):
-    pulse = Pulse(Settings(default={"report_interval": report_interval, "service_down_time": 60}))
+    pulse = HeartbeatTracker(
+        Settings(default={"report_interval": report_interval, "service_down_time": 60})
+    )
     for second in range(down_time + 2):
         pulse.take([("a", 7, 0)], second)
         assert bool(pulse.silent) == (second > down_time), second

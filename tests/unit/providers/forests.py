@@ -1,10 +1,10 @@
 """Forests and requests for the search's tests: written in a line or two, or drawn at random."""
 
 from kilonova.providers import Inventory, Provider
-from kilonova.providers.index.delta import News
+from kilonova.providers.index.delta import IndexDelta
 from kilonova.providers.index.index import Index
 from kilonova.providers.provider import SHARING_TRAIT, Usage
-from kilonova.providers.request.model import Demand, ResourceRequest, Terms
+from kilonova.providers.request.model import Constraints, ResourceGroup, ResourceRequest
 
 CLASSES = ("VCPU", "DISK_GB", "VGPU")
 TRAITS = ("CUSTOM_A", "CUSTOM_B", "CUSTOM_C")
@@ -30,16 +30,16 @@ def pool(path, aggregates, **totals):
 
 def index_of(providers, usages=()):
     index = Index()
-    index.apply(News(0, providers={p.uuid: p for p in providers}, usages=usages))
+    index.apply(IndexDelta(0, providers={p.uuid: p for p in providers}, usages=usages))
     return index
 
 
 def having(*names):
-    return Terms(tuple(frozenset([name]) for name in names))
+    return Constraints(tuple(frozenset([name]) for name in names))
 
 
 def demand(suffix="", traits=(), **resources):
-    return Demand(str(suffix), tuple(resources.items()), having(*traits))
+    return ResourceGroup(str(suffix), tuple(resources.items()), having(*traits))
 
 
 def random_index(random):
@@ -90,7 +90,7 @@ def random_request(random, index):
         )
         for suffix in suffixes
     ]
-    root_traits = Terms(
+    root_traits = Constraints(
         having(*_some(random, TRAITS, 0.05)).required, frozenset(_some(random, TRAITS, 0.05))
     )
     return ResourceRequest(tuple(demands), random.random() < 0.4, tuple(subtrees), root_traits)
@@ -98,7 +98,7 @@ def random_request(random, index):
 
 def random_demand(random, index, suffix="", resourceless=False):
     names = [] if resourceless else random.sample(CLASSES, random.choice([1, 1, 2]))
-    return Demand(
+    return ResourceGroup(
         suffix,
         tuple((name, random.choice([1, 1, 2, 2, 3])) for name in names),
         _random_terms(random, TRAITS),
@@ -126,7 +126,7 @@ def _random_terms(random, names):
         frozenset(random.sample(names, random.randint(1, 2)))
         for _ in range(random.choice([0, 0, 0, 0, 1, 1, 2]))
     ]
-    return Terms(tuple(required), frozenset(_some(random, names, 0.05)).difference(*required))
+    return Constraints(tuple(required), frozenset(_some(random, names, 0.05)).difference(*required))
 
 
 def _some(random, names, chance):

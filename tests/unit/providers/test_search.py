@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 from kilonova.providers import Inventory
-from kilonova.providers.index.delta import News
-from kilonova.providers.request.model import ResourceRequest, Terms
+from kilonova.providers.index.delta import IndexDelta
+from kilonova.providers.request.model import Constraints, ResourceRequest
 from kilonova.providers.search import search
 
 from tests.unit.providers.forests import demand, having, index_of, pool, provider
@@ -84,7 +84,7 @@ def test_root_traits_apply_to_the_anchor_of_a_candidate_made_of_pools():
 
 def test_a_limit_never_hides_the_only_tree_that_fits():
     index = index_of(provider(f"h{n}", ["CUSTOM_A"] * (n < 49), VCPU=1) for n in range(50))
-    elsewhere = Terms(forbidden=frozenset({"CUSTOM_A"}))
+    elsewhere = Constraints(forbidden=frozenset({"CUSTOM_A"}))
     for wanted in replace(demand(VCPU=1), in_tree="h49"), replace(demand(VCPU=1), traits=elsewhere):
         assert [c.root_uuid for c in search(index, ResourceRequest((wanted,)), 10)] == ["h49"]
 
@@ -94,7 +94,7 @@ def test_trees_may_be_removed_while_a_search_is_under_way():
     index = index_of(provider(path, VGPU=1) for path in paths)
     found = search(index, ResourceRequest((demand(VGPU=1),)))
     next(found)
-    index.apply(News(1, providers=dict.fromkeys(paths)))
+    index.apply(IndexDelta(1, providers=dict.fromkeys(paths)))
     assert [candidate.allocations for candidate in found] == [{"a/x": {"VGPU": 1}}]
 
 

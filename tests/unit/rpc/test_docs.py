@@ -37,7 +37,7 @@ def limits():
         ("Limit", "Value", "Past it"),
         ("Message size, uncompressed", f"{envelope.MAX_MESSAGE_BYTES:,} bytes", refused),
         ("Nesting of JSON", f"{envelope.MAX_DEPTH} levels", refused),
-        ("A cast's wait for its queue to exist", f"{client.CAST_PATIENCE:g} s", undeliverable),
+        ("A cast's wait for its queue to exist", f"{client.CAST_TIMEOUT:g} s", undeliverable),
         ("A reply's wait for the broker or its queue", f"{server.REPLY_TIMEOUT:g} s", "A log line"),
         ("The same, at shutdown", f"{server.LAST_REPLIES_TIMEOUT:g} s", "The reply is dropped"),
         (

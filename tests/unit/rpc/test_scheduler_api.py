@@ -4,7 +4,7 @@ import pytest
 from kilonova.objects import Selection
 from kilonova.objects.errors import InvalidRequest
 from kilonova.rpc import Context, SchedulerAPI
-from kilonova.rpc.transport.base import Address, Kind
+from kilonova.rpc.transport.base import Address, AddressKind
 from kilonova.rpc.wire.envelope import decode, encode
 from kilonova.settings import Settings
 
@@ -34,7 +34,7 @@ async def listen(bus, kind):
 async def test_the_highest_version_under_the_cap_is_spoken(
     bus, cap, version, arguments, result, as_primitive
 ):
-    requests = await listen(bus, Kind.TOPIC)
+    requests = await listen(bus, AddressKind.TOPIC)
     spec = small_spec()
     asking = asyncio.create_task(
         SchedulerAPI(bus, Settings(), cap).select_destinations(
@@ -43,7 +43,7 @@ async def test_the_highest_version_under_the_cap_is_spoken(
     )
     request = await requests.get()
     reply = {"result": result, "failure": None, "ending": True, "_msg_id": request["_msg_id"]}
-    await bus.publish(Address(Kind.REPLY, request["_reply_q"]), encode(reply))
+    await bus.publish(Address(AddressKind.REPLY, request["_reply_q"]), encode(reply))
 
     assert [[each.service_host for each in choices] for choices in await asking] == [["a"], ["b"]]
     args = request["args"]
@@ -59,7 +59,7 @@ async def test_an_unknown_cap_is_refused_with_the_choices(bus):
 
 
 async def test_a_fanout_has_novas_argument_names(bus):
-    requests = await listen(bus, Kind.FANOUT)
+    requests = await listen(bus, AddressKind.FANOUT)
     await SchedulerAPI(bus, Settings()).sync_instance_info(Context(), "host1", UUIDS)
     request = await requests.get()
     assert request["args"] == {"host_name": "host1", "instance_uuids": UUIDS}

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from kilonova.objects.errors import Conflict, InvalidRequest, NoValidHost
 from kilonova.rpc import Context
-from kilonova.rpc.transport.base import Address, Kind
+from kilonova.rpc.transport.base import Address, AddressKind
 from kilonova.rpc.transport.rabbit.compression import decompress
 from kilonova.rpc.wire.envelope import MAX_DEPTH, MAX_MESSAGE_BYTES, decode, encode
 from kilonova.rpc.wire.failures import dump_failure, load_failure
@@ -38,11 +38,11 @@ def request(args='{"value": 1}', **keys):
 async def exchange(bus, desk, elapse):
     """Sends raw bodies to the server, and returns the replies."""
     replies = []
-    await bus.consume(Address(Kind.REPLY, "mine"), lambda b: not replies.append(decode(b)))
+    await bus.consume(Address(AddressKind.REPLY, "mine"), lambda b: not replies.append(decode(b)))
 
     async def exchange(*bodies, wait=0):
         for body in bodies:
-            await bus.publish(Address(Kind.TOPIC, "desk"), body)
+            await bus.publish(Address(AddressKind.TOPIC, "desk"), body)
         await elapse(wait)
         return replies
 

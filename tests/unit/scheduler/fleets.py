@@ -5,13 +5,13 @@ import pytest
 from kilonova.objects import read_spec
 from kilonova.objects.errors import NoValidHost
 from kilonova.providers import Inventory, Provider
-from kilonova.providers.host import Aggregate, Host
-from kilonova.providers.index.delta import News
+from kilonova.providers.host import AggregateInfo, Host
+from kilonova.providers.index.delta import IndexDelta
 from kilonova.providers.index.index import Index
 from kilonova.providers.provider import Usage
 from kilonova.scheduler.pipeline import Pipeline
 from kilonova.scheduler.request.from_spec import query_for
-from kilonova.scheduler.selector import Chooser
+from kilonova.scheduler.selector import HostSelector
 from kilonova.settings import Settings
 
 from tests.support.clouds import spec
@@ -24,7 +24,9 @@ def query(size=None, **fields):
 class Fleet:
     def __init__(self, *names, **sections):
         self.index = Index()
-        self.chooser = Chooser(self.index, Pipeline(Settings(**sections)), np.random.default_rng(1))
+        self.chooser = HostSelector(
+            self.index, Pipeline(Settings(**sections)), np.random.default_rng(1)
+        )
         for name in names:
             self.put(name)
 
@@ -32,18 +34,18 @@ class Fleet:
         """Add or replace a host. Its node, and an aggregate of its own, have its name too."""
         sizes = {"VCPU": 8, "MEMORY_MB": 8192, "DISK_GB": 100} | (inventories or {})
         stock = {resource_class: Inventory(total) for resource_class, total in sizes.items()}
-        news = News(
+        delta = IndexDelta(
             1,
             providers={name: Provider(name, name, name, host_uuid=name, inventories=stock)},
             hosts={name: Host(name, name, aggregates=frozenset([name]), **fields)},
-            aggregates={name: Aggregate(name, name, metadata or {})},
+            aggregates={name: AggregateInfo(name, name, metadata or {})},
         )
         self.index.release()
-        self.index.apply(news)
+        self.index.apply(delta)
 
     def report(self, name, **counts):
         self.index.release()
-        self.index.apply(News(1, usages=[Usage(name, **counts)]))
+        self.index.apply(IndexDelta(1, usages=[Usage(name, **counts)]))
 
     async def candidate(self, size=None, **fields):
         [[pick]] = await self.chooser.choose(query(size, **fields), 1, 0)

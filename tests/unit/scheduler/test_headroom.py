@@ -11,17 +11,17 @@ import pytest
 from kilonova.objects import read_spec
 from kilonova.objects.errors import NoValidHost
 from kilonova.providers import Hosts, Inventory, Provider
-from kilonova.providers.host import Aggregate, Host, Hypervisor, PciPool
-from kilonova.providers.index.delta import News
+from kilonova.providers.host import AggregateInfo, Host, Hypervisor, PciPool
+from kilonova.providers.index.delta import IndexDelta
 from kilonova.providers.index.index import Index
 from kilonova.providers.provider import SHARING_TRAIT
 from kilonova.scheduler import Filter, Reason
-from kilonova.scheduler.decisions.trace import Account
+from kilonova.scheduler.decisions.trace import DecisionTrace
 from kilonova.scheduler.diagnostics.capacity import capacity
-from kilonova.scheduler.diagnostics.sandbox import Bench, Pace
+from kilonova.scheduler.diagnostics.sandbox import Sandbox, Throttle
 from kilonova.scheduler.pipeline import Pipeline
 from kilonova.scheduler.request.from_spec import query_for
-from kilonova.scheduler.selector import Chooser
+from kilonova.scheduler.selector import HostSelector
 from kilonova.settings import Settings
 
 from tests.support.clouds import flavor, spec
@@ -73,11 +73,11 @@ def random_fleet(chance):
             providers.append(root)
             for n, cell in enumerate(cells):
                 providers.append(Provider(f"{name}c{n}", f"{name}c{n}", name, name, name, 0, cell))
-    return News(
+    return IndexDelta(
         1,
         providers={provider.uuid: provider for provider in providers},
         hosts={host.uuid: host for host in hosts},
-        aggregates={"east": Aggregate("east", "east", {"availability_zone": "east"})},
+        aggregates={"east": AggregateInfo("east", "east", {"availability_zone": "east"})},
     )
 
 
@@ -96,10 +96,10 @@ def random_case(seed):
 
 async def boot(index, pipeline, query, seed, most=10_000):
     """Place instances one at a time, checking each claim as the ledger does."""
-    chooser, booted = Chooser(index, pipeline, np.random.default_rng(seed)), 0
+    selector, booted = HostSelector(index, pipeline, np.random.default_rng(seed)), 0
     with contextlib.suppress(NoValidHost):
         while booted < most:
-            await chooser.choose(query, 1, 0)
+            await selector.choose(query, 1, 0)
             index.settle()
             booted += 1
     for provider in index.forest.providers.values():
@@ -114,8 +114,8 @@ async def test_fits_equals_booting_until_refusal():
         index, pipeline, asked = random_case(seed)
         other = query_for(read_spec(spec(flavor(1, 1, 1)).obj_to_primitive()))
         await boot(index, pipeline, other, seed, most=seed % 4)
-        bench = Bench(index.copy(), pipeline, np.random.default_rng(seed), Pace())
-        answer, query = await capacity(bench, [asked]), query_for(asked)
+        sandbox = Sandbox(index.copy(), pipeline, np.random.default_rng(seed), Throttle())
+        answer, query = await capacity(sandbox, [asked]), query_for(asked)
         for scope, zone in [(answer.fleet, None), (answer.zones[0], "east")]:
             [room], trial = scope.flavors, index.copy()
             booted = await boot(trial, pipeline, replace(query, zone=zone), seed + 1)
@@ -143,8 +143,8 @@ async def test_fits_heeds_a_plugin_that_follows_usage():
         index, plain, asked = random_case(seed)
         pipeline = copy.copy(plain)
         pipeline._filters = [*plain._filters, HalfFull(plain.settings)]
-        bench = Bench(index.copy(), pipeline, np.random.default_rng(seed), Pace())
-        [room] = (await capacity(bench, [asked])).fleet.flavors
+        sandbox = Sandbox(index.copy(), pipeline, np.random.default_rng(seed), Throttle())
+        [room] = (await capacity(sandbox, [asked])).fleet.flavors
         booted = await boot(index, pipeline, query_for(asked), seed)
         assert room.fits == booted or not room.exact, seed
         cut_short += await boot(index, plain, query_for(asked), seed, most=1)
@@ -154,7 +154,7 @@ async def test_fits_heeds_a_plugin_that_follows_usage():
 @pytest.mark.parametrize("seed", range(15))
 async def test_funnel_of_each_decision_equals_a_plain_count(seed):
     index, pipeline, asked = random_case(seed)
-    query, chooser = query_for(asked), Chooser(index, pipeline, np.random.default_rng(seed))
+    query, selector = query_for(asked), HostSelector(index, pipeline, np.random.default_rng(seed))
     placed = True
     while placed:
         verdicts = [(r.reason.code, r.passes(Hosts(index), query)) for r in pipeline.filters(query)]
@@ -162,9 +162,9 @@ async def test_funnel_of_each_decision_equals_a_plain_count(seed):
             next((code for code, passing in verdicts if not passing[row]), "passed")
             for row in np.flatnonzero(index.is_node)
         )
-        account, placed = Account(), False
+        account, placed = DecisionTrace(), False
         with contextlib.suppress(NoValidHost):
-            placed = await chooser.choose(query, 1, 0, account)
+            placed = await selector.choose(query, 1, 0, account)
         counted = Counter(passed=account.funnel.left)
         for step in account.funnel.steps:
             counted["passed" if step.code == "providers.no_fit" else step.code] += step.removed

@@ -7,7 +7,7 @@ import pytest
 from kilonova.objects import read_spec
 from kilonova.providers import Inventory, Provider
 from kilonova.providers.host import Host
-from kilonova.providers.index.delta import News
+from kilonova.providers.index.delta import IndexDelta
 from kilonova.providers.index.index import Index
 from kilonova.scheduler.pipeline import Pipeline
 from kilonova.scheduler.ranking import Ranking
@@ -29,7 +29,7 @@ def random_index(chance, count):
         for n in names
     }
     index = Index()
-    index.apply(News(1, providers=nodes, hosts={n: Host(n, n) for n in names}))
+    index.apply(IndexDelta(1, providers=nodes, hosts={n: Host(n, n) for n in names}))
     return index
 
 

@@ -13,7 +13,7 @@ from kilonova.objects import (
 )
 from kilonova.objects.errors import InvalidRequest, NoValidHost
 from kilonova.providers.host import Hypervisor, PciPool
-from kilonova.providers.index.delta import News
+from kilonova.providers.index.delta import IndexDelta
 from kilonova.providers.server_group import ServerGroup
 from kilonova.scheduler.request.query import Neighbours
 
@@ -186,7 +186,7 @@ def test_what_we_do_not_place_is_refused_by_name(specs, hints, named):
 async def test_anti_affinity_counts_a_pick_on_every_node_of_its_host():
     fleet = Fleet("a")
     twin = replace(fleet.index.node(0), uuid="twin", name="twin", root_uuid="twin")
-    fleet.index.apply(News(2, providers={"twin": twin}))
+    fleet.index.apply(IndexDelta(2, providers={"twin": twin}))
     apart = replace(query(), neighbours=Neighbours(ServerGroup(new_uuid(), "anti-affinity")))
     with pytest.raises(NoValidHost, match="room for only 1 of the 2"):
         await fleet.chooser.choose(apart, 2, 0)

@@ -5,7 +5,7 @@ import ssl
 import pytest
 from kilonova.settings import Settings, SettingsError
 from kilonova.store.engine.database import Database
-from kilonova.store.engine.dialects import Address
+from kilonova.store.engine.dialects import DatabaseAddress
 
 URL = "mysql+pymysql://nova:secret@db/nova?charset=utf8&"
 
@@ -20,13 +20,13 @@ URL = "mysql+pymysql://nova:secret@db/nova?charset=utf8&"
     ],
 )
 def test_tls_options_of_pymysql_are_honoured(query, checks_name):
-    context = Address.of(URL + query, "here").connect_args["ssl"]
+    context = DatabaseAddress.of(URL + query, "here").connect_args["ssl"]
     assert (context.verify_mode, context.check_hostname) == (ssl.CERT_REQUIRED, checks_name)
 
 
 def test_unknown_tls_option_is_refused():
     with pytest.raises(SettingsError, match="ssl_disabled is not supported"):
-        Address.of(URL + "ssl_disabled=true", "here")
+        DatabaseAddress.of(URL + "ssl_disabled=true", "here")
 
 
 def test_pool_that_is_tuned_for_nova_does_not_shrink_ours():
