@@ -12,8 +12,8 @@ import uuid
 from pathlib import Path
 
 from kilonova.bridge.placement_copy import OurSide
-from kilonova.providers.inventory import Inventory
 from kilonova.providers.names import standard_traits
+from kilonova.providers.provider import Inventory
 from kilonova.settings import Settings
 from kilonova.store import open_store
 from kilonova.store.placement.contents import ConsumerFacts, Contents, ProviderFacts

@@ -1,9 +1,13 @@
 """A compute agent's life: register, report, then serve until stopped."""
 
 import contextlib
+import os
+import uuid
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from pathlib import Path
 
+from ..objects.errors import KilonovaError
 from ..rpc import Context, RpcServer, Transport
 from ..rpc.compute import ComputeAPI
 from ..rpc.conductor import ConductorAPI
@@ -92,3 +96,20 @@ class _Registration:
         """Register again after the conductors' upgrade: an older one stores only what it knows."""
         if self.level != self.levels.cap("conductor"):
             await self.register()
+
+
+def stored_identity(state_path: Path) -> str:
+    """Read the file ``compute_id``, making it on the first start."""
+    path = state_path / "compute_id"
+    if not path.exists():
+        state_path.mkdir(parents=True, exist_ok=True)
+        draft = path.with_suffix(".new")
+        with draft.open("w") as file:
+            file.write(f"{uuid.uuid4()}\n")
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    try:
+        return str(uuid.UUID(path.read_text(encoding="utf-8-sig").strip()))
+    except ValueError:
+        raise KilonovaError(f"{path} must hold this agent's UUID, and nothing else.") from None

@@ -14,7 +14,7 @@ from ..objects import RequestSpec
 from ..objects.messages.servers import Route
 from ..providers import ProviderTree
 from ..providers.host import Hypervisor
-from ..providers.inventory import Allocations
+from ..providers.provider import Allocations
 from ..settings import Settings, SettingsError
 
 T = TypeVar("T")

@@ -10,7 +10,7 @@ from oslo_messaging import RemoteError, RPCDispatcherError, Target
 from ..objects import ObjectTooNew, RequestSpec, load, versions_for
 from ..objects.errors import Conflict, KilonovaError
 from ..objects.messages.servers import Attempt, Route, Stage
-from ..providers.inventory import Allocations
+from ..providers.provider import Allocations
 from ..rpc import RPC_FAILURES, Context, Json, rpc_method
 from ..rpc.compute import ComputeAPI
 from ..rpc.conductor import ConductorAPI

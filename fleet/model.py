@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from ..objects.errors import KilonovaError
 from ..providers.host import PciPool
-from ..providers.inventory import Allocations, Inventory, Resources
-from ..providers.provider import Provider
+from ..providers.provider import Allocations, Inventory, Provider, Resources
 from ..settings.sections.fake import ReportFault
 
 

@@ -2,8 +2,7 @@
 
 from .index.columns import FloatArray, Mask
 from .index.hosts import Hosts
-from .inventory import Inventory
-from .provider import Provider
+from .provider import Inventory, Provider
 from .tree import ProviderTree
 
 Figures = FloatArray

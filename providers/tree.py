@@ -8,9 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..objects.errors import InvalidProvider
-from .inventory import MAX_AMOUNT, Allocations, Inventory
 from .names import check_name, check_resource_class, check_trait, check_uuid
-from .provider import Provider, ProviderData
+from .provider import MAX_AMOUNT, Allocations, Inventory, Provider, ProviderData
 
 NODE_TRAIT = "COMPUTE_NODE"  # on the root of every node's tree
 

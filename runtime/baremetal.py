@@ -9,9 +9,8 @@ from collections.abc import AsyncIterator
 import httpx
 
 from ..api.identity.passwords import Credentials
-from ..compute.agent import serve_agent
+from ..compute.agent import serve_agent, stored_identity
 from ..compute.drivers.ironic import IronicDriver
-from ..compute.identity import stored_identity
 from ..objects.errors import KilonovaError, Unavailable
 from ..rpc import Transport
 from ..rpc.levels import Levels

@@ -3,9 +3,8 @@
 import contextlib
 from collections.abc import AsyncIterator
 
-from ..compute.agent import serve_agent
+from ..compute.agent import serve_agent, stored_identity
 from ..compute.driver import load_driver
-from ..compute.identity import stored_identity
 from ..conductor.service import serve_conductor
 from ..rpc import Transport
 from ..rpc.levels import Levels

@@ -6,7 +6,7 @@ import logging
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -18,11 +18,26 @@ from ..store.allocations.claims import Choices, Claim, Locations
 from ..store.allocations.ledger import WrongSize
 from .decisions.trace import DecisionTrace
 from .pipeline import Pipeline
-from .reply_size import within_a_message
+from .reply import within_a_message
 from .request.query import Query
 from .request.select_request import SelectRequest
 from .selector import HostSelector
-from .tally import SchedulerStats
+
+
+@dataclass(slots=True)
+class SchedulerStats:
+    placements: int = 0  # requests, however many instances each had
+    refusals: Counter[str] = field(default_factory=Counter)  # by the first reason's code
+    lost_claims: int = 0
+    errors: int = 0
+    feed_revisions: int = 0  # how far behind the index was when it last caught up
+    caught_up_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def feed_seconds(self) -> float:
+        """How long ago the index last caught up."""
+        return time.monotonic() - self.caught_up_at
+
 
 LOG = logging.getLogger(__name__)
 

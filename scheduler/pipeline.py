@@ -11,17 +11,15 @@ from ..providers.request.model import ResourceRequest
 from ..settings import Settings
 from . import plugins
 from .filters.base import Compound, Filter
-from .filters.cells import CellEnabled
+from .filters.cells import CellAnswers, CellEnabled
 from .filters.compute import Enabled
 from .filters.groups import ServerGroupAffinityFilter, ServerGroupAntiAffinityFilter
-from .filters.mirror import CellAnswers
 from .filters.numa import HasTopology, OrSharedCpus
 from .filters.pci import PciPassthroughFilter
 from .filters.prefilters import enabled_prefilters
 from .filters.resources import CapacityFilter, Ceiling, UnitSize
-from .filters.targeting import Forced, NotIgnored, NotTried, NotTurnedDown, Requested
+from .filters.targeting import Forced, InZone, NotIgnored, NotTried, NotTurnedDown, Requested
 from .filters.traits import HasTrait, InAggregates, LacksTrait, NodeHasTrait, NodeLacksTrait
-from .filters.zone import InZone
 from .request import numa, pci
 from .request.numa_flavors import HYPERTHREADING
 from .request.query import Query

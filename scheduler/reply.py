@@ -3,11 +3,12 @@
 import orjson
 
 from ..objects import legacy, selection_primitive
-from ..objects.errors import Unavailable
+from ..objects.errors import InvalidRequest, Unavailable
 from ..objects.spec_view import numa_limits_primitive
 from ..providers.index.index import Index
 from ..providers.request.model import Candidate
 from ..rpc import Json
+from ..rpc.wire.envelope import MAX_MESSAGE_BYTES, encode
 from ..settings import Settings
 from ..store.allocations.claims import Choices
 from .request.numa import pending_claim_of
@@ -74,3 +75,32 @@ class ReplyBuilder:
         if not (self._was_fitted and (topology := self._index.numa.topologies.get(node_uuid))):
             return None
         return numa_limits_primitive(topology.cpu_ratio, topology.ram_ratio, self._networks)
+
+
+# The rest is for the envelope, and for names that change between the claim and the reply.
+MAX_BYTES = MAX_MESSAGE_BYTES * 95 // 100
+# So few Selections fit whatever they hold, given the limits on a request's groups and names.
+_ALWAYS_FIT = 32
+
+
+def within_a_message(
+    choices: Choices, order: SelectRequest, index: Index, settings: Settings
+) -> Choices:
+    """Return the choices with as many alternates for each as there is room for."""
+    if order.count * (1 + order.alternates) <= _ALWAYS_FIT:
+        return choices
+    replies = ReplyBuilder(index, order, settings)
+    size = 0
+    for rank in range(max(map(len, choices))):
+        ranked = [each[rank] for each in choices if len(each) > rank]
+        distinct = {id(candidate): candidate for candidate in ranked}  # alternates are shared
+        sizes = {key: len(encode({"": [replies.selection(c)]})) for key, c in distinct.items()}
+        size += sum(sizes[id(candidate)] for candidate in ranked)
+        if size > MAX_BYTES and rank:
+            return [each[:rank] for each in choices]
+        if size > MAX_BYTES:
+            raise InvalidRequest(
+                f"The answer for {order.count:,} instances would not fit in a message of "
+                f"{MAX_MESSAGE_BYTES:,} bytes, so none was placed. Ask for fewer at a time."
+            )
+    return choices

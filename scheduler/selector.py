@@ -17,8 +17,7 @@ from .decisions.refusal import explain
 from .decisions.trace import DecisionTrace
 from .pipeline import Pipeline
 from .ranking import RankedRows, Ranking, Rankings
-from .request.ownership import with_own_devices
-from .request.pci import with_devices
+from .request.pci import with_devices, with_own_devices
 from .request.query import Query
 
 _STEPS_BETWEEN_PAUSES = 256

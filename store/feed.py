@@ -3,6 +3,7 @@
 Every writer locks the revision row first, so entries are numbered without gaps, in commit order.
 """
 
+import asyncio
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -13,12 +14,13 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ..providers.host import AggregateInfo, Cell, Host
 from ..providers.index.delta import IndexDelta
+from ..providers.index.index import Index
 from ..providers.numa.topology import NodeTopology
 from ..providers.provider import Provider, Usage
 from . import schema
 from .engine import sql
 from .engine.database import Database
-from .engine.writes import Writes
+from .engine.sql import Writes
 
 R = TypeVar("R")
 
@@ -149,3 +151,33 @@ def _by_uuid(rows: Collection[Any], record: Callable[..., R]) -> dict[str, R]:
 
 def _latest_usages(entries: Sequence[FeedEntry]) -> list[Usage]:
     return list({u.provider_uuid: u for entry in entries for u in entry.usages}.values())
+
+
+class Follower:
+    """Those who ask while the feed is being read share the next reading of it."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed = feed
+        self._index = Index()
+        self._turn = asyncio.Lock()
+        self._begun = self._finished = 0  # readings, by number
+
+    async def current(self) -> Index:
+        """Return an index that shows all that was committed before this call."""
+        needed = self._begun + 1
+        async with self._turn:
+            if self._finished < needed:
+                self._begun += 1
+                await self._catch_up()
+                self._finished = self._begun
+            return self._index
+
+    async def _catch_up(self) -> None:
+        delta = await self._feed.news(self._index.revision)
+        index = Index() if delta.whole else self._index
+        try:
+            index.apply(delta)
+        except Exception:
+            self._index = Index()  # it may be half updated
+            raise
+        self._index = index

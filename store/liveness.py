@@ -12,7 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from ..settings import Settings
 from .engine import sql
 from .engine.database import Database
-from .engine.writes import upsert
+from .engine.sql import upsert
 from .schema import heartbeats, listening
 
 _NEVER = -1e18

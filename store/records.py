@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..objects.messages.servers import MoveKind, Status
-from ..providers.inventory import Allocations, Resources
+from ..providers.provider import Allocations, Resources
 from ..providers.request.model import Candidate
 
 UNKNOWN_OWNER = "00000000-0000-0000-0000-000000000000"  # a project or user that nobody named

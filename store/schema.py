@@ -12,9 +12,9 @@ from sqlalchemy.dialects import mysql
 
 from ..objects.messages.servers import MoveKind, Status
 from ..providers.host import Hypervisor
-from ..providers.inventory import Allocations, Inventory, Resources
 from ..providers.names import MAX_NAME_LENGTH
 from ..providers.numa.topology import NumaTopology, PendingNumaClaim
+from ..providers.provider import Allocations, Inventory, Resources
 from ..providers.request.model import Candidate
 from .records import End, Event, Failure, Step
 

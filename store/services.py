@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from .engine import sql
-from .engine.writes import upsert
+from .engine.sql import upsert
 from .schema import agents, hosts, services
 from .store import Store
 

@@ -12,8 +12,8 @@ from ..settings import Settings
 from . import migrations
 from .engine.batcher import Batcher
 from .engine.database import Database
+from .engine.sql import together
 from .engine.unit_of_work import Change, Prefetch, UnitOfWork
-from .engine.writes import together
 from .feed import Feed
 from .liveness import Liveness
 

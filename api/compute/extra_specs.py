@@ -9,8 +9,8 @@ from fastapi import APIRouter, Response
 from pydantic import Field
 
 from ...objects.errors import InvalidRequest, NotFound
-from ...providers.inventory import MAX_AMOUNT
 from ...providers.names import check_resource_class, check_trait
+from ...providers.provider import MAX_AMOUNT
 from ...store import Store
 from ...store.catalog.items import FLAVORS, Edit, FlavorRecord
 from ..common.auth import Admin, AnyUser

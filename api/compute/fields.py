@@ -8,7 +8,7 @@ from urllib.parse import quote
 from fastapi import Request
 from pydantic import BeforeValidator, Field
 
-from ...providers.inventory import MAX_AMOUNT
+from ...providers.provider import MAX_AMOUNT
 from ..common.backend import base_url
 from .versions import Json
 

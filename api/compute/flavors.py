@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 
 from ...objects import Flavor
 from ...objects.errors import Conflict, InvalidRequest, NotFound
-from ...providers.inventory import MAX_AMOUNT
+from ...providers.provider import MAX_AMOUNT
 from ...store import Store
 from ...store.catalog.items import FLAVORS, Add, Edit, FlavorRecord, Get, flavors
 from ...store.queries import paging

@@ -7,8 +7,7 @@ from fastapi import APIRouter, Depends
 
 from ...objects.errors import InvalidRequest, NotFound
 from ...store import schema
-from ...store.inventory.hosts import SetDisabled
-from ...store.inventory.retirement import SetForcedDown, delete_host
+from ...store.inventory.hosts import SetDisabled, SetForcedDown, delete_host
 from ...store.queries import paging
 from ...store.queries.hosts import ListedHost, list_hosts
 from ..common.auth import require_admin

@@ -10,8 +10,8 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from ...objects import ImageMeta
 from ...objects.errors import Conflict, InvalidRequest, NotFound
-from ...providers.inventory import MAX_AMOUNT
 from ...providers.names import check_trait
+from ...providers.provider import MAX_AMOUNT
 from ...store import Store
 from ...store.catalog.items import IMAGES, Add, Edit, Get, ImageRecord, images
 from ...store.queries import paging

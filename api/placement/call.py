@@ -11,7 +11,7 @@ from starlette.datastructures import QueryParams
 from ...objects.errors import InvalidRequest
 from ...providers.names import canonical
 from ...store import Store
-from ...store.follower import Follower
+from ...store.feed import Follower
 from ...store.placement.generations import Standing
 from ...store.placement.providers import no_such_provider
 from ...store.placement.vocabulary import NameKind, Vocabulary

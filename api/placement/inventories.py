@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import Response
 
 from ...objects.errors import InvalidRequest, NotFound, StaleGeneration
-from ...providers.inventory import MAX_RATIO, Inventory
+from ...providers.provider import MAX_RATIO, Inventory
 from ...store.placement.generations import Standing
 from ...store.placement.providers import EditProvider
 from .call import Call

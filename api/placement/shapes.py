@@ -15,8 +15,8 @@ from jsonschema.protocols import Validator
 from oslo_utils.uuidutils import is_uuid_like
 
 from ...objects.errors import InvalidRequest
-from ...providers.inventory import MAX_AMOUNT
 from ...providers.names import MAX_NAME_LENGTH, canonical
+from ...providers.provider import MAX_AMOUNT
 from .versions import LATEST, Since
 
 T = TypeVar("T")

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from oslo_utils.uuidutils import is_uuid_like
 
 from ...objects.errors import InvalidRequest
-from ...providers.inventory import MAX_AMOUNT
 from ...providers.names import canonical
+from ...providers.provider import MAX_AMOUNT
 from ...providers.request.model import Constraints, ResourceGroup
 from .call import Call
 from .versions import Since

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import sqlalchemy as sa
 
 from ...objects.errors import KilonovaError
-from ...providers.inventory import Inventory
 from ...providers.names import canonical
+from ...providers.provider import Inventory
 from ...settings.parsing.text import printable
 from ...store.placement.contents import CUSTOM, ConsumerFacts, Contents, ProviderFacts
 from . import tables

@@ -9,12 +9,12 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import Conflict, KilonovaError
-from ...providers.inventory import Inventory
+from ...providers.provider import Inventory
 from ...settings.parsing.text import printable
 from ...store import Store
 from ...store.engine.database import Database, cause_of
 from ...store.engine.dialects import MARIADB
-from ...store.engine.writes import together
+from ...store.engine.sql import together
 from ...store.placement.contents import Contents, Progress, read_contents, read_tables
 from ...store.placement.replacing import replace_contents
 from . import tables

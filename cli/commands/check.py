@@ -11,7 +11,7 @@ from ...bridge.check.usage import InUse, read_in_use
 from ...objects.errors import KilonovaError
 from ...rpc.transport.rabbit.brokers import Brokers
 from ...scheduler.diagnostics import support
-from ...scheduler.filters.mirror import DevicesAreCounted
+from ...scheduler.filters.cells import DevicesAreCounted
 from ...settings import Settings, SettingsError, load_settings
 from ...settings.loading import InvalidOptions
 from ...settings.options import heading, sections

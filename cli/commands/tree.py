@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from ...objects.messages.diagnostics import Branch, Holding, Tree, Trees
-from ...providers.inventory import MAX_AMOUNT
+from ...providers.provider import MAX_AMOUNT
 from ...settings import Settings
 from ..asking import cloud_named
 from ..terminal import counted, say, show_json, table

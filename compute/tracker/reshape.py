@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...objects.errors import InvalidProvider, KilonovaError
-from ...providers.inventory import Allocations
 from ...providers.names import check_uuid
+from ...providers.provider import Allocations
 from ...providers.tree import check_allocations
 
 

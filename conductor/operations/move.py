@@ -9,7 +9,7 @@ from ...objects.errors import ClaimRefused, Conflict, InvalidRequest, NotFound, 
 from ...objects.messages.servers import MoveKind, Status
 from ...objects.primitives import flavor_of
 from ...providers.host import Host
-from ...providers.inventory import Resources
+from ...providers.provider import Resources
 from ...providers.request.model import Candidate
 from ...providers.server_group import ServerGroup
 from ...store import schema

@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ...objects.errors import ClaimRefused
-from ...providers.inventory import Allocations, Resources
-from ...providers.provider import Provider
+from ...providers.provider import Allocations, Provider, Resources
 from ...providers.request.model import Candidate, ResourceRequest
 from ...store.allocations import ledger
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...objects.messages.servers import Attempt, Status
-from ...providers.inventory import Allocations
+from ...providers.provider import Allocations
 from ...settings import Settings
 from ...store.allocations import ledger
 from ...store.engine.unit_of_work import UnitOfWork

@@ -3,8 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from ...providers.inventory import Allocations, Resources
-from ...providers.provider import Provider
+from ...providers.provider import Allocations, Provider, Resources
 from ...settings.parsing.text import quoted
 from .resources import read_amounts
 from .value import Value, guess

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ...providers.host import PciPool
-from ...providers.inventory import Inventory
+from ...providers.provider import Inventory
 from ..model import FleetHypervisor
 from .resources import read_class, read_metadata
 from .value import Value

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ...objects.spec_view import POLICIES
-from ...providers.inventory import Allocations, Resources
-from ...providers.provider import Provider
+from ...providers.provider import Allocations, Provider, Resources
 from ...settings.parsing.text import quoted
 from ..model import FleetConsumer, FleetFlavor, FleetGroup, FleetInstance
 from .claims import Claims

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from types import MappingProxyType
 
-from ...providers.inventory import Inventory, Resources
 from ...providers.names import check_resource_class, check_trait
+from ...providers.provider import Inventory, Resources
 from ...settings.options import DefaultSettings
 from ..model import FleetFlavor
 from .naming import NameRegistry

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Generic, TypeVar
 
-from ...providers.inventory import Inventory
-from ...providers.provider import SHARING_TRAIT, Provider
+from ...providers.provider import SHARING_TRAIT, Inventory, Provider
 from ...settings.options import DefaultSettings
 from .aggregates import AggregateReader
 from .naming import MAX_NAME_LENGTH, NameRegistry, count_of, names_of

@@ -9,7 +9,7 @@ from operator import eq
 from typing import NoReturn
 from uuid import UUID
 
-from ...providers.inventory import MAX_AMOUNT
+from ...providers.provider import MAX_AMOUNT
 from ...settings.parsing.text import quoted
 from .syntax import Null, Route
 

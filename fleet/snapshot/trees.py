@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 from uuid import UUID
 
-from ...providers.inventory import MAX_RATIO
 from ...providers.names import check_resource_class, check_trait
+from ...providers.provider import MAX_RATIO
 from ..parsing.trees import MAX_TREE_DEPTH
 from .changes import Changes
 from .placement import Figures, SeenProvider

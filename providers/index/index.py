@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from ..host import AggregateInfo, Cell, Host, Hypervisor
-from ..inventory import Allocations
 from ..numa.capacity import NumaCapacities
 from ..numa.topology import PendingNumaClaim
-from ..provider import Provider, Usage
+from ..provider import Allocations, Provider, Usage
 from .columns import DictionaryColumn, FloatArray, InventoryColumns, Mask, Rows, grown
 from .delta import IndexDelta
 from .forest import Forest

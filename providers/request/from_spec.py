@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from ...objects.errors import InvalidRequest
 from ...objects.spec_view import FlavorView, ImageView, RequestGroupView, SpecView
-from ..inventory import MAX_AMOUNT
 from ..names import check_resource_class, check_trait
+from ..provider import MAX_AMOUNT
 from .features import requirements_of
 from .model import Constraints, ResourceGroup, ResourceRequest
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
-from ..inventory import Allocations
+from ..provider import Allocations
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from ...objects.errors import KilonovaError
 from ...settings import Settings, SettingsError
 from .. import plugins
 from ..filters.capabilities import Capability
-from ..filters.mirror import DevicesAreCounted
+from ..filters.cells import DevicesAreCounted
 from ..pipeline import Pipeline
 from ..request.from_spec import query_for
 

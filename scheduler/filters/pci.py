@@ -10,7 +10,7 @@ from ...providers.host import PciPool
 from ..request import pci
 from ..request.query import Query
 from .base import Compound, Filter, Reason
-from .mirror import DevicesAreCounted
+from .cells import DevicesAreCounted
 
 
 class PciPassthroughFilter(Compound):

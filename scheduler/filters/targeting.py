@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ...providers import Hosts, Mask
+from ...settings import Settings
 from ..request.query import Query
 from .base import Filter, Reason
 
@@ -80,3 +81,18 @@ def _any_of(hosts: Hosts, names: Iterable[tuple[str | None, str | None]]) -> Mas
     for host, node in names:
         found |= hosts.named(host, node)
     return found
+
+
+class InZone(Filter):
+    """A host that no aggregate puts in a zone is in the default one."""
+
+    def __init__(self, settings: Settings, zone: str) -> None:
+        self.zone, self.default = zone, settings.default.default_availability_zone
+        self.reason = Reason("zone.other", f"the host is not in the zone {zone!r}")
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        zone_of = hosts.index.zone_of
+        return hosts.where(
+            lambda host: (zone_of(host.aggregates) or self.default) == self.zone,
+            (InZone, self.zone, self.default),
+        )

@@ -7,8 +7,9 @@ from dataclasses import replace
 from ...objects.errors import InvalidRequest, NoValidHost
 from ...objects.spec_view import FlavorView, ImageView, PciRequestView, SpecView
 from ...providers.request.from_spec import resource_request
+from .numa import numa_request
 from .numa_flavors import mentions_numa
-from .numa_requests import numa_request
+from .pci import ONE_DEVICE
 from .query import Query
 
 MAX_PCI_REQUESTS = 128
@@ -16,7 +17,6 @@ MAX_PCI_REQUESTS = 128
 # Hints for filters of Nova's that we lack.
 _HINTS = {"query": "JsonFilter", "build_near_host_ip": "SimpleCIDRAffinityFilter"}
 _ALIAS = re.compile(r"([^:]+):\s*([0-9]{1,9})\s*")
-ONE_DEVICE = re.compile(r"[0-9a-f-]{36}-[0-9]+")  # how Nova names a device's request group
 
 
 def query_for(spec: SpecView) -> Query:

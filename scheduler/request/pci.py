@@ -1,5 +1,6 @@
 """PCI devices. A pool's devices are inventory on its node, so a request becomes allocations."""
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,10 +14,13 @@ from ...providers import FloatArray, Hosts, Mask
 from ...providers.host import PciPool
 from ...providers.index.index import Index
 from ...providers.names import standard_classes
-from ...providers.request.model import Candidate
+from ...providers.provider import Provider
+from ...providers.request.model import Candidate, ResourceGroup, ResourceRequest
 from ...settings import Settings
 from ...settings.sections.scheduling import PciAlias
 from .query import Query
+
+ONE_DEVICE = re.compile(r"[0-9a-f-]{36}-[0-9]+")  # how Nova names a device's request group
 
 _Spec = tuple[tuple[str, str | None], ...]
 _PLACEMENT_KEYS = ("resource_class", "traits")
@@ -119,3 +123,25 @@ def _in_force(spec: _Spec, by_class: bool) -> _Spec:
         is_whole = name in standard_classes() or name.startswith("CUSTOM_")
         fields["resource_class"] = name if is_whole else f"CUSTOM_{name}"
     return tuple((key, value and value.lower()) for key, value in fields.items())
+
+
+OWNER_NOVA = "OWNER_NOVA"
+
+
+def with_own_devices(request: ResourceRequest, node: Provider) -> ResourceRequest:
+    """Confine a flavor's PCI devices to Nova's providers, on a node that marks them.
+
+    A nova-compute that gives the trait to its node gives it to its devices as well.
+    """
+    return _confined(request) if OWNER_NOVA in node.traits else request
+
+
+@functools.lru_cache(maxsize=1024)
+def _confined(request: ResourceRequest) -> ResourceRequest:
+    def confine(demand: ResourceGroup) -> ResourceGroup:
+        if not ONE_DEVICE.fullmatch(demand.suffix):
+            return demand
+        required = (*demand.traits.required, frozenset([OWNER_NOVA]))
+        return replace(demand, traits=replace(demand.traits, required=required))
+
+    return replace(request, demands=tuple(map(confine, request.demands)))

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from ...objects.errors import Superseded
-from ...providers.inventory import Allocations
 from ...providers.numa.topology import PendingNumaClaim
+from ...providers.provider import Allocations
 from ...providers.request.model import Candidate
 from ...providers.server_group import ServerGroup
 from ..engine.unit_of_work import Prefetch, UnitOfWork

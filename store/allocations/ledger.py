@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from ...objects.errors import ClaimRefused, NoValidHost
-from ...providers.inventory import Allocations
+from ...providers.provider import Allocations
 from ...providers.server_group import AFFINITY, ServerGroup
 from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..records import MIGRATION, Consumer

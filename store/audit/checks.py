@@ -13,8 +13,7 @@ from ...objects.errors import KilonovaError
 from ...objects.messages.servers import Status
 from ...objects.primitives import with_flavor
 from ...objects.spec_view import SpecView
-from ...providers.inventory import Allocations
-from ...providers.provider import Usage
+from ...providers.provider import Allocations, Usage
 from ...providers.request.from_spec import resource_request
 from ...providers.server_group import AFFINITY, ANTI_AFFINITY
 from ..allocations import ledger

@@ -8,8 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.messages.servers import Status
-from ...providers.inventory import Allocations
-from ...providers.provider import Provider, Usage
+from ...providers.provider import Allocations, Provider, Usage
 from .. import schema
 from ..records import Action, Consumer, Migration, Operation, Overcommit, Server
 from ..store import Store

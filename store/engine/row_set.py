@@ -11,7 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from .. import schema
 from ..records import Consumer
 from . import sql
-from .writes import Writes
+from .sql import Writes
 
 R = TypeVar("R")
 Journal: TypeAlias = list[tuple["RowSet[Any]", str, Any]]

@@ -28,7 +28,7 @@ from ..records import (
 )
 from . import sql
 from .row_set import ConsumerRowSet, Journal, RowSet
-from .writes import Writes
+from .sql import Writes
 
 R = TypeVar("R")
 T_co = TypeVar("T_co", covariant=True)

@@ -1,7 +1,7 @@
 """An agent's reports: what it reads beforehand, and the edits that it then pushes."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,15 +9,48 @@ import sqlalchemy as sa
 
 from ...objects.errors import Conflict, InvalidProvider, StaleGeneration
 from ...providers.host import Host
-from ...providers.provider import SHARING_TRAIT, Provider
+from ...providers.provider import SHARING_TRAIT, Allocations, Provider
 from ...providers.tree import EditRefusal, TreeEdit
 from .. import schema
+from ..allocations import ledger
 from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..placement.generations import Standing, consumer_generation
 from ..records import Consumer
 from ..store import Store
 from . import trees
-from .reshape import reshape
+
+
+def reshape(
+    unit: UnitOfWork,
+    providers: Iterable[Provider],
+    consumers: Sequence[Consumer],
+    removed: Iterable[Provider] = (),
+) -> None:
+    """Make the providers and the consumers what is given, or raise.
+
+    Only the end state has to be valid. The caller declares them all, with the providers that the
+    consumers are to hold, and checks generations. Each that changes gains one generation.
+    """
+    before = {consumer.uuid: unit.consumers.get(consumer.uuid) for consumer in consumers}
+    # What moves is let go first, so that it neither pins the old inventory nor fills the new.
+    for consumer in consumers:
+        if stored := before[consumer.uuid]:
+            staying = _common(stored.allocations, consumer.allocations)
+            ledger.allocate(unit, replace(stored, allocations=staying), check=False)
+    for provider in removed:
+        trees.remove_provider(unit, provider)
+    for provider in providers:
+        trees.put_provider(unit, provider)
+    for consumer in consumers:
+        ledger.allocate(unit, consumer)
+        if (stored := before[consumer.uuid]) and consumer.allocations:
+            same = replace(consumer, generation=stored.generation) == stored
+            unit.consumers.put(replace(consumer, generation=stored.generation + (not same)))
+
+
+def _common(held: Allocations, wanted: Allocations) -> Allocations:
+    shared = {uuid: dict(held[uuid].items() & wanted.get(uuid, {}).items()) for uuid in held}
+    return {uuid: resources for uuid, resources in shared.items() if resources}
 
 
 async def find_hosted_pools(store: Store) -> list[str]:

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...objects.errors import ClaimRefused, Conflict, InvalidRequest, NotFound, StaleGeneration
-from ...providers.inventory import Allocations, Inventory, Resources
-from ...providers.provider import Usage
+from ...providers.provider import Allocations, Inventory, Resources, Usage
 from ..allocations import ledger
 from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..inventory.trees import put_provider

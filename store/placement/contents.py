@@ -8,8 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from ...providers.inventory import Allocations, Inventory
-from ...providers.provider import Provider, Usage
+from ...providers.provider import Allocations, Inventory, Provider, Usage
 from .. import schema
 from ..records import Consumer
 from .generations import Standing, consumer_generation

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import os_resource_classes
 
 from ...objects.errors import Conflict, InvalidRequest, NotFound, StaleGeneration
-from ...providers.inventory import Inventory
-from ...providers.provider import Provider
+from ...providers.provider import Inventory, Provider
 from ..allocations import ledger
 from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..inventory.trees import put_provider, remove_provider

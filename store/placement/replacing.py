@@ -15,8 +15,8 @@ from ...providers.provider import Provider
 from .. import schema
 from ..allocations.overcommit import excess
 from ..engine.row_set import ConsumerRowSet
+from ..engine.sql import together, upsert
 from ..engine.unit_of_work import Prefetch, UnitOfWork
-from ..engine.writes import together, upsert
 from ..feed import FeedEntry
 from ..records import Consumer
 from .contents import ConsumerFacts, Contents, Progress, ProviderFacts, batches, unequal

@@ -13,7 +13,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from ...providers.index.index import Index
 from ...providers.names import standard_classes, standard_traits
 from .. import schema
-from ..follower import Follower
+from ..feed import Follower
 from ..store import Store
 
 custom_names = sa.Table(

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.messages.servers import Status
-from ...providers.inventory import Allocations
+from ...providers.provider import Allocations
 from .. import schema
 from ..engine.sql import select_in
 from ..records import MIGRATION, Migration, Operation, Server

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from .. import schema
-from ..engine.writes import upsert
+from ..engine.sql import upsert
 from ..schema import NAME, TEXT, UUID, column, metadata
 from ..store import Store
 from . import paging

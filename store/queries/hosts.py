@@ -10,8 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.messages.servers import Status
 from ...providers.host import Host
-from ...providers.inventory import Inventory
-from ...providers.provider import Usage
+from ...providers.provider import Inventory, Usage
 from .. import schema
 from ..engine import sql
 from ..inventory.aggregates import read_aggregates, zone_of

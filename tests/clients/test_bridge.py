@@ -16,7 +16,7 @@ from kilonova.rpc import open_transport
 from kilonova.scheduler.service import serve_scheduler
 from kilonova.store import open_store
 from kilonova.store.audit.checks import audit
-from kilonova.store.follower import Follower
+from kilonova.store.feed import Follower
 from kilonova.store.inventory.mirror import read_mirrored
 from kilonova.store.placement.allocations import Allocate, ConsumerAllocations
 from kilonova.store.placement.providers import CreateProvider, DeleteProvider, EditProvider

@@ -7,7 +7,7 @@ import threading
 import pytest
 from kilonova.compute.driver_calls import MAX_STUCK_THREADS
 from kilonova.compute.drivers.fake.driver import FakeDriver
-from kilonova.compute.tracker.capabilities import TRAITS
+from kilonova.compute.tracker.nodes import TRAITS
 from kilonova.objects.errors import Conflict, KilonovaError
 from kilonova.providers.host import Hypervisor
 from kilonova.providers.names import standard_traits

@@ -10,8 +10,7 @@ from kilonova.providers import Inventory, Provider
 from kilonova.providers.host import Hypervisor
 from kilonova.store import schema
 from kilonova.store.inventory import trees
-from kilonova.store.inventory.hosts import RegisterHost
-from kilonova.store.inventory.retirement import delete_host
+from kilonova.store.inventory.hosts import RegisterHost, delete_host
 
 from tests.support import moving
 from tests.support.clouds import flavor, group, host, new_uuid

@@ -26,7 +26,7 @@ PUBLIC = {
     "kilonova.rpc.conductor": ("ConductorAPI",),
     "kilonova.scheduler": None,
     "kilonova.settings": ("Settings", "SettingsError", "load_settings"),
-    "kilonova.store.audit.checks": ("audit",),
+    "kilonova.store.audit": ("audit",),
 }
 FOR_AGENTS_ONLY = {"find_disowned", "is_step_due", "object_backport_versions", "report_result"}
 

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from kilonova.objects.messages.servers import Stage
 from kilonova.store import schema
 from kilonova.store.audit.checks import audit
-from kilonova.store.inventory.retirement import SetForcedDown
+from kilonova.store.inventory.hosts import SetForcedDown
 from kilonova.testing import eventually
 
 from tests.support.clouds import flavor

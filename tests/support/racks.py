@@ -4,9 +4,8 @@ import contextlib
 from dataclasses import replace
 
 import httpx
-from kilonova.compute.agent import serve_agent
+from kilonova.compute.agent import serve_agent, stored_identity
 from kilonova.compute.drivers.ironic import IronicDriver
-from kilonova.compute.identity import stored_identity
 from kilonova.providers import Provider
 from kilonova.rpc import Context
 from kilonova.rpc.levels import Levels

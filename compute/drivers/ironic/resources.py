@@ -7,7 +7,7 @@ from dataclasses import replace
 import os_resource_classes
 
 from ....providers import Inventory
-from ....providers.inventory import MAX_AMOUNT
+from ....providers.provider import MAX_AMOUNT
 from .node import IronicNode
 
 _PROPERTIES = (("VCPU", "cpus"), ("MEMORY_MB", "memory_mb"), ("DISK_GB", "local_gb"))

@@ -13,8 +13,8 @@ from ....providers import ProviderTree
 from ....providers.request.from_spec import resource_request
 from ....settings import Settings
 from ....settings.parsing.text import printable
+from ...agent import stored_identity
 from ...driver import ComputeDriver, Guest
-from ...identity import stored_identity
 from ...tracker.inventories import machine_inventories
 from .connection import LibvirtConnection
 from .cpus import configured_cpus

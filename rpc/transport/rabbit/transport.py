@@ -18,8 +18,7 @@ from .compression import HEADERS, compress
 from .connection import Connection
 from .consumer import QueueConsumer
 from .frames import Outgoing
-from .queue_names import QueueNames
-from .topology import Queue, Topology
+from .topology import Queue, QueueNames, Topology
 
 log = logging.getLogger(__name__)
 

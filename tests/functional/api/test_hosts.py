@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 from kilonova.providers import Provider
 from kilonova.providers.host import Hypervisor
-from kilonova.providers.inventory import Inventory
+from kilonova.providers.provider import Inventory
 from kilonova.store import schema
 from kilonova.store.allocations import ledger
 from kilonova.store.inventory.hosts import RegisterHost

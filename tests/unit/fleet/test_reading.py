@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from kilonova.fleet import FleetError, FleetFaults, read_fleet, uniform_fleet
-from kilonova.providers.inventory import Inventory
+from kilonova.providers.provider import Inventory
 
 ROOT = Path(__file__).parents[3]
 UUID = "0a1b2c3d-0000-4000-8000-00000000000f"

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 from kilonova.scheduler import plugins
-from kilonova.scheduler.guards import PluginFailed
 from kilonova.scheduler.pipeline import Pipeline
+from kilonova.scheduler.plugins import PluginFailed
 from kilonova.settings import Settings, SettingsError, load_settings
 
 from tests.support.clouds import flavor
