@@ -1,20 +1,36 @@
-# Each target builds its own venv. ARGS goes to the command that it runs.
+# Each target builds its own venv. ARGS goes to the command that it runs, which for tests is pytest.
 PYTHON ?= python3
 ARGS ?=
 
-.PHONY: demo test benchmark clean
+TOX = .venv-test/bin/tox
+
+.PHONY: demo test test-rest test-all docs benchmark clean
 
 demo: .venv-demo/installed
 	@.venv-demo/bin/kilonova demo $(ARGS)
 
 test: .venv-test/installed
-	@.venv-test/bin/tox $(ARGS)
+	@$(TOX) run -e checks -- $(ARGS)
+
+# All that `make test` leaves out, two environments at a time.
+test-rest: .venv-test/installed
+	@$(TOX) run-parallel --parallel 2 --parallel-no-spinner -e stock,slow
+
+test-all: test
+	@$(MAKE) --no-print-directory test-rest
+
+# One environment of tox.ini, as in `make test-upgrade`.
+test-%: .venv-test/installed
+	@$(TOX) run -e $* -- $(ARGS)
+
+docs: .venv-test/installed
+	@$(TOX) run -e docs -- $(ARGS)
 
 benchmark: .venv-benchmark/installed
 	@.venv-benchmark/bin/python -m benchmarks $(ARGS)
 
 clean:
-	rm -rf .venv-* .tox .benchmark build dist *.egg-info
+	rm -rf .venv-* .tox .benchmark .coverage htmlcov build dist site *.egg-info
 
 .venv-demo/installed: PACKAGES = --editable .
 .venv-test/installed: PACKAGES = tox

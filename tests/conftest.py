@@ -75,6 +75,14 @@ def services(tmp_path):
         yield services
 
 
+def pytest_itemcollected(item):
+    """Mark as slow each test that lies outside ``testpaths``, or needs a browser or libvirt."""
+    folders = [item.config.rootpath / folder for folder in item.config.getini("testpaths")]
+    outside = not any(item.path.is_relative_to(folder) for folder in folders)
+    if outside or {"chromium", "libvirt"} & set(item.fixturenames):
+        item.add_marker(pytest.mark.slow)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield

@@ -120,6 +120,7 @@ async def test_every_query_runs_on_every_database(tmp_path, database_url):
         await call(admin, "DELETE", f"/os-services/{idle['id']}")
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)
 async def test_generated_requests_never_cause_a_server_error(services):
     """schemathesis, seeded, on every operation of the OpenAPI document."""
