@@ -1,6 +1,7 @@
-"""Services meet on the bus and never import each other."""
+"""Services meet on the bus and never import each other. SQL and primitives each have one home."""
 
 import ast
+import re
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -27,6 +28,26 @@ MAY_IMPORT = {
     "cli": FIRST_FIVE | SERVICES | {"runtime"},
     "testing": set(),
 }
+WITHOUT_SQLALCHEMY = [
+    "cli",
+    "compute",
+    "objects",
+    "providers",
+    "rpc",
+    "runtime",
+    "scheduler",
+    "settings",
+    "testing",
+]
+WITHOUT_RAW_PRIMITIVES = [
+    "cli",
+    "compute",
+    "fleet",
+    "runtime",
+    "settings",
+    "testing",
+]
+PRIMITIVE_KEYS = {"NAME", "NAMESPACE", "VERSION", "DATA", "CHANGES"}
 
 
 def imports(code):
@@ -54,16 +75,53 @@ def forbidden_imports(path, code):
     return [name for name in imports(code) if not allowed(name)]
 
 
+def sqlalchemy_imports(path, code):
+    return [name for name in imports(code) if name.split(".")[0] == "sqlalchemy"]
+
+
+def raw_primitive_keys(path, code):
+    """Return each key of a primitive that the code spells out, or imports from objects/."""
+    spelled = re.findall(r"nova_object\.\w*", code)
+    names = [name.split(".") for name in imports(code)]
+    return spelled + [n[-1] for n in names if "objects" in n and n[-1] in PRIMITIVE_KEYS]
+
+
+def faults(package, check):
+    return [
+        f"{path}: {fault}"
+        for path in source.files(package)
+        if path.suffix == ".py"
+        for fault in check(path, (source.ROOT / path).read_text(encoding="utf-8"))
+    ]
+
+
 @pytest.mark.parametrize("package", source.packages())
 def test_package_imports_only_what_the_table_allows_and_relatively(package):
     assert package in MAY_IMPORT
-    faults = [
-        f"{path} imports {name}"
-        for path in source.files(package)
-        if path.suffix == ".py"
-        for name in forbidden_imports(path, (source.ROOT / path).read_bytes())
-    ]
-    assert faults == []
+    assert faults(package, forbidden_imports) == []
+
+
+@pytest.mark.parametrize("package", WITHOUT_SQLALCHEMY)
+def test_package_leaves_sql_to_the_store(package):
+    assert faults(package, sqlalchemy_imports) == []
+
+
+@pytest.mark.parametrize("package", WITHOUT_RAW_PRIMITIVES)
+def test_package_leaves_the_shape_of_a_primitive_to_objects(package):
+    assert faults(package, raw_primitive_keys) == []
+
+
+@pytest.mark.parametrize(
+    ("check", "code"),
+    [
+        (sqlalchemy_imports, "import sqlalchemy as sa"),
+        (sqlalchemy_imports, "from sqlalchemy.ext.asyncio import AsyncConnection"),
+        (raw_primitive_keys, 'flavor = spec["nova_object.data"]["flavor"]'),
+        (raw_primitive_keys, "from ..objects.base import DATA"),
+    ],
+)
+def test_misplaced_sql_or_primitive_is_noticed(check, code):
+    assert check(Path("conductor/runner.py"), code)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +129,7 @@ def test_package_imports_only_what_the_table_allows_and_relatively(package):
     [
         "from ...store import Store",
         "from ... import scheduler",
-        "def late():\n    from ...conductor.builds import Build",
+        "def late():\n    from ...conductor.runner import OperationRunner",
         "from kilonova.objects import RequestSpec",
         "import rpc",
     ],
