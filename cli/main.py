@@ -12,6 +12,7 @@ from .arguments import parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command line, and return its exit code."""
     arguments = parser().parse_args(argv)
     # Its matrices are tiny, and idle BLAS threads would spin on the services' cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

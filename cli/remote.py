@@ -29,7 +29,7 @@ _LONGEST_MESSAGE = 2000
 
 
 class RemoteError(KilonovaError):
-    """``status`` is HTTP's, or None if no answer came."""
+    """A request to a cloud failed. ``status`` is HTTP's, or None if no answer came."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__("".join(c if c.isprintable() else ascii(c)[1:-1] for c in message))
@@ -37,12 +37,12 @@ class RemoteError(KilonovaError):
 
 
 class NoSuchService(RemoteError):
-    """The cloud's catalog does not list it."""
+    """The cloud's catalog does not list the service."""
 
 
 @dataclass(frozen=True)
 class RemoteService:
-    """Paths follow ``url``. Results are parsed JSON, and a refusal raises ``RemoteError``."""
+    """One REST API of a cloud. It returns parsed JSON, and a refusal raises ``RemoteError``."""
 
     region: CloudRegion
     kind: str
@@ -50,7 +50,7 @@ class RemoteService:
     microversion: str | None = None
 
     async def get(self, path: str, /, **parameters: object) -> Any:
-        """Parameters that are None are left out."""
+        """GET a path under ``url``. Parameters that are None are left out."""
         return await self.request("GET", path, parameters=parameters)
 
     async def request(
@@ -89,6 +89,8 @@ class RemoteService:
 
 @dataclass(frozen=True)
 class Remote:
+    """A cloud that we are logged in to."""
+
     region: CloudRegion
 
     @property
@@ -147,7 +149,7 @@ def _find(cloud: str | None) -> CloudRegion:
 
 
 def _check_file(variable: str, usual: Sequence[str]) -> None:
-    """The loader would pass over a missing or broken file, and might find another cloud."""
+    """Refuse a missing or broken file, which the loader would pass over to find another cloud."""
     if (path := os.environ.get(variable)) and not Path(path).is_file():
         raise RemoteError(f"{variable} names {path}, which is not a file.")
     if not (path := path or next((each for each in usual if os.access(each, os.R_OK)), None)):
@@ -171,6 +173,7 @@ def _how_to_choose(names: list[str]) -> str:
 
 @contextlib.contextmanager
 def _explained(what: str) -> Iterator[None]:
+    """Turn the client libraries' errors into a ``RemoteError`` that names ``what``."""
     try:
         yield
     except keystone.EndpointNotFound as error:
@@ -182,7 +185,7 @@ def _explained(what: str) -> Iterator[None]:
 
 
 def _message(document: object, depth: int = 3) -> str | None:
-    """Each OpenStack API wraps its message in its own way."""
+    """Find the message in an error's body, which each OpenStack API wraps in its own way."""
     if isinstance(document, dict):
         for key in ("message", "detail"):
             if isinstance(text := document.get(key), str):

@@ -15,6 +15,7 @@ def plain(text: str) -> str:
 
 
 def say(*lines: str) -> None:
+    """Print lines, with their control characters spelled out."""
     _write("\n".join(map(plain, lines)))
 
 
@@ -23,7 +24,7 @@ def show_json(answer: object) -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], indent: int = 0) -> list[str]:
-    """Return aligned lines, which are never wrapped or cut. ``>`` sets a heading's column right."""
+    """Return aligned lines, never wrapped or cut. A heading that starts with ``>`` aligns right."""
     titles = [heading.removeprefix(">") for heading in headings]
     cells = [titles, *([_cell(value) for value in row] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
@@ -36,6 +37,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], indent: int
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a number with its noun, as in "1 host" or "2,000 hosts"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

@@ -1,20 +1,23 @@
-"""Private servers and real kilonova processes, for the tests and the benchmark."""
+"""The integration harness: private servers, and kilonova's commands as real processes.
 
-from .databases import Database, MariaDB, PostgreSQL
+Start at ``server`` for what every private server does, and at ``services`` for running kilonova.
+"""
+
+from .databases import DatabaseServer, MariaDB, PostgreSQL
 from .process import Process
 from .rabbitmq import RabbitMQ, TlsTransport
-from .server import MissingProgram, Server, free_port
+from .server import MissingProgram, PrivateServer, free_port
 from .services import Services
 from .waiting import eventually, wait_until
 
 __all__ = [
-    "Database",
+    "DatabaseServer",
     "MariaDB",
     "MissingProgram",
     "PostgreSQL",
+    "PrivateServer",
     "Process",
     "RabbitMQ",
-    "Server",
     "Services",
     "TlsTransport",
     "eventually",

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from .process import Process
-from .server import HOST, USER, Server, find_program, run
+from .server import HOST, USER, PrivateServer, find_program, run
 
 
-class Database(Server):
+class DatabaseServer(PrivateServer):
+    """A private SQL server, on which each test makes a database of its own."""
+
     scheme: str
 
     def __init__(self) -> None:
@@ -30,7 +32,9 @@ class Database(Server):
         return f"{self.scheme}://{USER}:{self.password}@{HOST}:{self.port}/{name}"
 
 
-class PostgreSQL(Database):
+class PostgreSQL(DatabaseServer):
+    """A private PostgreSQL server."""
+
     scheme = "postgresql"
     ready_text = "ready to accept connections"
     stop_signal = signal.SIGINT  # SIGTERM would wait for every client to leave
@@ -77,7 +81,9 @@ class PostgreSQL(Database):
         return run(command, env={"PGPASSWORD": self.password}).strip()
 
 
-class MariaDB(Database):
+class MariaDB(DatabaseServer):
+    """A private MariaDB server."""
+
     scheme = "mysql+pymysql"
     ready_text = "ready for connections"
 

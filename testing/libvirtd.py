@@ -10,12 +10,12 @@ from typing import Any
 import psutil
 
 from .process import Process
-from .server import Server, find_program
+from .server import PrivateServer, find_program
 from .waiting import wait_until
 
 
-class Libvirtd(Server):
-    """Its guests outlive a restart, as a real host's do, and end when it is closed."""
+class Libvirtd(PrivateServer):
+    """A private libvirtd. Its guests outlive a restart, and end when it is closed."""
 
     ready_text = ""  # it prints nothing, so `start` waits for the socket
 
@@ -28,7 +28,7 @@ class Libvirtd(Server):
         return self.folder / "run/libvirt/libvirt-sock"
 
     def shared_folder(self, name: str) -> Path:
-        """A new folder whose files QEMU can open, whoever makes them."""
+        """Make a folder whose files QEMU can open, whoever writes them."""
         path = self.folder / name
         path.mkdir()
         self._hand_over(path)

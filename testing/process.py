@@ -17,6 +17,8 @@ from .waiting import POLL_INTERVAL, TIMEOUT
 
 
 class Process:
+    """A child process that starts at once, and writes all its output to ``log``."""
+
     def __init__(
         self,
         command: Sequence[object],
@@ -48,7 +50,7 @@ class Process:
         return self._child.poll() is None
 
     def output(self) -> str:
-        """Everything written to stdout and stderr so far."""
+        """Return everything written to stdout and stderr so far."""
         return self.log.read_text(errors="replace")
 
     def wait_for(self, text: str | re.Pattern[str], timeout: float = TIMEOUT) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .certificates import make_certificates
 from .process import Process
-from .server import HOST, USER, Server, find_program, free_port, run
+from .server import HOST, USER, PrivateServer, find_program, free_port, run
 
 # A call to rabbitmqctl takes about a second, so virtual hosts are made ahead, in batches.
 VHOST_BATCH = 16
@@ -25,11 +25,15 @@ load_definitions = {folder}/definitions.json
 
 @dataclass(frozen=True)
 class TlsTransport:
+    """A bus that is reached over TLS, and the CA that signed its broker's certificate."""
+
     url: str
     ca_file: Path
 
 
-class RabbitMQ(Server):
+class RabbitMQ(PrivateServer):
+    """A private RabbitMQ node, on which each test gets a virtual host of its own."""
+
     ready_text = "Server startup complete"
 
     def __init__(self) -> None:

@@ -23,7 +23,7 @@ class MissingProgram(Exception):
 
 
 def find_program(name: str, package: str, folders: Iterable[object] = ()) -> Path:
-    """Look in the given folders, then on PATH."""
+    """Return the path of a program in the given folders, or else on PATH."""
     search_path = os.pathsep.join([*map(str, folders), *os.get_exec_path()])
     if found := shutil.which(name, path=search_path):
         return Path(found)
@@ -31,7 +31,7 @@ def find_program(name: str, package: str, folders: Iterable[object] = ()) -> Pat
 
 
 def free_port() -> int:
-    """An unused loopback port.
+    """Return an unused loopback port.
 
     It lies below the kernel's ephemeral range, so that no outgoing connection takes it while a
     server restarts.
@@ -64,8 +64,8 @@ def run(
     return str(done.stdout)
 
 
-class Server(ABC):
-    """Runs for the length of a `with` block, and keeps its port and data across restarts."""
+class PrivateServer(ABC):
+    """A server that runs inside a `with` block, and keeps its port and data across restarts."""
 
     stop_signal = signal.SIGTERM
     ready_text: str

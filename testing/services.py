@@ -18,7 +18,7 @@ READY = re.compile(r"^ready", re.MULTILINE)
 
 
 class Services:
-    """Whatever is still running at the end of the `with` block is ended."""
+    """Runs kilonova's commands in a folder, and ends those that outlast the `with` block."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

@@ -1,1 +1,5 @@
-"""The commands that ask a running cloud: explain, capacity, drain and tree."""
+"""One file for each command.
+
+A command is an async function of the parsed arguments and the settings. It returns the exit code,
+or None for success.
+"""

@@ -1,4 +1,4 @@
-"""``kilonova audit``."""
+"""``kilonova audit``: check the stored records against each other."""
 
 import json
 from argparse import Namespace

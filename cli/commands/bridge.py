@@ -1,4 +1,4 @@
-"""``kilonova bridge``."""
+"""``kilonova bridge``: mirror Nova's databases into the store."""
 
 import contextlib
 from argparse import Namespace

@@ -1,16 +1,16 @@
-"""``kilonova capacity``."""
+"""``kilonova capacity``: show capacity and use, and how many more servers fit."""
 
 from argparse import Namespace
 from collections.abc import Iterator
 
 from ...objects.messages.diagnostics import Capacity, Headroom, Scope, Supply
 from ...settings import Settings
-from ..asking import cloud_named
+from ..diagnostics_client import open_diagnostics
 from ..terminal import counted, say, show_json, table
 
 
 async def capacity(arguments: Namespace, settings: Settings) -> None:
-    async with cloud_named(arguments.os_cloud) as cloud:
+    async with open_diagnostics(arguments.os_cloud) as cloud:
         answer = await cloud.ask(Capacity, "/capacity", flavor=arguments.flavor)
     if arguments.json:
         show_json(answer)
@@ -30,7 +30,9 @@ def _lines(title: str, scope: Scope) -> Iterator[str]:
     yield from table(headings, [(name, *_supply(s)) for name, s in scope.resources.items()], 2)
     if scope.flavors:
         yield ""
-        yield from table(("Flavor", ">More fit", "Runs out first"), map(_room, scope.flavors), 2)
+        yield from table(
+            ("Flavor", ">More fit", "Runs out first"), map(_headroom, scope.flavors), 2
+        )
 
 
 def _supply(supply: Supply) -> tuple[object, ...]:
@@ -41,6 +43,6 @@ def _supply(supply: Supply) -> tuple[object, ...]:
     )
 
 
-def _room(room: Headroom) -> tuple[object, ...]:
+def _headroom(room: Headroom) -> tuple[object, ...]:
     fits = room.fits if room.exact else f"about {room.fits:,}"
     return room.flavor, fits, room.problem or room.runs_out

@@ -1,4 +1,4 @@
-"""``kilonova db sync``."""
+"""``kilonova db sync``: create or migrate the schema."""
 
 from argparse import Namespace
 

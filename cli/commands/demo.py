@@ -26,16 +26,16 @@ _GROUP = "6b696c6f-6e6f-4661-8000-00000000de30"
 
 
 @dataclass(frozen=True)
-class _Wish:
+class _Request:
     names: Sequence[str]
     vcpus: int
     memory_gb: int
-    story: str
+    description: str
     zone: str | None = "east"
     specs: dict[str, str] = field(default_factory=dict)
     apart: bool = False
 
-    async def grant(self, conductor: ConductorAPI) -> list[ServerInfo]:
+    async def build(self, conductor: ConductorAPI) -> list[ServerInfo]:
         context = Context()
         flavor = Flavor(
             name="demo",
@@ -51,43 +51,47 @@ class _Wish:
         return await conductor.wait_for_servers(context, uuids)
 
 
-def _wishes() -> list[_Wish]:
+def _requests() -> list[_Request]:
     vector = "trait:HW_CPU_X86_AVX512F"
     return [
-        _Wish(["web-1", "web-2", "web-3"], 2, 4, "zone east, never on the same host", apart=True),
-        _Wish(["database"], 8, 32, "zone west; its first host is faulty", zone="west"),
-        _Wish(["batch"], 4, 16, "zone east, without AVX-512", specs={vector: "forbidden"}),
-        _Wish(["render"], 4, 16, "a VGPU, and disk from a pool", None, {"resources:VGPU": "1"}),
-        _Wish(["training-1"], 16, 64, "AVX-512 and 64 GB", None, {vector: "required"}),
-        _Wish(["training-2"], 16, 64, "the same again", None, {vector: "required"}),
+        _Request(
+            ["web-1", "web-2", "web-3"], 2, 4, "zone east, never on the same host", apart=True
+        ),
+        _Request(["database"], 8, 32, "zone west; its first host is faulty", zone="west"),
+        _Request(["batch"], 4, 16, "zone east, without AVX-512", specs={vector: "forbidden"}),
+        _Request(["render"], 4, 16, "a VGPU, and disk from a pool", None, {"resources:VGPU": "1"}),
+        _Request(["training-1"], 16, 64, "AVX-512 and 64 GB", None, {vector: "required"}),
+        _Request(["training-2"], 16, 64, "the same again", None, {vector: "required"}),
     ]
 
 
 async def demo(arguments: Namespace, settings: Settings) -> None:
     logging.getLogger("kilonova").setLevel(logging.ERROR)  # the faulty host is meant to fail
-    fleet, wishes = read_fleet(Path(__file__).with_name("demo.yaml")), _wishes()
-    placed: list[tuple[_Wish, ServerInfo]] = []
+    fleet, requests = read_fleet(Path(__file__).with_name("demo.yaml")), _requests()
+    placed: list[tuple[_Request, ServerInfo]] = []
     with tempfile.TemporaryDirectory(prefix="kilonova-demo-") as state:
         async with run_cloud(
             Settings.model_validate({"default": {"state_path": state}}), fleet
         ) as cloud:
             conductor = ConductorAPI(cloud.transport, cloud.settings)
-            with progress("Building servers", sum(len(wish.names) for wish in wishes)) as advance:
-                for wish in wishes:
-                    placed += [(wish, server) for server in await wish.grant(conductor)]
-                    advance(len(wish.names))
+            with progress(
+                "Building servers", sum(len(request.names) for request in requests)
+            ) as advance:
+                for request in requests:
+                    placed += [(request, server) for server in await request.build(conductor)]
+                    advance(len(request.names))
     if arguments.json:
         print(json.dumps([asdict(server) for _, server in placed], indent=2))
     else:
         _show(len(fleet.hosts), placed)
 
 
-def _show(hosts: int, placed: Sequence[tuple[_Wish, ServerInfo]]) -> None:
+def _show(hosts: int, placed: Sequence[tuple[_Request, ServerInfo]]) -> None:
     console = Console(highlight=False)
     table = Table("Server", "State", "Host", "Asked for", box=box.SIMPLE_HEAD)
-    for wish, server in placed:
+    for request, server in placed:
         state = Text(server.status, "green" if server.status is Status.ACTIVE else "red")
-        table.add_row(server.name, state, server.host or "-", wish.story)
+        table.add_row(server.name, state, server.host or "-", request.description)
     console.print(f"{len(placed)} servers on a simulated cloud of {hosts} hosts:", table)
     for _, server in placed:
         if server.fault:

@@ -1,4 +1,4 @@
-"""``kilonova drain``."""
+"""``kilonova drain``: plan where the servers of some hosts would go, and move them."""
 
 from argparse import Namespace
 from collections.abc import Iterator
@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from ...objects.errors import InvalidRequest
 from ...objects.messages.diagnostics import DrainPlan, ServerName
 from ...settings import Settings
-from ..asking import cloud_named
-from ..draining import Draining
+from ..diagnostics_client import open_diagnostics
+from ..drain_runner import DrainRunner
 from ..terminal import counted, say, show_json, table
 
 
@@ -15,10 +15,10 @@ async def drain(arguments: Namespace, settings: Settings) -> int:
     named = {kind: getattr(arguments, kind) for kind in ("hosts", "zones", "aggregates")}
     if not any(named.values()):
         raise InvalidRequest("Name a host, a --zone or an --aggregate to drain.")
-    async with cloud_named(arguments.os_cloud) as cloud:
+    async with open_diagnostics(arguments.os_cloud) as cloud:
         plan = await cloud.ask(DrainPlan, "/drain", named)
         if arguments.apply:
-            plan = await Draining(cloud).carry_out(plan)
+            plan = await DrainRunner(cloud).carry_out(plan)
     if arguments.json:
         show_json(plan)
     else:

@@ -1,4 +1,4 @@
-"""``kilonova explain``."""
+"""``kilonova explain``: show where a server would go or went, or why nowhere."""
 
 from argparse import Namespace
 from collections import Counter
@@ -9,7 +9,7 @@ from urllib.parse import quote
 from ...objects.errors import InvalidRequest
 from ...objects.messages.diagnostics import Decision, Explanation, Funnel, Verdict, Winner
 from ...settings import Settings
-from ..asking import cloud_named
+from ..diagnostics_client import open_diagnostics
 from ..terminal import counted, say, show_json, table
 
 _OF_A_REQUEST = ("flavor", "image", "zone", "group", "count", "host")
@@ -21,7 +21,7 @@ async def explain(arguments: Namespace, settings: Settings) -> None:
     if arguments.server is not None and asked:
         raise InvalidRequest(f"--{min(asked)} goes with --flavor, not with a past decision.")
     answer: Decision | Explanation
-    async with cloud_named(arguments.os_cloud) as cloud:
+    async with open_diagnostics(arguments.os_cloud) as cloud:
         if arguments.server is None:
             answer = await cloud.ask(Explanation, "/explain", **asked)
         else:

@@ -1,4 +1,4 @@
-"""``kilonova placement copy-in`` and ``copy-out``."""
+"""``kilonova placement copy-in`` and ``copy-out``: copy between the store and stock Placement."""
 
 import contextlib
 import json
@@ -80,7 +80,7 @@ def _print_text(report: Report, source: str, destination: str) -> None:
 
 
 def _to_list(report: Report) -> list[Difference]:
-    """Losses come first. What a successful copy added is only counted."""
+    """Return the differences to show, losses first. A successful copy only counts its additions."""
     losses = [one for one in report.differences if one.change is not DifferenceKind.ADD]
     if report.outcome is Outcome.COPIED:
         return losses

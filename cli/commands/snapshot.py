@@ -1,4 +1,4 @@
-"""``kilonova snapshot``."""
+"""``kilonova snapshot``: write a fleet file from a running cloud."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""``kilonova tree``."""
+"""``kilonova tree``: show providers with their inventory, use and traits."""
 
 import textwrap
 from argparse import Namespace
@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from ...objects.messages.diagnostics import Branch, Holding, Tree, Trees
 from ...providers.provider import MAX_AMOUNT
 from ...settings import Settings
-from ..asking import cloud_named
+from ..diagnostics_client import open_diagnostics
 from ..terminal import counted, say, show_json, table
 
 
 async def tree(arguments: Namespace, settings: Settings) -> None:
     found: list[Tree] = []
-    async with cloud_named(arguments.os_cloud) as cloud:
+    async with open_diagnostics(arguments.os_cloud) as cloud:
         marker = None
         while True:
             page = await cloud.ask(Trees, "/tree", host=arguments.host, marker=marker)
@@ -30,7 +30,7 @@ def _lines(shown: Tree) -> Iterator[str]:
     depths: dict[str | None, int] = {None: -4}
     for branch in shown.providers:
         depth = depths[branch.uuid] = depths[branch.parent_uuid] + 4
-        title = f"└ {branch.name}" if depth else f"{branch.name} ({_standing(shown)})"
+        title = f"└ {branch.name}" if depth else f"{branch.name} ({_summary(shown)})"
         yield " " * max(0, depth - 2) + title
         yield from _details(branch, depth + 2)
     if shown.pools:
@@ -38,7 +38,7 @@ def _lines(shown: Tree) -> Iterator[str]:
     yield ""
 
 
-def _standing(shown: Tree) -> str:
+def _summary(shown: Tree) -> str:
     if shown.host is None:
         return f"no host, {counted(shown.servers, 'consumer')}"
     state = f"{shown.state}: {shown.disabled_reason}" if shown.disabled_reason else shown.state

@@ -1,4 +1,4 @@
-"""``kilonova up``."""
+"""``kilonova up``: run a whole cloud in one process."""
 
 import contextlib
 import fcntl
@@ -62,7 +62,7 @@ async def _cloud(
 
 @contextlib.contextmanager
 def _sole_use(folder: Path) -> Iterator[None]:
-    """Two processes would run two agents for each host, each with half of its guests."""
+    """Lock the state folder. Two processes would split the guests of each host between them."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         try:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import bcrypt
 import httpx
-from kilonova.testing import Process, Server, wait_until
+from kilonova.testing import PrivateServer, Process, wait_until
 from kilonova.testing.server import HOST, USER, find_program, run
 
 CONFIGURATION = """
@@ -36,7 +36,7 @@ lock_path = {folder}
 """
 
 
-class Ironic(Server):
+class Ironic(PrivateServer):
     ready_text = ""  # it is asked instead
 
     @property

@@ -15,7 +15,7 @@ import sys
 from pathlib import Path
 
 import httpx
-from kilonova.testing import Process, Server
+from kilonova.testing import PrivateServer, Process
 from kilonova.testing.server import HOST, find_program, run
 
 REGION = "RegionOne"
@@ -34,7 +34,7 @@ key_repository = {folder}/keys
 """
 
 
-class Keystone(Server):
+class Keystone(PrivateServer):
     ready_text = "Booting worker"
 
     def __init__(self):

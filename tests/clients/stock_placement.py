@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 
 import httpx
-from kilonova.testing import Process, Server, wait_until
+from kilonova.testing import PrivateServer, Process, wait_until
 from kilonova.testing.server import HOST, find_program
 
 
-class StockPlacement(Server):
+class StockPlacement(PrivateServer):
     """With no `[keystone_authtoken]`, the token `admin` may do anything."""
 
     ready_text = "Booting worker"

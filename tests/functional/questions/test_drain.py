@@ -1,8 +1,8 @@
 import asyncio
 from dataclasses import dataclass, replace
 
-from kilonova.cli.asking import MICROVERSION, DiagnosticsClient
-from kilonova.cli.draining import Draining
+from kilonova.cli.diagnostics_client import MICROVERSION, DiagnosticsClient
+from kilonova.cli.drain_runner import DrainRunner
 from kilonova.cli.remote import RemoteError
 from kilonova.objects.messages.diagnostics import DrainPlan
 from kilonova.objects.messages.servers import MoveKind, Stage
@@ -39,7 +39,9 @@ async def apply(ask, *hosts):
     cloud = DiagnosticsClient(
         *(InProcess(ask.api.admin, url) for url in ("/compute/v2.1", "/kilonova/v1"))
     )
-    return await Draining(cloud).carry_out(await cloud.ask(DrainPlan, "/drain", {"hosts": hosts}))
+    return await DrainRunner(cloud).carry_out(
+        await cloud.ask(DrainPlan, "/drain", {"hosts": hosts})
+    )
 
 
 def servers(count, **more):

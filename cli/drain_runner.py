@@ -13,7 +13,7 @@ from dataclasses import replace
 from ..objects.messages.diagnostics import DrainPlan, PlannedMove, Stuck
 from ..objects.messages.servers import MoveKind
 from ..runtime.progress import progress
-from .asking import DiagnosticsClient
+from .diagnostics_client import DiagnosticsClient
 from .remote import RemoteError
 
 AT_ONCE = 8
@@ -30,7 +30,9 @@ _REFUSALS = (400, 404, 409)  # about one server. Any other failure ends the drai
 _LEFT_OVER = ("server.busy", "move.unconfirmed")
 
 
-class Draining:
+class DrainRunner:
+    """Disables the hosts of a plan, and moves their servers a few at a time."""
+
     def __init__(self, cloud: DiagnosticsClient) -> None:
         self._cloud, self._compute = cloud, cloud.compute
         self._tries: Counter[tuple[str, str]] = Counter()
@@ -58,7 +60,7 @@ class Draining:
                 await self._round(work, advance)
 
     async def _disable(self, hosts: Sequence[str]) -> None:
-        """A host that is disabled already keeps its reason."""
+        """Disable the hosts. One that is disabled already keeps its reason."""
         wanted, change = set(hosts), {"status": "disabled", "disabled_reason": _REASON}
         for service in (await self._compute.get("/os-services", binary="nova-compute"))["services"]:
             if service["host"] in wanted and service["status"] != "disabled":
@@ -108,7 +110,10 @@ class Draining:
             self._moved.append(replace(move, destination=str(host)))
 
     async def _finish(self, stuck: Stuck) -> None:
-        """Only the next plan can say whether a busy server's move is ours to confirm."""
+        """Confirm a move that waits for it, or wait for a busy server.
+
+        Only the next plan can say whether the move of a busy server is ours to confirm.
+        """
         if stuck.code == "move.unconfirmed":
             await self._confirm(stuck.server.uuid)
         else:
@@ -136,6 +141,7 @@ class Draining:
         )
 
     async def _fault(self, uuid: str) -> str:
+        """Return why the server's last action failed."""
         path = f"/servers/{uuid}/os-instance-actions"
         for action in (await self._compute.get(path, limit=1))["instanceActions"]:
             shown = await self._compute.get(f"{path}/{action['request_id']}")

@@ -1,4 +1,4 @@
-"""The flags of ``kilonova placement``. Importing this is quick, so that ``--help`` is."""
+"""The flags of ``kilonova placement``."""
 
 import argparse
 from pathlib import Path

@@ -1,4 +1,8 @@
-"""The commands and their flags. Importing this is quick, so that ``--help`` is."""
+"""The commands and their flags. Start at ``parser``.
+
+Nothing here imports a command, so ``--help`` is quick. Each parser sets ``run`` to the
+``module:function`` in ``commands/`` that carries it out.
+"""
 
 import argparse
 import re
@@ -7,24 +11,25 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
 
-from ..runtime import SERVICES
-from .diagnostics_arguments import add_commands
-from .placement_arguments import add_placement_commands
+from ...runtime import SERVICES
+from .diagnostics import add_diagnostics_commands
+from .placement import add_placement_commands
 
 MAX_HOSTS = 100_000
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        """argparse quotes what it did not understand, which may be a URL with a password."""
-        from ..settings.urls import hide_password
+        """Report a mistake, hiding the password of any URL that argparse quotes."""
+        from ...settings.urls import hide_password
 
         super().error(re.sub(r"\w[\w+.-]*://\S+", lambda url: hide_password(url[0]), message))
 
 
 def parser() -> argparse.ArgumentParser:
+    """Return the parser of the whole command line."""
     top: argparse.ArgumentParser = _Parser(
-        prog="kilonova", description="Decide where servers run, and keep the books on it."
+        prog="kilonova", description="Decide where servers run, and track what they use."
     )
     top.add_argument("--version", action="version", version=f"kilonova {version('kilonova')}")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -91,7 +96,7 @@ def parser() -> argparse.ArgumentParser:
     command("compute", "services:compute", "run a compute agent", configured)
     command("bridge", "bridge:bridge", "mirror Nova's hosts into the store", configured)
 
-    add_commands(commands)
+    add_diagnostics_commands(commands)
 
     snapshot = command(
         "snapshot", "snapshot:snapshot", "write a fleet file from a running cloud, by reads alone"
@@ -123,7 +128,9 @@ def parser() -> argparse.ArgumentParser:
     )
     check.add_argument("--json", action="store_true", help="print the findings as JSON")
 
-    audit = command("audit", "audit:audit", "check the books, and list the rows at fault", stored)
+    audit = command(
+        "audit", "audit:audit", "check the stored records, and list the rows at fault", stored
+    )
     audit.add_argument("--json", action="store_true", help="print the faults as JSON")
 
     add_placement_commands(commands, stored)

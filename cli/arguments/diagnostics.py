@@ -1,9 +1,11 @@
-"""These commands' flags. Importing this is quick, so that ``--help`` is."""
+"""The flags of ``kilonova tree``, ``explain``, ``capacity`` and ``drain``."""
 
 import argparse
 
 
-def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def add_diagnostics_commands(
+    commands: "argparse._SubParsersAction[argparse.ArgumentParser]",
+) -> None:
     def command(name: str, purpose: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=purpose, description=purpose)
         added.set_defaults(run=f"{name}:{name}")
