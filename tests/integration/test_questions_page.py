@@ -1,4 +1,4 @@
-"""docs/getting-started/questions.md, followed as a new user would."""
+"""docs/getting-started/diagnostics.md, followed as a new user would."""
 
 import json
 import re
@@ -6,7 +6,7 @@ import shlex
 
 from tests.support import source
 
-PAGE = (source.ROOT / "docs/getting-started/questions.md").read_text()
+PAGE = (source.ROOT / "docs/getting-started/diagnostics.md").read_text()
 SESSIONS = "".join(re.findall(r"```console\n(.*?)```", PAGE, re.DOTALL))
 
 
