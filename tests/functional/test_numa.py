@@ -28,7 +28,7 @@ from kilonova.store.allocations.numa import ARRIVAL_SECONDS, ReportTopology
 from tests.support.api import api_of
 from tests.support.clouds import flavor, host, new_uuid, spec
 
-from .questions.conftest import Asker
+from .diagnostics.conftest import Asker
 
 FILTERS = {"enabled_filters": "ComputeFilter, NUMATopologyFilter"}
 PINNED = {"hw:cpu_policy": "dedicated"}
