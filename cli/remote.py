@@ -23,6 +23,7 @@ from openstack.exceptions import SDKException
 
 from ..objects.errors import KilonovaError
 from ..objects.suggestions import unknown
+from ..text import printable
 
 _TIMEOUT_SECONDS = 300  # unless the cloud's entry has an api_timeout
 _LONGEST_MESSAGE = 2000
@@ -32,7 +33,7 @@ class RemoteError(KilonovaError):
     """A request to a cloud failed. ``status`` is HTTP's, or None if no answer came."""
 
     def __init__(self, message: str, status: int | None = None) -> None:
-        super().__init__("".join(c if c.isprintable() else ascii(c)[1:-1] for c in message))
+        super().__init__(printable(message))
         self.status = status
 
 

@@ -1,4 +1,4 @@
-"""Printing. Every string from a cloud passes ``plain``, so none can act on the terminal."""
+"""Printing. Every string from a cloud is made printable, so none can act on the terminal."""
 
 import dataclasses
 import json
@@ -8,15 +8,12 @@ from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 
-
-def plain(text: str) -> str:
-    """Spell out control characters, escape sequences and changes of direction."""
-    return text if text.isprintable() else "".join(map(_visible, text))
+from ..text import printable
 
 
 def say(*lines: str) -> None:
     """Print lines, with their control characters spelled out."""
-    _write("\n".join(map(plain, lines)))
+    _write("\n".join(map(printable, lines)))
 
 
 def show_json(answer: object) -> None:
@@ -49,11 +46,7 @@ def _cell(value: object) -> str:
             return f"{value:,}"
         case float():
             return f"{value + 0.0:,.3f}"
-    return plain(str(value))
-
-
-def _visible(character: str) -> str:
-    return character if character.isprintable() else ascii(character)[1:-1]
+    return printable(str(value))
 
 
 def _write(text: str) -> None:

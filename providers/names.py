@@ -1,6 +1,5 @@
 """Which names are valid, and what a wrong one may have meant."""
 
-import difflib
 import functools
 import re
 import uuid
@@ -11,6 +10,7 @@ import os_traits
 from oslo_utils.uuidutils import is_uuid_like
 
 from ..objects.errors import InvalidRequest
+from ..text import did_you_mean
 
 MAX_NAME_LENGTH = 255
 
@@ -72,8 +72,7 @@ def _check(name: str, standard: Set[str], kind: str, kinds: str) -> str:
     if name in standard or _CUSTOM.fullmatch(name):
         return name
     shown = name[:MAX_NAME_LENGTH]
-    nearest = difflib.get_close_matches(shown.upper(), sorted(standard), n=1, cutoff=0.75)
-    guess = f" Did you mean {nearest[0]}?" if nearest else ""
+    guess = did_you_mean(shown, standard)
     raise ValueError(
         f'"{shown}" is not a standard {kind}.{guess} '
         f"Your own {kinds} start with CUSTOM_, and go on in A-Z, 0-9 and _."

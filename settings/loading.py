@@ -10,12 +10,12 @@ from types import MappingProxyType
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
+from ..text import quoted
 from .nova_names import OLDER_NAMES
 from .options import Settings, heading, sections
 from .parsing.ini import IniEntry, SettingsError, read_entries
 from .parsing.spelling import check_unused
 from .parsing.substitution import Substitution
-from .parsing.text import quoted
 from .sections.base import Repeatable
 from .urls import hide_password
 

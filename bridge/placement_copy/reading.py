@@ -10,8 +10,8 @@ import sqlalchemy as sa
 from ...objects.errors import KilonovaError
 from ...providers.names import canonical
 from ...providers.provider import Inventory
-from ...settings.parsing.text import printable
 from ...store.placement.contents import CUSTOM, ConsumerFacts, Contents, ProviderFacts
+from ...text import printable
 from . import tables
 
 Rows: TypeAlias = Mapping[sa.TableClause, Sequence[Any]]

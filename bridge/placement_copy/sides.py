@@ -10,13 +10,13 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import Conflict, KilonovaError
 from ...providers.provider import Inventory
-from ...settings.parsing.text import printable
 from ...store import Store
 from ...store.engine.database import Database, cause_of
 from ...store.engine.dialects import MARIADB
 from ...store.engine.sql import together
 from ...store.placement.contents import Contents, Progress, read_contents, read_tables
 from ...store.placement.replacing import replace_contents
+from ...text import printable
 from . import tables
 from .reading import Rows, contents_of
 from .writing import Rewrite

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import KilonovaError
-from ...settings.parsing.text import quoted
+from ...text import quoted
 
 # Alembic's names for the schema that brought consumer types, and for one with fewer indexes.
 REVISIONS = ("422ece571366", "a082b8bb98d0")

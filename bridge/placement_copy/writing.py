@@ -11,8 +11,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import KilonovaError
 from ...providers.names import canonical
-from ...settings.parsing.text import quoted
 from ...store.placement.contents import CUSTOM, Contents, Progress, batches, unequal
+from ...text import quoted
 from . import tables
 
 _FIRST_CUSTOM_CLASS = 10_000  # a standard class's id is its place in os-resource-classes

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from ...settings import Settings
 from ...store import open_store
 from ...store.audit.checks import audit as find_faults
+from ...text import printable
 
 
 async def audit(arguments: Namespace, settings: Settings) -> int:
@@ -16,7 +17,6 @@ async def audit(arguments: Namespace, settings: Settings) -> int:
         print(json.dumps({"faults": [asdict(fault) for fault in faults]}, indent=2))
     else:
         for fault in faults:
-            line = f"{fault.check:<9}  {fault.uuid}  {fault.message}"
-            print("".join(c if c.isprintable() else "?" for c in line))
+            print(printable(f"{fault.check:<9}  {fault.uuid}  {fault.message}"))
         print(f"Faults found: {len(faults)}." if faults else "The books are in order.")
     return 1 if faults else 0

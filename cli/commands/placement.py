@@ -18,11 +18,11 @@ from ...bridge.placement_copy import (
 )
 from ...runtime.progress import progress
 from ...settings import Settings
-from ...settings.parsing.text import printable
 from ...settings.sections.placement import placement_database
 from ...store import open_store
 from ...store.engine.database import Database
 from ...store.engine.dialects import DatabaseAddress
+from ...text import printable
 
 _MAX_LINES, _MAX_IN_JSON = 50, 10_000
 _VERDICTS = {

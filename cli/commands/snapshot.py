@@ -12,7 +12,7 @@ from http.client import responses
 from ...fleet.snapshot import Get, Unread, replacing, take_snapshot
 from ...runtime.progress import progress
 from ...settings import Settings
-from ...settings.parsing.text import printable
+from ...text import printable
 from ..remote import NoSuchService, Remote, RemoteError, RemoteService, connect
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 
-from ...settings.parsing.text import quoted
+from ...text import quoted
 from ..model import FleetAggregate
 from .naming import NameRegistry
 from .resources import read_metadata

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from ...providers.provider import Allocations, Provider, Resources
-from ...settings.parsing.text import quoted
+from ...text import quoted
 from .resources import read_amounts
 from .value import Value, guess
 

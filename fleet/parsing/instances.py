@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ...objects.spec_view import POLICIES
 from ...providers.provider import Allocations, Provider, Resources
-from ...settings.parsing.text import quoted
+from ...text import quoted
 from ..model import FleetConsumer, FleetFlavor, FleetGroup, FleetInstance
 from .claims import Claims
 from .naming import NameRegistry, count_of, names_of

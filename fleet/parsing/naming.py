@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from uuid import UUID, uuid5
 
-from ...settings.parsing.text import quoted
+from ...text import quoted
 from .value import Value
 
 MAX_NAME_LENGTH = 200  # Placement's limit on a provider's name

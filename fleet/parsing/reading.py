@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from ...settings import Settings
-from ...settings.parsing.text import UnreadableFile, printable, read_text
+from ...settings.parsing.text import UnreadableFile, read_text
+from ...text import printable
 from ..model import Fleet, FleetError, FleetHypervisor
 from .aggregates import AggregateReader
 from .claims import Claims

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import yaml
 
-from ...settings.parsing.text import quoted
+from ...text import quoted
 
 MAX_DEPTH = 32
 MAX_ALIASED_VALUES = 20_000_000

@@ -1,16 +1,13 @@
 """A value in a fleet file. It knows where it stands, so that a mistake can be pointed at."""
 
-import difflib
-import heapq
 import math
 import re
 from collections.abc import Collection, Iterable
-from operator import eq
 from typing import NoReturn
 from uuid import UUID
 
 from ...providers.provider import MAX_AMOUNT
-from ...settings.parsing.text import quoted
+from ...text import did_you_mean, quoted
 from .syntax import Null, Route
 
 MAX_TEXT_LENGTH = 255
@@ -163,13 +160,4 @@ def normal_key(key: str) -> str:
 
 def guess(name: str, names: Iterable[str]) -> str:
     """Return a sentence that offers the nearest name, or nothing if none is near."""
-    by_lower = {known.lower(): known for known in names}
-    name = name.lower()[:MAX_TEXT_LENGTH]
-
-    def overlap(known: str) -> int:
-        return sum(map(eq, name, known)) + sum(map(eq, name[::-1], known[::-1]))
-
-    # difflib alone takes seconds over the names of a large fleet.
-    likely = heapq.nlargest(200, by_lower, key=overlap)
-    nearest = difflib.get_close_matches(name, likely, n=1, cutoff=0.7)
-    return f" Did you mean {by_lower[nearest[0]]}?" if nearest else ""
+    return did_you_mean(name, names, cutoff=0.7)

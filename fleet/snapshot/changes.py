@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
-from ...settings.parsing.text import printable, quoted
+from ...text import printable, quoted
 from ..parsing.naming import MAX_NAME_LENGTH
 from ..parsing.value import MAX_TEXT_LENGTH, Mistake, Value
 

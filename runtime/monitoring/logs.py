@@ -10,7 +10,7 @@ from logging.handlers import BufferingHandler
 
 from ...rpc import current_request_id
 from ...settings.options import DefaultSettings
-from ...settings.parsing.text import printable
+from ...text import printable
 
 
 @contextlib.contextmanager

@@ -1,10 +1,10 @@
 """Tells a mistake from the parts of a nova.conf that are not ours to judge."""
 
-import difflib
 import logging
 import re
 from collections.abc import Iterable
 
+from ...text import nearest
 from ..nova_names import NOVA_OPTIONS, NOVA_SECTIONS
 from ..options import heading, sections
 from .ini import IniEntry, SettingsError
@@ -28,7 +28,8 @@ def check_unused(entries: Iterable[IniEntry]) -> None:
         if len(unknown) + len(headings) > MAX_UNKNOWN + len(NOVA_SECTIONS):
             raise SettingsError(f"{entry.origin}: over {MAX_UNKNOWN} names so far are unknown.")
     for section, entry in headings.items():
-        if (meant := _nearest(section, [*ours, *NOVA_SECTIONS])) in ours:
+        meant = nearest(section, [*ours, *NOVA_SECTIONS])
+        if meant and meant in ours:
             raise SettingsError(
                 f"{entry.section_origin}: there is no section [{_shown(section)}]. "
                 f"Did you mean {heading(meant)}?"
@@ -43,7 +44,7 @@ def _check_option(entry: IniEntry) -> None:
     ours = sections()
     options = ours[entry.section].model_fields
     problem = f"{entry.origin}: {heading(entry.section)} has no option {_shown(entry.option)}."
-    meant = _nearest(entry.option, [*options, *NOVA_OPTIONS.get(entry.section, "").split()])
+    meant = nearest(entry.option, [*options, *NOVA_OPTIONS.get(entry.section, "").split()])
     if meant in options:
         raise SettingsError(f"{problem} Did you mean {meant}?")
     for section, model in ours.items():
@@ -51,10 +52,6 @@ def _check_option(entry: IniEntry) -> None:
             raise SettingsError(f"{problem} It belongs in {heading(section)}.")
     if entry.section not in NOVA_OPTIONS:
         raise SettingsError(f"{problem} Its options are {', '.join(options)}.")
-
-
-def _nearest(name: str, names: list[str]) -> str:
-    return next(iter(difflib.get_close_matches(name[:100], names, n=1, cutoff=0.75)), "")
 
 
 def _shown(name: str) -> str:

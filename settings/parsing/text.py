@@ -1,4 +1,4 @@
-"""Text from files as people save them, and back into messages."""
+"""Text from files as people save them."""
 
 import codecs
 from pathlib import Path
@@ -46,13 +46,3 @@ def _encoding(data: bytes) -> str:
     if b"\0" in data[:2]:
         return "utf-16-be" if data[0] == 0 else "utf-16-le"
     return "utf-8"
-
-
-def printable(text: str) -> str:
-    """Escape whatever a terminal would act on, or not show."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
-def quoted(text: str) -> str:
-    """Return a user's text as a message shows it: in quotes, short and printable."""
-    return f'"{printable(text[:80])}{"..." if len(text) > 80 else ""}"'

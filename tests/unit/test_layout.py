@@ -12,7 +12,9 @@ from tests.support import source
 FIRST_FOUR = {"settings", "objects", "providers", "rpc"}
 FIRST_FIVE = FIRST_FOUR | {"store"}
 SERVICES = {"scheduler", "conductor", "compute", "api", "fleet", "bridge"}
+# Every package may also import `text`.
 MAY_IMPORT = {
+    "text": set(),
     "settings": set(),
     "objects": set(),
     "providers": {"objects"},
@@ -69,7 +71,8 @@ def forbidden_imports(path, code):
 
     def allowed(name):
         if name.startswith((".", *absolute)):
-            return resolve_name(name, importer).split(".")[1] in {package, *MAY_IMPORT[package]}
+            imported = resolve_name(name, importer).split(".")[1]
+            return imported in {package, "text", *MAY_IMPORT[package]}
         return name.split(".")[0] not in {"kilonova", *MAY_IMPORT, *source.NOT_SHIPPED}
 
     return [name for name in imports(code) if not allowed(name)]

@@ -9,7 +9,7 @@ from typing import Any
 
 from ....objects.errors import KilonovaError, Unavailable
 from ....settings import hide_password
-from ....settings.parsing.text import printable
+from ....text import printable
 
 _SECONDS_TO_OPEN = 30.0
 

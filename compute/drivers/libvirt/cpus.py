@@ -1,6 +1,5 @@
 """The CPUs that guests get, as ``cpu_mode`` and its fellow options describe them."""
 
-import difflib
 import logging
 import re
 from collections.abc import Callable
@@ -8,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ....objects.errors import InvalidRequest, KilonovaError
 from ....settings import Settings, SettingsError
-from ....settings.parsing.text import quoted
+from ....text import nearest, quoted
 from .flags import flags_of, libvirt_name, traits_of
 from .refusal import refusal
 
@@ -97,8 +96,8 @@ def _models(settings: Settings, catalogue: CpuCatalogue) -> list[str]:
     known = {model.lower(): model for model in catalogue.models}
     for name in names:
         if name.lower() not in known:
-            near = difflib.get_close_matches(name[:80].lower(), known, n=1)
-            advice = f"The nearest is {known[near[0]]}" if near else "See: virsh cpu-models x86_64"
+            near = nearest(name, known.values(), cutoff=0.6)
+            advice = f"The nearest is {near}" if near else "See: virsh cpu-models x86_64"
             problem = f"names {quoted(name)}, which is not a CPU model that libvirt knows. {advice}"
             raise refusal(settings, option, problem)
     return [known[name.lower()] for name in names]

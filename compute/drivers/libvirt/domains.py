@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from string import ascii_lowercase
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
-from ....settings.parsing.text import printable
+from ....text import printable
 from ...driver import Guest
 from .cpus import GuestCpu
 from .disks import Disk

@@ -12,7 +12,7 @@ from ....objects.spec_view import read_spec
 from ....providers import ProviderTree
 from ....providers.request.from_spec import resource_request
 from ....settings import Settings
-from ....settings.parsing.text import printable
+from ....text import printable
 from ...agent import stored_identity
 from ...driver import ComputeDriver, Guest
 from ...tracker.inventories import machine_inventories

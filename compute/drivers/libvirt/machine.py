@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 from ....objects.errors import KilonovaError
 from ....providers.host import Hypervisor
 from ....settings import Settings
-from ....settings.parsing.text import quoted
+from ....text import quoted
 from .connection import LibvirtConnection
 from .cpus import CpuCatalogue
 from .refusal import refusal
