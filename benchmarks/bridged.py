@@ -19,6 +19,8 @@ SERVICE_DOWN_TIME = 60
 
 
 class Bridged:
+    """A fleet in Nova's databases and in a copy of Placement, ready to be served by kilonova."""
+
     def __init__(
         self, testbed: Testbed, stock: StockEnvironment, fleet_file: Path, folder: Path
     ) -> None:

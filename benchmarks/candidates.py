@@ -50,6 +50,8 @@ with sa.create_engine(sys.argv[2]).begin() as db, open(sys.argv[1]) as file:
 
 @dataclass(frozen=True)
 class Case:
+    """One query, with what a right answer to it holds."""
+
     name: str
     query: str
     candidates: int
@@ -59,6 +61,8 @@ class Case:
 
 @dataclass(frozen=True)
 class Timing:
+    """How long one contender took to answer one case."""
+
     case: str
     contender: str
     calls: int  # 0 if the first was not answered in time, and the figures are that wait
@@ -78,7 +82,9 @@ def wide_case(groups: int) -> Case:
     return Case(f"{groups} groups on {CHILDREN} children", query, *expected)
 
 
-class Client:
+class PlacementClient:
+    """Sends the queries of a case to a Placement API, and checks each answer."""
+
     def __init__(self, name: str, url: str, token: str) -> None:
         self._name = name
         headers = {"X-Auth-Token": token, "OpenStack-API-Version": "placement 1.39"}
@@ -138,7 +144,7 @@ class Client:
 
 
 @contextlib.contextmanager
-def kilonova(database: MariaDB, fleet_file: Path) -> Iterator[Client]:
+def kilonova(database: MariaDB, fleet_file: Path) -> Iterator[PlacementClient]:
     port, folder = free_port(), fleet_file.with_name("kilonova")
     with Services(folder) as services:
         config = services.config(DEFAULT={"service_down_time": SERVICE_DOWN_TIME})
@@ -152,12 +158,12 @@ def kilonova(database: MariaDB, fleet_file: Path) -> Iterator[Client]:
         login = {"auth": {"identity": {"methods": ["password"], "password": {"user": user}}}}
         url = f"http://{HOST}:{port}"
         reply = httpx.post(f"{url}/identity/v3/auth/tokens", json=login, trust_env=False)
-        client = Client("kilonova", f"{url}/placement", reply.headers["X-Subject-Token"])
+        client = PlacementClient("kilonova", f"{url}/placement", reply.headers["X-Subject-Token"])
         with client.http:
             yield client
 
 
-class Stock:
+class StockPlacement:
     """Stock Placement's database, with the fleet in it."""
 
     def __init__(self, stock: StockEnvironment, database: MariaDB, fleet_file: Path) -> None:
@@ -169,7 +175,9 @@ class Stock:
         run([self._bin / "python", "-c", _SEED_STOCK, self._fleet_file, self._url], cwd=ROOT)
 
     @contextlib.contextmanager
-    def serving(self, name: str, options: Mapping[str, Mapping[str, object]]) -> Iterator[Client]:
+    def serving(
+        self, name: str, options: Mapping[str, Mapping[str, object]]
+    ) -> Iterator[PlacementClient]:
         port, folder = free_port(), self._fleet_file.with_name(name)
         with Services(folder) as services:
             config = services.config(
@@ -187,7 +195,7 @@ class Stock:
             )
             services.processes.append(process)
             process.wait_for("Listening at", SET_UP_TIMEOUT)
-            client = Client(name, f"http://{HOST}:{port}", "admin")
+            client = PlacementClient(name, f"http://{HOST}:{port}", "admin")
             with client.http:
                 client.http.get("/").raise_for_status()
                 meters.wait_until_idle([process])
@@ -199,7 +207,7 @@ def measure(hosts: int, environment: StockEnvironment, folder: Path) -> Iterator
     fleet_file.write_text(json.dumps(fleet.generate(hosts)))
     cases = [flat_case(hosts), wide_case(CHILDREN), wide_case(CHILDREN + 1)]
     with MariaDB("--innodb-buffer-pool-size=2G") as database:
-        stock = Stock(environment, database, fleet_file)
+        stock = StockPlacement(environment, database, fleet_file)
         with stock.serving("stock", {}) as client:
             stock.load()  # only now, as Placement registers the standard names when it starts
             client.add_wide_trees()

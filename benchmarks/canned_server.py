@@ -13,6 +13,8 @@ from oslo_messaging import Target
 
 
 class CannedScheduler:
+    """An endpoint that gives every call the same result."""
+
     target = Target(version="4.5")
 
     def __init__(self, result: Any) -> None:

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 import amqp
 
-from .messages import Call
+from .messages import RecordedCall
 from .replies import WrongRun
 
 EXCHANGE = b"nova"
@@ -34,7 +34,9 @@ HEARTBEAT = re.compile(rb'"ending\\": ?false')
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    call: Call
+    """The reply to one call, and how long it took."""
+
+    call: RecordedCall
     seconds: float
     body: bytes
 
@@ -57,7 +59,9 @@ def count_servers(transport_url: str) -> int:
             return 0
 
 
-class Client:
+class LoadGenerator:
+    """Keeps a number of calls in flight on one connection to the broker."""
+
     def __init__(self, transport_url: str) -> None:
         self.reply_id = uuid.uuid4().hex.encode()
         self._connection = connect(transport_url)
@@ -91,9 +95,9 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self._connection.close()
 
-    def drive(self, calls: Iterator[Call], concurrency: int) -> list[Answer]:
+    def drive(self, calls: Iterator[RecordedCall], concurrency: int) -> list[Answer]:
         """Keep `concurrency` calls in flight until there are no more."""
-        waiting: dict[bytes, tuple[Call, float]] = {}
+        waiting: dict[bytes, tuple[RecordedCall, float]] = {}
         answers: list[Answer] = []
         while True:
             if new := list(itertools.islice(calls, concurrency - len(waiting))):

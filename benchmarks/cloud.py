@@ -23,7 +23,7 @@ DOWN_TIME = 60  # the default, as are heartbeats every 10 s and reports every 60
 CALLS_IN_FLIGHT = 32
 
 
-class Cloud:
+class WholeCloud:
     """The control plane in one process, and all the agents in another."""
 
     def __init__(self, broker: RabbitMQ, database: MariaDB, services: Services, hosts: int) -> None:
@@ -65,7 +65,7 @@ class Cloud:
         client.base_url = auth["auth_url"].removesuffix("/identity/v3")
 
 
-def idle(cloud: Cloud, seconds: float) -> None:
+def idle(cloud: WholeCloud, seconds: float) -> None:
     silence = "SELECT MAX(seconds - heard_at) FROM heartbeats, listening"
     revision, clock = "SELECT value FROM revision", "SELECT seconds FROM listening"
     first_revision, first_clock = cloud.figure(revision), cloud.figure(clock)
@@ -84,7 +84,7 @@ def idle(cloud: Cloud, seconds: float) -> None:
         print(f"  {name}: {(after - before[name]) / elapsed:.0%} of a core")
 
 
-async def builds(cloud: Cloud, count: int) -> None:
+async def builds(cloud: WholeCloud, count: int) -> None:
     async with httpx.AsyncClient(timeout=120, trust_env=False) as client:
         await cloud.log_in(client)
         flavor = (await client.get("/compute/v2.1/flavors")).json()["flavors"][0]["id"]
@@ -125,7 +125,7 @@ def main() -> None:
         MariaDB("--innodb-buffer-pool-size=2G") as database,
         Services(Path(folder)) as services,
     ):
-        cloud = Cloud(broker, database, services, args.hosts)
+        cloud = WholeCloud(broker, database, services, args.hosts)
         idle(cloud, args.idle_seconds)
         asyncio.run(builds(cloud, args.builds))
 

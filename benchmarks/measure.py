@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from kilonova.testing import Process
 
 from . import meters, replies
-from .client import Answer, Client
+from .client import Answer, LoadGenerator
 from .contenders import Contender, Testbed
 from .fleet import Json
-from .messages import Call, Template, calls
-from .scenarios import Scenario, Shape
+from .messages import RecordedCall, Template, calls
+from .scenarios import RequestShape, Scenario
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Effort:
 
 @dataclass(frozen=True)
 class Phase:
+    """The figures of a series of calls at one concurrency."""
+
     concurrency: int
     calls: int
     placements: int
@@ -37,6 +39,8 @@ class Phase:
 
 @dataclass(frozen=True)
 class Measurement:
+    """One contender's figures for one scenario."""
+
     scenario: str
     contender: str
     hosts: int
@@ -52,10 +56,12 @@ class Measurement:
         return max(phases, key=lambda phase: phase.placements_per_second)
 
 
-class Bench:
+class ScenarioRunner:
     """Drives contenders over one fleet."""
 
-    def __init__(self, testbed: Testbed, fleet: Json, templates: Mapping[Shape, Template]) -> None:
+    def __init__(
+        self, testbed: Testbed, fleet: Json, templates: Mapping[RequestShape, Template]
+    ) -> None:
         self._testbed = testbed
         self._templates = templates
         self._hosts = {host["name"]: host for host in fleet["hosts"]}
@@ -74,7 +80,7 @@ class Bench:
             concurrencies = []
         room = scenario.placements_per_host * len(self._hosts) / scenario.instances
 
-        with Client(contender.transport_url) as client:
+        with LoadGenerator(contender.transport_url) as client:
 
             def run(name: str, concurrency: int, seconds: float, most: float, fewest: int) -> Phase:
                 seed = f"{scenario.name} {name}"
@@ -101,7 +107,11 @@ class Bench:
         )
 
     def _phase(
-        self, contender: Contender, client: Client, series: Iterator[Call], concurrency: int
+        self,
+        contender: Contender,
+        client: LoadGenerator,
+        series: Iterator[RecordedCall],
+        concurrency: int,
     ) -> Phase:
         cpu_before = self._cpu_seconds(contender)
         began, client_before = time.perf_counter(), time.process_time()
@@ -145,7 +155,9 @@ class Bench:
             )
 
 
-def _limit(series: Iterator[Call], seconds: float, fewest: int, most: int) -> Iterator[Call]:
+def _limit(
+    series: Iterator[RecordedCall], seconds: float, fewest: int, most: int
+) -> Iterator[RecordedCall]:
     deadline = time.perf_counter() + seconds
     for count in range(max(fewest, most)):
         if count >= fewest and time.perf_counter() > deadline:

@@ -7,14 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from .fleet import Json
-from .scenarios import Shape
+from .scenarios import RequestShape
 
 ID = re.compile(rb"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32})")
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
-    shape: Shape
+class RecordedCall:
+    """One message that is ready to be sent."""
+
+    shape: RequestShape
     msg_id: bytes
     body: bytes
 
@@ -22,7 +24,7 @@ class Call:
 class Template:
     """A message recorded from Nova, cut open at each id that is new in every request."""
 
-    def __init__(self, shape: Shape, envelope: Json, uuids: Sequence[str]) -> None:
+    def __init__(self, shape: RequestShape, envelope: Json, uuids: Sequence[str]) -> None:
         message = json.loads(envelope["oslo.message"])
         request_id = message["_context_request_id"].removeprefix("req-")
         self._shape = shape
@@ -32,18 +34,21 @@ class Template:
         self._hex_ids = (self._msg_id, message["_unique_id"].encode())
         self._uuids = [each.encode() for each in (request_id, *uuids)]
 
-    def fill(self, rng: random.Random, reply_id: bytes) -> Call:
+    def fill(self, rng: random.Random, reply_id: bytes) -> RecordedCall:
         new = {old: _uuid(rng) for old in self._uuids}
         new |= {old: b"%032x" % rng.getrandbits(128) for old in self._hex_ids}
         new[self._reply_id] = reply_id
         parts = self._parts.copy()
         parts[1::2] = [new.get(old, old) for old in parts[1::2]]
-        return Call(self._shape, new[self._msg_id], b"".join(parts))
+        return RecordedCall(self._shape, new[self._msg_id], b"".join(parts))
 
 
 def calls(
-    templates: Mapping[Shape, Template], shapes: Sequence[Shape], seed: str, reply_id: bytes
-) -> Iterator[Call]:
+    templates: Mapping[RequestShape, Template],
+    shapes: Sequence[RequestShape],
+    seed: str,
+    reply_id: bytes,
+) -> Iterator[RecordedCall]:
     """An endless series of calls. Equal seeds give equal requests, for the same instances."""
     rng = random.Random(seed)
     choices = [templates[shape] for shape in shapes]

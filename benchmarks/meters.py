@@ -13,6 +13,8 @@ MIB = 2**20
 
 @dataclass(frozen=True)
 class Memory:
+    """The memory of some processes: in all, and of the largest."""
+
     # Pages that forked workers share are counted once (PSS).
     total_mib: float
     largest_rss_mib: float

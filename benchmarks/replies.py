@@ -3,7 +3,7 @@
 import json
 
 from .fleet import FLAVORS, Json
-from .scenarios import Shape
+from .scenarios import RequestShape
 
 ALTERNATES = 2
 
@@ -20,7 +20,7 @@ def selections(body: bytes) -> list[list[Json]]:
     return list(reply["result"])
 
 
-def check(shape: Shape, result: list[list[Json]], hosts: dict[str, Json]) -> None:
+def check(shape: RequestShape, result: list[list[Json]], hosts: dict[str, Json]) -> None:
     """Each instance has a Selection and two alternates, all of which suit the request."""
     if len(result) != shape.instances:
         raise WrongRun(f"{shape} got hosts for {len(result)} instances")
@@ -34,7 +34,7 @@ def check(shape: Shape, result: list[list[Json]], hosts: dict[str, Json]) -> Non
         raise WrongRun(f"the members of {shape} share a host")
 
 
-def _check_selection(shape: Shape, selection: Json, hosts: dict[str, Json]) -> str:
+def _check_selection(shape: RequestShape, selection: Json, hosts: dict[str, Json]) -> str:
     if selection.get("nova_object.name") != "Selection":
         raise WrongRun(f"{shape} got something that is no Selection: {selection}")
     fields = selection["nova_object.data"]

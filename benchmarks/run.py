@@ -10,7 +10,7 @@ from pathlib import Path
 from . import fleet
 from .bridged import Bridged
 from .contenders import Kilonova, Testbed, floor
-from .measure import Bench, Effort, Measurement
+from .measure import Effort, Measurement, ScenarioRunner
 from .scenarios import DEFAULT, MAX_INSTANCES_FOR_STOCK, Scenario
 from .stock import deployment
 from .stock.environment import StockEnvironment
@@ -18,6 +18,8 @@ from .stock.environment import StockEnvironment
 
 @dataclass(frozen=True)
 class Run:
+    """One run of the benchmark, over one or more fleets."""
+
     testbed: Testbed
     stock: StockEnvironment
     folder: Path
@@ -34,23 +36,25 @@ class Run:
             folder = self.folder / f"{hosts}-hosts-{sharing[0].name}"
             folder.mkdir()
             fleet_file = folder / "fleet.json"
-            sandbox = self._prepare(fleet.generate(hosts, *kind), fleet_file, sharing)
+            runner = self._prepare(fleet.generate(hosts, *kind), fleet_file, sharing)
             if self.stock_effort:
-                yield from self._stock(sandbox, fleet_file, sharing, self.stock_effort)
-            yield from self._kilonova(sandbox, fleet_file, sharing)
+                yield from self._stock(runner, fleet_file, sharing, self.stock_effort)
+            yield from self._kilonova(runner, fleet_file, sharing)
             if self.with_bridge:
-                yield from self._bridged(sandbox, fleet_file, sharing)
+                yield from self._bridged(runner, fleet_file, sharing)
 
-    def _prepare(self, contents: fleet.Json, fleet_file: Path, scenarios: list[Scenario]) -> Bench:
+    def _prepare(
+        self, contents: fleet.Json, fleet_file: Path, scenarios: list[Scenario]
+    ) -> ScenarioRunner:
         self._say(f"{len(contents['hosts']):,} hosts: recording the calls of Nova's client")
         fleet_file.write_text(json.dumps(contents))
         smaller = [scenario.at_most(MAX_INSTANCES_FOR_STOCK) for scenario in scenarios]
         shapes = {shape for scenario in (*scenarios, *smaller) for shape in scenario.shapes}
         templates = self.stock.record(list(shapes), self.testbed.broker.create_bus(), self.folder)
-        return Bench(self.testbed, contents, templates)
+        return ScenarioRunner(self.testbed, contents, templates)
 
     def _stock(
-        self, sandbox: Bench, fleet_file: Path, scenarios: list[Scenario], effort: Effort
+        self, runner: ScenarioRunner, fleet_file: Path, scenarios: list[Scenario], effort: Effort
     ) -> Iterator[Measurement]:
         self._say("stock: loading the fleet")
         folder = fleet_file.with_name("stock")
@@ -62,7 +66,7 @@ class Run:
                     yield replace(default, scenario=scenario.name)
                     continue
                 self._say(f"stock: {scenario.name}")
-                result = sandbox.measure(
+                result = runner.measure(
                     contender, scenario.at_most(MAX_INSTANCES_FOR_STOCK), effort
                 )
                 if scenario.headline:
@@ -70,7 +74,7 @@ class Run:
                 yield result
 
     def _kilonova(
-        self, sandbox: Bench, fleet_file: Path, scenarios: list[Scenario]
+        self, runner: ScenarioRunner, fleet_file: Path, scenarios: list[Scenario]
     ) -> Iterator[Measurement]:
         self._say("kilonova: loading the fleet")
         kilonova = Kilonova(self.testbed, fleet_file, fleet_file.with_name("kilonova"))
@@ -78,23 +82,23 @@ class Run:
             with kilonova.serving(scenario.schedulers) as contender:
                 pids = ", ".join(str(process.pid) for process in contender.processes)
                 self._say(f"kilonova: {scenario.name} (pid {pids})")
-                yield sandbox.measure(contender, scenario, self.effort)
+                yield runner.measure(contender, scenario, self.effort)
             if scenario.headline:
                 self._say("floor")
                 with floor(
-                    self.testbed, sandbox.last_result, fleet_file.with_name("floor")
+                    self.testbed, runner.last_result, fleet_file.with_name("floor")
                 ) as canned:
-                    yield sandbox.measure(canned, scenario, self.effort)
+                    yield runner.measure(canned, scenario, self.effort)
 
     def _bridged(
-        self, sandbox: Bench, fleet_file: Path, scenarios: list[Scenario]
+        self, runner: ScenarioRunner, fleet_file: Path, scenarios: list[Scenario]
     ) -> Iterator[Measurement]:
         self._say("bridged: loading the fleet into Nova and Placement, and copying Placement")
         bridged = Bridged(self.testbed, self.stock, fleet_file, fleet_file.with_name("bridged"))
         for scenario in scenarios:
             with bridged.serving(scenario.schedulers) as contender:
                 self._say(f"bridged: {scenario.name}")
-                yield sandbox.measure(contender, scenario, self.effort)
+                yield runner.measure(contender, scenario, self.effort)
 
-    def _say(self, delta: str) -> None:
-        print(f"[{time.monotonic() - self.began:4.0f} s] {delta}", file=sys.stderr, flush=True)
+    def _say(self, message: str) -> None:
+        print(f"[{time.monotonic() - self.began:4.0f} s] {message}", file=sys.stderr, flush=True)

@@ -9,7 +9,7 @@ MAX_INSTANCES_FOR_STOCK = 100
 
 
 @dataclass(frozen=True)
-class Shape:
+class RequestShape:
     """A request, less its ids."""
 
     flavor: str
@@ -21,9 +21,11 @@ class Shape:
 
 @dataclass(frozen=True)
 class Scenario:
+    """A fleet, and the requests that are sent to it."""
+
     name: str
     about: str
-    shapes: tuple[Shape, ...] = tuple(Shape(flavor) for flavor in REQUESTED_FLAVORS)
+    shapes: tuple[RequestShape, ...] = tuple(RequestShape(flavor) for flavor in REQUESTED_FLAVORS)
     fullness: float | None = None
     gpus: bool = False
     # Stock always has two workers, so this counts kilonova's processes.
@@ -51,7 +53,7 @@ SCENARIOS = (
         "mixed",
         "each mix of three flavors, three zones or none, and three traits or none",
         tuple(
-            Shape(flavor, zone, trait)
+            RequestShape(flavor, zone, trait)
             for flavor in REQUESTED_FLAVORS
             for zone in (None, *ZONES)
             for trait in (None, *TRAIT_ODDS)
@@ -61,17 +63,21 @@ SCENARIOS = (
     Scenario(
         "anti-affinity",
         "each request is a new group of three",
-        tuple(Shape(flavor, instances=3, anti_affinity=True) for flavor in REQUESTED_FLAVORS),
+        tuple(
+            RequestShape(flavor, instances=3, anti_affinity=True) for flavor in REQUESTED_FLAVORS
+        ),
     ),
     Scenario(
         "many-instances",
         "one request for 1,000 instances (for stock 100; for both at most a tenth of the hosts)",
-        (Shape("small", instances=1000),),
+        (RequestShape("small", instances=1000),),
         placements_per_host=4,
         under_load=False,
     ),
     Scenario("two-schedulers", "three flavors, on two processes", schedulers=2),
-    Scenario("nested-gpu", "one VGPU from either of a host's two GPUs", (Shape("gpu"),), gpus=True),
+    Scenario(
+        "nested-gpu", "one VGPU from either of a host's two GPUs", (RequestShape("gpu"),), gpus=True
+    ),
     Scenario("nearly-full", "a fleet that is 95% full", fullness=0.95, placements_per_host=0.5),
 )
 

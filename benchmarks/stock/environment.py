@@ -12,13 +12,15 @@ from typing import Self
 from kilonova.testing.server import run
 
 from ..messages import Template
-from ..scenarios import Shape
+from ..scenarios import RequestShape
 
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
 ROOT = Path(__file__).parents[2]
 
 
 class StockEnvironment:
+    """A venv with stock Nova and Placement in it."""
+
     def __init__(self, home: Path) -> None:
         self.bin = home.absolute() / "bin"
 
@@ -40,8 +42,8 @@ class StockEnvironment:
         return run([self.bin / "python", "-m", name, *arguments], cwd=ROOT)
 
     def record(
-        self, shapes: Sequence[Shape], transport_url: str, folder: Path
-    ) -> dict[Shape, Template]:
+        self, shapes: Sequence[RequestShape], transport_url: str, folder: Path
+    ) -> dict[RequestShape, Template]:
         """Have Nova's own client write the call for each shape."""
         config = folder / "client.conf"
         config.write_text(f"[DEFAULT]\ntransport_url = {transport_url}\n")

@@ -8,12 +8,12 @@ import pytest
 
 from benchmarks import fleet, replies
 from benchmarks.messages import Template, calls
-from benchmarks.scenarios import Shape
+from benchmarks.scenarios import RequestShape
 
 HOSTS = {
     name: {"uuid": "provider", "zone": "az1", "traits": ["HW_CPU_X86_AVX2"]} for name in "abcd"
 }
-SMALL = Shape("small")
+SMALL = RequestShape("small")
 
 
 def choices(hosts):
@@ -32,11 +32,11 @@ def choices(hosts):
     [
         (SMALL, ["ab"], "not a host and 2 alternates"),
         (SMALL, ["aab"], "not a host and 2 alternates"),
-        (Shape("small", instances=2), ["abc"], "hosts for 1 instances"),
-        (Shape("small", zone="az2"), ["abc"], "not in its zone"),
-        (Shape("small", trait="STORAGE_DISK_SSD"), ["abc"], "lacks its trait"),
-        (Shape("large"), ["abc"], "got the allocations"),
-        (Shape("small", instances=2, anti_affinity=True), ["abc", "acd"], "share a host"),
+        (RequestShape("small", instances=2), ["abc"], "hosts for 1 instances"),
+        (RequestShape("small", zone="az2"), ["abc"], "not in its zone"),
+        (RequestShape("small", trait="STORAGE_DISK_SSD"), ["abc"], "lacks its trait"),
+        (RequestShape("large"), ["abc"], "got the allocations"),
+        (RequestShape("small", instances=2, anti_affinity=True), ["abc", "acd"], "share a host"),
     ],
 )
 def test_wrong_answer_fails_the_run(shape, answer, complaint):

@@ -10,7 +10,7 @@ from unittest import mock
 from nova import context, objects
 
 from ...fleet import FLAVORS, Json
-from ...scenarios import Shape
+from ...scenarios import RequestShape
 from .nova_client import scheduler_api
 
 PROJECT_ID = "11111111111141118111111111111111"
@@ -23,7 +23,7 @@ class Intercepted(Exception):
     """Ends a call where it would have reached the broker."""
 
 
-def flavor(shape: Shape) -> Any:
+def flavor(shape: RequestShape) -> Any:
     size = FLAVORS[shape.flavor]
     return objects.Flavor(
         id=list(FLAVORS).index(shape.flavor) + 1,
@@ -44,7 +44,7 @@ def flavor(shape: Shape) -> Any:
     )
 
 
-def request_spec(caller: Any, shape: Shape, instances: list[str], group: str) -> Any:
+def request_spec(caller: Any, shape: RequestShape, instances: list[str], group: str) -> Any:
     image = {"id": IMAGE_ID, "disk_format": "qcow2", "container_format": "bare", "properties": {}}
     no_pci = objects.InstancePCIRequests(requests=[])
     spec = objects.RequestSpec.from_components(
@@ -66,7 +66,7 @@ def request_spec(caller: Any, shape: Shape, instances: list[str], group: str) ->
     return spec
 
 
-def record(api: Any, shape: Shape) -> Json:
+def record(api: Any, shape: RequestShape) -> Json:
     caller = context.RequestContext(USER_ID, PROJECT_ID, is_admin=False, roles=["member"])
     group, *instances = (str(uuid.uuid4()) for _ in range(1 + shape.instances))
     spec = request_spec(caller, shape, instances, group)
@@ -80,7 +80,7 @@ def record(api: Any, shape: Shape) -> Json:
 
 def main(config_file: str, shapes: str) -> None:
     api = scheduler_api(config_file)
-    json.dump([record(api, Shape(**shape)) for shape in json.loads(shapes)], sys.stdout)
+    json.dump([record(api, RequestShape(**shape)) for shape in json.loads(shapes)], sys.stdout)
 
 
 if __name__ == "__main__":

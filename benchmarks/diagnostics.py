@@ -15,7 +15,7 @@ from kilonova.testing import MariaDB, Process, RabbitMQ, Services
 
 from . import fleet, meters
 from .contenders import SERVICE_DOWN_TIME, SET_UP_TIMEOUT, Testbed
-from .measure import Bench, Effort
+from .measure import Effort, ScenarioRunner
 from .scenarios import DEFAULT
 from .stock import deployment
 from .stock.environment import StockEnvironment
@@ -36,9 +36,9 @@ def stock_ms(testbed: Testbed, stock: StockEnvironment, fleet_file: Path) -> flo
     """Return the CPU time of one placement, in stock's services and in the database."""
     scenario, folder = replace(DEFAULT, under_load=False), fleet_file.parent
     templates = stock.record(scenario.shapes, testbed.broker.create_bus(), folder)
-    sandbox = Bench(testbed, json.loads(fleet_file.read_text()), templates)
+    runner = ScenarioRunner(testbed, json.loads(fleet_file.read_text()), templates)
     with deployment.serving(testbed, stock, fleet_file, folder / "stock") as contender:
-        measured = sandbox.measure(contender, scenario, Effort([], STOCK_SECONDS))
+        measured = runner.measure(contender, scenario, Effort([], STOCK_SECONDS))
     cpu = measured.one_at_a_time.cpu_ms_per_placement
     return cpu["services"] + cpu["database"]
 
@@ -84,7 +84,7 @@ def _cost(
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.questions", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.diagnostics", description=__doc__)
     parser.add_argument("--hosts", type=int, default=10_000, help="(%(default)s)")
     parser.add_argument("--stock-venv", type=Path, metavar="DIR", help="use this venv as it is")
     args = parser.parse_args()
