@@ -8,7 +8,8 @@ import pytest
 from tests.placement.operators import LATEST, Operator, holding
 from tests.support.clouds import host, new_uuid
 
-NODE, CONSUMER = new_uuid(), new_uuid()
+# Fixed, because they are in the names of tests, which every pytest worker must agree on.
+NODE, CONSUMER = "47e9bf38-6f96-403f-a90f-6225a6d05027", "bce9e048-022d-4479-ba12-d6c60dc974b4"
 PROVIDER = f"/resource_providers/{NODE}"
 GENERATION = {"resource_provider_generation": 0}
 FIGURES = {"total": 8, "reserved": 0, "max_unit": 8, "allocation_ratio": 1.5}
