@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ..store import Store
-from ..store.catalog.items import FLAVORS, IMAGES, Add, FlavorRecord, ImageRecord, Offer
+from ..store.catalog.items import FLAVORS, IMAGES, Add, AddOnce, FlavorRecord, ImageRecord
 
 IMAGE_ID = "6b696c6f-6e6f-4661-8000-000000000003"
 
@@ -21,4 +21,4 @@ async def default_catalog(store: Store, more: Iterable[FlavorRecord] = ()) -> No
     image = ImageRecord(
         IMAGE_ID, "cirros", None, "public", now, now, disk_format="qcow2", container_format="bare"
     )
-    await store.write(Offer([Add(IMAGES, image), *(Add(FLAVORS, f) for f in (*more, *usual))]))
+    await store.write(AddOnce([Add(IMAGES, image), *(Add(FLAVORS, f) for f in (*more, *usual))]))

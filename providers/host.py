@@ -1,6 +1,6 @@
 """A compute host, and the aggregates that operators group hosts into."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 DEFAULT_CELL = "6b696c6f-6e6f-4661-8000-000000000001"
@@ -57,3 +57,9 @@ class AggregateInfo:
     @property
     def zone(self) -> str | None:
         return self.metadata.get("availability_zone")
+
+
+def zone_of(member_of: Iterable[str], aggregates: Mapping[str, AggregateInfo], default: str) -> str:
+    """Return the zone that a host's aggregates put it in. Of several, it is the first by name."""
+    known = (aggregates[uuid] for uuid in member_of if uuid in aggregates)
+    return min((aggregate.zone for aggregate in known if aggregate.zone), default=default)

@@ -165,7 +165,7 @@ class SchedulingLoop:
         return [waiting for waiting in batch if not waiting.answer.done()]
 
     async def _catch_up(self) -> None:
-        delta = await self._store.feed.news(self.index.revision)
+        delta = await self._store.feed.changes_since(self.index.revision)
         self.tally.feed_revisions = delta.revision - max(self.index.revision, 0)
         self.tally.caught_up_at = time.monotonic()
         if delta.whole:

@@ -67,7 +67,7 @@ class Feed:
         """Return the latest revision. It is 0 until something is stored."""
         return await self._database.read(_revision)
 
-    async def news(self, after: int) -> IndexDelta:
+    async def changes_since(self, after: int) -> IndexDelta:
         """Return all that was committed after a revision. With -1, that is everything."""
         entries = (
             await self._database.read(lambda c: self._entries(c, after)) if after >= 0 else None
@@ -75,7 +75,9 @@ class Feed:
         if entries is None:
             return await self._database.snapshot(_everything)
         if any(e.providers or e.hosts or e.aggregates or e.topologies or e.cells for e in entries):
-            return await self._database.snapshot(lambda connection: self._news(connection, after))
+            return await self._database.snapshot(
+                lambda connection: self._read_delta(connection, after)
+            )
         return IndexDelta(after + len(entries), usages=_latest_usages(entries))
 
     async def _entries(self, connection: AsyncConnection, after: int) -> list[FeedEntry] | None:
@@ -99,7 +101,7 @@ class Feed:
                 del self._digests[min(self._digests)]
         return [self._parse(row.entry) for row in rows if row.revision > after]
 
-    async def _news(self, connection: AsyncConnection, after: int) -> IndexDelta:
+    async def _read_delta(self, connection: AsyncConnection, after: int) -> IndexDelta:
         entries = await self._entries(connection, after)
         if entries is None:
             return await _everything(connection)
@@ -173,7 +175,7 @@ class Follower:
             return self._index
 
     async def _catch_up(self) -> None:
-        delta = await self._feed.news(self._index.revision)
+        delta = await self._feed.changes_since(self._index.revision)
         index = Index() if delta.whole else self._index
         try:
             index.apply(delta)

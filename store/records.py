@@ -109,7 +109,7 @@ class Operation:
 
 
 @dataclass(frozen=True, slots=True)
-class End:
+class MoveEnd:
     """One end of a move. It has the names too, as the record outlives the host."""
 
     host_uuid: str
@@ -130,13 +130,13 @@ class Migration:
     user_id: str
     created_at: float
     updated_at: float
-    source: End
+    source: MoveEnd
     old_flavor: str  # a primitive, as JSON
     new_flavor: str
     status_before: Status
     requested_host: str | None = None
     may_stay: bool = False  # the source will do as the destination
-    destination: End | None = None
+    destination: MoveEnd | None = None
     # What the server is to have on the pools that it keeps, once the source is released.
     pooled: Allocations = field(default_factory=dict)
     disturbed: bool = False  # the source has been told to send the guest, so may have stopped it

@@ -10,13 +10,14 @@ import pydantic
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
+from ..objects.messages.baremetal import LONGEST_RESOURCE_CLASS
 from ..objects.messages.servers import MoveKind, Status
 from ..providers.host import Hypervisor
 from ..providers.names import MAX_NAME_LENGTH
 from ..providers.numa.topology import NumaTopology, PendingNumaClaim
 from ..providers.provider import Allocations, Inventory, Resources
 from ..providers.request.model import Candidate
-from .records import End, Event, Failure, Step
+from .records import Event, Failure, MoveEnd, Step
 
 UUID = sa.String(36)
 NAME = sa.String(MAX_NAME_LENGTH)
@@ -183,7 +184,7 @@ consumers = sa.Table(
     "consumers",
     metadata,
     column("uuid", UUID, primary_key=True),
-    column("project_id", NAME),
+    column("project_id", NAME, index=True),
     column("user_id", NAME),
     column("group_uuid", UUID, nullable=True, index=True),
     column("generation", sa.BigInteger),
@@ -240,13 +241,13 @@ migrations = sa.Table(
     column("user_id", NAME),
     column("created_at", sa.Double, index=True),
     column("updated_at", sa.Double),
-    column("source", Document(End)),
+    column("source", Document(MoveEnd)),
     column("old_flavor", TEXT),
     column("new_flavor", TEXT),
     column("status_before", word(Status)),
     column("requested_host", NAME, nullable=True),
     column("may_stay", sa.Boolean),
-    column("destination", Document(End), nullable=True),
+    column("destination", Document(MoveEnd), nullable=True),
     column("pooled", Document(Allocations)),
     column("disturbed", sa.Boolean),
     column("fault", TEXT, nullable=True),
@@ -271,4 +272,95 @@ shortfalls = sa.Table(
     metadata,
     column("provider_uuid", UUID, primary_key=True),
     column("amounts", Document(Resources)),
+)
+
+flavors = sa.Table(
+    "flavors",
+    metadata,
+    column("id", NAME, primary_key=True),
+    column("name", NAME, unique=True, index=True),
+    *(column(n, sa.Integer) for n in ("vcpus", "memory_mb", "root_gb", "ephemeral_gb", "swap")),
+    column("is_public", sa.Boolean),
+    column("description", TEXT, nullable=True),
+    column("extra_specs", Document(dict[str, str])),
+    column("projects", Document(frozenset[str], common=True)),
+)
+images = sa.Table(
+    "images",
+    metadata,
+    column("id", UUID, primary_key=True),
+    column("name", NAME, nullable=True),
+    column("owner", NAME, nullable=True),
+    column("visibility", NAME),
+    column("created_at", sa.Double),
+    column("updated_at", sa.Double),
+    column("protected", sa.Boolean),
+    column("min_ram", sa.Integer),
+    column("min_disk", sa.Integer),
+    column("disk_format", NAME, nullable=True),
+    column("container_format", NAME, nullable=True),
+    column("tags", Document(frozenset[str], common=True)),
+    column("properties", Document(dict[str, str])),
+)
+server_groups = sa.Table(
+    "server_groups",
+    metadata,
+    column("id", UUID, primary_key=True),
+    column("name", NAME),
+    column("project_id", NAME, index=True),
+    column("user_id", NAME),
+    column("policy", NAME),
+    column("max_server_per_host", sa.Integer, nullable=True),
+)
+# What a cloud was given at a start, so that it is not given again after an operator deletes it.
+catalog_offers = sa.Table("catalog_offers", metadata, column("id", NAME, primary_key=True))
+passwords = sa.Table(
+    "passwords",
+    metadata,
+    column("id", NAME, primary_key=True),
+    column("user_name", NAME, index=True),
+    column("source", NAME),
+    column("hashed", NAME),
+)
+signing_keys = sa.Table(
+    "signing_keys", metadata, column("purpose", NAME, primary_key=True), column("secret", NAME)
+)
+
+custom_names = sa.Table(
+    "custom_names",
+    metadata,
+    column("kind", sa.String(32), primary_key=True),
+    column("name", NAME, primary_key=True),
+)
+baremetal_nodes = sa.Table(
+    "baremetal_nodes",
+    metadata,
+    column("uuid", UUID, primary_key=True),
+    column("name", NAME, nullable=True, index=True, unique=True),
+    column("driver", NAME),
+    column("conductor_group", NAME),
+    column("provision_state", sa.String(32)),
+    column("power_state", sa.String(32), nullable=True),
+    column("maintenance", sa.Boolean),
+    column("maintenance_reason", TEXT, nullable=True),
+    column("instance_uuid", UUID, nullable=True, index=True, unique=True),
+    column("traits", Document(list[str])),
+    column("properties", TEXT),
+    column("instance_info", TEXT),
+    column("driver_info", TEXT),
+    column("extra", TEXT),
+    column("created_at", sa.Double),
+    column("updated_at", sa.Double, nullable=True),
+    column("provision_updated_at", sa.Double, nullable=True),
+    column("resource_class", sa.String(LONGEST_RESOURCE_CLASS), nullable=True),
+)
+decision_pages = sa.Table(
+    "decision_pages",
+    metadata,
+    column("uuid", UUID, primary_key=True),
+    column("latest_at", sa.Double, index=True),
+    column("size", sa.Integer),
+    column("scheduler", NAME),
+    column("servers", TEXT),
+    column("entries", TEXT),
 )

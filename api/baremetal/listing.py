@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import JSONResponse
 
-from ...store.inventory.baremetal import Listing, list_nodes
+from ...store.inventory.baremetal import NodeListing, list_nodes
 from ..common.backend import Backend, TheBackend, base_url
 from ..common.errors import ApiError
 from ..common.microversions import Microversion
@@ -47,7 +47,7 @@ async def _listing(
     sort_dir: Literal["asc", "desc"] = "asc",
     limit: Annotated[int, Query(ge=0)] = 0,
     marker: Uuid | None = None,
-) -> Listing:
+) -> NodeListing:
     filters = {
         "resource_class": resource_class,
         "conductor_group": conductor_group,
@@ -60,10 +60,12 @@ async def _listing(
     versions.require(version, [sort_key, *equal, *(f"{name} filter" for name in equal)])
     most = backend.settings.kilonova_api.max_limit
     column = "created_at" if sort_key == "id" else sort_key
-    return Listing(min(limit or most, most), equal, associated, column, sort_dir == "desc", marker)
+    return NodeListing(
+        min(limit or most, most), equal, associated, column, sort_dir == "desc", marker
+    )
 
 
-Asked = Annotated[Listing, Depends(_listing)]
+Asked = Annotated[NodeListing, Depends(_listing)]
 
 
 @router.get("")
@@ -91,7 +93,7 @@ async def list_nodes_in_detail(
 
 
 async def _page(
-    request: Request, backend: Backend, listing: Listing, fields: Sequence[str]
+    request: Request, backend: Backend, listing: NodeListing, fields: Sequence[str]
 ) -> JSONResponse:
     nodes = await list_nodes(backend.store, listing)
     page: dict[str, object] = {"nodes": [views.show(request, node, fields) for node in nodes]}

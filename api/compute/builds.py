@@ -5,9 +5,10 @@ from fastapi import APIRouter, Request, Response
 
 from ...objects import Flavor, ImageMeta
 from ...objects.errors import InvalidRequest
+from ...providers.host import zone_of
 from ...providers.names import MAX_NAME_LENGTH
 from ...store import schema
-from ...store.inventory.aggregates import read_aggregates, zone_of
+from ...store.inventory.aggregates import read_aggregates
 from ...store.queries import paging
 from ...store.queries.hosts import is_node
 from ..common.auth import AnyUser, RpcContext

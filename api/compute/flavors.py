@@ -12,9 +12,9 @@ from ...objects import Flavor
 from ...objects.errors import Conflict, InvalidRequest, NotFound
 from ...providers.provider import MAX_AMOUNT
 from ...store import Store
-from ...store.catalog.items import FLAVORS, Add, Edit, FlavorRecord, Get, flavors
+from ...store.catalog.items import FLAVORS, Add, Edit, FlavorRecord, Get
 from ...store.queries import paging
-from ...store.schema import to_json
+from ...store.schema import flavors, to_json
 from ..common.auth import Admin, AnyUser, Caller
 from ..common.backend import TheBackend
 from ..common.bodies import Body, Name

@@ -9,8 +9,8 @@ from fastapi import Depends, Query
 from ...objects.errors import InvalidRequest
 from ...objects.messages.servers import Status
 from ...store import schema
-from ...store.catalog.items import flavors
 from ...store.queries.paging import Condition, has_member, select
+from ...store.schema import flavors
 from ..common.auth import AnyUser
 from ..common.backend import Backend, TheBackend
 from .history import ChangedWhen

@@ -13,9 +13,10 @@ from pydantic import Field
 from ...objects.errors import InvalidRequest
 from ...providers.server_group import ANTI_AFFINITY
 from ...store import Store, schema
-from ...store.catalog.items import GROUPS, Add, Get, GroupRecord, server_groups
+from ...store.catalog.items import GROUPS, Add, Get, GroupRecord
 from ...store.catalog.server_groups import delete_group
 from ...store.queries import paging
+from ...store.schema import server_groups
 from ..common.auth import AnyUser, Caller
 from ..common.backend import TheBackend
 from ..common.bodies import Body, Name

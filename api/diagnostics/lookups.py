@@ -11,7 +11,6 @@ from ...objects.suggestions import unknown
 from ...providers.names import check_uuids
 from ...rpc import Json
 from ...store import Store, schema
-from ...store.catalog import items
 from ...store.catalog.items import FlavorRecord, GroupRecord
 from ...store.queries import paging
 from ..common.auth import Caller
@@ -32,11 +31,11 @@ async def spec(
     group: str | None,
     count: int,
 ) -> RequestSpec:
-    size = FlavorRecord(*await _find(store, items.flavors, "flavor", flavor)).as_object()
+    size = FlavorRecord(*await _find(store, schema.flavors, "flavor", flavor)).as_object()
     built = _spec(caller, size)
     built.availability_zone, built.num_instances = zone, count
     if image:
-        found = await _find(store, items.images, "image", image)
+        found = await _find(store, schema.images, "image", image)
         built.image = meta = await image_to_build(store, caller, found.id)
         if size.memory_mb < meta.min_ram or 0 < size.root_gb < meta.min_disk:
             raise InvalidRequest(
@@ -44,7 +43,7 @@ async def spec(
                 f"{meta.min_disk} GB of disk, so no host would be asked."
             )
     if group:
-        record = GroupRecord(*await _find(store, items.server_groups, "server group", group))
+        record = GroupRecord(*await _find(store, schema.server_groups, "server group", group))
         built.instance_group = InstanceGroup(
             uuid=record.id, policy=record.policy, max_server_per_host=record.max_server_per_host
         )
@@ -53,7 +52,7 @@ async def spec(
 
 async def flavor_specs(store: Store, caller: Caller, flavor: str | None) -> list[Json]:
     """Return a spec for one flavor, or for each, the smallest first."""
-    table = items.flavors
+    table = schema.flavors
     if flavor:
         rows = [await _find(store, table, "flavor", flavor)]
     else:

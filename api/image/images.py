@@ -13,8 +13,9 @@ from ...objects.errors import Conflict, InvalidRequest, NotFound
 from ...providers.names import check_trait
 from ...providers.provider import MAX_AMOUNT
 from ...store import Store
-from ...store.catalog.items import IMAGES, Add, Edit, Get, ImageRecord, images
+from ...store.catalog.items import IMAGES, Add, Edit, Get, ImageRecord
 from ...store.queries import paging
+from ...store.schema import images
 from ..common.auth import AnyUser, Caller
 from ..common.backend import TheBackend
 from ..common.bodies import Body, Name, timestamp

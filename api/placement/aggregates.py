@@ -7,7 +7,7 @@ from fastapi import Response
 
 from ...objects.errors import InvalidRequest
 from ...providers.names import canonical
-from ...store.placement.generations import Standing
+from ...store.placement.generations import ProviderWithUsage
 from ...store.placement.providers import EditProvider
 from .call import Call
 from .routes import Routes
@@ -49,7 +49,7 @@ async def replace_provider_aggregates(call: Call, uuid: str) -> Response:
     return _answer(call, await call.store.write(change), uuids)
 
 
-def _answer(call: Call, standing: Standing, uuids: Sequence[str]) -> Response:
+def _answer(call: Call, standing: ProviderWithUsage, uuids: Sequence[str]) -> Response:
     shown: dict[str, object] = {"aggregates": uuids}
     if call.has(Since.AGGREGATE_GENERATIONS):
         shown[GENERATION.name] = standing.generation

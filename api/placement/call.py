@@ -12,7 +12,7 @@ from ...objects.errors import InvalidRequest
 from ...providers.names import canonical
 from ...store import Store
 from ...store.feed import Follower
-from ...store.placement.generations import Standing
+from ...store.placement.generations import ProviderWithUsage
 from ...store.placement.providers import no_such_provider
 from ...store.placement.vocabulary import NameKind, Vocabulary
 from ..common.backend import base_url
@@ -74,11 +74,11 @@ class Call:
         shape.check(value, self.minor, "JSON does not validate")
         return value
 
-    async def provider(self, uuid: str) -> Standing:
+    async def provider(self, uuid: str) -> ProviderWithUsage:
         forest = (await self.sources.follower.current()).forest
         if (provider := forest.providers.get(canonical(uuid))) is None:
             raise no_such_provider(uuid)
-        return Standing(provider, forest.usage(provider.uuid))
+        return ProviderWithUsage(provider, forest.usage(provider.uuid))
 
     def answer(self, body: object, status: int = 200, location: str | None = None) -> Response:
         headers = self._headers(location, dated=True)

@@ -8,7 +8,7 @@ from fastapi import Response
 
 from ...objects.errors import InvalidRequest, NotFound, StaleGeneration
 from ...providers.provider import MAX_RATIO, Inventory
-from ...store.placement.generations import Standing
+from ...store.placement.generations import ProviderWithUsage
 from ...store.placement.providers import EditProvider
 from .call import Call
 from .routes import Routes
@@ -139,18 +139,18 @@ def _inventory(call: Call, verb: str, uuid: str, name: str, record: Mapping[str,
 
 async def _edit(
     call: Call,
-    standing: Standing,
+    standing: ProviderWithUsage,
     edit: Callable[[Inventories], Inventories],
     generation: int | None = None,
-) -> Standing:
+) -> ProviderWithUsage:
     uuid = standing.provider.uuid
     change = EditProvider(uuid, lambda p: replace(p, inventories=edit(p.inventories)), generation)
     return await call.store.write(change)
 
 
-def _all_shown(standing: Standing) -> dict[str, object]:
+def _all_shown(standing: ProviderWithUsage) -> dict[str, object]:
     return {GENERATION.name: standing.generation, "inventories": standing.provider.inventories}
 
 
-def _one_shown(standing: Standing, name: str) -> dict[str, object]:
+def _one_shown(standing: ProviderWithUsage, name: str) -> dict[str, object]:
     return {GENERATION.name: standing.generation, **asdict(standing.provider.inventories[name])}

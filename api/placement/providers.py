@@ -11,8 +11,13 @@ from ...providers.index.forest import Forest
 from ...providers.names import canonical, check_name
 from ...providers.provider import Provider
 from ...providers.search import meets_alone, select_providers
-from ...store.placement.generations import Standing
-from ...store.placement.providers import CreateProvider, DeleteProvider, Parentage, UpdateProvider
+from ...store.placement.generations import ProviderWithUsage
+from ...store.placement.providers import (
+    CreateProvider,
+    DeleteProvider,
+    ParentChange,
+    UpdateProvider,
+)
 from .call import Call
 from .routes import Routes
 from .shapes import STRING, UUID, Field, Record, optional
@@ -53,7 +58,7 @@ async def list_providers(call: Call) -> Response:
         ]
     else:
         found = select_providers(index, demand)
-    shown = [_shown(call, Standing(one, index.forest.usage(one.uuid))) for one in found]
+    shown = [_shown(call, ProviderWithUsage(one, index.forest.usage(one.uuid))) for one in found]
     return call.answer({"resource_providers": shown})
 
 
@@ -81,7 +86,7 @@ async def update_provider(call: Call, uuid: str) -> Response:
     if _PARENT.name in body:
         trees = (await call.sources.follower.current()).forest.trees
         tree = frozenset(trees.get(provider.root_uuid, ()))
-        parentage = Parentage(_parent(body), call.has(Since.REPARENTING), tree)
+        parentage = ParentChange(_parent(body), call.has(Since.REPARENTING), tree)
     updated = await call.store.write(UpdateProvider(provider.uuid, _name(body), parentage))
     return call.answer(_shown(call, updated))
 
@@ -111,7 +116,7 @@ def _parent(body: dict[str, Any]) -> str | None:
     return canonical(text) if (text := body.get(_PARENT.name)) else None
 
 
-def _shown(call: Call, standing: Standing) -> dict[str, object]:
+def _shown(call: Call, standing: ProviderWithUsage) -> dict[str, object]:
     provider = standing.provider
     path = f"/resource_providers/{provider.uuid}"
     links = [{"rel": rel, "href": f"{path}/{rel}"} for rel, since in _LINKS if call.has(since)]

@@ -2,7 +2,7 @@
 
 from fastapi import Response
 
-from ...store.placement.allocations import Allocate, Restock
+from ...store.placement.allocations import Allocate, InventoryUpdate
 from . import allocations, inventories
 from .call import Call
 from .policy import service_only
@@ -22,7 +22,7 @@ RESHAPE = Record(
 async def reshape(call: Call) -> Response:
     body = await call.body(RESHAPE)
     restocks = {
-        uuid: Restock(
+        uuid: InventoryUpdate(
             record[GENERATION.name], inventories.inventories_of(call, uuid, record["inventories"])
         )
         for uuid, record in by_uuid(body["inventories"].items()).items()

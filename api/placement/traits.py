@@ -6,7 +6,7 @@ from fastapi import Response
 
 from ...objects.errors import Conflict, InvalidRequest, NotFound
 from ...providers.names import check_trait
-from ...store.placement.generations import Standing
+from ...store.placement.generations import ProviderWithUsage
 from ...store.placement.providers import EditProvider
 from .call import Call
 from .routes import Routes
@@ -109,13 +109,13 @@ async def _check_exists(call: Call, name: str) -> None:
 
 
 async def _set(
-    call: Call, standing: Standing, traits: frozenset[str], generation: int | None
-) -> Standing:
+    call: Call, standing: ProviderWithUsage, traits: frozenset[str], generation: int | None
+) -> ProviderWithUsage:
     uuid = standing.provider.uuid
     change = EditProvider(uuid, lambda p: replace(p, traits=traits), generation, steps=None)
     return await call.store.write(change)
 
 
-def _answer(call: Call, standing: Standing) -> Response:
+def _answer(call: Call, standing: ProviderWithUsage) -> Response:
     traits = sorted(standing.provider.traits)
     return call.answer({"traits": traits, GENERATION.name: standing.generation})

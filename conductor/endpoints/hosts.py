@@ -21,7 +21,7 @@ from ...store.inventory.reports import (
     ReadAllocations,
     ReadSurroundings,
     ReportTrees,
-    find_hosted_pools,
+    find_hosted_sharing_providers,
 )
 from ...store.inventory.trees import ReadTrees, UpdateTrees
 from .arguments import MAX_PROVIDERS, Name, Text, Uuid
@@ -91,7 +91,7 @@ class HostsEndpoint:
         # Finding the pools inside other hosts' trees takes a scan, so reports share one.
         async with self._scanning:
             if (now := self._store.clock()) >= self._next_scan:
-                self._hosted_pools = set(await find_hosted_pools(self._store))
+                self._hosted_pools = set(await find_hosted_sharing_providers(self._store))
                 self._next_scan = now + _POOL_SCAN_SECONDS
         return await self._store.read(ReadSurroundings(host_uuid, named, [*self._hosted_pools]))
 

@@ -15,7 +15,7 @@ from ...providers.server_group import ServerGroup
 from ...store import schema
 from ...store.allocations import ledger
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork
-from ...store.records import Consumer, End, Migration, Operation, Server, Step
+from ...store.records import Consumer, Migration, MoveEnd, Operation, Server, Step
 from ...store.store import Store
 from . import actions, move_claims, steps
 from .actions import Requester
@@ -93,7 +93,7 @@ class OpenMove:
         operation = steps.opened(unit, self.rules, server, self.uuid)
         return Move(unit, self.rules, operation).go(Step.SCHEDULE)
 
-    def _source(self, unit: UnitOfWork, server: Server) -> End:
+    def _source(self, unit: UnitOfWork, server: Server) -> MoveEnd:
         cannot = f"Cannot {_KINDS[self.kind].verb} the server {server.uuid}"
         host, node = unit.hosts.get(server.host_uuid), unit.providers.get(server.node_uuid)
         if running := unit.operations.get(server.uuid):
@@ -113,9 +113,9 @@ class OpenMove:
         # A dead host is sent nothing, so only a driver that is known not to allow it matters.
         if up or self._version(unit, host) >= self.agent_version:
             self._check_able(unit, host, "its host")
-        return End(host.uuid, host.name, node.uuid, node.name)
+        return MoveEnd(host.uuid, host.name, node.uuid, node.name)
 
-    def _check_destination(self, unit: UnitOfWork, name: str, source: End) -> None:
+    def _check_destination(self, unit: UnitOfWork, name: str, source: MoveEnd) -> None:
         if (host := unit.hosts.first("name", name)) is None:
             raise InvalidRequest(f'There is no host "{name}".')
         if host.uuid == source.host_uuid and not self.may_stay:
@@ -187,7 +187,7 @@ class AssignMove:
         group_uuid = group.uuid if group else None
         consumer = Consumer(server.uuid, server.project_id, server.user_id, group_uuid)
         pooled = move_claims.claim_destination(unit, migration, consumer, candidate, self.totals)
-        end = End(host.uuid, host.name, node.uuid, node.name)
+        end = MoveEnd(host.uuid, host.name, node.uuid, node.name)
         unit.migrations.put(replace(migration, destination=end, pooled=pooled))
 
 

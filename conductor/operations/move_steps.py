@@ -15,7 +15,7 @@ from ...objects.messages.servers import COLD_MOVES, MoveKind, Status
 from ...objects.primitives import with_flavor
 from ...store.allocations import ledger
 from ...store.engine.unit_of_work import UnitOfWork
-from ...store.records import End, Failure, Migration, Operation, Server, Step
+from ...store.records import Failure, Migration, MoveEnd, Operation, Server, Step
 from . import actions, move_claims, steps
 from .actions import Requester
 from .steps import DueStep, OperationLimits
@@ -231,7 +231,7 @@ class Move:
             actions.end(unit, self._uuid)
         return []
 
-    def _put_server(self, end: End, flavor: str) -> None:
+    def _put_server(self, end: MoveEnd, flavor: str) -> None:
         spec = with_flavor(self._server.request_spec, flavor)
         where = {"host_uuid": end.host_uuid, "node_uuid": end.node_uuid}
         steps.update(self._unit, self._uuid, request_spec=spec, **where)
@@ -245,7 +245,7 @@ class Move:
     def _record(self, **fields: Any) -> None:
         self._unit.migrations.put(replace(self._migration, updated_at=self._unit.now, **fields))
 
-    def _is_up(self, end: End | None) -> bool:
+    def _is_up(self, end: MoveEnd | None) -> bool:
         host_uuid = end.host_uuid if end else None
         return steps.is_reachable(self._unit, host_uuid, self._silent_hosts)
 

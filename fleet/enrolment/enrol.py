@@ -14,7 +14,7 @@ from ...providers import Provider
 from ...providers.host import DEFAULT_CELL, AggregateInfo, Host, Hypervisor
 from ...providers.tree import NODE_TRAIT
 from ...store import Store, schema
-from ...store.catalog.items import GROUPS, Add, GroupRecord, Offer
+from ...store.catalog.items import GROUPS, Add, AddOnce, GroupRecord
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.inventory import trees
 from ...store.records import Agent
@@ -66,7 +66,7 @@ async def enrol(
     except (Conflict, InvalidProvider) as conflict:
         raise FleetError(f"The fleet does not match the cloud that is stored. {conflict}") from None
     if fleet.groups:
-        await store.write(Offer([_addition(fleet, group) for group in fleet.groups]))
+        await store.write(AddOnce([_addition(fleet, group) for group in fleet.groups]))
 
 
 def _addition(fleet: Fleet, group: FleetGroup) -> Add[Any]:

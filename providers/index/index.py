@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..host import AggregateInfo, Cell, Host, Hypervisor
+from ..host import AggregateInfo, Cell, Host, Hypervisor, zone_of
 from ..numa.capacity import NumaCapacities
 from ..numa.topology import PendingNumaClaim
 from ..provider import Allocations, Provider, Usage
@@ -205,8 +205,7 @@ class Index:
         return self.hosts.get(provider.host_uuid) if provider and provider.host_uuid else None
 
     def zone_of(self, aggregate_uuids: Iterable[str]) -> str | None:
-        known = (self.aggregates[uuid] for uuid in aggregate_uuids if uuid in self.aggregates)
-        return min((aggregate.zone for aggregate in known if aggregate.zone), default=None)
+        return zone_of(aggregate_uuids, self.aggregates, "") or None
 
     def _restructure(self, delta: IndexDelta) -> None:
         roots: dict[str, None] = {}  # ordered, so that equal news makes equal rows

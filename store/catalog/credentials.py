@@ -4,10 +4,8 @@ import hashlib
 import secrets
 from dataclasses import dataclass
 
-import sqlalchemy as sa
-
+from .. import schema
 from ..engine.unit_of_work import Prefetch, TableSpec, UnitOfWork
-from ..schema import NAME, column, metadata
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,23 +22,8 @@ class Key:
     secret: str
 
 
-PASSWORDS = TableSpec(
-    sa.Table(
-        "passwords",
-        metadata,
-        column("id", NAME, primary_key=True),
-        column("user_name", NAME, index=True),
-        column("source", NAME),
-        column("hashed", NAME),
-    ),
-    PasswordRecord,
-)
-KEYS = TableSpec(
-    sa.Table(
-        "signing_keys", metadata, column("purpose", NAME, primary_key=True), column("secret", NAME)
-    ),
-    Key,
-)
+PASSWORDS = TableSpec(schema.passwords, PasswordRecord)
+KEYS = TableSpec(schema.signing_keys, Key)
 
 
 class SigningKey:

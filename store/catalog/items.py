@@ -5,12 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-import sqlalchemy as sa
-
 from ...objects import Flavor
 from ...objects.errors import Conflict, NotFound
+from .. import schema
 from ..engine.unit_of_work import Prefetch, TableSpec, UnitOfWork
-from ..schema import NAME, TEXT, UUID, Document, column, metadata
 
 R = TypeVar("R")
 
@@ -75,67 +73,25 @@ class _OfferRecord:
     id: str
 
 
-flavors = sa.Table(
-    "flavors",
-    metadata,
-    column("id", NAME, primary_key=True),
-    column("name", NAME, unique=True, index=True),
-    *(column(n, sa.Integer) for n in ("vcpus", "memory_mb", "root_gb", "ephemeral_gb", "swap")),
-    column("is_public", sa.Boolean),
-    column("description", TEXT, nullable=True),
-    column("extra_specs", Document(dict[str, str])),
-    column("projects", Document(frozenset[str], common=True)),
-)
-images = sa.Table(
-    "images",
-    metadata,
-    column("id", UUID, primary_key=True),
-    column("name", NAME, nullable=True),
-    column("owner", NAME, nullable=True),
-    column("visibility", NAME),
-    column("created_at", sa.Double),
-    column("updated_at", sa.Double),
-    column("protected", sa.Boolean),
-    column("min_ram", sa.Integer),
-    column("min_disk", sa.Integer),
-    column("disk_format", NAME, nullable=True),
-    column("container_format", NAME, nullable=True),
-    column("tags", Document(frozenset[str], common=True)),
-    column("properties", Document(dict[str, str])),
-)
-server_groups = sa.Table(
-    "server_groups",
-    metadata,
-    column("id", UUID, primary_key=True),
-    column("name", NAME),
-    column("project_id", NAME, index=True),
-    column("user_id", NAME),
-    column("policy", NAME),
-    column("max_server_per_host", sa.Integer, nullable=True),
-)
-# What a cloud was given at a start, so that it is not given again after an operator deletes it.
-offers = sa.Table("catalog_offers", metadata, column("id", NAME, primary_key=True))
-
-
 @dataclass(frozen=True, eq=False)
-class Shelf(TableSpec[R]):
+class CatalogTable(TableSpec[R]):
     noun: str
 
     def missing(self, key: str) -> NotFound:
         return NotFound(f"There is no {self.noun} {key[:255]}.")
 
 
-FLAVORS: Shelf[FlavorRecord] = Shelf(flavors, FlavorRecord, "flavor")
-IMAGES: Shelf[ImageRecord] = Shelf(images, ImageRecord, "image")
-GROUPS: Shelf[GroupRecord] = Shelf(server_groups, GroupRecord, "server group")
-_OFFERS = TableSpec(offers, _OfferRecord)
+FLAVORS: CatalogTable[FlavorRecord] = CatalogTable(schema.flavors, FlavorRecord, "flavor")
+IMAGES: CatalogTable[ImageRecord] = CatalogTable(schema.images, ImageRecord, "image")
+GROUPS: CatalogTable[GroupRecord] = CatalogTable(schema.server_groups, GroupRecord, "server group")
+_OFFERS = TableSpec(schema.catalog_offers, _OfferRecord)
 
 Item = TypeVar("Item", FlavorRecord, ImageRecord, GroupRecord)
 
 
 @dataclass(frozen=True, slots=True)
 class Get(Generic[R]):
-    shelf: Shelf[R]
+    shelf: CatalogTable[R]
     id: str
 
     def declare(self, prefetch: Prefetch) -> None:
@@ -151,7 +107,7 @@ class Get(Generic[R]):
 class Edit(Generic[R]):
     """Replace an item with what ``edit`` makes of it. None deletes it."""
 
-    shelf: Shelf[R]
+    shelf: CatalogTable[R]
     id: str
     edit: Callable[[R], R | None]
 
@@ -168,7 +124,7 @@ class Edit(Generic[R]):
 
 @dataclass(frozen=True, slots=True)
 class Add(Generic[Item]):
-    shelf: Shelf[Item]
+    shelf: CatalogTable[Item]
     item: Item
 
     def declare(self, prefetch: Prefetch) -> None:
@@ -186,7 +142,7 @@ class Add(Generic[Item]):
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class AddOnce:
     """Add each item that has not been offered before, unless its id or its name is taken."""
 
     additions: Sequence[Add[FlavorRecord] | Add[ImageRecord] | Add[GroupRecord]]

@@ -1,6 +1,6 @@
 """Host aggregates and zones. A host's aggregates are mirrored to the roots of its trees."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
 import orjson
@@ -9,7 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import Conflict, InvalidRequest, NotFound
 from ...objects.messages.servers import Status
-from ...providers.host import AggregateInfo, Host
+from ...providers.host import AggregateInfo, Host, zone_of
 from .. import schema
 from ..engine import sql
 from ..engine.unit_of_work import Prefetch, UnitOfWork
@@ -31,10 +31,6 @@ async def read_aggregates(connection: AsyncConnection) -> dict[str, AggregateInf
     return {
         row[0]: AggregateInfo(*row) for row in await connection.execute(schema.aggregates.select())
     }
-
-
-def zone_of(member_of: Iterable[str], aggregates: Mapping[str, AggregateInfo], default: str) -> str:
-    return next((z for u in member_of if u in aggregates and (z := aggregates[u].zone)), default)
 
 
 async def list_aggregates(store: Store) -> list[HostAggregate]:

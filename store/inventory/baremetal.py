@@ -8,33 +8,10 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import Conflict, NotFound
-from ...objects.messages.baremetal import LONGEST_RESOURCE_CLASS, BareMetalNode
+from ...objects.messages.baremetal import BareMetalNode
 from ..engine.unit_of_work import Prefetch, TableSpec, UnitOfWork
-from ..schema import NAME, TEXT, UUID, Document, column, metadata
+from ..schema import baremetal_nodes as nodes
 from ..store import Store
-
-nodes = sa.Table(
-    "baremetal_nodes",
-    metadata,
-    column("uuid", UUID, primary_key=True),
-    column("name", NAME, nullable=True, index=True, unique=True),
-    column("driver", NAME),
-    column("conductor_group", NAME),
-    column("provision_state", sa.String(32)),
-    column("power_state", sa.String(32), nullable=True),
-    column("maintenance", sa.Boolean),
-    column("maintenance_reason", TEXT, nullable=True),
-    column("instance_uuid", UUID, nullable=True, index=True, unique=True),
-    column("traits", Document(list[str])),
-    column("properties", TEXT),
-    column("instance_info", TEXT),
-    column("driver_info", TEXT),
-    column("extra", TEXT),
-    column("created_at", sa.Double),
-    column("updated_at", sa.Double, nullable=True),
-    column("provision_updated_at", sa.Double, nullable=True),
-    column("resource_class", sa.String(LONGEST_RESOURCE_CLASS), nullable=True),
-)
 
 
 def _node(*row: Any) -> BareMetalNode:
@@ -122,7 +99,7 @@ def _put(unit: UnitOfWork, node: BareMetalNode) -> BareMetalNode:
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class NodeListing:
     limit: int
     equal: Mapping[str, object] = field(default_factory=dict)  # by column
     associated: bool | None = None
@@ -131,7 +108,7 @@ class Listing:
     marker: str | None = None  # the last node of the page before
 
 
-async def list_nodes(store: Store, listing: Listing) -> list[BareMetalNode]:
+async def list_nodes(store: Store, listing: NodeListing) -> list[BareMetalNode]:
     order = (_sortable(nodes.c[listing.sort_key]), nodes.c.uuid)
     query = (
         nodes.select()

@@ -14,7 +14,7 @@ from ...providers.tree import EditRefusal, TreeEdit
 from .. import schema
 from ..allocations import ledger
 from ..engine.unit_of_work import Prefetch, UnitOfWork
-from ..placement.generations import Standing, consumer_generation
+from ..placement.generations import ProviderWithUsage, consumer_generation
 from ..records import Consumer
 from ..store import Store
 from . import trees
@@ -53,7 +53,7 @@ def _common(held: Allocations, wanted: Allocations) -> Allocations:
     return {uuid: resources for uuid, resources in shared.items() if resources}
 
 
-async def find_hosted_pools(store: Store) -> list[str]:
+async def find_hosted_sharing_providers(store: Store) -> list[str]:
     """Return the UUIDs of the sharing providers inside hosts' trees. This scans every provider."""
     columns = schema.providers.c
     shares = sa.type_coerce(columns.traits, sa.Text).contains(f'"{SHARING_TRAIT}"', autoescape=True)
@@ -101,7 +101,7 @@ class ReadAllocations:
             consumer.uuid: {
                 "allocations": {
                     uuid: {
-                        "generation": Standing.of(unit, uuid).generation,
+                        "generation": ProviderWithUsage.of(unit, uuid).generation,
                         "resources": resources,
                     }
                     for uuid, resources in consumer.allocations.items()

@@ -11,7 +11,7 @@ from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..inventory.trees import put_provider
 from ..records import MIGRATION, UNKNOWN_OWNER, Consumer
 from .errors import UnknownProvider
-from .generations import Standing, consumer_generation, counted, with_roots
+from .generations import ProviderWithUsage, consumer_generation, counted, with_roots
 from .providers import check_nothing_used_is_lost
 
 
@@ -29,7 +29,7 @@ class ConsumerAllocations:
 
 
 @dataclass(frozen=True, slots=True)
-class Restock:
+class InventoryUpdate:
     """All of the inventory that one provider is to have."""
 
     generation: int
@@ -41,7 +41,7 @@ class Allocate:
     """Only the outcome is judged, so consumers may swap, and inventory may move under them."""
 
     holdings: Sequence[ConsumerAllocations]
-    restocks: Mapping[str, Restock] = field(default_factory=dict)
+    restocks: Mapping[str, InventoryUpdate] = field(default_factory=dict)
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.providers.update(self.restocks)
@@ -53,7 +53,7 @@ class Allocate:
         for uuid, restock in self.restocks.items():
             if unit.providers.get(uuid) is None:
                 raise UnknownProvider(f"The resource provider {uuid} does not exist.")
-            Standing.of(unit, uuid).expect(restock.generation)
+            ProviderWithUsage.of(unit, uuid).expect(restock.generation)
         changes = [_consumer_after(unit, holding) for holding in self.holdings]
 
         touched = {uuid for pair in changes for one in pair for uuid in one.allocations}
@@ -68,7 +68,7 @@ class Allocate:
                     stock = (self.restocks.get(uuid) or unit.providers[uuid]).inventories
                     _check_fit(resources, stock, unit.usage(uuid), used_before[uuid])
             for uuid, restock in self.restocks.items():
-                check_nothing_used_is_lost(Standing.of(unit, uuid), restock.inventories)
+                check_nothing_used_is_lost(ProviderWithUsage.of(unit, uuid), restock.inventories)
                 put_provider(unit, replace(unit.providers[uuid], inventories=restock.inventories))
 
     def _steps(self, changes: Sequence[tuple[Consumer, Consumer]]) -> Counter[str]:

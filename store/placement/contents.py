@@ -11,8 +11,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from ...providers.provider import Allocations, Inventory, Provider, Usage
 from .. import schema
 from ..records import Consumer
-from .generations import Standing, consumer_generation
-from .vocabulary import NameKind, custom_names
+from .generations import ProviderWithUsage, consumer_generation
+from .vocabulary import NameKind
 
 T = TypeVar("T")
 Progress: TypeAlias = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
@@ -75,12 +75,20 @@ async def read_tables(
 
 async def read_contents(connection: AsyncConnection, progress: Progress) -> Contents:
     """Read the store, inside a snapshot or with the revision row locked."""
-    tables = custom_names, schema.providers, schema.usages, schema.consumers, schema.allocations
+    tables = (
+        schema.custom_names,
+        schema.providers,
+        schema.usages,
+        schema.consumers,
+        schema.allocations,
+    )
     rows = await read_tables(connection, tables, "Reading the store", progress)
 
     usages = {row.provider_uuid: Usage(*row) for row in rows[schema.usages]}
     providers = {
-        row.uuid: _provider(Standing(Provider(*row), usages.get(row.uuid) or Usage(row.uuid)))
+        row.uuid: _provider(
+            ProviderWithUsage(Provider(*row), usages.get(row.uuid) or Usage(row.uuid))
+        )
         for row in rows[schema.providers]
     }
     held: dict[str, dict[str, dict[str, int]]] = {}
@@ -95,7 +103,7 @@ async def read_contents(connection: AsyncConnection, progress: Progress) -> Cont
     }
 
     def custom(kind: NameKind, used: set[str]) -> frozenset[str]:
-        created = {row.name for row in rows[custom_names] if row.kind == kind}
+        created = {row.name for row in rows[schema.custom_names] if row.kind == kind}
         return frozenset(name for name in created | used if name.startswith(CUSTOM))
 
     return Contents(
@@ -108,7 +116,7 @@ async def read_contents(connection: AsyncConnection, progress: Progress) -> Cont
     )
 
 
-def _provider(standing: Standing) -> ProviderFacts:
+def _provider(standing: ProviderWithUsage) -> ProviderFacts:
     provider = standing.provider
     return ProviderFacts(
         provider.name,

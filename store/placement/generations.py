@@ -17,14 +17,14 @@ from ..records import Consumer
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class ProviderWithUsage:
     """A provider and its usage, as they stood at one moment."""
 
     provider: Provider
     usage: Usage
 
     @classmethod
-    def of(cls, unit: UnitOfWork, uuid: str) -> "Standing":
+    def of(cls, unit: UnitOfWork, uuid: str) -> "ProviderWithUsage":
         return cls(unit.providers[uuid], unit.usage(uuid))
 
     @property
@@ -48,10 +48,12 @@ def consumer_generation(consumer: Consumer) -> int:
 @contextlib.contextmanager
 def counted(unit: UnitOfWork, watched: Iterable[str], steps: Mapping[str, int]) -> Iterator[None]:
     """Let the edits inside raise each watched provider's generation by its steps, and no more."""
-    goals = {uuid: Standing.of(unit, uuid).generation + steps.get(uuid, 0) for uuid in watched}
+    goals = {
+        uuid: ProviderWithUsage.of(unit, uuid).generation + steps.get(uuid, 0) for uuid in watched
+    }
     yield
     for uuid, goal in goals.items():
-        now = Standing.of(unit, uuid)
+        now = ProviderWithUsage.of(unit, uuid)
         if excess := now.generation - goal:
             unit.usages.put(replace(now.usage, generation=now.usage.generation - excess))
 

@@ -10,10 +10,8 @@ from .. import schema
 from ..engine.database import Database
 from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..records import Consumer
-from .generations import Standing
+from .generations import ProviderWithUsage
 from .providers import no_such_provider
-
-sa.Index("ix_consumers_project_id", schema.consumers.c.project_id)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,10 +23,10 @@ class ReadConsumer:
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.consumers.add(self.uuid)
 
-    def apply(self, unit: UnitOfWork) -> tuple[Consumer, list[Standing]] | None:
+    def apply(self, unit: UnitOfWork) -> tuple[Consumer, list[ProviderWithUsage]] | None:
         if (consumer := unit.consumers.get(self.uuid)) is None:
             return None
-        return consumer, [Standing.of(unit, uuid) for uuid in consumer.allocations]
+        return consumer, [ProviderWithUsage.of(unit, uuid) for uuid in consumer.allocations]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,11 +39,11 @@ class ReadHolders:
         prefetch.providers.add(self.uuid)
         prefetch.consumers_on.add(self.uuid)
 
-    def apply(self, unit: UnitOfWork) -> tuple[Standing, list[Consumer]]:
+    def apply(self, unit: UnitOfWork) -> tuple[ProviderWithUsage, list[Consumer]]:
         if unit.providers.get(self.uuid) is None:
             raise no_such_provider(self.uuid)
         holders = [consumer for consumer in unit.consumers if self.uuid in consumer.allocations]
-        return Standing.of(unit, self.uuid), holders
+        return ProviderWithUsage.of(unit, self.uuid), holders
 
 
 @dataclass(slots=True)

@@ -11,7 +11,7 @@ from ..allocations import ledger
 from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..inventory.trees import put_provider, remove_provider
 from .errors import InventoryInUse, NameTaken, ProviderHasChildren, ProviderInUse
-from .generations import Standing, counted, with_roots
+from .generations import ProviderWithUsage, counted, with_roots
 
 
 def no_such_provider(uuid: str, purpose: str = "") -> NotFound:
@@ -28,7 +28,7 @@ class CreateProvider:
         prefetch.providers.update(filter(None, (self.uuid, self.parent_uuid)))
         prefetch.provider_names.add(self.name)
 
-    def apply(self, unit: UnitOfWork) -> Standing:
+    def apply(self, unit: UnitOfWork) -> ProviderWithUsage:
         provider = Provider(self.uuid, self.name, self.uuid)
         if self.parent_uuid:
             refusal = f'Unable to create resource provider "{self.name}", {self.uuid}'
@@ -45,7 +45,7 @@ class CreateProvider:
             raise NameTaken(f"Conflicting resource provider uuid: {self.uuid} already exists.")
         _check_name_is_free(unit, provider)
         put_provider(unit, provider)
-        return Standing.of(unit, self.uuid)
+        return ProviderWithUsage.of(unit, self.uuid)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +60,7 @@ class EditProvider:
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.providers.add(self.uuid)
 
-    def apply(self, unit: UnitOfWork) -> Standing:
+    def apply(self, unit: UnitOfWork) -> ProviderWithUsage:
         before = _standing(unit, self.uuid)
         if self.generation is not None:
             before.expect(self.generation)
@@ -69,11 +69,11 @@ class EditProvider:
         steps = int(edited != before.provider) if self.steps is None else self.steps
         with counted(unit, [self.uuid], {self.uuid: steps}):
             put_provider(unit, edited)
-        return Standing.of(unit, self.uuid)
+        return ProviderWithUsage.of(unit, self.uuid)
 
 
 @dataclass(frozen=True, slots=True)
-class Parentage:
+class ParentChange:
     parent_uuid: str | None
     may_leave_parent: bool
     tree: frozenset[str]  # the provider's tree as last seen, whose consumers have to be fetched
@@ -85,7 +85,7 @@ class UpdateProvider:
 
     uuid: str
     name: str
-    parentage: Parentage | None = None
+    parentage: ParentChange | None = None
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.trees.add(self.uuid)
@@ -94,7 +94,7 @@ class UpdateProvider:
             prefetch.providers.update(filter(None, [self.parentage.parent_uuid]))
             prefetch.consumers_on.update(self.parentage.tree)
 
-    def apply(self, unit: UnitOfWork) -> Standing:
+    def apply(self, unit: UnitOfWork) -> ProviderWithUsage:
         provider = _standing(unit, self.uuid).provider
         if self.parentage and self.parentage.parent_uuid != provider.parent_uuid:
             self._move(unit, provider, self.parentage)
@@ -104,9 +104,9 @@ class UpdateProvider:
             _check_name_is_free(unit, renamed)
             with counted(unit, [self.uuid], {}):
                 put_provider(unit, renamed)
-        return Standing.of(unit, self.uuid)
+        return ProviderWithUsage.of(unit, self.uuid)
 
-    def _move(self, unit: UnitOfWork, top: Provider, parentage: Parentage) -> None:
+    def _move(self, unit: UnitOfWork, top: Provider, parentage: ParentChange) -> None:
         refusal = f"Unable to save resource provider {self.uuid}"
         parent = _parent(unit, parentage.parent_uuid, refusal) if parentage.parent_uuid else None
         if top.parent_uuid and not parentage.may_leave_parent:
@@ -165,7 +165,9 @@ class DeleteProvider:
         remove_provider(unit, provider)
 
 
-def check_nothing_used_is_lost(standing: Standing, inventories: Mapping[str, Inventory]) -> None:
+def check_nothing_used_is_lost(
+    standing: ProviderWithUsage, inventories: Mapping[str, Inventory]
+) -> None:
     if lost := standing.usage.used.keys() - inventories.keys():
         standard = [name for name in os_resource_classes.STANDARDS if name in lost]
         names = ", ".join([*standard, *sorted(lost.difference(standard))])
@@ -175,10 +177,10 @@ def check_nothing_used_is_lost(standing: Standing, inventories: Mapping[str, Inv
         )
 
 
-def _standing(unit: UnitOfWork, uuid: str) -> Standing:
+def _standing(unit: UnitOfWork, uuid: str) -> ProviderWithUsage:
     if unit.providers.get(uuid) is None:
         raise no_such_provider(uuid)
-    return Standing.of(unit, uuid)
+    return ProviderWithUsage.of(unit, uuid)
 
 
 def _parent(unit: UnitOfWork, uuid: str, refusal: str) -> Provider:

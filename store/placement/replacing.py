@@ -20,7 +20,7 @@ from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..feed import FeedEntry
 from ..records import Consumer
 from .contents import ConsumerFacts, Contents, Progress, ProviderFacts, batches, unequal
-from .vocabulary import NameKind, custom_names
+from .vocabulary import NameKind
 
 _RUNNING_SECONDS = 120
 
@@ -70,9 +70,9 @@ async def _protect_live_claims(
 async def _replace_names(connection: AsyncConnection, after: Contents) -> None:
     kinds = {NameKind.TRAIT: after.traits, NameKind.RESOURCE_CLASS: after.resource_classes}
     rows = [{"kind": kind.value, "name": name} for kind, names in kinds.items() for name in names]
-    await connection.execute(custom_names.delete())
+    await connection.execute(schema.custom_names.delete())
     async with together(connection) as writes:
-        writes.insert(custom_names, rows)
+        writes.insert(schema.custom_names, rows)
 
 
 async def _replace_consumers(

@@ -12,16 +12,9 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...providers.index.index import Index
 from ...providers.names import standard_classes, standard_traits
-from .. import schema
 from ..feed import Follower
+from ..schema import custom_names
 from ..store import Store
-
-custom_names = sa.Table(
-    "custom_names",
-    schema.metadata,
-    schema.column("kind", sa.String(32), primary_key=True),
-    schema.column("name", schema.NAME, primary_key=True),
-)
 
 
 class NameKind(enum.StrEnum):

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from .. import schema
 from ..engine.sql import upsert
-from ..schema import NAME, TEXT, UUID, column, metadata
+from ..schema import decision_pages as pages
 from ..store import Store
 from . import paging
 
@@ -20,18 +20,6 @@ class DecisionPage:
     scheduler: str
     servers: str  # the UUIDs that it speaks of, as JSON
     entries: str  # JSON
-
-
-pages = sa.Table(
-    "decision_pages",
-    metadata,
-    column("uuid", UUID, primary_key=True),
-    column("latest_at", sa.Double, index=True),
-    column("size", sa.Integer),
-    column("scheduler", NAME),
-    column("servers", TEXT),
-    column("entries", TEXT),
-)
 
 
 async def write(store: Store, written: Sequence[DecisionPage]) -> None:

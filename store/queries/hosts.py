@@ -9,11 +9,11 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.messages.servers import Status
-from ...providers.host import Host
+from ...providers.host import Host, zone_of
 from ...providers.provider import Inventory, Usage
 from .. import schema
 from ..engine import sql
-from ..inventory.aggregates import read_aggregates, zone_of
+from ..inventory.aggregates import read_aggregates
 from ..records import Agent
 from ..store import Store
 from .paging import Condition, Window, paged, select

@@ -8,9 +8,10 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import InvalidRequest
+from ...providers.host import zone_of
 from .. import schema
 from ..engine.unit_of_work import TableSpec
-from ..inventory.aggregates import read_aggregates, zone_of
+from ..inventory.aggregates import read_aggregates
 from ..records import Server, Step
 from ..store import Store
 

@@ -52,7 +52,7 @@ async def running(cloud, name, identity=None, kind=Scripted, attributes=None, **
 
 async def stored(cloud):
     """Every provider, by name."""
-    return {p.name: p for p in (await cloud.store.feed.news(-1)).providers.values()}
+    return {p.name: p for p in (await cloud.store.feed.changes_since(-1)).providers.values()}
 
 
 @dataclasses.dataclass

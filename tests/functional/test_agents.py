@@ -26,7 +26,7 @@ def agent(cloud, name, identity=None, guests=(), **fake):
 
 
 async def providers(cloud):
-    return list((await cloud.store.feed.news(-1)).providers.values())
+    return list((await cloud.store.feed.changes_since(-1)).providers.values())
 
 
 async def test_new_agent_pushes_its_tree_and_gets_servers(start):

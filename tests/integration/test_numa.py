@@ -32,7 +32,7 @@ async def test_topology_and_arrivals_reach_a_reader_of_the_feed(tmp_path, any_da
             network_metadata=NetworkMetadata(physnets={"größe"}, tunneled=True),
         )
         for after in (before, -1):
-            delta = await cloud.store.feed.news(after)
+            delta = await cloud.store.feed.changes_since(after)
             assert delta.topologies[node.uuid].topology == topology
             [arrival] = delta.usages[-1].arrivals
             assert arrival.guest.cells == (GuestCell(512, 0, 1, "large", "dedicated"),)

@@ -3,12 +3,9 @@
 import asyncio
 import contextlib
 import dataclasses
-import importlib
 import os
-import pkgutil
 import signal
 
-import kilonova.store
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
@@ -45,9 +42,6 @@ async def outcomes(store, claims):
 
 
 async def test_migrations_build_exactly_the_schema(cloud):
-    for module in pkgutil.walk_packages(kilonova.store.__path__, "kilonova.store."):
-        importlib.import_module(module.name)  # each declares its own tables
-
     def differences(connection):
         options = {"version_table": migrations.VERSION_TABLE, "compare_type": False}
         return compare_metadata(
@@ -119,13 +113,13 @@ async def test_feed_tells_only_what_changed(cloud):
     start = await store.feed.revision()
     await store.write(claim(3))
     await store.write(SetDisabled("b", True))
-    delta = await store.feed.news(start)
+    delta = await store.feed.changes_since(start)
     assert (delta.revision, delta.whole, delta.providers) == (start + 2, False, {})
     assert [(host.name, host.disabled) for host in delta.hosts.values()] == [("b", True)]
     assert [(usage.provider_uuid, usage.used) for usage in delta.usages] == [(NODE, {"VCPU": 3})]
-    assert dataclasses.replace(await store.feed.news(delta.revision), usages=()) == type(delta)(
-        delta.revision
-    )
+    assert dataclasses.replace(await store.feed.changes_since(delta.revision), usages=()) == type(
+        delta
+    )(delta.revision)
 
 
 async def test_reader_left_behind_by_trimming_gets_everything(cloud, monkeypatch):
@@ -134,7 +128,7 @@ async def test_reader_left_behind_by_trimming_gets_everything(cloud, monkeypatch
     start = await cloud.store.feed.revision()
     for _ in range(4):
         await cloud.store.write(claim(1))
-    delta = await cloud.store.feed.news(start)
+    delta = await cloud.store.feed.changes_since(start)
     assert (delta.whole, len(delta.providers), delta.usages[0].used) == (True, 2, {"VCPU": 4})
 
 
@@ -152,7 +146,7 @@ async def test_reader_starts_afresh_when_the_database_has_gone_back_in_time(clou
     store = cloud.store
     start = await store.feed.revision()
     await store.write(claim(1))
-    seen = (await store.feed.news(start)).revision
+    seen = (await store.feed.changes_since(start)).revision
 
     async def restore(connection):
         await connection.execute(schema.feed.delete().where(schema.feed.c.revision > start))
@@ -161,7 +155,7 @@ async def test_reader_starts_afresh_when_the_database_has_gone_back_in_time(clou
     await store.database.write(restore)
     for _ in range(written_since):
         await store.write(claim(2))
-    delta = await store.feed.news(seen)
+    delta = await store.feed.changes_since(seen)
     assert (delta.whole, delta.revision) == (True, start + written_since)
 
 
