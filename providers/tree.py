@@ -94,21 +94,21 @@ class ProviderTree:
         A mapping holds an Inventory's fields. A ratio or a reserve that it omits stays as it is.
         """
         present, inventories = self._find(name_or_uuid).inventories, {}
-        for name, figures in inventory.items():
-            with _blaming(name_or_uuid, f"inventory of {name}"):
-                inventories[check_resource_class(name)] = _record(figures, present.get(name))
+        for name, fields in inventory.items():
+            with _as_bad_provider(name_or_uuid, f"inventory of {name}"):
+                inventories[check_resource_class(name)] = _inventory_from(fields, present.get(name))
         return self._edit(name_or_uuid, "inventories", inventories)
 
     def update_traits(
         self, name_or_uuid: str, traits: Iterable[str], generation: int | None = None
     ) -> bool:
         """Replace all of a provider's traits, an operator's too."""
-        with _blaming(name_or_uuid, "traits"):
+        with _as_bad_provider(name_or_uuid, "traits"):
             checked = frozenset(map(check_trait, traits))
         return self._edit(name_or_uuid, "traits", checked)
 
     def add_traits(self, name_or_uuid: str, *traits: str) -> None:
-        with _blaming(name_or_uuid, "traits"):
+        with _as_bad_provider(name_or_uuid, "traits"):
             added = set(map(check_trait, traits))
         self._edit(name_or_uuid, "traits", self._find(name_or_uuid).traits | added)
 
@@ -119,7 +119,7 @@ class ProviderTree:
         self, name_or_uuid: str, aggregates: Iterable[str], generation: int | None = None
     ) -> bool:
         """Replace all of a provider's aggregates, an operator's too."""
-        with _blaming(name_or_uuid, "aggregates"):
+        with _as_bad_provider(name_or_uuid, "aggregates"):
             checked = frozenset(map(check_uuid, aggregates))
         return self._edit(name_or_uuid, "aggregates", checked)
 
@@ -136,7 +136,7 @@ class ProviderTree:
         return self._providers.get(name_or_uuid) or self._providers[self._uuids[name_or_uuid]]
 
     def _add(self, name: str, uuid: str | None, parent: Provider | None) -> str:
-        with _blaming(name, "identity"):
+        with _as_bad_provider(name, "identity"):
             name, uuid = check_name(name), check_uuid(uuid or str(uuids.uuid4()))
         for taken in (name, uuid):
             if self.exists(taken):
@@ -155,14 +155,14 @@ class ProviderTree:
         return is_new
 
 
-def _record(figures: Inventory | Mapping[str, Any], present: Inventory | None) -> Inventory:
+def _inventory_from(fields: Inventory | Mapping[str, Any], present: Inventory | None) -> Inventory:
     """What a driver has no opinion on, an operator may have set through the API."""
-    if isinstance(figures, Inventory):
-        return figures
-    record = Inventory(**figures)
-    if present and "allocation_ratio" not in figures:
+    if isinstance(fields, Inventory):
+        return fields
+    record = Inventory(**fields)
+    if present and "allocation_ratio" not in fields:
         record = replace(record, allocation_ratio=present.allocation_ratio)
-    if present and "reserved" not in figures:
+    if present and "reserved" not in fields:
         record = replace(record, reserved=min(present.reserved, record.total))
     return record
 
@@ -205,7 +205,7 @@ def check_allocations(allocations: Allocations) -> None:
 
 def check_provider(provider: Provider) -> None:
     """Hold a provider that came from elsewhere to the rules that a ProviderTree applies."""
-    with _blaming(provider.name[:64], "as reported"):
+    with _as_bad_provider(provider.name[:64], "as reported"):
         check_name(provider.name)
         for uuid in (provider.uuid, provider.root_uuid, *provider.aggregates):
             if check_uuid(uuid) != uuid:
@@ -217,7 +217,7 @@ def check_provider(provider: Provider) -> None:
 
 
 @contextlib.contextmanager
-def _blaming(provider: str, part: str) -> Iterator[None]:
+def _as_bad_provider(provider: str, part: str) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError) as error:

@@ -18,7 +18,7 @@ from ..store.allocations.claims import Choices, Claim, Locations
 from ..store.allocations.ledger import WrongSize
 from .decisions.trace import DecisionTrace
 from .pipeline import Pipeline
-from .reply import within_a_message
+from .reply import fit_in_message
 from .request.query import Query
 from .request.select_request import SelectRequest
 from .selector import HostSelector
@@ -41,24 +41,24 @@ class SchedulerStats:
 
 LOG = logging.getLogger(__name__)
 
-MAX_IN_A_ROUND = 256  # instances, though one request may have more
-MAX_LOSSES = 200
+MAX_ROUND_INSTANCES = 256  # instances, though one request may have more
+MAX_LOST_CLAIMS = 200
 
 
 @dataclass(slots=True)
-class _Waiting:
-    order: SelectRequest
-    answer: asyncio.Future[Choices]
-    account: DecisionTrace
+class _WaitingRequest:
+    request: SelectRequest
+    result: asyncio.Future[Choices]
+    trace: DecisionTrace
     losses: int = 0
 
-    def settle(self, outcome: Choices | BaseException) -> None:
-        if self.answer.done():
+    def resolve(self, outcome: Choices | BaseException) -> None:
+        if self.result.done():
             return
         if isinstance(outcome, BaseException):
-            self.answer.set_exception(outcome)
+            self.result.set_exception(outcome)
         else:
-            self.answer.set_result(outcome)
+            self.result.set_result(outcome)
 
 
 class SchedulingLoop:
@@ -68,19 +68,19 @@ class SchedulingLoop:
         self._store = store
         self._pipeline = pipeline
         self._random = np.random.default_rng(seed)
-        self._chooser = HostSelector(Index(), pipeline, self._random)
-        self._waiting: deque[_Waiting] = deque()
+        self._selector = HostSelector(Index(), pipeline, self._random)
+        self._waiting: deque[_WaitingRequest] = deque()
         self._copying: list[tuple[Callable[[Index], Index], asyncio.Future[Index]]] = []
         self._wake = asyncio.Event()
         self._next_poll = 0.0
         self._stopping = False
-        self.tally = SchedulerStats()
+        self.stats = SchedulerStats()
         # Given the seconds that each request took, whatever its outcome.
         self.on_latency: Callable[[float], None] | None = None
 
     @property
     def index(self) -> Index:
-        return self._chooser.index
+        return self._selector.index
 
     async def __aenter__(self) -> Self:
         await self._catch_up()
@@ -92,24 +92,24 @@ class SchedulingLoop:
         self._wake.set()
         await self._task
 
-    async def place(self, order: SelectRequest, account: DecisionTrace | None = None) -> Choices:
+    async def place(self, request: SelectRequest, trace: DecisionTrace | None = None) -> Choices:
         """Return each instance's choices, once the first of each is durably claimed.
 
         ``account`` is left with the grounds for the answer, or for the refusal.
         """
-        began, account = time.perf_counter(), account or DecisionTrace()
+        began, trace = time.perf_counter(), trace or DecisionTrace()
         try:
-            choices = await self._answer(order, account)
+            choices = await self._enqueue(request, trace)
         except NoValidHost:
-            self.tally.refusals[account.first_reason] += 1
+            self.stats.refusals[trace.first_reason] += 1
             raise
         except Exception:
-            self.tally.errors += 1
+            self.stats.errors += 1
             raise
         finally:
             if self.on_latency:
                 self.on_latency(time.perf_counter() - began)
-        self.tally.placements += 1
+        self.stats.placements += 1
         return choices
 
     async def copy_index(self, copier: Callable[[Index], Index]) -> Index:
@@ -119,16 +119,16 @@ class SchedulingLoop:
         self._wake.set()
         return await copied
 
-    async def _answer(self, order: SelectRequest, account: DecisionTrace) -> Choices:
-        waiting = _Waiting(order, asyncio.get_running_loop().create_future(), account)
+    async def _enqueue(self, request: SelectRequest, trace: DecisionTrace) -> Choices:
+        waiting = _WaitingRequest(request, asyncio.get_running_loop().create_future(), trace)
         self._waiting.append(waiting)
         self._wake.set()
         try:
-            return await waiting.answer
+            return await waiting.result
         except NoValidHost:
             # A repeated request may find the fleet full of its own earlier claim.
-            if order.claimant and (earlier := await self._store.read(order.claimant)):
-                account.repeated = True
+            if request.claimant and (earlier := await self._store.read(request.claimant)):
+                trace.repeated = True
                 return earlier
             raise
 
@@ -150,44 +150,44 @@ class SchedulingLoop:
             except Exception as error:
                 if not isinstance(error, Unavailable):
                     LOG.exception("A round of placements failed. Loading the fleet afresh.")
-                    self._chooser = HostSelector(Index(), self._pipeline, self._random)
+                    self._selector = HostSelector(Index(), self._pipeline, self._random)
                 for waiting in batch:
-                    waiting.settle(error)
+                    waiting.resolve(error)
                 for _, copied in copying:
                     if not copied.done():
                         copied.set_exception(error)
 
-    def _next_batch(self) -> list[_Waiting]:
+    def _next_batch(self) -> list[_WaitingRequest]:
         batch, instances = [], 0
-        while self._waiting and instances < MAX_IN_A_ROUND:
+        while self._waiting and instances < MAX_ROUND_INSTANCES:
             batch.append(self._waiting.popleft())
-            instances += batch[-1].order.count
-        return [waiting for waiting in batch if not waiting.answer.done()]
+            instances += batch[-1].request.count
+        return [waiting for waiting in batch if not waiting.result.done()]
 
     async def _catch_up(self) -> None:
         delta = await self._store.feed.changes_since(self.index.revision)
-        self.tally.feed_revisions = delta.revision - max(self.index.revision, 0)
-        self.tally.caught_up_at = time.monotonic()
+        self.stats.feed_revisions = delta.revision - max(self.index.revision, 0)
+        self.stats.caught_up_at = time.monotonic()
         if delta.whole:
-            self._chooser = HostSelector(Index(), self._pipeline, self._random)
+            self._selector = HostSelector(Index(), self._pipeline, self._random)
         self.index.apply(delta)
-        self.index.expire_arrivals(self._store.clock())
+        self.index.expire_pending_claims(self._store.clock())
         now = asyncio.get_running_loop().time()
         if delta.whole or now >= self._next_poll:
             self.index.set_silent(await self._store.liveness.silent())
             self._next_poll = now + self._store.liveness.interval
 
-    async def _round(self, batch: Sequence[_Waiting]) -> list[_Waiting]:
+    async def _round(self, batch: Sequence[_WaitingRequest]) -> list[_WaitingRequest]:
         """Settle what can be settled, and return those that must go again."""
-        lookups = [self._store.read(w.order.locate) for w in batch if w.order.locate]
+        lookups = [self._store.read(w.request.locate) for w in batch if w.request.locate]
         found = iter(await asyncio.gather(*lookups))
         pending: defaultdict[Hashable, Counter[str]] = defaultdict(Counter)
-        claims: list[tuple[_Waiting, Claim]] = []
-        again: list[_Waiting] = []
+        claims: list[tuple[_WaitingRequest, Claim]] = []
+        again: list[_WaitingRequest] = []
         try:
             for waiting in batch:
-                order = waiting.order
-                others = next(found) if order.locate else None
+                request = waiting.request
+                others = next(found) if request.locate else None
                 try:
                     choices = await self._choose(waiting, others, pending)
                 except Exception as error:
@@ -195,66 +195,66 @@ class SchedulingLoop:
                     if claims and isinstance(error, NoValidHost):
                         again.append(waiting)
                     else:
-                        waiting.settle(error)
+                        waiting.resolve(error)
                     continue
-                guest = self._pipeline.arrival(order.query)
-                if order.claimant is None:
-                    waiting.settle(choices)
-                elif others and order.locate:
-                    group, listed = order.locate.group, order.listed_hosts(others, self.index)
-                    claims.append((waiting, Claim(order.claimant, choices, group, listed, guest)))
+                guest = self._pipeline.pending_claim(request.query)
+                if request.claimant is None:
+                    waiting.resolve(choices)
+                elif others and request.locate:
+                    group, listed = request.locate.group, request.listed_hosts(others, self.index)
+                    claims.append((waiting, Claim(request.claimant, choices, group, listed, guest)))
                 else:
-                    claims.append((waiting, Claim(order.claimant, choices, guest=guest)))
+                    claims.append((waiting, Claim(request.claimant, choices, guest=guest)))
         finally:
             self.index.release()  # the next round reads what was committed, from the feed
         return again + await self._commit(claims)
 
     async def _choose(
         self,
-        waiting: _Waiting,
+        waiting: _WaitingRequest,
         found: Locations | None,
         pending: defaultdict[Hashable, Counter[str]],
     ) -> Choices:
         """Choose hosts. Picks that will be claimed stay held, for the rest of the round to see."""
-        order, index, mark = waiting.order, self.index, self.index.held
-        query: Query = order.query
-        if found and order.locate:
-            group = order.locate.group
+        request, index, mark = waiting.request, self.index, self.index.held
+        query: Query = request.query
+        if found and request.locate:
+            group = request.locate.group
             siblings = pending[group and (group.uuid or group)]
-            query = order.among(found, index, siblings)
+            query = request.among(found, index, siblings)
         try:
-            choices = await self._chooser.choose(
-                query, order.count, order.alternates, waiting.account
+            choices = await self._selector.choose(
+                query, request.count, request.alternates, waiting.trace
             )
-            choices = within_a_message(choices, order, index, self._pipeline.settings)
+            choices = fit_in_message(choices, request, index, self._pipeline.settings)
         except Exception:
             index.release(mark)
             raise
-        if order.claimant is None:
+        if request.claimant is None:
             index.release(mark)
         elif query.group:
             siblings.update(host.uuid for c in choices if (host := index.host_of(c[0].root_uuid)))
         return choices
 
-    async def _commit(self, claims: Sequence[tuple[_Waiting, Claim]]) -> list[_Waiting]:
+    async def _commit(
+        self, claims: Sequence[tuple[_WaitingRequest, Claim]]
+    ) -> list[_WaitingRequest]:
         """Commit claims together, and return those that lost a race."""
         writes = [self._store.write(claim) for _, claim in claims]
         outcomes = await asyncio.gather(*writes, return_exceptions=True)
         lost = []
         for (waiting, claim), outcome in zip(claims, outcomes, strict=True):
-            self.tally.lost_claims += isinstance(outcome, ClaimRefused)
+            self.stats.lost_claims += isinstance(outcome, ClaimRefused)
             if not isinstance(outcome, ClaimRefused):
-                waiting.account.repeated = (
-                    isinstance(outcome, list) and outcome is not claim.choices
-                )
-                waiting.settle(outcome)
-            elif waiting.losses < MAX_LOSSES:
+                waiting.trace.repeated = isinstance(outcome, list) and outcome is not claim.choices
+                waiting.resolve(outcome)
+            elif waiting.losses < MAX_LOST_CLAIMS:
                 waiting.losses += 1
                 if isinstance(outcome, WrongSize):
-                    waiting.order = waiting.order.without(outcome.root_uuid, str(outcome))
+                    waiting.request = waiting.request.without(outcome.root_uuid, str(outcome))
                 lost.append(waiting)
             else:
-                waiting.settle(
-                    Unavailable(f"The claim lost {MAX_LOSSES} races in a row. {outcome}")
+                waiting.resolve(
+                    Unavailable(f"The claim lost {MAX_LOST_CLAIMS} races in a row. {outcome}")
                 )
         return lost

@@ -11,13 +11,13 @@ from ..providers.request.model import ResourceRequest
 from ..settings import Settings
 from . import plugins
 from .filters.base import Compound, Filter
-from .filters.cells import CellAnswers, CellEnabled
+from .filters.cells import CellEnabled, CellReachable
 from .filters.compute import Enabled
 from .filters.groups import ServerGroupAffinityFilter, ServerGroupAntiAffinityFilter
 from .filters.numa import HasTopology, OrSharedCpus
 from .filters.pci import PciPassthroughFilter
 from .filters.prefilters import enabled_prefilters
-from .filters.resources import CapacityFilter, Ceiling, UnitSize
+from .filters.resources import CapacityFilter, UnitSize, WithinLimit
 from .filters.targeting import Forced, InZone, NotIgnored, NotTried, NotTurnedDown, Requested
 from .filters.traits import HasTrait, InAggregates, LacksTrait, NodeHasTrait, NodeLacksTrait
 from .request import numa, pci
@@ -39,7 +39,7 @@ class Pipeline:
         self._weighers = plugins.enabled_weighers(settings)
         reads = {name for rule in (*configured, *self._prefilters) for name in rule.reads}
         # A plugin that forgot to say what it reads would hand one project's hosts to another.
-        if any(map(plugins.is_foreign, (*configured, *self._weighers))):
+        if any(map(plugins.is_plugin, (*configured, *self._weighers))):
             reads = {"project_id", "image_id"}
         self._reads = sorted(reads)
         self._first: Sequence[Filter] = ()
@@ -60,7 +60,7 @@ class Pipeline:
     def devices(self, query: Query) -> tuple[PciRequestView, ...]:
         return pci.requests_of(query, self.settings)
 
-    def arrival(self, query: Query) -> PendingNumaClaim | None:
+    def pending_claim(self, query: Query) -> PendingNumaClaim | None:
         return numa.pending_claim_of(query, self.settings)
 
     def requests(self, query: Query) -> tuple[ResourceRequest, ...]:
@@ -92,7 +92,7 @@ class Pipeline:
             yield InZone(settings, query.zone)
 
         yield CellEnabled(settings)
-        yield CellAnswers(settings)
+        yield CellReachable(settings)
         yield Enabled(settings)
         yield from self._prefilters
         if not query.skip_filters:
@@ -101,23 +101,23 @@ class Pipeline:
 
         yield from map(NodeHasTrait, request.root_traits.required)
         yield from map(NodeLacksTrait, sorted(request.root_traits.forbidden))
-        for demand in request.demands:
-            yield from map(HasTrait, demand.traits.required)
-            yield from map(LacksTrait, sorted(demand.traits.forbidden))
+        for group in request.groups:
+            yield from map(HasTrait, group.traits.required)
+            yield from map(LacksTrait, sorted(group.traits.forbidden))
 
         for binding in _BINDING:
             yield binding(settings)
 
         # Room comes last: a host counted here is one that would do, if only it were emptier.
         totals = request.totals()
-        askers = Counter(name for demand in request.demands for name, _ in demand.resources)
+        askers = Counter(name for group in request.groups for name, _ in group.resources)
         for name, amount in totals.items():
             if askers[name] == 1:
                 yield UnitSize(name, amount)
             yield CapacityFilter(name, amount)
         yield NotTurnedDown(settings)
-        for name, limit in query.ceilings:
-            yield Ceiling(name, totals.get(name, 0), limit)
+        for name, limit in query.limits:
+            yield WithinLimit(name, totals.get(name, 0), limit)
 
 
 def _allowing(fallback: ResourceRequest, rules: Sequence[Filter]) -> list[Filter]:

@@ -30,16 +30,16 @@ def guarded(kind: type) -> type:
 
     def checked(rule: object, hosts: Hosts, query: Query) -> Any:
         try:
-            answer = np.asarray(getattr(kind, method)(rule, hosts, query))
-            if answer.shape != (len(hosts),):
-                raise ValueError(f"{len(hosts)} entries are needed, not the shape {answer.shape}")
+            result = np.asarray(getattr(kind, method)(rule, hosts, query))
+            if result.shape != (len(hosts),):
+                raise ValueError(f"{len(hosts)} entries are needed, not the shape {result.shape}")
             # A share of a class that the node lacks is no number, and would spoil every score.
-            answer = np.nan_to_num(answer.astype(np.float64), nan=0, posinf=0, neginf=0)
+            result = np.nan_to_num(result.astype(np.float64), nan=0, posinf=0, neginf=0)
         except KilonovaError:
             raise
         except Exception as error:
             raise PluginFailed(f"{kind.__name__}.{method} failed: {error!r}.") from error
-        return answer.astype(dtype)
+        return result.astype(dtype)
 
     members: dict[str, object] = {method: checked}
     # A mask that was kept while its figures changed would let through hosts that the rule forbids.
@@ -85,25 +85,25 @@ WEIGHERS: Sequence[type[Weigher]] = (
 
 
 def enabled_filters(settings: Settings) -> list[Filter]:
-    shelf = _Shelf(settings, "enabled_filters", "kilonova.filters", Filter, FILTERS)
-    kinds = dict.fromkeys(map(shelf.find, settings.filter_scheduler.enabled_filters))
-    return [shelf.make(kind) for kind in kinds]
+    loader = _PluginLoader(settings, "enabled_filters", "kilonova.filters", Filter, FILTERS)
+    kinds = dict.fromkeys(map(loader.find, settings.filter_scheduler.enabled_filters))
+    return [loader.make(kind) for kind in kinds]
 
 
 def enabled_weighers(settings: Settings) -> list[Weigher]:
-    shelf = _Shelf(settings, "weight_classes", "kilonova.weighers", Weigher, WEIGHERS)
+    loader = _PluginLoader(settings, "weight_classes", "kilonova.weighers", Weigher, WEIGHERS)
     kinds: list[type[Weigher]] = []
     for name in settings.filter_scheduler.weight_classes:
         is_all = name in ("all_weighers", "nova.scheduler.weights.all_weighers")
-        kinds += WEIGHERS if is_all else [shelf.find(name)]
-    return [shelf.make(kind) for kind in dict.fromkeys(kinds)]
+        kinds += WEIGHERS if is_all else [loader.find(name)]
+    return [loader.make(kind) for kind in dict.fromkeys(kinds)]
 
 
 def is_enabled(settings: Settings, kind: type[Filter]) -> bool:
     return kind.__name__ in map(_our_name, settings.filter_scheduler.enabled_filters)
 
 
-def is_foreign(rule: object) -> bool:
+def is_plugin(rule: object) -> bool:
     return type(rule) not in (*FILTERS, *WEIGHERS)
 
 
@@ -113,7 +113,7 @@ def _our_name(path: str) -> str | None:
     return name if not module or module.startswith("nova.scheduler.") else None
 
 
-class _Shelf:
+class _PluginLoader:
     """The classes that one option may name."""
 
     def __init__(
@@ -141,8 +141,8 @@ class _Shelf:
             kind = installed[name].load()
         except Exception as error:
             raise SettingsError(f"{problem} did not load: {error!r}.") from error
-        if flaw := self._flaw(kind):
-            raise SettingsError(f"{problem} {flaw}.")
+        if defect := self._defect(kind):
+            raise SettingsError(f"{problem} {defect}.")
         return kind
 
     def make(self, kind: type) -> Any:
@@ -154,7 +154,7 @@ class _Shelf:
             problem = f"{self._where} names {kind.__name__}, which did not start: {error!r}."
             raise SettingsError(problem) from error
 
-    def _flaw(self, kind: Any) -> str | None:
+    def _defect(self, kind: Any) -> str | None:
         if not (isinstance(kind, type) and issubclass(kind, self._base)):
             return f"is not a subclass of kilonova.scheduler.{self._base.__name__}"
         if inspect.isabstract(kind):

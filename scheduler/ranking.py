@@ -47,19 +47,19 @@ class Ranking:
         self._floors = self._floors[:, np.newaxis]
 
         self._open: Mask = np.zeros(count, np.bool_)
-        self._figures: FloatArray = np.zeros((len(weighed), count))  # a line for each weigher
+        self._weights: FloatArray = np.zeros((len(weighed), count))  # a line for each weigher
         for line, weigher in enumerate(self._weighers):
             if not weigher.follows_usage:
-                self._figures[line] = weigher.weigh(hosts, query)
+                self._weights[line] = weigher.weigh(hosts, query)
         self._scores: FloatArray = np.full(count, -np.inf)
         self._jitter = random.random(count) * _TIE
         self._range: _Range | None = None
         self._position = -1
 
     @property
-    def cells(self) -> int:
+    def size(self) -> int:
         """How many figures it keeps."""
-        return 2 * self._figures.size + (2 + len(self._verdicts) // 8) * self._scores.size
+        return 2 * self._weights.size + (2 + len(self._verdicts) // 8) * self._scores.size
 
     def best_first(self) -> "RankedRows":
         self._refresh()
@@ -80,8 +80,8 @@ class Ranking:
     def weighing(self, row: int) -> Weighing:
         self._refresh()
         assert self._range is not None
-        figures, multipliers = self._figures[:, row].tolist(), self._multipliers[:, row].tolist()
-        return Weighing(self._names, figures, multipliers, *self._range.scales())
+        weights, multipliers = self._weights[:, row].tolist(), self._multipliers[:, row].tolist()
+        return Weighing(self._names, weights, multipliers, *self._range.scales())
 
     def rule_out(self, row: int) -> None:
         """Drop a host that passed the filters but has no fit, until its usage next changes."""
@@ -108,18 +108,18 @@ class Ranking:
                 kept[rows], self._funnel = passes, None
         if passing.tobytes() != self._open[rows].tobytes():
             self._funnel = None
-        figures = self._figures[:, rows].copy()
+        weights = self._weights[:, rows].copy()
         for line, weigher in enumerate(self._weighers):
             if weigher.follows_usage:
-                figures[line] = weigher.weigh(hosts, query)
-        np.maximum(figures, self._floors, out=figures)
-        self._open[rows], self._figures[:, rows] = passing, figures
+                weights[line] = weigher.weigh(hosts, query)
+        np.maximum(weights, self._floors, out=weights)
+        self._open[rows], self._weights[:, rows] = passing, weights
 
         # Scores are relative to the best and worst figures. While those stand, so do other rows.
-        if self._range is None or not self._range.stands(self._figures, self._open, rows):
-            self._range = _Range(self._figures, self._open, self._floors)
-            rows, passing, figures = self._index.all_rows, self._open, self._figures
-        scaled = self._range.scale(figures)
+        if self._range is None or not self._range.is_current(self._weights, self._open, rows):
+            self._range = _Range(self._weights, self._open, self._floors)
+            rows, passing, weights = self._index.all_rows, self._open, self._weights
+        scaled = self._range.scale(weights)
         scores = np.einsum("ij,ij->j", scaled, self._multipliers[:, rows]) + self._jitter[rows]
         self._scores[rows] = np.where(passing, scores, -np.inf)
 
@@ -127,28 +127,28 @@ class Ranking:
 class _Range:
     """Each weigher's lowest and highest figure among the acceptable hosts, and who holds them."""
 
-    def __init__(self, figures: FloatArray, acceptable: Mask, floors: FloatArray) -> None:
-        lines, rows = np.arange(len(figures)), np.flatnonzero(acceptable)
-        self._low, self._high, self._factor = np.zeros((3, len(figures), 1))
+    def __init__(self, weights: FloatArray, acceptable: Mask, floors: FloatArray) -> None:
+        lines, rows = np.arange(len(weights)), np.flatnonzero(acceptable)
+        self._low, self._high, self._factor = np.zeros((3, len(weights), 1))
         self._empty = not len(rows)
         if self._empty:
             return
-        among = figures.take(rows, axis=1)
+        among = weights.take(rows, axis=1)
         highest, lowest = rows[among.argmax(axis=1)], rows[among.argmin(axis=1)]
         floating = np.isinf(floors[:, 0])
-        self._high[:, 0] = figures[lines, highest]
-        self._low[:, 0] = np.where(floating, figures[lines, lowest], floors[:, 0])
+        self._high[:, 0] = weights[lines, highest]
+        self._low[:, 0] = np.where(floating, weights[lines, lowest], floors[:, 0])
         np.divide(1, self._high - self._low, out=self._factor, where=self._high > self._low)
         self._holders = (
             np.concatenate([lines, lines[floating]]),
             np.concatenate([highest, lowest[floating]]),
         )
-        self._held = figures[self._holders].tolist()
+        self._held = weights[self._holders].tolist()
 
-    def stands(self, figures: FloatArray, acceptable: Mask, changed: Rows) -> bool:
-        if self._empty or figures[self._holders].tolist() != self._held:
+    def is_current(self, weights: FloatArray, acceptable: Mask, changed: Rows) -> bool:
+        if self._empty or weights[self._holders].tolist() != self._held:
             return False
-        fresh = figures[:, changed]
+        fresh = weights[:, changed]
         outside = ((fresh > self._high) | (fresh < self._low)) & acceptable[changed]
         return all(acceptable[self._holders[1]].tolist()) and not np.count_nonzero(outside)
 
@@ -156,8 +156,8 @@ class _Range:
         """Return what ``scale`` takes from each weigher's figures, and then multiplies them by."""
         return self._low.ravel().tolist(), self._factor.ravel().tolist()
 
-    def scale(self, figures: FloatArray) -> FloatArray:
-        return (figures - self._low) * self._factor
+    def scale(self, weights: FloatArray) -> FloatArray:
+        return (weights - self._low) * self._factor
 
 
 class RankedRows:
@@ -182,8 +182,8 @@ class RankedRows:
 class Rankings:
     """The rankings of recent queries, within a budget of memory."""
 
-    MOST = 256
-    MAX_CELLS = 12_000_000
+    MAX_RANKINGS = 256
+    MAX_NUMBERS = 12_000_000
 
     def __init__(self, index: Index, pipeline: Pipeline, random: np.random.Generator) -> None:
         self._index, self._pipeline, self._random = index, pipeline, random
@@ -197,7 +197,7 @@ class Rankings:
         ranking = self._recent.pop(query, None)
         ranking = ranking or Ranking(self._index, self._pipeline, query, self._random)
         if query.neighbours is None:  # those belong to one request
-            most = min(self.MOST, self.MAX_CELLS // max(ranking.cells, 1))
+            most = min(self.MAX_RANKINGS, self.MAX_NUMBERS // max(ranking.size, 1))
             while self._recent and len(self._recent) >= most:
                 del self._recent[next(iter(self._recent))]
             self._recent[query] = ranking

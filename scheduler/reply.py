@@ -16,29 +16,29 @@ from .request.select_request import SelectRequest
 
 # Releases that send an older RequestSpec know only Selection 1.0. Given 1.1, they would ask their
 # conductor to backport each one.
-_KNOWS_ZONES = (1, 13)
+_FIRST_SPEC_WITH_ZONES = (1, 13)
 
 
 class ReplyBuilder:
-    def __init__(self, index: Index, order: SelectRequest, settings: Settings) -> None:
+    def __init__(self, index: Index, request: SelectRequest, settings: Settings) -> None:
         self._index = index
         self._default_zone = settings.default.default_availability_zone
-        arrival = pending_claim_of(order.query, settings)
+        pending_claim = pending_claim_of(request.query, settings)
         # nova-compute applies the ratios only if it is sent them, so they go where they were met.
-        self._was_fitted = arrival is not None and arrival.must_fit
-        self._networks = order.spec.numa.networks if order.spec.numa else None
-        self._limits = order.spec.limits if order.query.ceilings else None
-        self._version = "1.1" if order.spec.version >= _KNOWS_ZONES else "1.0"
+        self._was_fitted = pending_claim is not None and pending_claim.must_fit
+        self._networks = request.spec.numa.networks if request.spec.numa else None
+        self._limits = request.spec.limits if request.query.limits else None
+        self._version = "1.1" if request.spec.version >= _FIRST_SPEC_WITH_ZONES else "1.0"
 
     def selections(self, choices: Choices) -> list[list[Json]]:
         """Return each instance's Selection, then its alternates that still exist."""
         # The instances of one request share their alternates, so each is written once.
-        distinct = {id(spare): spare for each in choices for spare in each[1:]}
+        distinct = {id(alternate): alternate for each in choices for alternate in each[1:]}
         exists = self._index.host_of
         written = {key: self.selection(c) for key, c in distinct.items() if exists(c.root_uuid)}
         return [
-            [self.selection(pick), *[written[id(s)] for s in spares if id(s) in written]]
-            for pick, *spares in choices
+            [self.selection(pick), *[written[id(s)] for s in alternates if id(s) in written]]
+            for pick, *alternates in choices
         ]
 
     def dicts(self, choices: Choices) -> list[Json]:
@@ -83,13 +83,13 @@ MAX_BYTES = MAX_MESSAGE_BYTES * 95 // 100
 _ALWAYS_FIT = 32
 
 
-def within_a_message(
-    choices: Choices, order: SelectRequest, index: Index, settings: Settings
+def fit_in_message(
+    choices: Choices, request: SelectRequest, index: Index, settings: Settings
 ) -> Choices:
     """Return the choices with as many alternates for each as there is room for."""
-    if order.count * (1 + order.alternates) <= _ALWAYS_FIT:
+    if request.count * (1 + request.alternates) <= _ALWAYS_FIT:
         return choices
-    replies = ReplyBuilder(index, order, settings)
+    replies = ReplyBuilder(index, request, settings)
     size = 0
     for rank in range(max(map(len, choices))):
         ranked = [each[rank] for each in choices if len(each) > rank]
@@ -100,7 +100,7 @@ def within_a_message(
             return [each[:rank] for each in choices]
         if size > MAX_BYTES:
             raise InvalidRequest(
-                f"The answer for {order.count:,} instances would not fit in a message of "
+                f"The answer for {request.count:,} instances would not fit in a message of "
                 f"{MAX_MESSAGE_BYTES:,} bytes, so none was placed. Ask for fewer at a time."
             )
     return choices

@@ -32,9 +32,9 @@ class HostSelector:
         index: Index,
         pipeline: Pipeline,
         random: np.random.Generator,
-        pace: Callable[[], Awaitable[None]] | None = None,
+        throttle: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
-        self._pace = pace
+        self._throttle = throttle
         self.index = index
         self._pipeline = pipeline
         self._random = random
@@ -44,7 +44,7 @@ class HostSelector:
         self._deadline: float | None = None
 
     async def choose(
-        self, query: Query, count: int, alternates: int, account: DecisionTrace | None = None
+        self, query: Query, count: int, alternates: int, trace: DecisionTrace | None = None
     ) -> list[tuple[Candidate, ...]]:
         """Return each instance's pick, then its alternates. The picks are left held in the index.
 
@@ -55,28 +55,28 @@ class HostSelector:
         ranking = self._rankings.of(query)
         picks: list[Candidate] = []
         hosts: list[str] = []
-        account = account or DecisionTrace()
-        account.hosts, account.remedies = hosts, ()
+        trace = trace or DecisionTrace()
+        trace.hosts, trace.remedies = hosts, ()
         while len(picks) < count:
             self._deadline = None
             queue = ranking.best_first()
             best = await self._take(queue, ranking, query, self._subset_size)
             if not best:
-                raise self._refusal(ranking, query, count, account)
+                raise self._refusal(ranking, query, count, trace)
             picks.append(best.pop(int(self._random.integers(len(best))) if len(best) > 1 else 0))
             root_uuid = picks[-1].root_uuid
             hosts.append(self._host(root_uuid).name)
             if len(picks) == 1:
                 row = self.index.rows[root_uuid]
-                account.funnel, account.weighing = ranking.funnel(), ranking.weighing(row)
-                account.node = self.index.node(row).name
+                trace.funnel, trace.weighing = ranking.funnel(), ranking.weighing(row)
+                trace.node = self.index.node(row).name
             if count == 1:
                 # The alternates stand in for this pick, so they are chosen without it.
                 cell = self._cell(picks[0])
-                spares = [spare for spare in best if self._cell(spare) == cell][:alternates]
-                spares += await self._take(queue, ranking, query, alternates - len(spares), cell)
+                others = [other for other in best if self._cell(other) == cell][:alternates]
+                others += await self._take(queue, ranking, query, alternates - len(others), cell)
                 self._hold(picks[0], query, ranking)
-                return [(picks[0], *spares)]
+                return [(picks[0], *others)]
             self._hold(picks[-1], query, ranking)
         return await self._with_alternates(picks, ranking, query, alternates)
 
@@ -89,8 +89,8 @@ class HostSelector:
         """Offer hosts that no sibling was given. Failing those, any that still passes the rules."""
         picked = np.zeros(len(self.index.roots), np.bool_)
         picked[[self.index.rows[pick.root_uuid] for pick in picks]] = True
-        spares: dict[str, list[Candidate]] = {self._cell(pick): [] for pick in picks}
-        for cell, found in spares.items():
+        others: dict[str, list[Candidate]] = {self._cell(pick): [] for pick in picks}
+        for cell, found in others.items():
             # One more of the siblings' hosts is needed, as an instance's own is no alternate.
             for among, most in ((~picked, wanted), (picked, wanted + 1)):
                 if len(found) < wanted:
@@ -98,7 +98,7 @@ class HostSelector:
                     queue.keep(among)
                     found += await self._take(queue, ranking, query, most - len(found), cell)
         return [
-            (pick, *[s for s in spares[self._cell(pick)] if s.root_uuid != pick.root_uuid][:wanted])
+            (pick, *[s for s in others[self._cell(pick)] if s.root_uuid != pick.root_uuid][:wanted])
             for pick in picks
         ]
 
@@ -109,8 +109,8 @@ class HostSelector:
         found: list[Candidate] = []
         while len(found) < most and (row := queue.pop()) is not None:
             self._steps += 1
-            if self._pace:
-                await self._pace()
+            if self._throttle:
+                await self._throttle()
             elif self._steps % _STEPS_BETWEEN_PAUSES == 0:
                 await asyncio.sleep(0)
             root_uuid = self.index.roots[row]
@@ -135,11 +135,11 @@ class HostSelector:
         self, root_uuid: str, query: Query, request: ResourceRequest
     ) -> Candidate | None:
         forest = self.index.forest
-        if len(request.demands) > 1:
+        if len(request.groups) > 1:
             request = with_own_devices(request, forest.providers[root_uuid])
         for candidate in candidates(forest, root_uuid, request):
             if candidate is None:
-                await (self._pace or self._pause)()
+                await (self._throttle or self._pause)()
             elif forest.trees[root_uuid].keys().isdisjoint(candidate.allocations):
                 continue  # one made only of pools would tie the server to no host
             elif not (query.pci_requests or query.pci_aliases):
@@ -159,7 +159,7 @@ class HostSelector:
         await asyncio.sleep(0)
 
     def _hold(self, pick: Candidate, query: Query, ranking: Ranking) -> None:
-        self.index.hold(pick.root_uuid, pick.allocations, self._pipeline.arrival(query))
+        self.index.hold(pick.root_uuid, pick.allocations, self._pipeline.pending_claim(query))
         if query.neighbours and query.group and (host := self.index.host_of(pick.root_uuid)):
             members = query.neighbours.members
             binds_the_group = query.group.policy == AFFINITY and not members
@@ -177,11 +177,11 @@ class HostSelector:
         return host
 
     def _refusal(
-        self, ranking: Ranking, query: Query, count: int, account: DecisionTrace
+        self, ranking: Ranking, query: Query, count: int, trace: DecisionTrace
     ) -> NoValidHost:
         refusal = explain(self.index, ranking, query)
-        account.funnel, account.weighing, account.remedies = refusal.funnel, None, refusal.remedies
-        if not (placed := len(account.hosts)):
+        trace.funnel, trace.weighing, trace.remedies = refusal.funnel, None, refusal.remedies
+        if not (placed := len(trace.hosts)):
             return NoValidHost(str(refusal))
         return NoValidHost(
             f"There is room for only {placed} of the {count} instances, so none was placed. "

@@ -19,7 +19,7 @@ from ..store import Store
 from .decisions.log import DecisionEntry, DecisionLog
 from .decisions.refusal import without_host_names
 from .decisions.trace import DecisionTrace
-from .diagnostics.service import AT_ONCE, DiagnosticsEndpoint
+from .diagnostics.service import MAX_CONCURRENT_CALLS, DiagnosticsEndpoint
 from .loop import SchedulingLoop
 from .pipeline import Pipeline
 from .reply import ReplyBuilder
@@ -36,12 +36,12 @@ class Scheduler:
         settings: Settings,
         loop: SchedulingLoop,
         notifier: SelectionNotifier,
-        journal: DecisionLog | None = None,
+        decision_log: DecisionLog | None = None,
     ) -> None:
-        self._journal = journal
+        self._decision_log = decision_log
         self._alternates = settings.scheduler.max_attempts - 1
         self._settings = settings
-        self._placer = loop
+        self._loop = loop
         self._notifier = notifier
 
     @rpc_method
@@ -65,7 +65,7 @@ class Scheduler:
             alternates = self._alternates if return_objects and return_alternates else 0
             return await self._select(context, spec_obj, instance_uuids, alternates, return_objects)
         except (InvalidRequest, Unavailable) as error:
-            if not self._placer.index.cells:
+            if not self._loop.index.cells:
                 raise
             # After any other error, Nova leaves a rebuild or an evacuation under way for ever.
             if isinstance(error, InvalidRequest):
@@ -84,28 +84,28 @@ class Scheduler:
         spec = read_spec(spec_obj)
         try:
             # Callers of 4.5 hand the old claim to the migration before they ask.
-            order = SelectRequest.read(
+            request = SelectRequest.read(
                 context, spec, instance_uuids, alternates, sums_in_place=not return_objects
             )
         except NoValidHost as refusal:
-            account = DecisionTrace.of_unsupported(int(self._placer.index.is_node.sum()))
-            self._placer.tally.refusals[account.first_reason] += 1
-            self._record(context, spec, instance_uuids, account, refusal.reason)
+            trace = DecisionTrace.of_unsupported(int(self._loop.index.is_node.sum()))
+            self._loop.stats.refusals[trace.first_reason] += 1
+            self._record(context, spec, instance_uuids, trace, refusal.reason)
             raise
 
         if announced := self._notifier.enabled and load(spec_obj, expected=RequestSpec):
             await self._notifier.notify(context, "start", announced)
-        account = DecisionTrace()
+        trace = DecisionTrace()
         try:
-            choices = await self._placer.place(order, account)
+            choices = await self._loop.place(request, trace)
         except NoValidHost as refusal:
-            self._record(context, spec, instance_uuids, account, refusal.reason)
+            self._record(context, spec, instance_uuids, trace, refusal.reason)
             # Only a bridged Nova has cells, and it shows the reason to the server's owner as it is.
-            if self._placer.index.cells and not context.is_admin:
+            if self._loop.index.cells and not context.is_admin:
                 raise NoValidHost(without_host_names(refusal.reason)) from None
             raise
-        self._record(context, spec, instance_uuids, account, None)
-        replies = ReplyBuilder(self._placer.index, order, self._settings)
+        self._record(context, spec, instance_uuids, trace, None)
+        replies = ReplyBuilder(self._loop.index, request, self._settings)
         reply = replies.selections(choices) if return_objects else replies.dicts(choices)
         if announced:
             await self._notifier.notify(context, "end", announced)
@@ -116,20 +116,22 @@ class Scheduler:
         context: Context,
         spec: SpecView,
         uuids: list[str] | None,
-        account: DecisionTrace,
+        trace: DecisionTrace,
         refusal: str | None,
     ) -> None:
-        if (journal := self._journal) is None or account.repeated:
+        if (decision_log := self._decision_log) is None or trace.repeated:
             return
         count = len(uuids) if uuids else spec.num_instances
         named = uuids or ([spec.instance_uuid] if spec.instance_uuid else [])
         servers = [uuid[:36].lower() for uuid in named]
         flavor = spec.flavor.name and spec.flavor.name[:255]
-        at = journal.clock()
-        journal.add(DecisionEntry(at, context.request_id, servers, flavor, count, refusal, account))
+        at = decision_log.clock()
+        decision_log.add(
+            DecisionEntry(at, context.request_id, servers, flavor, count, refusal, trace)
+        )
 
 
-class Fanouts:
+class FanoutEndpoint:
     """The casts that keep a stock scheduler's caches current.
 
     This one reads aggregates and the whereabouts of instances from the store, where every
@@ -171,18 +173,20 @@ async def serve_scheduler(
 ) -> AsyncIterator[SchedulingLoop]:
     """Enter once the fleet is loaded. ``seed`` fixes how ties break."""
     pipeline, host = Pipeline(settings), settings.default.host
-    journal = DecisionLog(store, host)
-    async with SchedulingLoop(store, pipeline, seed) as loop, journal.writing():
-        scheduler = Scheduler(settings, loop, SelectionNotifier(transport, settings), journal)
-        answers = DiagnosticsEndpoint(store, pipeline, loop, journal, seed)
+    decision_log = DecisionLog(store, host)
+    async with SchedulingLoop(store, pipeline, seed) as loop, decision_log.writing():
+        scheduler = Scheduler(settings, loop, SelectionNotifier(transport, settings), decision_log)
+        diagnostics = DiagnosticsEndpoint(store, pipeline, loop, decision_log, seed)
         async with (
             RpcServer(
                 transport,
-                [scheduler, Fanouts()],
+                [scheduler, FanoutEndpoint()],
                 topic=SchedulerAPI.TOPIC,
                 server=host,
                 fanout=True,
             ),
-            RpcServer(transport, [answers], topic=DiagnosticsAPI.TOPIC, pool_size=AT_ONCE),
+            RpcServer(
+                transport, [diagnostics], topic=DiagnosticsAPI.TOPIC, pool_size=MAX_CONCURRENT_CALLS
+            ),
         ):
             yield loop

@@ -49,7 +49,7 @@ _FORMS: Sequence[tuple[Since, Callable[[Candidate], object]]] = (
 @route("GET /allocation_candidates", query=QUERY)
 async def list_allocation_candidates(call: Call) -> Response:
     request = request_of(call)
-    await check_names(call, request.demands, request.root_traits)
+    await check_names(call, request.groups, request.root_traits)
     nested = call.has(Since.NESTED_CANDIDATES)
 
     index = await call.sources.follower.current()

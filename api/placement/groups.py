@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from ...objects.errors import InvalidRequest
-from ...providers.request.from_spec import MAX_DEMANDS
+from ...providers.request.from_spec import MAX_GROUPS
 from ...providers.request.model import Constraints, ResourceGroup, ResourceRequest
 from ..common.errors import ApiError
 from .call import Call
@@ -44,8 +44,8 @@ def request_of(call: Call) -> ResourceRequest:
     root_traits = _root_traits(call, query.getlist("root_required"))
     subtrees = tuple(dict.fromkeys(map(_subtree, query.getlist("same_subtree"))))
     suffixes = dict.fromkeys(match[1] for key in query if (match := _GROUP_KEY.fullmatch(key)))
-    if max(len(suffixes), len(subtrees)) > MAX_DEMANDS:
-        raise InvalidRequest(f"A request may have {MAX_DEMANDS} groups, and as many subtrees.")
+    if max(len(suffixes), len(subtrees)) > MAX_GROUPS:
+        raise InvalidRequest(f"A request may have {MAX_GROUPS} groups, and as many subtrees.")
     demands = tuple(demand_of(call, suffix) for suffix in suffixes)
 
     if call.has(Since.SAME_SUBTREE):

@@ -31,7 +31,7 @@ class FindKeptPools:
         if migration is None:
             return {}
         held, totals, kept = _pooled_at_source(unit, migration), self.request.totals(), {}
-        for demand in self.request.demands:
+        for demand in self.request.groups:
             for name, amount in demand.resources if not demand.suffix else ():
                 pool = _only_pool_of(unit, held, name)
                 if (

@@ -47,7 +47,7 @@ def amounts_to_claim(resources: Amounts, extra_specs: ExtraSpecs) -> Sequence[tu
         request = resource_request(read_spec(spec.obj_to_primitive()))
     except InvalidRequest:
         return resources  # a real cloud may have a flavor that nothing can be built from
-    return [each for demand in request.demands for each in demand.resources]
+    return [each for demand in request.groups for each in demand.resources]
 
 
 def _flavor(name: str, resources: Amounts, extra_specs: ExtraSpecs) -> Flavor:

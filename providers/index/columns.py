@@ -56,14 +56,14 @@ class DictionaryColumn(Generic[T]):
     def where(self, test: Callable[[T], bool], rows: Rows) -> Mask:
         return np.fromiter(map(test, self._values), np.bool_)[self._codes[rows]]
 
-    def figures(self, figure: Callable[[T], float], rows: Rows) -> FloatArray:
-        return np.fromiter(map(figure, self._values), np.float64)[self._codes[rows]]
+    def numbers(self, number_of: Callable[[T], float], rows: Rows) -> FloatArray:
+        return np.fromiter(map(number_of, self._values), np.float64)[self._codes[rows]]
 
 
 class InventoryColumns:
     """One resource class, summed over the providers of each tree."""
 
-    FIGURES = ("total", "reserved", "oversold", "capacity", "used", "free", "idle", "idle_oversold")
+    NUMERIC = ("total", "reserved", "oversold", "capacity", "used", "free", "idle", "idle_oversold")
 
     def __init__(self, length: int) -> None:
         self.total: FloatArray = np.zeros(length)
@@ -82,19 +82,19 @@ class InventoryColumns:
         )
 
     def grow(self, length: int) -> None:
-        for name in self.FIGURES:
+        for name in self.NUMERIC:
             setattr(self, name, grown(getattr(self, name), length))
         self.units.grow(length)
 
     def copy(self, twin: "InventoryColumns | None" = None) -> "InventoryColumns":
         """With a twin, whose inventories are the same, only what follows usage is copied."""
         other = copy.copy(twin or self)
-        for name in ("used", "free", "idle", "idle_oversold") if twin else self.FIGURES:
+        for name in ("used", "free", "idle", "idle_oversold") if twin else self.NUMERIC:
             setattr(other, name, getattr(self, name).copy())
         other.units = twin.units if twin else self.units.copy()
         return other
 
     def clear(self, row: int) -> None:
-        for name in self.FIGURES:
+        for name in self.NUMERIC:
             getattr(self, name)[row] = 0
         self.units[row] = frozenset()

@@ -8,14 +8,14 @@ class Forest:
         self.providers: dict[str, Provider] = {}
         self.usages: dict[str, Usage] = {}
         self.trees: dict[str, dict[str, Provider]] = {}  # members by UUID, under their root's
-        self.pools: dict[str, Provider] = {}
+        self.sharing: dict[str, Provider] = {}
 
     def put(self, provider: Provider) -> None:
         self._detach(provider.uuid)
         self.providers[provider.uuid] = provider
         self.trees.setdefault(provider.root_uuid, {})[provider.uuid] = provider
         if provider.is_pool:
-            self.pools[provider.uuid] = provider
+            self.sharing[provider.uuid] = provider
 
     def remove(self, uuid: str) -> None:
         self._detach(uuid)
@@ -34,19 +34,19 @@ class Forest:
             return 0
         return max(0, inventory.capacity - self.used(provider.uuid, resource_class))
 
-    def pools_of(self, root_uuid: str) -> list[Provider]:
+    def sharing_with(self, root_uuid: str) -> list[Provider]:
         """Return the pools outside a tree that share an aggregate with any of its members."""
         members = self.trees[root_uuid].values()
         return [
-            pool
-            for pool in self.pools.values()
-            if pool.root_uuid != root_uuid
-            and any(not pool.aggregates.isdisjoint(member.aggregates) for member in members)
+            shared
+            for shared in self.sharing.values()
+            if shared.root_uuid != root_uuid
+            and any(not shared.aggregates.isdisjoint(member.aggregates) for member in members)
         ]
 
     def _detach(self, uuid: str) -> None:
         if old := self.providers.pop(uuid, None):
-            self.pools.pop(uuid, None)
+            self.sharing.pop(uuid, None)
             del self.trees[old.root_uuid][uuid]
             if not self.trees[old.root_uuid]:
                 del self.trees[old.root_uuid]

@@ -35,37 +35,37 @@ class Hosts:
         return [self.index.node(row) for row in np.arange(len(self.index.roots))[self.rows]]
 
     def total(self, resource_class: str) -> FloatArray:
-        return self.index.stock(resource_class).total[self.rows]
+        return self.index.inventory(resource_class).total[self.rows]
 
     def reserved(self, resource_class: str) -> FloatArray:
-        return self.index.stock(resource_class).reserved[self.rows]
+        return self.index.inventory(resource_class).reserved[self.rows]
 
     def oversold(self, resource_class: str) -> FloatArray:
         """Return the total times its allocation ratio."""
-        return self.index.stock(resource_class).oversold[self.rows]
+        return self.index.inventory(resource_class).oversold[self.rows]
 
     def capacity(self, resource_class: str) -> FloatArray:
-        return self.index.stock(resource_class).capacity[self.rows]
+        return self.index.inventory(resource_class).capacity[self.rows]
 
     def used(self, resource_class: str) -> FloatArray:
-        return self.index.stock(resource_class).used[self.rows]
+        return self.index.inventory(resource_class).used[self.rows]
 
     def free(self, resource_class: str) -> FloatArray:
         """Return what can still be claimed, in the tree and in the pools that it reaches."""
-        free = self.index.stock(resource_class).free[self.rows]
+        free = self.index.inventory(resource_class).free[self.rows]
         forest = self.index.forest
-        for pool in forest.pools.values():
+        for pool in forest.sharing.values():
             if spare := forest.free(pool, resource_class):
                 free = free + spare * self.reaches(pool)
         return free
 
     def idle(self, resource_class: str) -> FloatArray:
         """Return the total less what is reserved or used. It is negative on an oversold host."""
-        return self.index.stock(resource_class).idle[self.rows]
+        return self.index.inventory(resource_class).idle[self.rows]
 
     def idle_oversold(self, resource_class: str) -> FloatArray:
         """Return the same, with the total multiplied by its allocation ratio."""
-        return self.index.stock(resource_class).idle_oversold[self.rows]
+        return self.index.inventory(resource_class).idle_oversold[self.rows]
 
     @property
     def instances(self) -> FloatArray:
@@ -92,7 +92,7 @@ class Hosts:
 
         def find(every: Hosts) -> Mask:
             simple = ~self.index.is_nested[every.rows]
-            for pool in self.index.forest.pools.values():
+            for pool in self.index.forest.sharing.values():
                 simple &= ~every.reaches(pool)
             return simple
 
@@ -109,7 +109,7 @@ class Hosts:
 
     def figures(self, figure: Callable[[Profile], float], key: Hashable = None) -> FloatArray:
         if key is None:
-            return self.index.profiles.figures(figure, self.rows)
+            return self.index.profiles.numbers(figure, self.rows)
         return self.remembered(key, lambda every: every.figures(figure))
 
     def profiles(self) -> list[Profile]:

@@ -20,7 +20,7 @@ from .delta import IndexDelta
 from .forest import Forest
 
 _FIRST_LENGTH = 64
-_LONGEST_TRAIL = 4096
+_MAX_CHANGES = 4096
 # What changes in place, though only with the structure.
 _STRUCTURAL = (
     *("hosts", "aggregates", "cells", "roots", "rows", "memo"),
@@ -68,15 +68,15 @@ class Index:
         self.profiles = DictionaryColumn(Profile(), self._length)
         self.traits = DictionaryColumn(Names(), self._length)
         self.memberships = DictionaryColumn(Names(), self._length)
-        self.stocks: dict[str, InventoryColumns] = {}
+        self.inventories: dict[str, InventoryColumns] = {}
         self.numa = NumaCapacities(self._length)
         self.silent_hosts: frozenset[str] = frozenset()
 
         # Results that hold until anything other than usage changes.
         self.memo: dict[Hashable, Any] = {}
         self.structure = 0
-        self._trail: list[int] = []  # the rows whose usage changed, in order
-        self._trail_start = 0
+        self._changes: list[int] = []  # the rows whose usage changed, in order
+        self._changes_start = 0
         self._held: list[Usage] = []  # what each uncommitted pick overwrote
 
     def apply(self, delta: IndexDelta) -> None:
@@ -85,10 +85,10 @@ class Index:
             self.forest.usages[usage.provider_uuid] = usage
             if usage.failed_builds and not self.has_seen_failures:
                 self.has_seen_failures = True
-                self._forget()
+                self._structure_changed()
         for uuid, reported in delta.topologies.items():
             if bool(reported) != (uuid in self.numa.topologies):  # to have one at all is structure
-                self._forget()
+                self._structure_changed()
             _put_or_drop(self.numa.topologies, uuid, reported and reported.topology)
         if delta.providers or delta.hosts or delta.aggregates or delta.cells:
             self._restructure(delta)
@@ -99,7 +99,7 @@ class Index:
             self._recount(uuid)
         self.revision = delta.revision
 
-    def expire_arrivals(self, now: float) -> None:
+    def expire_pending_claims(self, now: float) -> None:
         """Give back the NUMA room of guests that no report has shown in time."""
         for row in self.numa.expire(now):
             self._recount(self.roots[row])
@@ -108,7 +108,7 @@ class Index:
         """Record which hosts have stopped sending heartbeats."""
         if host_uuids != self.silent_hosts:
             self.silent_hosts = host_uuids
-            self._forget()
+            self._structure_changed()
 
     def hold(
         self, root_uuid: str, allocations: Allocations, guest: PendingNumaClaim | None = None
@@ -161,7 +161,7 @@ class Index:
         other = copy.copy(twin or self)
         other.forest = forest = copy.copy(other.forest)
         if twin is None:
-            forest.providers, forest.pools = forest.providers.copy(), forest.pools.copy()
+            forest.providers, forest.sharing = forest.providers.copy(), forest.sharing.copy()
             forest.trees = {uuid: members.copy() for uuid, members in forest.trees.items()}
             other.rows_of_host = defaultdict(set, {h: {*r} for h, r in self.rows_of_host.items()})
             for name in _STRUCTURAL:
@@ -169,29 +169,31 @@ class Index:
         forest.usages = self.forest.usages.copy()
         for name in ("consumers", "io_ops", "failed_builds", "numa"):
             setattr(other, name, getattr(self, name).copy())
-        other.stocks = {n: s.copy(twin.stocks[n] if twin else None) for n, s in self.stocks.items()}
-        other.revision, other._trail, other._held = self.revision, [], []
+        other.inventories = {
+            n: s.copy(twin.inventories[n] if twin else None) for n, s in self.inventories.items()
+        }
+        other.revision, other._changes, other._held = self.revision, [], []
         return other
 
     @property
     def position(self) -> int:
         """A mark for ``changed_since``."""
-        return self._trail_start + len(self._trail)
+        return self._changes_start + len(self._changes)
 
     def changed_since(self, position: int) -> Rows:
         """Return the rows whose usage may differ from what it was at a position."""
-        if position < self._trail_start:
+        if position < self._changes_start:
             return self.all_rows
-        return np.array(self._trail[position - self._trail_start :], np.intp)
+        return np.array(self._changes[position - self._changes_start :], np.intp)
 
     @property
     def all_rows(self) -> slice:
         return slice(len(self.roots))
 
-    def stock(self, resource_class: str) -> InventoryColumns:
+    def inventory(self, resource_class: str) -> InventoryColumns:
         """Return a class's columns. A class that no provider has reads as zeros."""
-        if stock := self.stocks.get(resource_class):
-            return stock
+        if columns := self.inventories.get(resource_class):
+            return columns
         if InventoryColumns not in self.memo:
             self.memo[InventoryColumns] = InventoryColumns(self._length)
         empty: InventoryColumns = self.memo[InventoryColumns]
@@ -228,14 +230,14 @@ class Index:
                 self.forest.remove(uuid)
         for root_uuid in roots:
             self._write_row(root_uuid)
-        self._forget()
+        self._structure_changed()
 
     def _write_row(self, root_uuid: str) -> None:
         if (row := self.rows.get(root_uuid)) is None:
             row = self._add_row(root_uuid)
         else:
-            for stock in self.stocks.values():
-                stock.clear(row)
+            for columns in self.inventories.values():
+                columns.clear(row)
         members = self.forest.trees.get(root_uuid, {})
         root = members.get(root_uuid)
         if root and root.host_uuid:
@@ -247,20 +249,20 @@ class Index:
         self.traits[row] = _names(root, members.values(), "traits")
         self.memberships[row] = _names(root, members.values(), "aggregates")
         for name in {name for member in members.values() for name in member.inventories}:
-            self._write_stock(row, name, members.values())
+            self._write_inventory(row, name, members.values())
         self._write_usage(row, members.values())
 
-    def _write_stock(self, row: int, name: str, members: Iterable[Provider]) -> None:
-        if name not in self.stocks:
-            self.stocks[name] = InventoryColumns(self._length)
-        stock = self.stocks[name]
+    def _write_inventory(self, row: int, name: str, members: Iterable[Provider]) -> None:
+        if name not in self.inventories:
+            self.inventories[name] = InventoryColumns(self._length)
+        columns = self.inventories[name]
         inventories = [m.inventories[name] for m in members if name in m.inventories]
         for inventory in inventories:
-            stock.total[row] += inventory.total
-            stock.reserved[row] += inventory.reserved
-            stock.oversold[row] += inventory.total * inventory.allocation_ratio
-            stock.capacity[row] += inventory.capacity
-        stock.units[row] = frozenset((i.min_unit, i.max_unit, i.step_size) for i in inventories)
+            columns.total[row] += inventory.total
+            columns.reserved[row] += inventory.reserved
+            columns.oversold[row] += inventory.total * inventory.allocation_ratio
+            columns.capacity[row] += inventory.capacity
+        columns.units[row] = frozenset((i.min_unit, i.max_unit, i.step_size) for i in inventories)
 
     def _write_usage(self, row: int, members: Iterable[Provider]) -> None:
         sums: dict[str, tuple[float, float, float, float]] = {}
@@ -276,9 +278,11 @@ class Index:
                     idle + inventory.total - taken,
                     idle_oversold + inventory.total * inventory.allocation_ratio - taken,
                 )
-        for name, figures in sums.items():
-            stock = self.stocks[name]
-            stock.used[row], stock.free[row], stock.idle[row], stock.idle_oversold[row] = figures
+        for name, totals in sums.items():
+            columns = self.inventories[name]
+            columns.used[row], columns.free[row], columns.idle[row], columns.idle_oversold[row] = (
+                totals
+            )
         usage = self.forest.usage(self.roots[row])
         # Nova's count lags behind the claims, but includes servers that have lost theirs.
         self.consumers[row] = max(usage.consumers, usage.instances or 0)
@@ -291,17 +295,17 @@ class Index:
             return
         row = self.rows[provider.root_uuid]
         self._write_usage(row, self.forest.trees[provider.root_uuid].values())
-        self._trail.append(row)
+        self._changes.append(row)
         # A pool's usage bears on every tree that borrows from it.
-        if provider_uuid in self.forest.pools:
-            self._trim_trail(keep=0)
-        elif len(self._trail) > _LONGEST_TRAIL:
-            self._trim_trail(keep=_LONGEST_TRAIL // 2)
+        if provider_uuid in self.forest.sharing:
+            self._trim_changes(keep=0)
+        elif len(self._changes) > _MAX_CHANGES:
+            self._trim_changes(keep=_MAX_CHANGES // 2)
 
-    def _trim_trail(self, keep: int) -> None:
-        dropped = len(self._trail) - keep
-        del self._trail[:dropped]
-        self._trail_start += dropped
+    def _trim_changes(self, keep: int) -> None:
+        dropped = len(self._changes) - keep
+        del self._changes[:dropped]
+        self._changes_start += dropped
 
     def _add_row(self, root_uuid: str) -> int:
         row = self.rows[root_uuid] = len(self.roots)
@@ -315,11 +319,11 @@ class Index:
             self.failed_builds = grown(self.failed_builds, self._length)
             for column in (self.profiles, self.traits, self.memberships, self.numa):
                 column.grow(self._length)
-            for stock in self.stocks.values():
-                stock.grow(self._length)
+            for columns in self.inventories.values():
+                columns.grow(self._length)
         return row
 
-    def _forget(self) -> None:
+    def _structure_changed(self) -> None:
         self.memo.clear()
         self.structure += 1
 

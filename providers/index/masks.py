@@ -14,7 +14,7 @@ from .columns import Mask
 from .hosts import Hosts
 
 
-def has_room(hosts: Hosts, resource_class: str, amount: int) -> Mask:
+def has_free(hosts: Hosts, resource_class: str, amount: int) -> Mask:
     """The amount may be the sum over several demands."""
     return hosts.free(resource_class) >= amount
 
@@ -25,13 +25,13 @@ def allows_size(hosts: Hosts, resource_class: str, amount: int) -> Mask:
     def in_tree(units: frozenset[tuple[int, int, int]]) -> bool:
         return any(least <= amount <= most and amount % step == 0 for least, most, step in units)
 
-    def in_pool(pool: Provider) -> bool:
-        inventory = pool.inventories.get(resource_class)
+    def in_shared(shared: Provider) -> bool:
+        inventory = shared.inventories.get(resource_class)
         return inventory is not None and inventory.allows_size(amount)
 
     def find(every: Hosts) -> Mask:
-        units = every.index.stock(resource_class).units
-        return units.where(in_tree, every.rows) | _reaches_any(every, in_pool)
+        units = every.index.inventory(resource_class).units
+        return units.where(in_tree, every.rows) | _reaches_any(every, in_shared)
 
     return hosts.remembered(("allows_size", resource_class, amount), find)
 
@@ -39,7 +39,7 @@ def allows_size(hosts: Hosts, resource_class: str, amount: int) -> Mask:
 def may_have_any_trait(hosts: Hosts, any_of: frozenset[str]) -> Mask:
     def find(every: Hosts) -> Mask:
         own = every.index.traits.where(lambda names: bool(names.anywhere & any_of), every.rows)
-        return own | _reaches_any(every, lambda pool: bool(pool.traits & any_of))
+        return own | _reaches_any(every, lambda shared: bool(shared.traits & any_of))
 
     return hosts.remembered(("may_have_any_trait", any_of), find)
 
@@ -53,13 +53,13 @@ def may_lack_trait(hosts: Hosts, trait: str) -> Mask:
     return hosts.remembered(("may_lack_trait", trait), find)
 
 
-def root_meets(hosts: Hosts, terms: Constraints) -> Mask:
+def root_meets(hosts: Hosts, constraints: Constraints) -> Mask:
     """Roots whose own traits meet the terms. This one is exact for every row."""
 
     def find(every: Hosts) -> Mask:
-        return every.index.traits.where(lambda names: terms.met_by(names.root), every.rows)
+        return every.index.traits.where(lambda names: constraints.met_by(names.root), every.rows)
 
-    return hosts.remembered(("root_meets", terms), find)
+    return hosts.remembered(("root_meets", constraints), find)
 
 
 def may_be_in_any(hosts: Hosts, aggregate_uuids: frozenset[str]) -> Mask:
@@ -67,7 +67,7 @@ def may_be_in_any(hosts: Hosts, aggregate_uuids: frozenset[str]) -> Mask:
         own = every.index.memberships.where(
             lambda names: bool(names.anywhere & aggregate_uuids), every.rows
         )
-        return own | _reaches_any(every, lambda pool: bool(pool.aggregates & aggregate_uuids))
+        return own | _reaches_any(every, lambda shared: bool(shared.aggregates & aggregate_uuids))
 
     return hosts.remembered(("may_be_in_any", aggregate_uuids), find)
 
@@ -87,7 +87,7 @@ def may_use_tree(hosts: Hosts, provider_uuid: str) -> Mask:
     root_uuid = provider.root_uuid if provider else None
 
     def find(every: Hosts) -> Mask:
-        found = _reaches_any(every, lambda pool: pool.root_uuid == root_uuid)
+        found = _reaches_any(every, lambda shared: shared.root_uuid == root_uuid)
         if root_uuid:
             found[every.index.rows[root_uuid]] = True
         return found
@@ -98,29 +98,29 @@ def may_use_tree(hosts: Hosts, provider_uuid: str) -> Mask:
 def may_meet(hosts: Hosts, request: ResourceRequest) -> Mask:
     """Every mask that bears on a request, together."""
     masks = [root_meets(hosts, request.root_traits)]
-    masks += [has_room(hosts, name, amount) for name, amount in request.totals().items()]
-    for demand in request.demands:
-        masks += _masks_of(hosts, demand)
+    masks += [has_free(hosts, name, amount) for name, amount in request.totals().items()]
+    for group in request.groups:
+        masks += _masks_of(hosts, group)
     together = masks.pop().copy()
     for mask in masks:
         together &= mask
     return together
 
 
-def _masks_of(hosts: Hosts, demand: ResourceGroup) -> list[Mask]:
-    masks = [allows_size(hosts, name, amount) for name, amount in demand.resources]
-    masks += [may_have_any_trait(hosts, any_of) for any_of in demand.traits.required]
-    masks += [may_lack_trait(hosts, trait) for trait in demand.traits.forbidden]
-    masks += [may_be_in_any(hosts, any_of) for any_of in demand.aggregates.required]
-    if demand.aggregates.forbidden:
-        masks.append(may_be_outside(hosts, demand.aggregates.forbidden))
-    if demand.in_tree:
-        masks.append(may_use_tree(hosts, demand.in_tree))
+def _masks_of(hosts: Hosts, group: ResourceGroup) -> list[Mask]:
+    masks = [allows_size(hosts, name, amount) for name, amount in group.resources]
+    masks += [may_have_any_trait(hosts, any_of) for any_of in group.traits.required]
+    masks += [may_lack_trait(hosts, trait) for trait in group.traits.forbidden]
+    masks += [may_be_in_any(hosts, any_of) for any_of in group.aggregates.required]
+    if group.aggregates.forbidden:
+        masks.append(may_be_outside(hosts, group.aggregates.forbidden))
+    if group.in_tree:
+        masks.append(may_use_tree(hosts, group.in_tree))
     return masks
 
 
 def _reaches_any(every: Hosts, test: Callable[[Provider], bool]) -> Mask:
     found = np.zeros(len(every.index.roots), np.bool_)
-    for pool in filter(test, every.index.forest.pools.values()):
-        found |= every.reaches(pool)
+    for shared in filter(test, every.index.forest.sharing.values()):
+        found |= every.reaches(shared)
     return found

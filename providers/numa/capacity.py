@@ -27,7 +27,7 @@ class NumaCapacity:
 class NumaCapacities:
     def __init__(self, length: int) -> None:
         self.topologies: dict[str, NumaTopology] = {}  # as reported, by node
-        self.rooms: NDArray[np.object_] = np.full(length, None)  # a Room, or None
+        self.capacities: NDArray[np.object_] = np.full(length, None)  # a Room, or None
         self._made_from: dict[
             int, tuple[NumaTopology | None, Sequence[PendingNumaClaim] | None]
         ] = {}
@@ -36,21 +36,21 @@ class NumaCapacities:
         self._next_expiry = math.inf
         # Copies share these two, which say nothing of any one index.
         self._distinct: WeakValueDictionary[NumaTopology, NumaCapacity] = WeakValueDictionary()
-        self._judged: dict[NumaGuest, tuple[NDArray[np.object_], NDArray[np.int8]]] = {}
+        self._results: dict[NumaGuest, tuple[NDArray[np.object_], NDArray[np.int8]]] = {}
 
-    def write(self, row: int, node_uuid: str, arrivals: Sequence[PendingNumaClaim] | None) -> None:
+    def write(self, row: int, node_uuid: str, pending: Sequence[PendingNumaClaim] | None) -> None:
         topology = self.topologies.get(node_uuid)
-        if self._made_from.get(row, (None, None)) == (topology, arrivals):
+        if self._made_from.get(row, (None, None)) == (topology, pending):
             return
-        self._made_from[row] = (topology, arrivals)
+        self._made_from[row] = (topology, pending)
         if topology is None:
-            self.rooms[row] = None
+            self.capacities[row] = None
             return
-        if awaited := [arrival for arrival in arrivals or () if arrival.until > self._now]:
-            topology = left_by(topology, (arrival.guest for arrival in awaited))
-            self._expiries[row] = min(arrival.until for arrival in awaited)
+        if awaited := [claim for claim in pending or () if claim.until > self._now]:
+            topology = left_by(topology, (claim.guest for claim in awaited))
+            self._expiries[row] = min(claim.until for claim in awaited)
             self._next_expiry = min(self._next_expiry, self._expiries[row])
-        self.rooms[row] = self._distinct.setdefault(topology, NumaCapacity(topology))
+        self.capacities[row] = self._distinct.setdefault(topology, NumaCapacity(topology))
 
     def expire(self, now: float) -> list[int]:
         """Stop waiting for overdue arrivals. Return the rows that have to be written again."""
@@ -68,25 +68,30 @@ class NumaCapacities:
 
         A row is judged again only when its room has changed, and equal rooms are judged once.
         """
-        kept = self._judged.pop(guest, None)
-        if kept is None or len(kept[0]) < len(self.rooms):
-            kept = np.full(len(self.rooms), None), np.zeros(len(self.rooms), np.int8)
-        if len(self._judged) >= _MAX_GUESTS:
-            del self._judged[next(iter(self._judged))]
-        judged, lacks = self._judged[guest] = kept
-        stale = np.flatnonzero(judged[rows] != self.rooms[rows])
+        kept = self._results.pop(guest, None)
+        if kept is None or len(kept[0]) < len(self.capacities):
+            kept = np.full(len(self.capacities), None), np.zeros(len(self.capacities), np.int8)
+        if len(self._results) >= _MAX_GUESTS:
+            del self._results[next(iter(self._results))]
+        checked, lacks = self._results[guest] = kept
+        stale = np.flatnonzero(checked[rows] != self.capacities[rows])
         if len(stale):
-            stale = np.arange(len(self.rooms))[rows][stale]
-            rooms = self.rooms[stale].tolist()
-            found = {room: lack_of(room.topology, guest) if room else 0 for room in set(rooms)}
-            judged[stale], lacks[stale] = rooms, [found[room] for room in rooms]
+            stale = np.arange(len(self.capacities))[rows][stale]
+            capacities = self.capacities[stale].tolist()
+            found = {
+                capacity: lack_of(capacity.topology, guest) if capacity else 0
+                for capacity in set(capacities)
+            }
+            checked[stale], lacks[stale] = capacities, [found[capacity] for capacity in capacities]
         return lacks[rows]
 
     def grow(self, length: int) -> None:
-        self.rooms = np.concatenate([self.rooms, np.full(length - len(self.rooms), None)])
+        self.capacities = np.concatenate(
+            [self.capacities, np.full(length - len(self.capacities), None)]
+        )
 
     def copy(self) -> "NumaCapacities":
         other = copy.copy(self)
-        other.topologies, other.rooms = self.topologies.copy(), self.rooms.copy()
+        other.topologies, other.capacities = self.topologies.copy(), self.capacities.copy()
         other._made_from, other._expiries = self._made_from.copy(), self._expiries.copy()
         return other

@@ -37,10 +37,10 @@ def lack_of(topology: NumaTopology, guest: NumaGuest) -> Lack:
     search = _Search(topology, guest)
     if search.run(_EVERYTHING) is not None:
         return Lack.NOTHING
-    minded = 0
+    checked = 0
     for stage in _STAGES[:-1]:
-        minded |= stage.value
-        if search.run(minded) is None:
+        checked |= stage.value
+        if search.run(checked) is None:
             return stage
     return Lack.NETWORKS
 
@@ -78,29 +78,29 @@ class _Search:
         ]
         self._steps = 0
 
-    def run(self, minded: int) -> tuple[int, ...] | None:
+    def run(self, checked: int) -> tuple[int, ...] | None:
         """Return the first choice of cells that lacks none of the minded things."""
         self._steps = 0
-        return self._extend((), minded)
+        return self._extend((), checked)
 
-    def _extend(self, chosen: tuple[int, ...], minded: int) -> tuple[int, ...] | None:
+    def _extend(self, chosen: tuple[int, ...], checked: int) -> tuple[int, ...] | None:
         if (number := len(chosen)) == len(self.wanted):
-            return None if minded & _NETWORKS and self._strays(chosen) else chosen
+            return None if checked & _NETWORKS and self._misses_a_network(chosen) else chosen
         failed: list[object] = []
         for at in self._order:
-            if at in chosen or self._lacks[at][number] & minded:
+            if at in chosen or self._lacks[at][number] & checked:
                 continue
             # Where one cell led nowhere, so will any that is the same to the rest of the guest.
             kind = (self._lacks[at][number + 1 :], self._cells[at].networks)
             if kind in failed or self._steps >= MAX_STEPS:
                 continue
             self._steps += 1
-            if found := self._extend((*chosen, at), minded):
+            if found := self._extend((*chosen, at), checked):
                 return found
             failed.append(kind)
         return None
 
-    def _strays(self, chosen: Sequence[int]) -> bool:
+    def _misses_a_network(self, chosen: Sequence[int]) -> bool:
         """Say whether one of the guest's networks is wired only to cells that were not chosen."""
         if (wanted := self._networks) is None:
             return False
@@ -157,8 +157,8 @@ def _lacks(topology: NumaTopology, cell: NumaCell, wanted: GuestCell, emulator: 
             lacks |= _CPUS
     if wanted.policy != "dedicated":
         # A guest is never overcommitted against itself, whatever the ratio.
-        room = min(cell.shared_cpus, cell.shared_cpus * topology.cpu_ratio - cell.shared_used)
-        if wanted.shared_cpus > room:
+        spare = min(cell.shared_cpus, cell.shared_cpus * topology.cpu_ratio - cell.shared_used)
+        if wanted.shared_cpus > spare:
             lacks |= _CPUS
         if cell.memory_used + wanted.memory_mb > cell.memory_mb * topology.ram_ratio:
             lacks |= _MEMORY

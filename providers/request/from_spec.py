@@ -13,7 +13,7 @@ from ..provider import MAX_AMOUNT
 from .features import requirements_of
 from .model import Constraints, ResourceGroup, ResourceRequest
 
-MAX_DEMANDS = 128
+MAX_GROUPS = 128
 
 _PLACEMENT_KEY = re.compile(r"(resources|trait)([^:]*):(.*)", re.DOTALL)
 _SUFFIX = re.compile(r"[a-zA-Z0-9_-]{0,64}")
@@ -37,7 +37,7 @@ class _GroupDraft:
     required: set[str] = field(default_factory=set)
     forbidden: set[str] = field(default_factory=set)
 
-    def demand(self, suffix: str) -> ResourceGroup:
+    def build(self, suffix: str) -> ResourceGroup:
         resources = tuple((name, n) for name, n in sorted(self.resources.items()) if n)
         return ResourceGroup(
             suffix, resources, Constraints(_each(self.required), frozenset(self.forbidden))
@@ -49,7 +49,7 @@ def _resources(
     flavor: FlavorView,
     image: ImageView | None,
     boots_from_volume: bool,
-    groups: tuple[RequestGroupView, ...],
+    requested: tuple[RequestGroupView, ...],
     root_traits: Constraints,
     same_subtree: tuple[tuple[str, ...], ...],
 ) -> ResourceRequest:
@@ -62,7 +62,7 @@ def _resources(
 
     # A class that is named anywhere, even as 0, replaces the flavor's own figure.
     named = {name for draft in drafts.values() for name in draft.resources}
-    named.update(name for group in groups for name, _ in group.resources)
+    named.update(name for group in requested for name, _ in group.resources)
     named.update(["VCPU"] if "PCPU" in named else [])
     disk = (
         flavor.ephemeral_gb - (-flavor.swap // 1024) + (0 if boots_from_volume else flavor.root_gb)
@@ -75,15 +75,15 @@ def _resources(
         if name not in named:
             drafts[""].resources[name] = amount
 
-    demands = [draft.demand(suffix) for suffix, draft in sorted(drafts.items())]
-    demands += [_demand_of(group, number) for number, group in enumerate(groups)]
+    groups = [draft.build(suffix) for suffix, draft in sorted(drafts.items())]
+    groups += [_group_of(group, number) for number, group in enumerate(requested)]
     policy = dict(flavor.extra_specs).get("group_policy", "none")
     if policy not in ("none", "isolate"):
         raise InvalidRequest(
             f'The extra spec \'group_policy\' must be "none" or "isolate", not {policy[:64]!r}.'
         )
     request = ResourceRequest(
-        tuple(d for d in demands if d.resources or d.traits or d.aggregates),
+        tuple(d for d in groups if d.resources or d.traits or d.aggregates),
         isolate=policy == "isolate",
         same_subtree=tuple(map(frozenset, same_subtree)),
         root_traits=Constraints(
@@ -117,7 +117,7 @@ def _read_extra_specs(flavor: FlavorView) -> defaultdict[str, _GroupDraft]:
     return drafts
 
 
-def _demand_of(group: RequestGroupView, number: int) -> ResourceGroup:
+def _group_of(group: RequestGroupView, number: int) -> ResourceGroup:
     return ResourceGroup(
         group.requester_id or f"_requested{number}",
         tuple((name, amount) for name, amount in group.resources if amount),
@@ -128,11 +128,11 @@ def _demand_of(group: RequestGroupView, number: int) -> ResourceGroup:
 
 
 def _check(request: ResourceRequest) -> None:
-    suffixes = {demand.suffix for demand in request.demands}
+    suffixes = {group.suffix for group in request.groups}
     try:
-        if len(request.demands) > MAX_DEMANDS:
-            raise ValueError(f"It has more than {MAX_DEMANDS} request groups.")
-        if len(suffixes) < len(request.demands):
+        if len(request.groups) > MAX_GROUPS:
+            raise ValueError(f"It has more than {MAX_GROUPS} request groups.")
+        if len(suffixes) < len(request.groups):
             raise ValueError("Two of its request groups have the same suffix.")
         if unknown := frozenset().union(*request.same_subtree) - suffixes:
             raise ValueError(f"same_subtree names {min(unknown)!r}, which is no request group.")
@@ -142,8 +142,8 @@ def _check(request: ResourceRequest) -> None:
             if amount > MAX_AMOUNT:
                 raise ValueError(f"It asks for more than {MAX_AMOUNT} {name}.")
             check_resource_class(name)
-        for terms in (request.root_traits, *(demand.traits for demand in request.demands)):
-            for trait in terms.forbidden.union(*terms.required):
+        for constraints in (request.root_traits, *(group.traits for group in request.groups)):
+            for trait in constraints.forbidden.union(*constraints.required):
                 check_trait(trait)
     except ValueError as error:
         raise InvalidRequest(f"The request cannot be placed. {error}") from None

@@ -36,7 +36,7 @@ class ResourceGroup:
 
 @dataclass(frozen=True, slots=True)
 class ResourceRequest:
-    demands: tuple[ResourceGroup, ...]
+    groups: tuple[ResourceGroup, ...]
     isolate: bool = False  # group_policy=isolate: no two suffixed demands share a provider
     same_subtree: tuple[frozenset[str], ...] = ()  # sets of suffixes
     root_traits: Constraints = Constraints()
@@ -44,8 +44,8 @@ class ResourceRequest:
     def totals(self) -> dict[str, int]:
         """Sum the demands by resource class."""
         totals: Counter[str] = Counter()
-        for demand in self.demands:
-            totals.update(dict(demand.resources))
+        for group in self.groups:
+            totals.update(dict(group.resources))
         return dict(totals)
 
 

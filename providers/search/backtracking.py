@@ -37,7 +37,7 @@ class Backtracking:
         if not start.options:
             yield start
             return
-        found, wary = 0, False
+        found, pruning = 0, False
         stack = [(start, steps(self._problem, start), found)]
         while stack:
             state, choices, found_before = stack[-1]
@@ -47,18 +47,18 @@ class Backtracking:
                 if step is None:
                     continue
                 if not step.options:
-                    found, wary, self._work = found + 1, False, 0
+                    found, pruning, self._work = found + 1, False, 0
                     yield step
-                elif not wary or (yield from self._is_promising(step)):
+                elif not pruning or (yield from self._is_promising(step)):
                     stack.append((step, steps(self._problem, step), found))
                     break
             else:
                 stack.pop()
                 if stack and found == found_before:
-                    first_trouble = not (found or wary)
-                    if whole and first_trouble and not (yield from self._may_be_solved(start)):
+                    first_dead_end = not (found or pruning)
+                    if whole and first_dead_end and not (yield from self._may_be_solved(start)):
                         return
-                    wary = True
+                    pruning = True
                     self._remember_failure(state)
 
     def _may_be_solved(self, start: State) -> Generator[None, None, bool]:
@@ -137,7 +137,7 @@ def _parts(state: State) -> Iterator[State]:
         if slots.bit_count() < len(state.options):
             yield State(
                 {slot: providers for slot, providers in state.options.items() if slot.bit & slots},
-                state.room,
+                state.free,
                 tuple(cover for cover in state.covers if not cover.slots & ~slots),
                 tuple(subtree for subtree in state.subtrees if not subtree & ~slots),
             )
@@ -160,7 +160,7 @@ def _shape(problem: Problem, state: State) -> Hashable:
             slots,
             len(children),
             problem.rivals[number] and problem.rivals[number] | 1 << number,
-            *[min(state.room[start + number], wanted[start]) for start in starts],
+            *[min(state.free[start + number], wanted[start]) for start in starts],
             *[cover.providers >> number & 1 for cover in state.covers],
         )
         parent = problem.parents[number] if state.subtrees else None

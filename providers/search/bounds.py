@@ -14,19 +14,19 @@ def conditions(state: State, width: int) -> Iterator[bool]:
         takers = {slot: slot.needs[start] for slot in state.options if start in slot.needs}
         if len(takers) < 2:
             continue
-        yield _volume_suffices(state, takers, state.room[start : start + width])
+        yield _volume_suffices(state, takers, state.free[start : start + width])
         # Small slots can hide a shortage of places for the large ones, so leave them out in turn.
         for least in sorted(set(takers.values())):
             yield _places_suffice(state, [s for s in takers if takers[s] >= least], width)
 
 
-def _volume_suffices(state: State, takers: Mapping[Slot, int], room: list[int]) -> bool:
+def _volume_suffices(state: State, takers: Mapping[Slot, int], free: list[int]) -> bool:
     """Would the amounts of one class fit, even if each could be split over providers?"""
     wants: Counter[int] = Counter()
     for slot, amount in takers.items():
         wants[state.options[slot]] += amount
     grain = math.gcd(*takers.values())
-    return _can_spread(wants, [spare - spare % grain for spare in room])
+    return _can_spread(wants, [spare - spare % grain for spare in free])
 
 
 def _places_suffice(state: State, slots: list[Slot], width: int) -> bool:
@@ -35,7 +35,7 @@ def _places_suffice(state: State, slots: list[Slot], width: int) -> bool:
     for start in {start for slot in slots for start in slot.needs}:
         smallest_first = sorted((slot.needs.get(start, 0), state.options[slot]) for slot in slots)
         for number in range(width):
-            spare, count = state.room[start + number], 0
+            spare, count = state.free[start + number], 0
             for amount, providers in smallest_first:
                 if amount > spare:
                     break

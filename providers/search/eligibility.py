@@ -7,34 +7,36 @@ from ..provider import Provider
 from ..request.model import ResourceGroup
 
 
-def meets_alone(forest: Forest, provider: Provider, demand: ResourceGroup) -> bool:
+def meets_alone(forest: Forest, provider: Provider, group: ResourceGroup) -> bool:
     """Say whether a provider meets all of a demand. It inherits nothing from its root."""
     return (
-        fits(forest, provider, demand.resources)
-        and (not demand.traits or demand.traits.met_by(provider.traits))
-        and (not demand.aggregates or demand.aggregates.met_by(provider.aggregates))
-        and (demand.in_tree is None or _in_tree(forest, provider, demand.in_tree))
+        fits(forest, provider, group.resources)
+        and (not group.traits or group.traits.met_by(provider.traits))
+        and (not group.aggregates or group.aggregates.met_by(provider.aggregates))
+        and (group.in_tree is None or _in_tree(forest, provider, group.in_tree))
     )
 
 
 def may_contribute(
-    forest: Forest, root: Provider, provider: Provider, demand: ResourceGroup
+    forest: Forest, root: Provider, provider: Provider, group: ResourceGroup
 ) -> bool:
     """Say whether a provider may serve a part of the unsuffixed demand, for this root.
 
     Required traits are left out, since any one of the contributors may bring them.
     """
     own = provider.root_uuid == root.uuid
-    if demand.in_tree is not None and not (own and _in_tree(forest, provider, demand.in_tree)):
+    if group.in_tree is not None and not (own and _in_tree(forest, provider, group.in_tree)):
         return False
-    if not demand.traits.forbidden.isdisjoint(provider.traits):
+    if not group.traits.forbidden.isdisjoint(provider.traits):
         return False
-    terms = demand.aggregates
+    constraints = group.aggregates
     # A root's aggregates span its tree. A pool outside it has to be a member in its own right.
-    return not terms or (
-        terms.forbidden.isdisjoint(root.aggregates)
-        and terms.forbidden.isdisjoint(provider.aggregates)
-        and (terms.met_by(provider.aggregates) or (own and terms.met_by(root.aggregates)))
+    return not constraints or (
+        constraints.forbidden.isdisjoint(root.aggregates)
+        and constraints.forbidden.isdisjoint(provider.aggregates)
+        and (
+            constraints.met_by(provider.aggregates) or (own and constraints.met_by(root.aggregates))
+        )
     )
 
 

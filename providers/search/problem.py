@@ -34,7 +34,7 @@ class State(NamedTuple):
     """A search part of the way through. It is never changed: each step makes a new one."""
 
     options: dict[Slot, int]  # the providers left to each open slot, in the order of filling
-    room: list[int]  # what can still be taken, at a class's start plus a provider's number
+    free: list[int]  # what can still be taken, at a class's start plus a provider's number
     covers: tuple[Cover, ...]
     subtrees: tuple[int, ...]  # the sets of slots whose subtree has yet to be chosen
     filled: tuple[tuple[Slot, int], ...] = ()
@@ -45,9 +45,9 @@ class Problem:
         self, forest: Forest, root: Provider, request: ResourceRequest, nested: bool
     ) -> None:
         # The tree comes first, so that local resources are offered before shared ones.
-        reach = [*forest.trees[root.uuid].values(), *forest.pools_of(root.uuid)]
+        reach = [*forest.trees[root.uuid].values(), *forest.sharing_with(root.uuid)]
         offers = [
-            offer for demand in request.demands for offer in _offers(forest, root, reach, demand)
+            offer for group in request.groups for offer in _offers(forest, root, reach, group)
         ]
         useful = {provider.uuid for _, _, providers in offers for provider in providers}
         self.root_uuid = root.uuid
@@ -77,14 +77,14 @@ class Problem:
     def _first_state(
         self, forest: Forest, request: ResourceRequest, offers: Sequence["_Offer"]
     ) -> State:
-        room: list[int] = []
+        free: list[int] = []
         starts: dict[str, int] = {}
         for name in dict.fromkeys(name for offer in offers for name, _ in offer.resources):
-            starts[name] = len(room)
-            room += [_room(forest, provider, name) for provider in self.providers]
+            starts[name] = len(free)
+            free += [_claimable(forest, provider, name) for provider in self.providers]
         # Isolation is one more class: each provider has a unit, and each suffixed demand takes it.
-        isolation = {len(room): 1} if request.isolate else {}
-        room += [1] * len(self.providers)
+        isolation = {len(free): 1} if request.isolate else {}
+        free += [1] * len(self.providers)
 
         options: dict[Slot, int] = {}
         for number, (suffix, resources, providers) in enumerate(offers):
@@ -97,12 +97,12 @@ class Problem:
 
         covers = tuple(
             Cover(slots_of({""}), self._set_of(p for p in self.providers if p.traits & any_of))
-            for demand in request.demands
-            if not demand.suffix
-            for any_of in demand.traits.required
+            for group in request.groups
+            if not group.suffix
+            for any_of in group.traits.required
         )
         subtrees = dict.fromkeys(map(slots_of, request.same_subtree))
-        return State(options, room, covers, tuple(s for s in subtrees if s.bit_count() > 1))
+        return State(options, free, covers, tuple(s for s in subtrees if s.bit_count() > 1))
 
     def _set_of(self, providers: Iterable[Provider]) -> int:
         return sum(1 << self.numbers[provider.uuid] for provider in providers)
@@ -139,17 +139,17 @@ class _Offer(NamedTuple):
 
 
 def _offers(
-    forest: Forest, root: Provider, reach: list[Provider], demand: ResourceGroup
+    forest: Forest, root: Provider, reach: list[Provider], group: ResourceGroup
 ) -> list[_Offer]:
-    if demand.suffix:
-        able = [provider for provider in reach if meets_alone(forest, provider, demand)]
-        return [_Offer(demand.suffix, demand.resources, able)]
-    able = [provider for provider in reach if may_contribute(forest, root, provider, demand)]
-    shares: list[tuple[tuple[str, int], ...]] = [(one,) for one in demand.resources] or [()]
+    if group.suffix:
+        able = [provider for provider in reach if meets_alone(forest, provider, group)]
+        return [_Offer(group.suffix, group.resources, able)]
+    able = [provider for provider in reach if may_contribute(forest, root, provider, group)]
+    shares: list[tuple[tuple[str, int], ...]] = [(one,) for one in group.resources] or [()]
     return [_Offer("", share, [p for p in able if fits(forest, p, share)]) for share in shares]
 
 
-def _room(forest: Forest, provider: Provider, name: str) -> int:
+def _claimable(forest: Forest, provider: Provider, name: str) -> int:
     """Demands that share a provider become one allocation, so max_unit bounds their sum."""
     inventory = provider.inventories.get(name)
     return min(inventory.max_unit, forest.free(provider, name)) if inventory else 0

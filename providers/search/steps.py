@@ -27,22 +27,22 @@ def _choose_subtree(problem: Problem, state: State) -> Iterator[State | None]:
         }
         covers = (*state.covers, Cover(slots, 1 << top))
         possible = all(options.values()) and _enforce(covers, options)
-        yield State(options, state.room, covers, later, state.filled) if possible else None
+        yield State(options, state.free, covers, later, state.filled) if possible else None
 
 
 def _fill_slot(problem: Problem, state: State) -> Iterator[State | None]:
     (slot, providers), *rest = state.options.items()
     for number in members(providers):
         bit = 1 << number
-        room = state.room.copy()
+        free = state.free.copy()
         for start, amount in slot.needs.items():
-            room[start + number] -= amount
+            free[start + number] -= amount
         rivals = problem.rivals[number] if slot.resources else 0
 
         options = {}
         for other, left in rest:
             for start, amount in other.needs.items():
-                if room[start + number] < amount:
+                if free[start + number] < amount:
                     left &= ~bit
             options[other] = left & ~rivals if rivals and other.resources else left
 
@@ -50,7 +50,7 @@ def _fill_slot(problem: Problem, state: State) -> Iterator[State | None]:
             covers = tuple(c for c in covers if not (c.slots & slot.bit and c.providers & bit))
         possible = all(options.values()) and _enforce(covers, options)
         yield (
-            State(options, room, covers, (), (*state.filled, (slot, number))) if possible else None
+            State(options, free, covers, (), (*state.filled, (slot, number))) if possible else None
         )
 
 

@@ -47,7 +47,7 @@ def search(
     for turn in _in_turns(_trees(index, request, nested)):
         if turn is None:
             yield None
-        elif isinstance(turn, Candidate) and not (forest.pools and _repeats(forest, turn, seen)):
+        elif isinstance(turn, Candidate) and not (forest.sharing and _repeats(forest, turn, seen)):
             yield turn
             found, fruitless = found + 1, 0
             if found == limit:
@@ -56,13 +56,13 @@ def search(
             yield None
 
 
-def select_providers(index: Index, demand: ResourceGroup) -> list[Provider]:
+def select_providers(index: Index, group: ResourceGroup) -> list[Provider]:
     """Return the providers that each meet a demand alone, as ``GET /resource_providers`` does."""
     return [
         provider
-        for row in _promising_rows(index, ResourceRequest((demand,)))
+        for row in _promising_rows(index, ResourceRequest((group,)))
         for provider in index.forest.trees.get(index.roots[row], {}).values()
-        if meets_alone(index.forest, provider, demand)
+        if meets_alone(index.forest, provider, group)
     ]
 
 
@@ -75,28 +75,30 @@ def _trees(
     index: Index, request: ResourceRequest, nested: bool
 ) -> Iterator[Candidate | Iterator[Candidate | None]]:
     """Yield a search of each promising tree, or its one candidate if the masks have proved it."""
-    [demand, *others] = request.demands or [ResourceGroup()]
-    amounts, provable = dict(demand.resources), bool(demand.resources) and not others
+    [group, *others] = request.groups or [ResourceGroup()]
+    amounts, provable = dict(group.resources), bool(group.resources) and not others
     simple, structure, position = Hosts(index).simple, index.structure, index.position
-    posed: set[Hashable] = set()
+    searched: set[Hashable] = set()
     for row in _promising_rows(index, request):
         uuid = index.roots[row]
         # The masks are out of date if the forest has changed during a pause.
         if provable and simple[row] and index.structure == structure and index.position == position:
-            yield Candidate(uuid, {uuid: amounts}, {demand.suffix: (uuid,)})
+            yield Candidate(uuid, {uuid: amounts}, {group.suffix: (uuid,)})
         else:
-            yield _from_tree(index.forest, uuid, request, nested, posed)
+            yield _from_tree(index.forest, uuid, request, nested, searched)
 
 
 def _from_tree(
-    forest: Forest, root_uuid: str, request: ResourceRequest, nested: bool, posed: set[Hashable]
+    forest: Forest, root_uuid: str, request: ResourceRequest, nested: bool, searched: set[Hashable]
 ) -> Iterator[Candidate | None]:
     root = forest.providers.get(root_uuid)
     if root is None or root.root_uuid != root_uuid:
         return
     if request.root_traits and not request.root_traits.met_by(root.traits):
         return
-    if len(forest.trees[root_uuid]) == 1 and not (forest.pools and forest.pools_of(root_uuid)):
+    if len(forest.trees[root_uuid]) == 1 and not (
+        forest.sharing and forest.sharing_with(root_uuid)
+    ):
         if candidate := _from_lone_root(forest, root, request):
             yield candidate
         return
@@ -105,9 +107,9 @@ def _from_tree(
     if all(provider.is_pool for provider in problem.providers):
         # Every tree that adds nothing of its own to the same pools has the same candidates.
         choices = (tuple(problem.numbers), tuple(problem.start.options.values()))
-        if choices in posed:
+        if choices in searched:
             return
-        posed.add(choices)
+        searched.add(choices)
     for solution in Backtracking(problem).solutions():
         yield None if solution is None else problem.candidate(solution)
 
@@ -115,12 +117,12 @@ def _from_tree(
 def _from_lone_root(forest: Forest, root: Provider, request: ResourceRequest) -> Candidate | None:
     """With one provider there is nothing to choose. Most placements come this way."""
     mappings = {}
-    for demand in request.demands:
-        if not meets_alone(forest, root, demand):
+    for group in request.groups:
+        if not meets_alone(forest, root, group):
             return None
-        mappings[demand.suffix] = (root.uuid,)
-    if len(request.demands) == 1:
-        totals = dict(request.demands[0].resources)
+        mappings[group.suffix] = (root.uuid,)
+    if len(request.groups) == 1:
+        totals = dict(request.groups[0].resources)
     else:
         totals = request.totals()
         crowded = request.isolate and len(mappings.keys() - {""}) > 1
@@ -161,7 +163,7 @@ def _in_turns(
 
 def _repeats(forest: Forest, candidate: Candidate, seen: set[Hashable]) -> bool:
     """Say whether another tree gave this candidate. Only one made wholly of pools can repeat."""
-    if not all(uuid in forest.pools for uuids in candidate.mappings.values() for uuid in uuids):
+    if not all(uuid in forest.sharing for uuids in candidate.mappings.values() for uuid in uuids):
         return False
     identity = (
         frozenset((uuid, *i) for uuid, held in candidate.allocations.items() for i in held.items()),

@@ -26,7 +26,7 @@ class SchedulerMetrics(Collector):
         loop.on_latency = self._latency.observe
 
     def collect(self) -> Iterator[Metric]:
-        tally = self._placer.tally
+        tally = self._placer.stats
         outcomes = {
             "placed": tally.placements,
             "refused": tally.refusals.total(),
@@ -95,7 +95,7 @@ def _fleet(index: Index) -> Iterator[Metric]:
         ("used", "What is claimed."),
         ("free", "What is left. An overcommitted provider counts as 0."),
     ):
-        sums = {name: getattr(stock, figure).sum() for name, stock in index.stocks.items()}
+        sums = {name: getattr(stock, figure).sum() for name, stock in index.inventories.items()}
         yield _gauge(f"resource_{figure}", meaning, "resource_class", sums)
 
 

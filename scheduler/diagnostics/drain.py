@@ -52,33 +52,44 @@ class TakesMove(Filter):
         return hosts.where(lambda host: self.kind in host.hypervisor.moves, (TakesMove, self.kind))
 
 
-def keeping_pools(forest: Forest, query: Query, held: Allocations) -> tuple[Query, set[str]]:
+def keeping_shared_resources(
+    forest: Forest, query: Query, held: Allocations
+) -> tuple[Query, set[str]]:
     """Ask for a host that reaches a server's pools, and for none of what it has on them.
 
     Also return the resource classes that then stay where they are.
     """
     request, totals, kept = query.resources, query.resources.totals(), {}
-    loose = next((demand for demand in request.demands if not demand.suffix), ResourceGroup())
-    for name, amount in loose.resources:
-        pools = [forest.pools[u] for u in held if u in forest.pools and name in held[u]]
-        is_whole = len(pools) == 1 and amount == totals[name] == held[pools[0].uuid][name]
-        if is_whole and pools[0].aggregates and loose.traits.forbidden.isdisjoint(pools[0].traits):
-            kept[name] = pools[0]
+    unsuffixed = next((group for group in request.groups if not group.suffix), ResourceGroup())
+    for name, amount in unsuffixed.resources:
+        sharing_providers = [
+            forest.sharing[u] for u in held if u in forest.sharing and name in held[u]
+        ]
+        is_whole = (
+            len(sharing_providers) == 1
+            and amount == totals[name] == held[sharing_providers[0].uuid][name]
+        )
+        if (
+            is_whole
+            and sharing_providers[0].aggregates
+            and unsuffixed.traits.forbidden.isdisjoint(sharing_providers[0].traits)
+        ):
+            kept[name] = sharing_providers[0]
     if not kept or kept.keys() == totals.keys():
         return query, set()
 
-    supplied = frozenset().union(*(pool.traits for pool in kept.values()))
-    required = tuple(any_of for any_of in loose.traits.required if supplied.isdisjoint(any_of))
+    supplied = frozenset().union(*(shared.traits for shared in kept.values()))
+    required = tuple(any_of for any_of in unsuffixed.traits.required if supplied.isdisjoint(any_of))
     rest = replace(
-        loose,
-        resources=tuple(each for each in loose.resources if each[0] not in kept),
-        traits=replace(loose.traits, required=required),
+        unsuffixed,
+        resources=tuple(each for each in unsuffixed.resources if each[0] not in kept),
+        traits=replace(unsuffixed.traits, required=required),
     )
-    demands = tuple(rest if demand is loose else demand for demand in request.demands)
-    reaching = tuple(dict.fromkeys(pool.aggregates for pool in kept.values()))
+    groups = tuple(rest if group is unsuffixed else group for group in request.groups)
+    reaching = tuple(dict.fromkeys(shared.aggregates for shared in kept.values()))
     return replace(
         query,
-        resources=replace(request, demands=demands),
+        resources=replace(request, groups=groups),
         destination=DestinationView(None, None, None, False, reaching, frozenset()),
     ), set(kept)
 
@@ -86,26 +97,26 @@ def keeping_pools(forest: Forest, query: Query, held: Allocations) -> tuple[Quer
 MAX_SERVERS = 20_000
 
 
-class _Cannot(Exception):
+class _CannotMove(Exception):
     def __init__(self, code: str, reason: str) -> None:
         self.code, self.reason = code, reason
 
 
 @dataclass(frozen=True)
-class _Mover:
-    tenant: HostConsumer
+class _MovingServer:
+    consumer: HostConsumer
     source: Host
     kinds: Sequence[MoveKind]  # the best first
-    order: SelectRequest
+    request: SelectRequest
 
     @property
-    def urgency(self) -> tuple[object, ...]:
+    def sort_key(self) -> tuple[object, ...]:
         """Those with the fewest hosts to choose from go first: the constrained, then the large."""
-        query = self.order.query
-        totals, demands = query.resources.totals(), query.resources.demands
-        constraints = len(totals) + sum(len(d.traits.required) for d in demands) + bool(query.zone)
+        query = self.request.query
+        totals, groups = query.resources.totals(), query.resources.groups
+        constraints = len(totals) + sum(len(d.traits.required) for d in groups) + bool(query.zone)
         sizes = totals.get("MEMORY_MB", 0), totals.get("VCPU", 0)
-        return -constraints, -bool(self.order.locate), -sizes[0], -sizes[1], self.tenant.uuid
+        return -constraints, -bool(self.request.locate), -sizes[0], -sizes[1], self.consumer.uuid
 
 
 async def drain(
@@ -113,25 +124,25 @@ async def drain(
     store: Store,
     hosts: Sequence[str],
     zones: Sequence[str],
-    groups: Sequence[str],
+    aggregates: Sequence[str],
 ) -> DrainPlan:
     """``groups`` are aggregates."""
-    index, layout = sandbox.index, Scopes.of(sandbox)
-    rows = [row for name in zones for row in layout.zone(name).tolist()]
-    rows += [row for name in groups for row in layout.aggregate(index, name).tolist()]
+    index, scopes = sandbox.index, Scopes.of(sandbox)
+    rows = [row for name in zones for row in scopes.zone(name).tolist()]
+    rows += [row for name in aggregates for row in scopes.aggregate(index, name).tolist()]
     for name in hosts:
-        await sandbox.pace()
+        await sandbox.throttle()
         rows += rows_named(index, name, or_node=False)
-    if (servers := int(index.consumers[list(set(rows))].sum())) > MAX_SERVERS:
+    if (count := int(index.consumers[list(set(rows))].sum())) > MAX_SERVERS:
         raise InvalidRequest(
-            f"These hosts have {servers} servers, and one plan takes {MAX_SERVERS}. Drain fewer."
+            f"These hosts have {count} servers, and one plan takes {MAX_SERVERS}. Drain fewer."
         )
     return await _Planner(sandbox, store, set(rows)).plan()
 
 
 class _Planner:
     def __init__(self, sandbox: Sandbox, store: Store, rows: set[int]) -> None:
-        self._bench, self._index, self._store = sandbox, sandbox.index, store
+        self._sandbox, self._index, self._store = sandbox, sandbox.index, store
         self._up = Scopes.of(sandbox).up
         self._sources = {  # by the providers of their trees. What is on a pool stays there
             uuid: host
@@ -141,154 +152,172 @@ class _Planner:
             if uuid == root_uuid or not member.is_pool
         }
         self._drained = frozenset(host.uuid for host in self._sources.values())
-        self._choosers = {
-            kind: sandbox.at_leisure(NotDrained(self._drained), TakesMove(kind)).chooser()
+        self._selectors = {
+            kind: sandbox.without_io_limit(NotDrained(self._drained), TakesMove(kind)).selector()
             for kind in MoveKind
         }
-        self._shifts: defaultdict[object, Counter[str]] = defaultdict(Counter)  # by group
+        self._member_changes: defaultdict[object, Counter[str]] = defaultdict(Counter)  # by group
         self._moved: dict[str, set[str]] = {}  # each server's new host
 
     async def plan(self) -> DrainPlan:
         registered = await hosts_with_agents(self._store, self._drained)
-        movers, stuck = [], []
-        for tenant in await consumers_on(self._store, self._sources):
-            await self._bench.pace()
-            source = self._sources[tenant.provider_uuid]
+        servers, stuck = [], []
+        for consumer in await consumers_on(self._store, self._sources):
+            await self._sandbox.throttle()
+            source = self._sources[consumer.provider_uuid]
             try:
-                order = self._order(tenant)
-                movers.append(_Mover(tenant, source, self._kinds(tenant, registered), order))
-            except _Cannot as why:
-                stuck.append(Stuck(_name(tenant), source.name, why.code, why.reason))
+                request = self._request_of(consumer)
+                servers.append(
+                    _MovingServer(consumer, source, self._kinds(consumer, registered), request)
+                )
+            except _CannotMove as why:
+                stuck.append(Stuck(_name(consumer), source.name, why.code, why.reason))
 
-        movers.sort(key=lambda mover: mover.urgency)
-        lookups = [self._store.read(m.order.locate) for m in movers if m.order.locate]
+        servers.sort(key=lambda server: server.sort_key)
+        lookups = [self._store.read(m.request.locate) for m in servers if m.request.locate]
         found = iter(await asyncio.gather(*lookups))
         moves, left = await self._move_all(
-            [(mover, next(found) if mover.order.locate else None) for mover in movers]
+            [(server, next(found) if server.request.locate else None) for server in servers]
         )
         stuck += left
         stuck.sort(key=lambda each: (each.source, each.server.name or "", each.server.uuid))
         return DrainPlan(sorted(self._index.hosts[u].name for u in self._drained), moves, stuck)
 
     async def _move_all(
-        self, movers: Sequence[tuple[_Mover, Locations | None]]
+        self, servers: Sequence[tuple[_MovingServer, Locations | None]]
     ) -> tuple[list[PlannedMove], list[Stuck]]:
         """A server that must be with another is tried again once that one has a place."""
         moves: list[PlannedMove] = []
         stuck: dict[str, Stuck] = {}
-        waiting = movers
+        waiting = servers
         while waiting:
             placed = set()
-            for mover, found in waiting:
-                uuid = mover.tenant.uuid
+            for server, found in waiting:
+                uuid = server.consumer.uuid
                 try:
-                    moves.append(await self._move(mover, found))
-                except _Cannot as why:
+                    moves.append(await self._move(server, found))
+                except _CannotMove as why:
                     stuck[uuid] = Stuck(
-                        _name(mover.tenant), mover.source.name, why.code, why.reason
+                        _name(server.consumer), server.source.name, why.code, why.reason
                     )
                 else:
                     placed.add(uuid)
                     stuck.pop(uuid, None)
             waiting = [
-                (mover, found)
-                for mover, found in movers
-                if mover.tenant.uuid in stuck and found and not placed.isdisjoint(found.instances)
+                (server, found)
+                for server, found in servers
+                if server.consumer.uuid in stuck
+                and found
+                and not placed.isdisjoint(found.instances)
             ]
         return moves, list(stuck.values())
 
-    def _order(self, tenant: HostConsumer) -> SelectRequest:
-        if tenant.server is None:
-            raise _Cannot("server.foreign", "It holds allocations, but is no server of kilonova's.")
-        if tenant.operation and tenant.operation.step is not Step.WAIT:
-            raise _Cannot("server.busy", f"Work on it is under way ({tenant.server.status}).")
-        if move := tenant.migration:
+    def _request_of(self, consumer: HostConsumer) -> SelectRequest:
+        if consumer.server is None:
+            raise _CannotMove(
+                "server.foreign", "It holds allocations, but is no server of kilonova's."
+            )
+        if consumer.operation and consumer.operation.step is not Step.WAIT:
+            raise _CannotMove("server.busy", f"Work on it is under way ({consumer.server.status}).")
+        if move := consumer.migration:
             if move.destination and not self._is_up(move.destination.node_uuid):
-                raise _Cannot(  # to confirm it would destroy the only copy that can run
+                raise _CannotMove(  # to confirm it would destroy the only copy that can run
                     "resize.unconfirmed",
                     f"It has moved to {move.destination.host}, which is down. Revert the move, or "
                     "confirm it and evacuate the server.",
                 )
             if move.kind is MoveKind.COLD and move.source.host_uuid in self._drained:
-                raise _Cannot("move.unconfirmed", "It has moved away, and waits to be confirmed.")
-            raise _Cannot("resize.unconfirmed", "Its resize waits to be confirmed or reverted.")
+                raise _CannotMove(
+                    "move.unconfirmed", "It has moved away, and waits to be confirmed."
+                )
+            raise _CannotMove("resize.unconfirmed", "Its resize waits to be confirmed or reverted.")
         try:
-            spec = read_spec(orjson.loads(tenant.server.request_spec))
+            spec = read_spec(orjson.loads(consumer.server.request_spec))
             spec = replace(spec, group=spec.group and replace(spec.group, hosts=()))
-            return SelectRequest.read(Context(), spec, [tenant.uuid], alternates=0)
+            return SelectRequest.read(Context(), spec, [consumer.uuid], alternates=0)
         except (NoValidHost, InvalidRequest) as error:
-            raise _Cannot(UNSUPPORTED.code, str(error).removeprefix(NoValidHost.PREFIX)) from None
+            raise _CannotMove(
+                UNSUPPORTED.code, str(error).removeprefix(NoValidHost.PREFIX)
+            ) from None
 
-    def _kinds(self, tenant: HostConsumer, registered: set[str]) -> list[MoveKind]:
-        source = self._sources[tenant.provider_uuid]
+    def _kinds(self, consumer: HostConsumer, registered: set[str]) -> list[MoveKind]:
+        source = self._sources[consumer.provider_uuid]
         wanted = [MoveKind.LIVE, MoveKind.COLD]
-        if not self._is_up(self._index.forest.providers[tenant.provider_uuid].root_uuid):
+        if not self._is_up(self._index.forest.providers[consumer.provider_uuid].root_uuid):
             wanted = [MoveKind.EVACUATION]
             if source.uuid not in registered:  # nothing is known against its driver
                 return wanted
-        elif tenant.server and tenant.server.status is Status.ERROR:
+        elif consumer.server and consumer.server.status is Status.ERROR:
             wanted = [MoveKind.COLD]
         if kinds := [kind for kind in wanted if kind in source.hypervisor.moves]:
             return kinds
-        raise _Cannot("move.unsupported", f"Its host's driver does no {' or '.join(wanted)}.")
+        raise _CannotMove("move.unsupported", f"Its host's driver does no {' or '.join(wanted)}.")
 
     def _is_up(self, node_uuid: str) -> bool:
         return node_uuid in self._index.rows and bool(self._up[self._index.rows[node_uuid]])
 
-    async def _move(self, mover: _Mover, found: Locations | None) -> PlannedMove:
-        query, account, reason = self._query(mover, found), DecisionTrace(), ""
-        for kind, attempt, kept in self._attempts(mover, query):
-            await self._bench.pace()
+    async def _move(self, server: _MovingServer, found: Locations | None) -> PlannedMove:
+        query, trace, reason = self._query(server, found), DecisionTrace(), ""
+        for kind, attempt, kept in self._attempts(server, query):
+            await self._sandbox.throttle()
             try:
-                [[pick]] = await self._choosers[kind].choose(attempt, 1, 0, account)
+                [[pick]] = await self._selectors[kind].choose(attempt, 1, 0, trace)
             except NoValidHost as refusal:
                 reason = refusal.reason
             except InvalidRequest as error:
-                raise _Cannot(UNSUPPORTED.code, str(error)) from None
+                raise _CannotMove(UNSUPPORTED.code, str(error)) from None
             else:
-                destination = self._book(mover, query, pick, kept)
-                return PlannedMove(_name(mover.tenant), kind, mover.source.name, destination.name)
-        nearest = account.remedies[0].codes[0] if account.remedies else account.first_reason
-        raise _Cannot(nearest, reason)
+                destination = self._record_move(server, query, pick, kept)
+                return PlannedMove(
+                    _name(server.consumer), kind, server.source.name, destination.name
+                )
+        nearest = trace.remedies[0].codes[0] if trace.remedies else trace.first_reason
+        raise _CannotMove(nearest, reason)
 
-    def _query(self, mover: _Mover, found: Locations | None) -> Query:
+    def _query(self, server: _MovingServer, found: Locations | None) -> Query:
         """Return the server's constraints, with its neighbours where the plan has put them."""
-        order = mover.order
-        if found is None or order.locate is None:
-            return order.query
+        request = server.request
+        if found is None or request.locate is None:
+            return request.query
         instances = {uuid: self._moved.get(uuid, at) for uuid, at in found.instances.items()}
-        shift = self._shifts[order.locate.group]
-        query = order.among(Locations(found.members, instances), self._index, shift)
+        changes = self._member_changes[request.locate.group]
+        query = request.among(Locations(found.members, instances), self._index, changes)
         group, members = query.group, query.neighbours.members if query.neighbours else ()
         if group and group.policy == AFFINITY and members and self._drained.issuperset(members):
-            raise _Cannot(
+            raise _CannotMove(
                 "group.affinity",
                 "Other servers of its affinity group are on the host. Servers move one at a time, "
                 "so the first to go would break the policy. Deleting the group frees them.",
             )
         return query
 
-    def _attempts(self, mover: _Mover, query: Query) -> Iterator[tuple[MoveKind, Query, set[str]]]:
+    def _attempts(
+        self, server: _MovingServer, query: Query
+    ) -> Iterator[tuple[MoveKind, Query, set[str]]]:
         """As in a real move, hosts that reach the server's pools come first."""
-        sharing, kept = keeping_pools(self._index.forest, query, mover.tenant.allocations)
-        for kind in mover.kinds:
+        sharing, kept = keeping_shared_resources(
+            self._index.forest, query, server.consumer.allocations
+        )
+        for kind in server.kinds:
             if kept:
                 yield kind, sharing, kept
             yield kind, query, set()
 
-    def _book(self, mover: _Mover, query: Query, pick: Candidate, kept: set[str]) -> Host:
+    def _record_move(
+        self, server: _MovingServer, query: Query, pick: Candidate, kept: set[str]
+    ) -> Host:
         index, destination = self._index, self._index.host_of(pick.root_uuid)
         assert destination is not None
-        for uuid, held in mover.tenant.allocations.items():
-            if pool := index.forest.pools.get(uuid):
+        for uuid, held in server.consumer.allocations.items():
+            if shared := index.forest.sharing.get(uuid):
                 freed = {name: -amount for name, amount in held.items() if name not in kept}
                 if freed:
-                    index.hold(pool.root_uuid, {uuid: freed})
+                    index.hold(shared.root_uuid, {uuid: freed})
         index.settle()
-        self._moved[mover.tenant.uuid] = {destination.uuid}
-        self._shifts[query.group].update({mover.source.uuid: -1, destination.uuid: 1})
+        self._moved[server.consumer.uuid] = {destination.uuid}
+        self._member_changes[query.group].update({server.source.uuid: -1, destination.uuid: 1})
         return destination
 
 
-def _name(tenant: HostConsumer) -> ServerName:
-    return ServerName(tenant.uuid, tenant.server.name if tenant.server else None)
+def _name(consumer: HostConsumer) -> ServerName:
+    return ServerName(consumer.uuid, consumer.server.name if consumer.server else None)

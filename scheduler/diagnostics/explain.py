@@ -20,29 +20,29 @@ from .scopes import Scopes, host_name, rows_named
 
 
 async def explain(sandbox: Sandbox, store: Store, spec: SpecView, host: str | None) -> Explanation:
-    index, layout, flavor = sandbox.index, Scopes.of(sandbox), spec.flavor.name
+    index, scopes, flavor = sandbox.index, Scopes.of(sandbox), spec.flavor.name
     if spec.availability_zone and spec.availability_zone != sandbox.default_zone:
-        layout.zone(spec.availability_zone)
+        scopes.zone(spec.availability_zone)
     rows = rows_named(index, host) if host else []
     try:
-        order = SelectRequest.read(Context(), spec, None, alternates=0)
-        query = order.query
-        if order.locate:
-            query = order.among(await store.read(order.locate), index, Counter())
+        request = SelectRequest.read(Context(), spec, None, alternates=0)
+        query = request.query
+        if request.locate:
+            query = request.among(await store.read(request.locate), index, Counter())
         sandbox.pipeline.devices(query)
     except NoValidHost as refusal:
-        account = DecisionTrace.of_unsupported(len(layout.nodes))
-        return account.explanation(flavor, spec.num_instances, refusal.reason)
+        trace = DecisionTrace.of_unsupported(len(scopes.nodes))
+        return trace.explanation(flavor, spec.num_instances, refusal.reason)
 
-    selector, account, reason = sandbox.chooser(), DecisionTrace(), None
+    selector, trace, reason = sandbox.selector(), DecisionTrace(), None
     verdicts = await _verdicts(sandbox, selector, query, rows)
     try:
-        await selector.choose(query, order.count, 0, account)
+        await selector.choose(query, request.count, 0, trace)
     except NoValidHost as refusal:
         reason = refusal.reason
-        if account.hosts:  # like the funnel, they are about the instance that found no host
+        if trace.hosts:  # like the funnel, they are about the instance that found no host
             verdicts = await _verdicts(sandbox, selector, query, rows)
-    return replace(account.explanation(flavor, order.count, reason), verdicts=verdicts)
+    return replace(trace.explanation(flavor, request.count, reason), verdicts=verdicts)
 
 
 async def _verdicts(
@@ -53,7 +53,7 @@ async def _verdicts(
     index = sandbox.index
     ranking, verdicts = selector.ranking(query), []
     for row in rows:
-        await sandbox.pace()
+        await sandbox.throttle()
         one, score = Hosts(index, np.array([row])), None
         misses = [
             Miss(rule.reason.code, rule.miss(one, query))

@@ -18,42 +18,42 @@ from ..request.query import Query
 from .sandbox import Sandbox
 from .scopes import RowList
 
-_Stock: TypeAlias = tuple[str, str]  # a pool's UUID, and one of its resource classes
+_SharedInventory: TypeAlias = tuple[str, str]  # a pool's UUID, and one of its resource classes
 
 
-class Kinds:
+class TreeClassifier:
     """Tells which trees the search cannot tell apart."""
 
     def __init__(self, sandbox: Sandbox) -> None:
-        self._bench = sandbox
+        self._sandbox = sandbox
         self._numbers: dict[Hashable, int] = {}
         self._of_row: dict[int, int] = {}
 
-    async def split(self, rows: RowList, most: FloatArray) -> list[list[int]]:
+    async def split(self, rows: RowList, limits: FloatArray) -> list[list[int]]:
         groups: defaultdict[Hashable, list[int]] = defaultdict(list)
-        for row, limit in zip(rows.tolist(), most[rows].tolist(), strict=True):
+        for row, limit in zip(rows.tolist(), limits[rows].tolist(), strict=True):
             if (kind := self._of_row.get(row)) is None:
-                await self._bench.pace()
+                await self._sandbox.throttle()
                 kind = self._numbers.setdefault(self._describe(row), len(self._numbers))
                 self._of_row[row] = kind
             groups[kind, limit].append(row)
         return list(groups.values())
 
     def _describe(self, row: int) -> Hashable:
-        index = self._bench.index
+        index = self._sandbox.index
         root_uuid, forest = index.roots[row], index.forest
         members, host = forest.trees[root_uuid], index.host_of(root_uuid)
         places: dict[str | None, int] = {uuid: place for place, uuid in enumerate(members)}
         return (
             host and host.hypervisor.pci_pools,
-            index.numa.rooms[row],
+            index.numa.capacities[row],
             *(
                 (
                     id(member.inventories),  # the store gives equal inventories as one object
                     member.traits,
                     member.aggregates,
                     places.get(member.parent_uuid),
-                    uuid in forest.pools and uuid,
+                    uuid in forest.sharing and uuid,
                     *forest.usage(uuid).used.items(),
                 )
                 for uuid, member in members.items()
@@ -61,43 +61,45 @@ class Kinds:
         )
 
 
-class Filling:
+class TreePacker:
     """``watched`` rules are asked before every instance, so with any no candidate is repeated."""
 
     def __init__(self, sandbox: Sandbox, query: Query, watched: Sequence[Filter]) -> None:
         self.index = sandbox.index
-        self._bench, self._query, self._watched = sandbox, query, watched
-        self._chooser = sandbox.chooser()
+        self._sandbox, self._query, self._watched = sandbox, query, watched
+        self._selector = sandbox.selector()
         self._totals = query.resources.totals()
-        self._drawn: set[_Stock] = set()
+        self._drawn: set[_SharedInventory] = set()
         self._searched: list[int] = []
         # These read only what ``Kinds`` compares. Another rule may tell any two trees apart.
-        self._kinds_hold = all(isinstance(rule, CellsHave | OrSharedCpus) for rule in watched)
+        self._classes_suffice = all(isinstance(rule, CellsHave | OrSharedCpus) for rule in watched)
         self.stopped_by: dict[int, Filter] = {}  # for the searched rows that a watched rule stopped
 
-    async def fill(self, alike: list[int], most: float, fits: FloatArray, samples: RowList) -> None:
+    async def fill(
+        self, alike: list[int], limit: float, fits: FloatArray, samples: RowList
+    ) -> None:
         """Note how many each row takes, and the row that was searched in its place."""
         forest, start = self.index.forest, 0
         while start < len(alike):
-            count, drawn = await self._fill_one(alike[start], most)
+            count, drawn = await self._fill_one(alike[start], limit)
             # The next ones do the same, for as long as the pools can give each as much.
-            followers = len(alike) - start - 1 if self._kinds_hold else 0
+            followers = len(alike) - start - 1 if self._classes_suffice else 0
             for (uuid, name), amount in drawn.items():
-                followers = min(followers, forest.free(forest.pools[uuid], name) // amount)
+                followers = min(followers, forest.free(forest.sharing[uuid], name) // amount)
             for (uuid, name), amount in drawn.items() if followers else ():
-                self.index.hold(forest.pools[uuid].root_uuid, {uuid: {name: amount * followers}})
+                self.index.hold(forest.sharing[uuid].root_uuid, {uuid: {name: amount * followers}})
             done = alike[start : start + followers + 1]
             fits[done], samples[done] = count, done[0]
             self._drawn.update(drawn)
             self._searched.append(done[0])
             start += len(done)
 
-    def dry_pools(self) -> set[_Stock]:
+    def exhausted_inventories(self) -> set[_SharedInventory]:
         forest = self.index.forest
         return {
             (uuid, name)
             for uuid, name in self._drawn
-            if forest.free(forest.pools[uuid], name) < self._totals.get(name, 1)
+            if forest.free(forest.sharing[uuid], name) < self._totals.get(name, 1)
         }
 
     async def is_order_free(self) -> bool:
@@ -105,58 +107,65 @@ class Filling:
 
         It is when hosts that compete reach just the same pools, and value them alike.
         """
-        forest, dry = self.index.forest, self.dry_pools()
-        reaches: set[frozenset[_Stock]] = set()
+        forest, exhausted = self.index.forest, self.exhausted_inventories()
+        reaches: set[frozenset[_SharedInventory]] = set()
         for row in self._searched:
-            await self._bench.pace()
+            await self._sandbox.throttle()
             tree = forest.trees[self.index.roots[row]].values()
             own = [member for member in tree if not member.is_pool]
-            pools = [*forest.pools_of(self.index.roots[row]), *(m for m in tree if m.is_pool)]
+            sharing_providers = [
+                *forest.sharing_with(self.index.roots[row]),
+                *(m for m in tree if m.is_pool),
+            ]
             reach = frozenset(
-                (pool.uuid, name)
-                for pool in pools
-                for name in self._totals.keys() & pool.inventories
+                (shared.uuid, name)
+                for shared in sharing_providers
+                for name in self._totals.keys() & shared.inventories
             )
             classes = {name for _, name in reach}
             has_own = any(not classes.isdisjoint(member.inventories) for member in own)
             has_choice = has_own or len(reach) > len(classes)
-            if reach & dry and has_choice and (len(own) < len(tree) or not self._is_even(reach)):
+            if (
+                reach & exhausted
+                and has_choice
+                and (len(own) < len(tree) or not self._is_even(reach))
+            ):
                 return False
             reaches.add(reach)
-        contested = [reach for reach in reaches if reach & dry]
+        contested = [reach for reach in reaches if reach & exhausted]
         return all(one == other or not one & other for one in contested for other in reaches)
 
-    def _is_even(self, reach: frozenset[_Stock]) -> bool:
+    def _is_even(self, reach: frozenset[_SharedInventory]) -> bool:
         """Say whether a host turns to these pools only when it must, and to any of them alike."""
         request, forest = self._query.resources, self.index.forest
         classes = {name for _, name in reach}
-        demands = [d for d in request.demands if not classes.isdisjoint(dict(d.resources))]
-        wanted = frozenset().union(*(any_of for d in demands for any_of in d.traits.required))
+        groups = [d for d in request.groups if not classes.isdisjoint(dict(d.resources))]
+        wanted = frozenset().union(*(any_of for d in groups for any_of in d.traits.required))
         return (
-            len(classes) == len(demands) == 1
-            and not (request.isolate or request.same_subtree or demands[0].suffix)
-            and all(wanted.isdisjoint(forest.pools[uuid].traits) for uuid, _ in reach)
+            len(classes) == len(groups) == 1
+            and not (request.isolate or request.same_subtree or groups[0].suffix)
+            and all(wanted.isdisjoint(forest.sharing[uuid].traits) for uuid, _ in reach)
         )
 
-    async def _fill_one(self, row: int, most: float) -> tuple[int, Counter[_Stock]]:
+    async def _fill_one(self, row: int, limit: float) -> tuple[int, Counter[_SharedInventory]]:
         index, query, root_uuid = self.index, self._query, self.index.roots[row]
-        count, drawn, host = 0, Counter[_Stock](), Hosts(index, np.array([row]))
-        while count < most:
+        count, drawn, host = 0, Counter[_SharedInventory](), Hosts(index, np.array([row]))
+        while count < limit:
             if failed := next((r for r in self._watched if not r.passes(host, query)[0]), None):
                 self.stopped_by[row] = failed
                 break
-            await self._bench.pace()
-            if (candidate := await self._chooser.fit(root_uuid, query)) is None:
+            await self._sandbox.throttle()
+            if (candidate := await self._selector.fit(root_uuid, query)) is None:
                 break
-            times = 1 if self._watched else int(min(self._repeats(candidate), most - count))
+            times = 1 if self._watched else int(min(self._repeats(candidate), limit - count))
             allocations = {
                 uuid: {name: amount * times for name, amount in held.items()}
                 for uuid, held in candidate.allocations.items()
             }
-            index.hold(root_uuid, allocations, self._bench.pipeline.arrival(query))
+            index.hold(root_uuid, allocations, self._sandbox.pipeline.pending_claim(query))
             if self._watched:
                 index.settle()
-            for uuid in allocations.keys() & index.forest.pools.keys():
+            for uuid in allocations.keys() & index.forest.sharing.keys():
                 drawn.update({(uuid, name): n for name, n in allocations[uuid].items()})
             count += times
         return count, drawn

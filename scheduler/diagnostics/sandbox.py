@@ -32,26 +32,26 @@ class Sandbox:
     index: Index
     pipeline: Pipeline
     random: np.random.Generator
-    pace: Throttle
+    throttle: Throttle
 
     @property
     def default_zone(self) -> str:
         return self.pipeline.settings.default.default_availability_zone
 
-    def chooser(self) -> HostSelector:
-        return HostSelector(self.index, self.pipeline, self.random, self.pace)
+    def selector(self) -> HostSelector:
+        return HostSelector(self.index, self.pipeline, self.random, self.throttle)
 
     def fork(self) -> "Sandbox":
         """Return a bench on which picks can be held without this one seeing them."""
-        return Sandbox(self.index.copy(self.index), self.pipeline, self.random, self.pace)
+        return Sandbox(self.index.copy(self.index), self.pipeline, self.random, self.throttle)
 
-    def at_leisure(self, *first: Filter) -> "Sandbox":
+    def without_io_limit(self, *first: Filter) -> "Sandbox":
         """For work that is spread over time, which the builds under way do not hinder."""
         pipeline = self.pipeline.adjusted(first, without=IoOpsFilter)
-        return Sandbox(self.index, pipeline, self.random, self.pace)
+        return Sandbox(self.index, pipeline, self.random, self.throttle)
 
 
-class Copies:
+class IndexCopier:
     """Copies of the live index. Until the fleet itself changes, only usage is copied."""
 
     def __init__(self) -> None:

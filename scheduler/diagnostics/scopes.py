@@ -28,10 +28,10 @@ class Scopes:
     @classmethod
     def of(cls, sandbox: Sandbox) -> "Scopes":
         index = sandbox.index
-        return Hosts(index).once("layout", lambda: cls._survey(index, sandbox.default_zone))
+        return Hosts(index).once("scopes", lambda: cls._build(index, sandbox.default_zone))
 
     @classmethod
-    def _survey(cls, index: Index, default_zone: str) -> "Scopes":
+    def _build(cls, index: Index, default_zone: str) -> "Scopes":
         nodes, hosts = index.is_node[index.all_rows], Hosts(index)
         zones: defaultdict[str, list[RowList]] = defaultdict(list)
         aggregates: dict[str, list[RowList]] = {a.name: [] for a in index.aggregates.values()}

@@ -29,10 +29,10 @@ from ..pipeline import Pipeline
 from .capacity import capacity
 from .drain import drain
 from .explain import explain
-from .sandbox import Copies, Sandbox, Throttle
+from .sandbox import IndexCopier, Sandbox, Throttle
 from .trees import fleet_map, trees
 
-AT_ONCE = 4  # more questions wait on the bus
+MAX_CONCURRENT_CALLS = 4  # more questions wait on the bus
 MAX_SECONDS = 240
 
 Name = Annotated[str, Field(max_length=255)]
@@ -48,55 +48,60 @@ class DiagnosticsEndpoint:
         store: Store,
         pipeline: Pipeline,
         loop: SchedulingLoop,
-        journal: DecisionLog,
+        decision_log: DecisionLog,
         seed: int | None,
     ) -> None:
-        self._store, self._pipeline, self._placer, self._journal = store, pipeline, loop, journal
+        self._store, self._pipeline, self._loop, self._decision_log = (
+            store,
+            pipeline,
+            loop,
+            decision_log,
+        )
         self._random = np.random.default_rng(seed)
-        self._copies = Copies()
+        self._copier = IndexCopier()
 
     @rpc_method
     async def explain(self, context: Context, spec: Json, host: Name | None) -> Explanation:
-        async with self._bench() as sandbox:
+        async with self._sandbox() as sandbox:
             return await explain(sandbox, self._store, read_spec(spec), host)
 
     @rpc_method
     async def decisions(self, context: Context, server_uuid: str | None, limit: Limit) -> Decisions:
         server_uuid = server_uuid and check_uuids([server_uuid], "server_uuid")[0]
-        return Decisions(await self._journal.read(server_uuid or None, limit))
+        return Decisions(await self._decision_log.read(server_uuid or None, limit))
 
     @rpc_method
     async def capacity(
         self, context: Context, specs: Annotated[list[Json], Field(max_length=500)]
     ) -> Capacity:
-        async with self._bench() as sandbox:
+        async with self._sandbox() as sandbox:
             return await capacity(sandbox, [read_spec(spec) for spec in specs])
 
     @rpc_method
     async def drain(
         self, context: Context, hosts: Names, zones: Names, aggregates: Names
     ) -> DrainPlan:
-        async with self._bench() as sandbox:
+        async with self._sandbox() as sandbox:
             return await drain(sandbox, self._store, hosts, zones, aggregates)
 
     @rpc_method
     async def trees(
         self, context: Context, host: Name | None, marker: Name | None, limit: Limit
     ) -> Trees:
-        async with self._bench() as sandbox:
+        async with self._sandbox() as sandbox:
             return await trees(sandbox, host, marker, limit)
 
     @rpc_method
     async def fleet(self, context: Context) -> FleetMap:
-        async with self._bench() as sandbox:
+        async with self._sandbox() as sandbox:
             return await fleet_map(sandbox)
 
     @contextlib.asynccontextmanager
-    async def _bench(self) -> AsyncIterator[Sandbox]:
+    async def _sandbox(self) -> AsyncIterator[Sandbox]:
         """Yield a private copy of the index, with all that was committed before the question."""
         try:
             async with asyncio.timeout(MAX_SECONDS):
-                index = await self._placer.copy_index(self._copies)
+                index = await self._loop.copy_index(self._copier)
                 yield Sandbox(index, self._pipeline, self._random, Throttle())
         except TimeoutError:
             raise InvalidRequest(

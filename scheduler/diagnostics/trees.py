@@ -25,25 +25,25 @@ async def trees(sandbox: Sandbox, host: str | None, marker: str | None, limit: i
         start = bisect.bisect(roots, marker, key=lambda root: root.name)
     page = []
     for root in roots[start : start + limit]:
-        await sandbox.pace()
+        await sandbox.throttle()
         page.append(_tree(sandbox, root))
     is_last = start + limit >= len(roots)
     return Trees(page, None if is_last else roots[start + limit - 1].name)
 
 
 async def fleet_map(sandbox: Sandbox) -> FleetMap:
-    index, layout = sandbox.index, Scopes.of(sandbox)
+    index, scopes = sandbox.index, Scopes.of(sandbox)
 
     def in_order() -> list[tuple[str, str, int]]:
-        return sorted((host_name(index, r), index.node(r).name, r) for r in layout.nodes.tolist())
+        return sorted((host_name(index, r), index.node(r).name, r) for r in scopes.nodes.tolist())
 
     named = Hosts(index).once("nodes by name", in_order)
-    await sandbox.pace()
+    await sandbox.throttle()
     rows = np.array([row for _, _, row in named], np.intp)
     hosts, zones = Hosts(index, rows), np.empty(len(index.roots), object)
-    for zone, members in layout.zones.items():
+    for zone, members in scopes.zones.items():
         zones[members] = zone
-    states = np.where(layout.available, "up", np.where(layout.up, "disabled", "down"))
+    states = np.where(scopes.available, "up", np.where(scopes.up, "disabled", "down"))
     return FleetMap(
         [host for host, _, _ in named],
         [node for _, node, _ in named],
@@ -71,8 +71,13 @@ def _roots_named(index: Index, name: str) -> list[Provider]:
         providers = (p for p in forest.providers.values() if name in (p.name, p.uuid))
         if not (roots := [forest.providers[provider.root_uuid] for provider in providers]):
             raise
-    pools = [pool.root_uuid for root in roots for pool in forest.pools_of(root.uuid)]
-    return [forest.providers[uuid] for uuid in dict.fromkeys([*(r.uuid for r in roots), *pools])]
+    sharing_providers = [
+        shared.root_uuid for root in roots for shared in forest.sharing_with(root.uuid)
+    ]
+    return [
+        forest.providers[uuid]
+        for uuid in dict.fromkeys([*(r.uuid for r in roots), *sharing_providers])
+    ]
 
 
 def _tree(sandbox: Sandbox, root: Provider) -> Tree:
@@ -84,13 +89,13 @@ def _tree(sandbox: Sandbox, root: Provider) -> Tree:
     while waiting:
         branches.append(_branch(index, waiting.pop()))
         waiting += children[branches[-1].uuid]
-    pools = sorted(pool.name for pool in forest.pools_of(root.uuid))
+    sharing_providers = sorted(shared.name for shared in forest.sharing_with(root.uuid))
     servers = forest.usage(root.uuid).consumers
     if (host := index.host_of(root.uuid)) is None:
-        return Tree(branches, pools, servers)
+        return Tree(branches, sharing_providers, servers)
     zone = index.zone_of(host.aggregates) or sandbox.default_zone
     state = Scopes.of(sandbox).state(index.rows[root.uuid])
-    return Tree(branches, pools, servers, host.name, zone, state, host.disabled_reason)
+    return Tree(branches, sharing_providers, servers, host.name, zone, state, host.disabled_reason)
 
 
 def _branch(index: Index, provider: Provider) -> Branch:

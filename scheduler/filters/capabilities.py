@@ -37,7 +37,7 @@ _OF_NODE: Mapping[str, Callable[[Index, Provider], object]] = MappingProxyType(
         "uuid": lambda index, node: node.uuid,
     }
 )
-_FIGURES: Mapping[str, Callable[[Hosts], FloatArray]] = MappingProxyType(
+_OF_COLUMNS: Mapping[str, Callable[[Hosts], FloatArray]] = MappingProxyType(
     {
         "total_usable_ram_mb": lambda hosts: hosts.total("MEMORY_MB"),
         "free_ram_mb": lambda hosts: hosts.idle("MEMORY_MB"),
@@ -57,7 +57,7 @@ _FIGURES: Mapping[str, Callable[[Hosts], FloatArray]] = MappingProxyType(
 )
 # Nova tests these even without the prefix. No host has them here, so that is a refusal by name.
 _NOT_KEPT = ("host_ip", "numa_topology", "pci_stats", "metrics", "limits", "service", "stats")
-_NAMES = frozenset((*_OF_PROFILE, *_OF_NODE, *_FIGURES, *_NOT_KEPT))
+_NAMES = frozenset((*_OF_PROFILE, *_OF_NODE, *_OF_COLUMNS, *_NOT_KEPT))
 
 
 class ComputeCapabilitiesFilter(Compound):
@@ -76,13 +76,13 @@ class Capability(Filter):
         # A bare metal node's own capabilities reach the scheduler as traits.
         self.trait = os_traits.normalize_name(f"CAPABILITY_{self.name}_{wanted}")
         self.is_kept = self.name in _NAMES and self.name not in _NOT_KEPT
-        self.follows_usage = self.name in _FIGURES
+        self.follows_usage = self.name in _OF_COLUMNS
         text = f"the host does not meet the flavor's {key[:80]!r} of {wanted[:80]!r}"
         self.reason = Reason("host.capabilities", text)
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        if self.name in _FIGURES:
-            distinct, places = np.unique(_FIGURES[self.name](hosts), return_inverse=True)
+        if self.name in _OF_COLUMNS:
+            distinct, places = np.unique(_OF_COLUMNS[self.name](hosts), return_inverse=True)
             kind = float if self.name.endswith("_ratio") else int
             return np.array([self._met_by(kind(value)) for value in distinct], np.bool_)[places]
         if self.name in _OF_NODE:

@@ -22,14 +22,14 @@ class CellEnabled(Filter):
         return hosts.remembered(CellEnabled, find)
 
 
-class CellAnswers(Filter):
+class CellReachable(Filter):
     """A cell without its database cannot take a server, and its hosts' health is not known."""
 
     reason = Reason("cell.unreachable", "the bridge cannot read the database of the host's cell")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
         lost = {cell.uuid for cell in hosts.index.cells.values() if cell.unreachable}
-        return hosts.where(lambda host: host.cell_uuid not in lost, CellAnswers)
+        return hosts.where(lambda host: host.cell_uuid not in lost, CellReachable)
 
 
 class DevicesAreCounted(Filter):

@@ -40,8 +40,8 @@ class HasTopology(Filter):
         return query.guest is not None
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        rooms = hosts.index.numa.rooms
-        return hosts.remembered(HasTopology, lambda every: rooms[every.rows].astype(np.bool_))
+        capacities = hosts.index.numa.capacities
+        return hosts.remembered(HasTopology, lambda every: capacities[every.rows].astype(np.bool_))
 
 
 class NUMATopologyFilter(Compound):
@@ -75,13 +75,13 @@ class CellsHave(Filter):
         return 1.0 if self.lack in (Lack.CELLS, Lack.THREADS) else 0.5  # deletes free the rest
 
     def miss(self, host: Hosts, query: Query) -> str:
-        [room] = host.index.numa.rooms[host.rows]
-        cells, wanted = room.topology.cells, self.guest.cells
+        [capacity] = host.index.numa.capacities[host.rows]
+        cells, wanted = capacity.topology.cells, self.guest.cells
         if self.lack is Lack.CELLS:
             return f"it has only {len(cells)} of the {len(wanted)} NUMA cells needed"
         if self.lack in (Lack.THREADS, Lack.NETWORKS):
             return self.reason.text
-        ratio = room.topology.cpu_ratio
+        ratio = capacity.topology.cpu_ratio
         free = _listed([_free(cell, wanted[0], ratio) for cell in cells])
         emulator = ", with one more dedicated CPU" if self.guest.isolates_emulator else ""
         return (
@@ -112,7 +112,7 @@ class OrSharedCpus(Filter):
 def _needed(cell: GuestCell) -> str:
     size = cell.page_size
     pages = f" in {size}{' KiB' if isinstance(size, int) else ''} pages" if size else ""
-    return _figures(cell, cell.dedicated_cpus, cell.shared_cpus, f"{cell.memory_mb} MB{pages}")
+    return _describe(cell, cell.dedicated_cpus, cell.shared_cpus, f"{cell.memory_mb} MB{pages}")
 
 
 def _free(cell: NumaCell, wanted: GuestCell, cpu_ratio: float) -> str:
@@ -120,10 +120,10 @@ def _free(cell: NumaCell, wanted: GuestCell, cpu_ratio: float) -> str:
     sizes = [f"{max(p.free, 0) * p.size_kb // 1024} MB in {p.size_kb} KiB pages" for p in pages]
     memory = ", ".join(sizes) or f"{max(cell.memory_mb - cell.memory_used, 0)} MB"
     shared = min(cell.shared_cpus, int(cell.shared_cpus * cpu_ratio) - cell.shared_used)
-    return _figures(wanted, sum(cell.free_threads), max(shared, 0), memory)
+    return _describe(wanted, sum(cell.free_threads), max(shared, 0), memory)
 
 
-def _figures(wanted: GuestCell, dedicated: int, shared: int, memory: str) -> str:
+def _describe(wanted: GuestCell, dedicated: int, shared: int, memory: str) -> str:
     cpus = [f"{dedicated} dedicated"] if wanted.policy != "shared" else []
     cpus += [f"{shared} shared"] if wanted.policy != "dedicated" else []
     return f"[{' and '.join(cpus)} CPUs, {memory}]"

@@ -31,11 +31,11 @@ class HasDevices(Filter):
     def passes(self, hosts: Hosts, query: Query) -> Mask:
         passing = np.zeros(len(hosts), np.bool_)
         claimed = query.resources.totals()  # a flavor may also ask for a pool's class outright
-        for pools in pci.layouts(hosts):
+        for pools in pci.pool_sets(hosts):
             if (here := _having(hosts, pools)).any():
                 classes = (pool.resource_class for pool in pools)
                 free = {name: hosts.free(name)[here] - claimed.get(name, 0) for name in classes}
-                passing[here], _ = pci.share_out(pools, self.requests, free)
+                passing[here], _ = pci.assign_devices(pools, self.requests, free)
         return passing
 
 

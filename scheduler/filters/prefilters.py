@@ -63,9 +63,7 @@ class OutsideIsolatedAggregates(Filter):
     )
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        required = (
-            any_of for demand in query.resources.demands for any_of in demand.traits.required
-        )
+        required = (any_of for group in query.resources.groups for any_of in group.traits.required)
         keys = frozenset(f"trait:{trait}" for any_of in required for trait in any_of)
 
         def is_closed(aggregate: AggregateInfo) -> bool:
@@ -103,8 +101,8 @@ class SupportsImageDevices(Compound):
 
 class Supports(Filter):
     def __init__(self, code: str, source: str, trait: str) -> None:
-        self.terms = Constraints((frozenset([trait]),))
+        self.constraints = Constraints((frozenset([trait]),))
         self.reason = Reason(code, f"the node lacks {trait}, which the image's {source} needs")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        return masks.root_meets(hosts, self.terms)
+        return masks.root_meets(hosts, self.constraints)

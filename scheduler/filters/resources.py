@@ -14,7 +14,7 @@ class CapacityFilter(Filter):
         self.reason = Reason(f"resource.{name}", f"the host has less than {amount} {name} free")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        return masks.has_room(hosts, self.name, self.amount)
+        return masks.has_free(hosts, self.name, self.amount)
 
     def gap(self, hosts: Hosts, query: Query) -> FloatArray:
         return 1 - hosts.free(self.name) / self.amount
@@ -45,7 +45,7 @@ class UnitSize(Filter):
         )
 
 
-class Ceiling(Filter):
+class WithinLimit(Filter):
     """The ``limits`` of a RequestSpec."""
 
     follows_usage = True

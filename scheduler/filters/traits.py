@@ -30,21 +30,21 @@ class NodeHasTrait(Filter):
     """A trait of the node itself. A child's or a pool's will not do."""
 
     def __init__(self, any_of: frozenset[str]) -> None:
-        self.terms = Constraints((any_of,))
+        self.constraints = Constraints((any_of,))
         names = " or ".join(sorted(any_of))
         self.reason = Reason("trait.root", f"the node lacks the trait {names}")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        return masks.root_meets(hosts, self.terms)
+        return masks.root_meets(hosts, self.constraints)
 
 
 class NodeLacksTrait(Filter):
     def __init__(self, trait: str) -> None:
-        self.terms = Constraints(forbidden=frozenset([trait]))
+        self.constraints = Constraints(forbidden=frozenset([trait]))
         self.reason = Reason("trait.root_forbidden", f"the node has the forbidden trait {trait}")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        return masks.root_meets(hosts, self.terms)
+        return masks.root_meets(hosts, self.constraints)
 
 
 class InAggregates(Filter):
@@ -58,9 +58,13 @@ class InAggregates(Filter):
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
         assert query.destination is not None
-        terms = Constraints(query.destination.aggregates, query.destination.forbidden_aggregates)
+        constraints = Constraints(
+            query.destination.aggregates, query.destination.forbidden_aggregates
+        )
         memberships = hosts.index.memberships
         return hosts.remembered(
-            (InAggregates, terms),
-            lambda every: memberships.where(lambda names: terms.met_by(names.root), every.rows),
+            (InAggregates, constraints),
+            lambda every: memberships.where(
+                lambda names: constraints.met_by(names.root), every.rows
+            ),
         )

@@ -55,20 +55,20 @@ def numa_request(
     if guest is None or policy in (None, "shared"):  # resources:PCPU needs no translation
         return NumaRequest(guest, plain)
 
-    loose = next((demand for demand in plain.demands if not demand.suffix), ResourceGroup())
+    unsuffixed = next((group for group in plain.groups if not group.suffix), ResourceGroup())
     shared = sum(cell.shared_cpus for cell in guest.cells) if policy == "mixed" else 0
     dedicated = flavor.vcpus - shared + guest.isolates_emulator
     if dedicated < 1:
         raise InvalidRequest("RequestSpec.numa_topology: pins none of the flavor's CPUs.")
-    amounts = dict(loose.resources) | {"VCPU": shared, "PCPU": dedicated}
+    amounts = dict(unsuffixed.resources) | {"VCPU": shared, "PCPU": dedicated}
     pinned = replace(
-        loose,
+        unsuffixed,
         resources=tuple(each for each in sorted(amounts.items()) if each[1]),
-        traits=_with_threads(loose.traits, described.thread_policy()),
+        traits=_with_threads(unsuffixed.traits, described.thread_policy()),
     )
-    demands = (pinned, *(demand for demand in plain.demands if demand.suffix))
-    may_fall_back = policy == "dedicated" and "VCPU" in dict(loose.resources)
-    return NumaRequest(guest, replace(plain, demands=demands), plain if may_fall_back else None)
+    groups = (pinned, *(group for group in plain.groups if group.suffix))
+    may_fall_back = policy == "dedicated" and "VCPU" in dict(unsuffixed.resources)
+    return NumaRequest(guest, replace(plain, groups=groups), plain if may_fall_back else None)
 
 
 def _with_threads(traits: Constraints, policy: str | None) -> Constraints:

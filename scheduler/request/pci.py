@@ -46,7 +46,7 @@ def requests_of(query: Query, settings: Settings) -> tuple[PciRequestView, ...]:
     )
 
 
-def layouts(hosts: Hosts) -> list[tuple[PciPool, ...]]:
+def pool_sets(hosts: Hosts) -> list[tuple[PciPool, ...]]:
     """Return each distinct set of pools that a host has."""
     return hosts.once(
         "pci layouts",
@@ -54,7 +54,7 @@ def layouts(hosts: Hosts) -> list[tuple[PciPool, ...]]:
     )
 
 
-def share_out(
+def assign_devices(
     pools: Sequence[PciPool], requests: Sequence[PciRequestView], free: Mapping[str, FloatArray]
 ) -> tuple[Mask, dict[str, FloatArray]]:
     """Serve requests on hosts that have these pools. Return which can, and what each has left.
@@ -87,7 +87,7 @@ def with_devices(
     node, held = forest.providers[root_uuid], Counter(candidate.allocations.get(root_uuid, {}))
     classes = (pool.resource_class for pool in pools)
     free = {name: np.array([forest.free(node, name) - held[name]], float) for name in classes}
-    enough, left = share_out(pools, requests, free)
+    enough, left = assign_devices(pools, requests, free)
     if not enough[0]:
         return None
     held += Counter({name: int(free[name][0] - left[name][0]) for name in free})
@@ -138,10 +138,10 @@ def with_own_devices(request: ResourceRequest, node: Provider) -> ResourceReques
 
 @functools.lru_cache(maxsize=1024)
 def _confined(request: ResourceRequest) -> ResourceRequest:
-    def confine(demand: ResourceGroup) -> ResourceGroup:
-        if not ONE_DEVICE.fullmatch(demand.suffix):
-            return demand
-        required = (*demand.traits.required, frozenset([OWNER_NOVA]))
-        return replace(demand, traits=replace(demand.traits, required=required))
+    def confine(group: ResourceGroup) -> ResourceGroup:
+        if not ONE_DEVICE.fullmatch(group.suffix):
+            return group
+        required = (*group.traits.required, frozenset([OWNER_NOVA]))
+        return replace(group, traits=replace(group.traits, required=required))
 
-    return replace(request, demands=tuple(map(confine, request.demands)))
+    return replace(request, groups=tuple(map(confine, request.groups)))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...providers import FloatArray, Hosts, Mask
-from ..request.pci import layouts
+from ..request.pci import pool_sets
 from ..request.query import Query
 from .base import Weigher
 
@@ -28,11 +28,11 @@ class PCIWeigher(Weigher):
     option = "pci_weight_multiplier"
 
     def multiplier(self, hosts: Hosts) -> FloatArray | float:
-        return super().multiplier(hosts) if layouts(hosts) else 0.0
+        return super().multiplier(hosts) if pool_sets(hosts) else 0.0
 
     def weigh(self, hosts: Hosts, query: Query) -> FloatArray:
         free = np.zeros(len(hosts))
-        for name in {pool.resource_class for pools in layouts(hosts) for pool in pools}:
+        for name in {pool.resource_class for pools in pool_sets(hosts) for pool in pools}:
             free += hosts.free(name) * _has_pool(hosts, name)
         return -np.minimum(free, _MAX_DEVICES)
 

@@ -22,7 +22,7 @@ class CPUWeigher(Weigher):
     def weigh(self, hosts: Hosts, query: Query) -> FloatArray:
         idle = hosts.idle_oversold("VCPU")
         # It also counts pinned guests against the shared CPUs.
-        return idle - hosts.used("PCPU") if "PCPU" in hosts.index.stocks else idle
+        return idle - hosts.used("PCPU") if "PCPU" in hosts.index.inventories else idle
 
 
 class DiskWeigher(Weigher):

@@ -54,7 +54,7 @@ async def compare(nova, case):
             Ours(case, nova.spec(as_nova=False).obj_to_primitive())
         return {"invalid"}
     ours = Ours(case, nova.spec(case.request.as_nova).obj_to_primitive())
-    arrival, seen = ours.pipeline.arrival(ours.query), set()
+    arrival, seen = ours.pipeline.pending_claim(ours.query), set()
     assert (arrival is None) == (nova.spec().numa_topology is None)
     for number in range(1 + case.siblings):
         verdict = nova.judge(nova.spec(), blame=False)
@@ -70,7 +70,7 @@ async def compare(nova, case):
             seen |= {"full after a sibling"} if number and "numa.cpus" in more else set()
             break
         seen |= _compare_selection(nova, ours, verdict, pick)
-        left = ours.index.numa.rooms[ours.index.rows[pick.root_uuid]].topology
+        left = ours.index.numa.capacities[ours.index.rows[pick.root_uuid]].topology
         if not arrival.must_fit or _may_fail_to_consume(left, arrival.guest):
             break
         nova.consume(pick.root_uuid, pick.allocations, str(uuid.UUID(int=number, version=4)))

@@ -129,7 +129,7 @@ class LibvirtDriver(ComputeDriver):
 def _required_traits(spec: RequestSpec) -> frozenset[str]:
     """Read them as the scheduler did: from the flavor, the image and the request's groups."""
     request = resource_request(read_spec(spec.obj_to_primitive()))
-    terms = (request.root_traits, *(demand.traits for demand in request.demands))
+    terms = (request.root_traits, *(demand.traits for demand in request.groups))
     return frozenset(trait for each in terms for any_of in each.required for trait in any_of)
 
 

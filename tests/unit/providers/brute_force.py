@@ -17,15 +17,17 @@ def every_candidate(forest, root_uuid, request, nested=True):
         return set()
     tree = [p for p in forest.providers.values() if p.root_uuid == root_uuid]
     aggregates = {uuid for member in tree for uuid in member.aggregates}
-    pools = [p for p in forest.providers.values() if p.is_pool and p.aggregates & aggregates]
-    reach = tree + [pool for pool in pools if pool not in tree]
+    sharing_providers = [
+        p for p in forest.providers.values() if p.is_pool and p.aggregates & aggregates
+    ]
+    reach = tree + [shared for shared in sharing_providers if shared not in tree]
 
     found = set()
-    for ways in product(*(_ways(forest, root, reach, demand) for demand in request.demands)):
+    for ways in product(*(_ways(forest, root, reach, group) for group in request.groups)):
         amounts, mappings = Counter(), {}
-        for demand, way in zip(request.demands, ways, strict=True):
-            mappings[demand.suffix] = {provider.uuid for provider in way}
-            for (name, amount), provider in zip(demand.resources, way, strict=False):
+        for group, way in zip(request.groups, ways, strict=True):
+            mappings[group.suffix] = {provider.uuid for provider in way}
+            for (name, amount), provider in zip(group.resources, way, strict=False):
                 amounts[provider.uuid, name] += amount
         suffixed = [uuid for suffix, uuids in mappings.items() if suffix for uuid in uuids]
         givers = {uuid for uuid, _ in amounts}
@@ -47,37 +49,35 @@ def fits(forest, uuid, name, amount):
     return inventory is not None and inventory.fits(amount, forest.used(uuid, name))
 
 
-def meets(forest, provider, demand):
+def meets(forest, provider, group):
     return (
-        all(fits(forest, provider.uuid, *resource) for resource in demand.resources)
-        and demand.traits.met_by(provider.traits)
-        and demand.aggregates.met_by(provider.aggregates)
-        and (not demand.in_tree or demand.in_tree in forest.trees[provider.root_uuid])
+        all(fits(forest, provider.uuid, *resource) for resource in group.resources)
+        and group.traits.met_by(provider.traits)
+        and group.aggregates.met_by(provider.aggregates)
+        and (not group.in_tree or group.in_tree in forest.trees[provider.root_uuid])
     )
 
 
-def _ways(forest, root, reach, demand):
+def _ways(forest, root, reach, group):
     """List the ways to meet one demand, each as a provider for each of its classes."""
-    size = len(demand.resources) or 1
-    if demand.suffix:
-        return [(provider,) * size for provider in reach if meets(forest, provider, demand)]
+    size = len(group.resources) or 1
+    if group.suffix:
+        return [(provider,) * size for provider in reach if meets(forest, provider, group)]
 
     def is_allowed(provider):
         own = provider.root_uuid == root.uuid
         members = [provider, root] if own else [provider]
         return (
-            any(
-                all(m.aggregates & any_of for any_of in demand.aggregates.required) for m in members
-            )
-            and not demand.aggregates.forbidden & (provider.aggregates | root.aggregates)
-            and (not demand.in_tree or (own and demand.in_tree in forest.trees[root.uuid]))
+            any(all(m.aggregates & any_of for any_of in group.aggregates.required) for m in members)
+            and not group.aggregates.forbidden & (provider.aggregates | root.aggregates)
+            and (not group.in_tree or (own and group.in_tree in forest.trees[root.uuid]))
         )
 
     return [
         way
         for way in product(filter(is_allowed, reach), repeat=size)
-        if demand.traits.met_by({trait for provider in way for trait in provider.traits})
-        and all(fits(forest, p.uuid, *r) for p, r in zip(way, demand.resources, strict=False))
+        if group.traits.met_by({trait for provider in way for trait in provider.traits})
+        and all(fits(forest, p.uuid, *r) for p, r in zip(way, group.resources, strict=False))
     ]
 
 

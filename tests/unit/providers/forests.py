@@ -24,7 +24,7 @@ def provider(path, traits=(), aggregates=(), **totals):
     )
 
 
-def pool(path, aggregates, **totals):
+def sharing_provider(path, aggregates, **totals):
     return provider(path, [SHARING_TRAIT], aggregates, **totals)
 
 
@@ -38,7 +38,7 @@ def having(*names):
     return Constraints(tuple(frozenset([name]) for name in names))
 
 
-def demand(suffix="", traits=(), **resources):
+def group(suffix="", traits=(), **resources):
     return ResourceGroup(str(suffix), tuple(resources.items()), having(*traits))
 
 
@@ -79,8 +79,8 @@ def random_request(random, index):
     ]
     if not suffixes or random.random() < 0.4:
         suffixes.insert(0, "")
-    demands = [
-        random_demand(
+    groups = [
+        random_group(
             random,
             index,
             suffix,
@@ -93,16 +93,16 @@ def random_request(random, index):
     root_traits = Constraints(
         having(*_some(random, TRAITS, 0.05)).required, frozenset(_some(random, TRAITS, 0.05))
     )
-    return ResourceRequest(tuple(demands), random.random() < 0.4, tuple(subtrees), root_traits)
+    return ResourceRequest(tuple(groups), random.random() < 0.4, tuple(subtrees), root_traits)
 
 
-def random_demand(random, index, suffix="", resourceless=False):
+def random_group(random, index, suffix="", resourceless=False):
     names = [] if resourceless else random.sample(CLASSES, random.choice([1, 1, 2]))
     return ResourceGroup(
         suffix,
         tuple((name, random.choice([1, 1, 2, 2, 3])) for name in names),
-        _random_terms(random, TRAITS),
-        _random_terms(random, AGGREGATES),
+        _random_constraints(random, TRAITS),
+        _random_constraints(random, AGGREGATES),
         random.choice([*index.forest.providers, "unknown"]) if random.random() < 0.08 else None,
     )
 
@@ -121,7 +121,7 @@ def _random_inventory(random):
     )
 
 
-def _random_terms(random, names):
+def _random_constraints(random, names):
     required = [
         frozenset(random.sample(names, random.randint(1, 2)))
         for _ in range(random.choice([0, 0, 0, 0, 1, 1, 2]))

@@ -11,10 +11,10 @@ from kilonova.providers.search import candidates, search, select_providers
 from tests.unit.providers.brute_force import every_candidate, identity, meets
 from tests.unit.providers.forests import (
     TRAITS,
-    demand,
+    group,
     index_of,
     provider,
-    random_demand,
+    random_group,
     random_index,
     random_request,
 )
@@ -59,8 +59,8 @@ def test_pruning_loses_nothing_on_crowded_trees():
             provider(path, random.sample(TRAITS, 2), VGPU=random.randint(2, 4), VCPU=2)
             for path in paths
         )
-        demands = [
-            demand(
+        groups = [
+            group(
                 number,
                 random.sample(TRAITS, random.randint(0, 1)),
                 VGPU=random.randint(1, 3),
@@ -69,7 +69,7 @@ def test_pruning_loses_nothing_on_crowded_trees():
             for number in range(5)
         ]
         subtrees = [frozenset(random.sample("01234", 2)) for _ in range(random.randint(0, 3))]
-        request = ResourceRequest(tuple(demands), random.random() < 0.2, tuple(subtrees))
+        request = ResourceRequest(tuple(groups), random.random() < 0.2, tuple(subtrees))
         expected = sorted(every_candidate(index.forest, "host", request))
         assert identities(candidates(index.forest, "host", request)) == expected, seed
         outcomes.add(bool(expected))
@@ -88,7 +88,7 @@ def test_narrowing_keeps_every_tree_that_has_a_candidate():
 def test_narrowing_is_exact_for_one_demand_on_simple_trees():
     outcomes = set()
     for seed, index, wide in cases(500):
-        request = ResourceRequest(wide.demands[:1], root_traits=wide.root_traits)
+        request = ResourceRequest(wide.groups[:1], root_traits=wide.root_traits)
         kept = may_meet(Hosts(index), request)
         for row in Hosts(index).simple.nonzero()[0]:
             assert kept[row] == bool(every_candidate(index.forest, index.roots[row], request)), seed
@@ -98,6 +98,6 @@ def test_narrowing_is_exact_for_one_demand_on_simple_trees():
 
 def test_selected_providers_are_those_that_meet_the_demand_alone():
     for seed, index, _ in cases(300):
-        wanted = random_demand(Random(-seed), index, resourceless=seed % 2)
+        wanted = random_group(Random(-seed), index, resourceless=seed % 2)
         expected = [u for u, p in index.forest.providers.items() if meets(index.forest, p, wanted)]
         assert sorted(p.uuid for p in select_providers(index, wanted)) == sorted(expected), seed

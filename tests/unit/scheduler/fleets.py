@@ -24,7 +24,7 @@ def query(size=None, **fields):
 class Fleet:
     def __init__(self, *names, **sections):
         self.index = Index()
-        self.chooser = HostSelector(
+        self.selector = HostSelector(
             self.index, Pipeline(Settings(**sections)), np.random.default_rng(1)
         )
         for name in names:
@@ -33,10 +33,10 @@ class Fleet:
     def put(self, name, metadata=None, inventories=None, **fields):
         """Add or replace a host. Its node, and an aggregate of its own, have its name too."""
         sizes = {"VCPU": 8, "MEMORY_MB": 8192, "DISK_GB": 100} | (inventories or {})
-        stock = {resource_class: Inventory(total) for resource_class, total in sizes.items()}
+        inventories = {resource_class: Inventory(total) for resource_class, total in sizes.items()}
         delta = IndexDelta(
             1,
-            providers={name: Provider(name, name, name, host_uuid=name, inventories=stock)},
+            providers={name: Provider(name, name, name, host_uuid=name, inventories=inventories)},
             hosts={name: Host(name, name, aggregates=frozenset([name]), **fields)},
             aggregates={name: AggregateInfo(name, name, metadata or {})},
         )
@@ -48,7 +48,7 @@ class Fleet:
         self.index.apply(IndexDelta(1, usages=[Usage(name, **counts)]))
 
     async def candidate(self, size=None, **fields):
-        [[pick]] = await self.chooser.choose(query(size, **fields), 1, 0)
+        [[pick]] = await self.selector.choose(query(size, **fields), 1, 0)
         return pick
 
     async def pick(self, size=None, **fields):

@@ -51,7 +51,7 @@ def random_fleet(chance):
     def some(*names):
         return frozenset(name for name in names if chance.random() < 0.5)
 
-    def stock(*names):
+    def inventories(*names):
         return {name: inventory(14) for name in names}
 
     providers, hosts = [], []
@@ -62,14 +62,16 @@ def random_fleet(chance):
             Provider(name, name, name, inventories=disk, traits=traits, aggregates=reached)
         )
     for kind in range(chance.randint(1, 4)):
-        cells = [stock("VCPU", *some("VGPU")) for _ in range(chance.choice([0, 0, 2, 3]))]
-        own = stock("MEMORY_MB", *some("DISK_GB"), *some("CUSTOM_PCI"), *["VCPU"] * (not cells))
-        traits, pools, zone = some("CUSTOM_A"), some("x", "y"), some("east")
+        cells = [inventories("VCPU", *some("VGPU")) for _ in range(chance.choice([0, 0, 2, 3]))]
+        own = inventories(
+            "MEMORY_MB", *some("DISK_GB"), *some("CUSTOM_PCI"), *["VCPU"] * (not cells)
+        )
+        traits, shared, zone = some("CUSTOM_A"), some("x", "y"), some("east")
         hypervisor = Hypervisor(pci_pools=(DEVICES,) * ("CUSTOM_PCI" in own))
         for name in (f"h{kind}{n}" for n in range(chance.randint(1, 3))):
             off = chance.random() < 0.1
             hosts.append(Host(name, name, disabled=off, aggregates=zone, hypervisor=hypervisor))
-            root = Provider(name, name, name, None, name, 0, own, traits, pools)
+            root = Provider(name, name, name, None, name, 0, own, traits, shared)
             providers.append(root)
             for n, cell in enumerate(cells):
                 providers.append(Provider(f"{name}c{n}", f"{name}c{n}", name, name, name, 0, cell))
@@ -117,14 +119,15 @@ async def test_fits_equals_booting_until_refusal():
         sandbox = Sandbox(index.copy(), pipeline, np.random.default_rng(seed), Throttle())
         answer, query = await capacity(sandbox, [asked]), query_for(asked)
         for scope, zone in [(answer.fleet, None), (answer.zones[0], "east")]:
-            [room], trial = scope.flavors, index.copy()
+            [headroom], trial = scope.flavors, index.copy()
             booted = await boot(trial, pipeline, replace(query, zone=zone), seed + 1)
-            assert room.fits == booted or not room.exact, seed
+            assert headroom.fits == booted or not headroom.exact, seed
             if booted:
-                seen["exact" if room.exact else "inexact"] += 1
-                seen["nested"] += room.exact and bool(index.is_nested.any())
-                seen["pool ran out"] += room.exact and any(
-                    trial.forest.free(pool, "DISK_GB") == 0 for pool in index.forest.pools.values()
+                seen["exact" if headroom.exact else "inexact"] += 1
+                seen["nested"] += headroom.exact and bool(index.is_nested.any())
+                seen["pool ran out"] += headroom.exact and any(
+                    trial.forest.free(pool, "DISK_GB") == 0
+                    for pool in index.forest.sharing.values()
                 )
     assert seen["inexact"] < seen["exact"] / 8
     assert min(seen["nested"], seen["pool ran out"]) >= 6, seen
@@ -144,9 +147,9 @@ async def test_fits_heeds_a_plugin_that_follows_usage():
         pipeline = copy.copy(plain)
         pipeline._filters = [*plain._filters, HalfFull(plain.settings)]
         sandbox = Sandbox(index.copy(), pipeline, np.random.default_rng(seed), Throttle())
-        [room] = (await capacity(sandbox, [asked])).fleet.flavors
+        [headroom] = (await capacity(sandbox, [asked])).fleet.flavors
         booted = await boot(index, pipeline, query_for(asked), seed)
-        assert room.fits == booted or not room.exact, seed
+        assert headroom.fits == booted or not headroom.exact, seed
         cut_short += await boot(index, plain, query_for(asked), seed, most=1)
     assert cut_short
 
@@ -162,11 +165,11 @@ async def test_funnel_of_each_decision_equals_a_plain_count(seed):
             next((code for code, passing in verdicts if not passing[row]), "passed")
             for row in np.flatnonzero(index.is_node)
         )
-        account, placed = DecisionTrace(), False
+        trace, placed = DecisionTrace(), False
         with contextlib.suppress(NoValidHost):
-            placed = await selector.choose(query, 1, 0, account)
-        counted = Counter(passed=account.funnel.left)
-        for step in account.funnel.steps:
+            placed = await selector.choose(query, 1, 0, trace)
+        counted = Counter(passed=trace.funnel.left)
+        for step in trace.funnel.steps:
             counted["passed" if step.code == "providers.no_fit" else step.code] += step.removed
         assert counted == expected
-        assert bool(account.funnel.left) == bool(placed)
+        assert bool(trace.funnel.left) == bool(placed)

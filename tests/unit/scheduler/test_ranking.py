@@ -44,9 +44,9 @@ def plain_scores(index, wanted, multipliers):
     for name, multiplier in multipliers.items():
         free = {}
         for node in fitting:
-            stock = node.inventories[name]
-            total = stock.total * (stock.allocation_ratio if name == "VCPU" else 1)
-            free[node.uuid] = max(0, total - stock.reserved - forest.used(node.uuid, name))
+            inventory = node.inventories[name]
+            total = inventory.total * (inventory.allocation_ratio if name == "VCPU" else 1)
+            free[node.uuid] = max(0, total - inventory.reserved - forest.used(node.uuid, name))
         if most := max(free.values(), default=0):
             for uuid in free:
                 scores[uuid] += multiplier * free[uuid] / most

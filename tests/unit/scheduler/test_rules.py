@@ -189,7 +189,7 @@ async def test_anti_affinity_counts_a_pick_on_every_node_of_its_host():
     fleet.index.apply(IndexDelta(2, providers={"twin": twin}))
     apart = replace(query(), neighbours=Neighbours(ServerGroup(new_uuid(), "anti-affinity")))
     with pytest.raises(NoValidHost, match="room for only 1 of the 2"):
-        await fleet.chooser.choose(apart, 2, 0)
+        await fleet.selector.choose(apart, 2, 0)
 
 
 async def test_rebuild_meets_the_filters_that_read_the_image():
