@@ -6,8 +6,8 @@ from fastapi import Request
 
 from ...objects.errors import NotFound
 from ...objects.messages.servers import Status
-from ...store import Store, schema
-from ...store.queries import paging
+from ...store import Store
+from ...store.queries.servers import get_server
 from ...store.records import Server
 from ..common.auth import Caller
 from ..identity.tokens import Tokens
@@ -20,11 +20,12 @@ async def visible_server(
     store: Store, caller: Caller, uuid: str, *, even_deleted: bool = False
 ) -> Server:
     """Another project's server is as absent as a deleted one."""
-    query = schema.servers.select().where(schema.servers.c.uuid == uuid)
-    for row in await paging.select(store, query):
-        if caller.may_see(row.project_id) and (even_deleted or row.status is not Status.DELETED):
-            return Server(*row)
-    raise no_such_server(uuid)
+    server = await get_server(store, uuid)
+    if server is None or not caller.may_see(server.project_id):
+        raise no_such_server(uuid)
+    if server.status is Status.DELETED and not even_deleted:
+        raise no_such_server(uuid)
+    return server
 
 
 def no_such_server(uuid: str) -> NotFound:

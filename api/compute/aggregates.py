@@ -16,8 +16,8 @@ from ...store.inventory.aggregates import (
     HostAggregate,
     edit_aggregate,
     list_aggregates,
-    read_aggregates,
 )
+from ...store.queries.hosts import aggregates_by_uuid
 from ..common.auth import require_admin
 from ..common.backend import Backend, TheBackend
 from ..common.bodies import Body, Name, Text
@@ -122,7 +122,7 @@ async def delete_aggregate(aggregate_id: str, backend: TheBackend) -> Response:
 
 
 async def _edit(backend: Backend, aggregate_id: str, edit: Edit) -> HostAggregate:
-    known = await backend.store.database.read(read_aggregates)
+    known = await aggregates_by_uuid(backend.store)
     default_zone = backend.settings.default.default_availability_zone
     return await edit_aggregate(backend.store, _resolve(aggregate_id, known), edit, default_zone)
 

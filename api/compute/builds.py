@@ -1,16 +1,11 @@
 """Creating servers."""
 
-import sqlalchemy as sa
 from fastapi import APIRouter, Request, Response
 
 from ...objects import Flavor, ImageMeta
 from ...objects.errors import InvalidRequest
-from ...providers.host import zone_of
 from ...providers.names import MAX_NAME_LENGTH
-from ...store import schema
-from ...store.inventory.aggregates import read_aggregates
-from ...store.queries import paging
-from ...store.queries.hosts import is_node
+from ...store.queries.hosts import aggregates_by_uuid, hosts_of_nodes
 from ..common.auth import AnyUser, RpcContext
 from ..common.backend import Backend, TheBackend
 from ..common.microversions import Microversion
@@ -96,7 +91,7 @@ def _check_image(new: NewServer, image: ImageMeta, flavor: Flavor) -> None:
 
 
 async def _check_zone(backend: Backend, zone: str) -> None:
-    aggregates = await backend.store.database.read(read_aggregates)
+    aggregates = await aggregates_by_uuid(backend.store)
     zones = {each.zone for each in aggregates.values() if each.zone}
     if zone not in zones | {backend.settings.default.default_availability_zone}:
         raise InvalidRequest(f'There is no availability zone "{zone}".')
@@ -104,16 +99,9 @@ async def _check_zone(backend: Backend, zone: str) -> None:
 
 async def _host(backend: Backend, host: str, node: str) -> tuple[str, str]:
     """Return the name and the zone of the host that is meant."""
-    hosts, nodes = schema.hosts, schema.providers
-    owner = sa.select(nodes.c.host_uuid).where(nodes.c.name == node, is_node())
-    query = (
-        sa.select(hosts.c.name, hosts.c.aggregates)
-        .join(nodes, nodes.c.host_uuid == hosts.c.uuid)
-        .where(is_node(), *([hosts.c.name == host] if host else []))
-        .where(*([hosts.c.uuid.in_(owner.correlate(None))] if node else []))
-        .limit(2)
-    )
-    if not (found := await paging.select(backend.store, query)):
+    default_zone = backend.settings.default.default_availability_zone
+    found = await hosts_of_nodes(backend.store, host or None, node or None, default_zone, limit=2)
+    if not found:
         asked = [f'{kind} "{name}"' for kind, name in (("node", node), ("host", host)) if name]
         raise InvalidRequest(f"There is no {' on the '.join(asked)}.")
     if node and len(found) > 1:
@@ -121,6 +109,4 @@ async def _host(backend: Backend, host: str, node: str) -> tuple[str, str]:
             "Choosing among the nodes of one host is not supported. Name only the host, or give "
             "the node a trait that the flavor requires."
         )
-    aggregates = await backend.store.database.read(read_aggregates)
-    default_zone = backend.settings.default.default_availability_zone
-    return found[0].name, zone_of(found[0].aggregates, aggregates, default_zone)
+    return found[0]

@@ -4,7 +4,6 @@ import uuid
 from dataclasses import replace
 from typing import Annotated, Literal
 
-import sqlalchemy as sa
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import AfterValidator, Field
 
@@ -13,8 +12,7 @@ from ...objects.errors import Conflict, InvalidRequest, NotFound
 from ...providers.provider import MAX_AMOUNT
 from ...store import Store
 from ...store.catalog.items import FLAVORS, Add, Edit, FlavorRecord, Get
-from ...store.queries import paging
-from ...store.schema import flavors, to_json
+from ...store.queries import catalog
 from ..common.auth import Admin, AnyUser, Caller
 from ..common.backend import TheBackend
 from ..common.bodies import Body, Name
@@ -110,14 +108,13 @@ async def list_flavors(
     min_ram: Annotated[Minimum, Query(alias="minRam")] = 0,
     min_disk: Annotated[Minimum, Query(alias="minDisk")] = 0,
 ) -> Json:
-    listed = sa.type_coerce(flavors.c.projects, sa.Text)
-    shared = listed.contains(to_json(caller.project_id), autoescape=True)
-    where = [flavors.c.memory_mb >= min_ram, flavors.c.root_gb >= min_disk]
-    if is_public is True or not caller.is_admin:
-        where.append(sa.or_(flavors.c.is_public, shared))
-    if is_public is False:
-        where.append(sa.not_(flavors.c.is_public))
-    found = await paging.list_records(backend.store, FLAVORS, where, pager.window)
+    wanted = catalog.FlavorFilter(
+        min_memory_mb=min_ram,
+        min_root_gb=min_disk,
+        usable_by=caller.project_id if is_public is True or not caller.is_admin else None,
+        private_only=is_public is False,
+    )
+    found = await catalog.list_flavors(backend.store, wanted, pager.window)
     shown = [_show(request, version, flavor) for flavor in found]
     if not request.scope["path"].endswith("/detail"):
         shown = [{key: each[key] for key in _SUMMARY if key in each} for each in shown]

@@ -1,11 +1,9 @@
 """The scheduler hints of a new server."""
 
-import sqlalchemy as sa
-
 from ...objects import InstanceGroup
 from ...objects.errors import InvalidRequest, NotFound
-from ...store import Store, schema
-from ...store.queries import paging
+from ...store import Store
+from ...store.queries.servers import projects_of
 from ..common.auth import Caller
 from ..common.backend import Backend
 from .server_groups import visible_group
@@ -54,8 +52,7 @@ async def group_of(
 
 async def _check_servers(store: Store, caller: Caller, hint: str, uuids: set[str]) -> None:
     """A member may not aim at the host of another project's server."""
-    servers = schema.servers.c
-    query = sa.select(servers.uuid, servers.project_id).where(servers.uuid.in_(uuids))
-    known = {uuid for uuid, owner in await paging.select(store, query) if caller.may_see(owner)}
+    projects = await projects_of(store, uuids)
+    known = {uuid for uuid, project in projects.items() if caller.may_see(project)}
     if unknown := uuids - known:
         raise InvalidRequest(f"There is no server {min(unknown)}. The hint {hint} takes UUIDs.")

@@ -2,35 +2,31 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated
 
-import sqlalchemy as sa
 from fastapi import Depends, Query
 
 from ...objects.errors import InvalidRequest
-from ...store.queries.paging import Condition
+from ...store.queries.conditions import TimeRange
 from ..common.paging import Pager
 from .versions import Json
 
 
-class Changed:
-    def __init__(
-        self,
-        since: Annotated[datetime | None, Query(alias="changes-since")] = None,
-        before: Annotated[datetime | None, Query(alias="changes-before")] = None,
-    ) -> None:
-        self._since, self._before = (
-            each and each.replace(tzinfo=each.tzinfo or UTC).timestamp() for each in (since, before)
-        )
-        if self._since and self._before and self._since > self._before:
-            raise InvalidRequest("changes-since may not be later than changes-before.")
-
-    def conditions(self, updated_at: sa.Column[Any]) -> list[Condition]:
-        since = [] if self._since is None else [updated_at >= self._since]
-        return since + ([] if self._before is None else [updated_at <= self._before])
+async def _changed(
+    since: Annotated[datetime | None, Query(alias="changes-since")] = None,
+    before: Annotated[datetime | None, Query(alias="changes-before")] = None,
+) -> TimeRange:
+    """Read the range of times to list changes in. A time without a zone is in UTC."""
+    start, end = (
+        each.replace(tzinfo=each.tzinfo or UTC).timestamp() if each else None
+        for each in (since, before)
+    )
+    if start and end and start > end:
+        raise InvalidRequest("changes-since may not be later than changes-before.")
+    return TimeRange(start, end)
 
 
-ChangedWhen = Annotated[Changed, Depends()]
+ChangedWhen = Annotated[TimeRange, Depends(_changed)]
 
 
 def moment(seconds: float) -> str:

@@ -3,13 +3,18 @@
 from datetime import UTC, datetime
 
 import orjson
-import sqlalchemy as sa
 from fastapi import APIRouter, Depends, Request
 
 from ...objects.errors import InvalidRequest, NotFound
-from ...store import Store, schema
-from ...store.queries import paging
-from ...store.queries.hosts import ListedNode, Sums, is_node, list_nodes, sum_nodes
+from ...store import Store
+from ...store.queries.hosts import (
+    ListedNode,
+    NodeFilter,
+    ResourceTotals,
+    list_nodes,
+    node_uuids,
+    sum_nodes,
+)
 from ...store.queries.paging import Window
 from ..common.auth import require_admin
 from ..common.backend import TheBackend
@@ -101,8 +106,8 @@ async def search_hypervisors(
 async def _matching(
     store: Store, pattern: str | None, window: Window, with_servers: bool, with_sums: bool = False
 ) -> list[ListedNode]:
-    where = [schema.providers.c.name.icontains(pattern, autoescape=True)] if pattern else []
-    nodes = await list_nodes(store, where, window, with_sums=with_sums, with_servers=with_servers)
+    wanted = NodeFilter(name_contains=pattern or None)
+    nodes = await list_nodes(store, wanted, window, with_sums=with_sums, with_servers=with_servers)
     if pattern and not nodes and window.marker is None:
         raise NotFound(f'No hypervisor has "{pattern[:255]}" in its name.')
     return nodes
@@ -110,17 +115,18 @@ async def _matching(
 
 async def _one(store: Store, version: Version, key: str, with_servers: bool = False) -> ListedNode:
     uuid = key if version >= (2, 53) else await _numbered(store, key)
-    where = [schema.providers.c.uuid == uuid]
-    with_sums = version < (2, 88)
-    found = await list_nodes(store, where, Window(), with_sums=with_sums, with_servers=with_servers)
-    if not found:
-        raise NotFound(f"There is no hypervisor {key[:255]}.")
-    return found[0]
+    if uuid is not None:
+        wanted, with_sums = NodeFilter(uuid=uuid), version < (2, 88)
+        found = await list_nodes(
+            store, wanted, Window(), with_sums=with_sums, with_servers=with_servers
+        )
+        if found:
+            return found[0]
+    raise NotFound(f"There is no hypervisor {key[:255]}.")
 
 
 async def _numbered(store: Store, number: str) -> str | None:
-    query = sa.select(schema.providers.c.uuid).where(is_node())
-    return numbered(number, (row.uuid for row in await paging.select(store, query)))
+    return numbered(number, await node_uuids(store))
 
 
 def _summary(version: Version, listed: ListedNode) -> Json:
@@ -151,7 +157,7 @@ def _detail(version: Version, listed: ListedNode, now: float) -> Json:
     return as_of(version, _SPANS, fields)
 
 
-def _figures(sums: Sums) -> dict[str, int]:
+def _figures(sums: ResourceTotals) -> dict[str, int]:
     """As in Nova, what the host reserves counts as used, and ratios count for nothing."""
 
     def of(*classes: str) -> tuple[int, int]:

@@ -3,7 +3,6 @@
 from fastapi import APIRouter, Request
 
 from ...objects.errors import NotFound
-from ...store import schema
 from ...store.queries import history
 from ...store.queries.paging import Window
 from ...store.records import Action, Event, Server
@@ -36,8 +35,8 @@ async def list_actions(
 ) -> Json:
     check_fields(version, _PARAMETERS, request.query_params)
     server = await _server(backend, caller, version, server_id)
-    where = changed.conditions(schema.actions.c.updated_at)
-    found = await history.list_actions(backend.store, server.uuid, where, pager.window)
+    wanted = history.ActionFilter(server.uuid, updated=changed)
+    found = await history.list_actions(backend.store, wanted, pager.window)
     page = {"instanceActions": [_action(version, each) for each in found]}
     links = next_links(pager, [each.request_id for each in found])
     return page | ({"links": links} if links and version >= (2, 58) else {})
@@ -53,8 +52,8 @@ async def show_action(
     version: Microversion,
 ) -> Json:
     server = await _server(backend, caller, version, server_id)
-    where = [schema.actions.c.request_id == request_id]
-    if not (found := await history.list_actions(backend.store, server.uuid, where, Window(1))):
+    wanted = history.ActionFilter(server.uuid, request_id)
+    if not (found := await history.list_actions(backend.store, wanted, Window(1))):
         raise NotFound(f"The server {server.uuid} has no action {request_id[:255]}.")
     shown = _action(version, found[0])
     if caller.is_admin or version >= (2, 51):

@@ -4,9 +4,7 @@ import orjson
 from fastapi import APIRouter, Request
 
 from ...objects.messages.servers import MoveKind
-from ...store import schema
 from ...store.queries import history
-from ...store.queries.paging import has_member
 from ...store.records import Migration
 from ..common.auth import AnyUser
 from ..common.backend import TheBackend
@@ -45,23 +43,17 @@ async def list_migrations(
 ) -> Json:
     caller.must_be_admin("list migrations")
     check_fields(version, _PARAMETERS, request.query_params)
-    columns = schema.migrations.c
-    equal = (
-        (columns.server_uuid, instance_uuid),
-        (columns.status, status),
-        (columns.kind, migration_type),
-        (columns.user_id, user_id),
-        (columns.project_id, project_id),
+    wanted = history.MigrationFilter(
+        server_uuid=instance_uuid,
+        status=status,
+        kind=migration_type,
+        user_id=user_id,
+        project_id=project_id,
+        host=host or None,
+        source_host=source_compute or None,
+        updated=changed,
     )
-    where = changed.conditions(columns.updated_at)
-    where += [column == value for column, value in equal if value is not None]
-    if host:
-        where.append(
-            has_member(columns.source, "host", host) | has_member(columns.destination, "host", host)
-        )
-    if source_compute:
-        where.append(has_member(columns.source, "host", source_compute))
-    found = await history.list_migrations(backend.store, where, pager.window)
+    found = await history.list_migrations(backend.store, wanted, pager.window)
     page = {"migrations": [as_of(version, _FIELDS, _shown(each)) for each in found]}
     links = next_links(pager, [each.uuid for each in found])
     return page | ({"migrations_links": links} if links and version >= (2, 59) else {})

@@ -1,22 +1,19 @@
 """Server groups. A server is a member for as long as it holds a claim."""
 
 import uuid
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Literal
 
-import sqlalchemy as sa
 from fastapi import APIRouter, Query
 from pydantic import Field
 
 from ...objects.errors import InvalidRequest
 from ...providers.server_group import ANTI_AFFINITY
-from ...store import Store, schema
+from ...store import Store
 from ...store.catalog.items import GROUPS, Add, Get, GroupRecord
 from ...store.catalog.server_groups import delete_group
-from ...store.queries import paging
-from ...store.schema import server_groups
+from ...store.queries import catalog
 from ..common.auth import AnyUser, Caller
 from ..common.backend import TheBackend
 from ..common.bodies import Body, Name
@@ -70,9 +67,9 @@ async def list_server_groups(
 ) -> Json:
     if all_projects:
         caller.must_be_admin("list other projects' server groups")
-    where = [] if all_projects else [server_groups.c.project_id == caller.project_id]
+    project_id = None if all_projects else caller.project_id
     window = replace(pager.window, offset=offset)
-    groups = await paging.list_records(backend.store, GROUPS, where, window)
+    groups = await catalog.list_groups(backend.store, project_id, window)
     return pager.page("server_groups", await _show(backend.store, version, groups))
 
 
@@ -109,16 +106,8 @@ async def delete_server_group(group_id: str, caller: AnyUser, backend: TheBacken
 
 
 async def _show(store: Store, version: Version, groups: Sequence[GroupRecord]) -> list[Json]:
-    consumers, servers = schema.consumers.c, schema.servers
-    query = (
-        sa.select(consumers.group_uuid, consumers.uuid)
-        .join(servers, servers.c.uuid == consumers.uuid)
-        .where(consumers.group_uuid.in_([group.id for group in groups]))
-    )
-    members = defaultdict(list)
-    for group_id, member in await paging.select(store, query):
-        members[group_id].append(member)
-    return [as_of(version, _SPANS, _fields(group, sorted(members[group.id]))) for group in groups]
+    members = await catalog.group_members(store, [group.id for group in groups])
+    return [as_of(version, _SPANS, _fields(group, members[group.id])) for group in groups]
 
 
 def _fields(group: GroupRecord, members: list[str]) -> Json:

@@ -3,10 +3,9 @@
 import orjson
 from fastapi import APIRouter, Request
 
-from ...objects.messages.servers import Status
-from ...store import schema
-from ...store.queries import paging
-from ...store.queries.paging import Condition, ListedServer, Window
+from ...store.queries import servers
+from ...store.queries.paging import Window
+from ...store.queries.servers import ListedServer, ServerFilter
 from ..common.auth import AnyUser, Caller, RpcContext
 from ..common.backend import Backend, TheBackend
 from ..common.bodies import timestamp
@@ -14,7 +13,7 @@ from ..common.microversions import Microversion, Version
 from ..common.paging import Paging
 from .access import host_id, no_such_server, visible_fault, visible_server
 from .fields import data_of, links
-from .server_filters import ServerFilters
+from .server_filters import WantedServers
 from .versions import Json, as_of, since
 
 router = APIRouter(prefix="/servers")
@@ -56,9 +55,9 @@ async def list_servers(
     backend: TheBackend,
     version: Microversion,
     pager: Paging,
-    where: ServerFilters,
+    wanted: WantedServers,
 ) -> Json:
-    found = await _find(backend, where, pager.window)
+    found = await _find(backend, wanted, pager.window)
     if request.scope["path"].endswith("/detail"):
         return pager.page("servers", [_detail(request, version, caller, each) for each in found])
     return pager.page("servers", [_summary(request, each) for each in found])
@@ -68,9 +67,7 @@ async def list_servers(
 async def show_server(
     server_id: str, request: Request, caller: AnyUser, backend: TheBackend, version: Microversion
 ) -> Json:
-    servers = schema.servers.c
-    where = [servers.uuid == server_id, servers.status != Status.DELETED]
-    found = await _find(backend, where, Window())
+    found = await _find(backend, ServerFilter(uuid=server_id, deleted=False), Window())
     if not found or not caller.may_see(found[0].server.project_id):
         raise no_such_server(server_id)
     group = data_of(data_of(orjson.loads(found[0].server.request_spec)).get("instance_group"))
@@ -86,9 +83,9 @@ async def delete_server(
     await backend.conductor.delete_server(context, server.uuid)
 
 
-async def _find(backend: Backend, where: list[Condition], window: Window) -> list[ListedServer]:
+async def _find(backend: Backend, wanted: ServerFilter, window: Window) -> list[ListedServer]:
     default_zone = backend.settings.default.default_availability_zone
-    return await paging.list_servers(backend.store, where, window, default_zone)
+    return await servers.list_servers(backend.store, wanted, window, default_zone)
 
 
 def _summary(request: Request, listed: ListedServer) -> Json:

@@ -2,13 +2,11 @@
 
 from typing import Any, Literal
 
-import sqlalchemy as sa
 from fastapi import APIRouter, Depends
 
 from ...objects.errors import InvalidRequest, NotFound
-from ...store import schema
 from ...store.inventory.hosts import SetDisabled, SetForcedDown, delete_host
-from ...store.queries import paging
+from ...store.queries import services
 from ...store.queries.hosts import ListedHost, list_hosts
 from ..common.auth import require_admin
 from ..common.backend import Backend, TheBackend
@@ -50,8 +48,7 @@ async def list_services(
 ) -> Json:
     shown = await _control_plane(backend, version)
     if binary in (None, AGENT):
-        where = [] if host is None else [schema.hosts.c.name == host]
-        shown += [_show(version, each) for each in await _hosts(backend, where)]
+        shown += [_show(version, each) for each in await _hosts(backend, name=host)]
     wanted = (s for s in shown if host in (None, s["host"]) and binary in (None, s["binary"]))
     return {"services": list(wanted)}
 
@@ -68,7 +65,7 @@ async def update_service(
             raise InvalidRequest(f"{service} takes exactly {', '.join(sorted(needed))}.")
         if body.binary != AGENT:
             raise InvalidRequest(f"Only {AGENT} services can be changed.")
-        found = await _hosts(backend, [schema.hosts.c.name == body.host])
+        found = await _hosts(backend, name=body.host)
         if not found:
             raise NotFound(f'There is no host "{body.host}".')
         listed = found[0]
@@ -96,8 +93,7 @@ async def delete_service(service: str, backend: TheBackend, version: Microversio
 
 
 async def _agent(backend: Backend, version: Version, service: str) -> ListedHost:
-    where = [schema.hosts.c.uuid == service] if version >= (2, 53) else []
-    for listed in await _hosts(backend, where):
+    for listed in await _hosts(backend, uuid=service if version >= (2, 53) else None):
         if str(service_id(version, listed.host.uuid)) == service:
             return listed
     if any(str(each["id"]) == service for each in await _control_plane(backend, version)):
@@ -105,26 +101,26 @@ async def _agent(backend: Backend, version: Version, service: str) -> ListedHost
     raise NotFound(f"There is no service {service[:255]}.")
 
 
-async def _hosts(backend: Backend, where: list[sa.ColumnElement[bool]]) -> list[ListedHost]:
+async def _hosts(
+    backend: Backend, *, uuid: str | None = None, name: str | None = None
+) -> list[ListedHost]:
     default_zone = backend.settings.default.default_availability_zone
-    return await list_hosts(backend.store, where, default_zone)
+    return await list_hosts(backend.store, default_zone, uuid=uuid, name=name)
 
 
 async def _control_plane(backend: Backend, version: Version) -> list[Json]:
-    services = schema.services
-    query = services.select().where(services.c.kind.in_(_CONTROL_PLANE))
-    rows = await paging.select(backend.store, query.order_by(services.c.kind, services.c.host))
+    found = await services.list_services(backend.store, _CONTROL_PLANE)
     oldest = backend.store.clock() - backend.settings.default.service_down_time
     return [
         _fields(
             version,
-            row.uuid,
-            binary=_CONTROL_PLANE[row.kind],
-            host=row.host,
-            state="up" if row.seen_at >= oldest else "down",
-            updated_at=timestamp(row.seen_at),
+            each.uuid,
+            binary=_CONTROL_PLANE[each.kind],
+            host=each.host,
+            state="up" if each.seen_at >= oldest else "down",
+            updated_at=timestamp(each.seen_at),
         )
-        for row in rows
+        for each in found
     ]
 
 

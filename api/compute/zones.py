@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from fastapi import APIRouter
 
-from ...store.queries import hosts as host_listings
+from ...store.queries import hosts as host_queries
 from ...store.queries.hosts import ListedHost
 from ..common.auth import Admin
 from ..common.backend import TheBackend
@@ -18,14 +18,14 @@ router = APIRouter(prefix="/os-availability-zone")
 @router.get("")
 async def list_zones(backend: TheBackend) -> Json:
     default = backend.settings.default.default_availability_zone
-    zones = await host_listings.list_zones(backend.store, default)
+    zones = await host_queries.list_zones(backend.store, default)
     return {"availabilityZoneInfo": [_show(name, enabled) for name, enabled in zones.items()]}
 
 
 @router.get("/detail")
 async def list_zones_with_hosts(_: Admin, backend: TheBackend) -> Json:
     zones, default = defaultdict(list), backend.settings.default.default_availability_zone
-    for each in await host_listings.list_hosts(backend.store, [], default):
+    for each in await host_queries.list_hosts(backend.store, default):
         zones[each.zone].append(each)
     shown = [
         _show(name, any(not each.host.disabled for each in hosts))

@@ -1,18 +1,14 @@
 """From the names in a question to the RequestSpec that a build would send."""
 
-from typing import Any
-
-import sqlalchemy as sa
-
 from ...objects import Flavor, InstanceGroup, RequestSpec
 from ...objects.errors import InvalidRequest
 from ...objects.messages.servers import Status
 from ...objects.suggestions import unknown
 from ...providers.names import check_uuids
 from ...rpc import Json
-from ...store import Store, schema
-from ...store.catalog.items import FlavorRecord, GroupRecord
-from ...store.queries import paging
+from ...store import Store
+from ...store.catalog.items import FLAVORS, GROUPS, IMAGES, CatalogTable, Item
+from ...store.queries import catalog, servers
 from ..common.auth import Caller
 from ..image.images import image_to_build
 
@@ -31,11 +27,11 @@ async def spec(
     group: str | None,
     count: int,
 ) -> RequestSpec:
-    size = FlavorRecord(*await _find(store, schema.flavors, "flavor", flavor)).as_object()
+    size = (await _find(store, FLAVORS, flavor)).as_object()
     built = _spec(caller, size)
     built.availability_zone, built.num_instances = zone, count
     if image:
-        found = await _find(store, schema.images, "image", image)
+        found = await _find(store, IMAGES, image)
         built.image = meta = await image_to_build(store, caller, found.id)
         if size.memory_mb < meta.min_ram or 0 < size.root_gb < meta.min_disk:
             raise InvalidRequest(
@@ -43,7 +39,7 @@ async def spec(
                 f"{meta.min_disk} GB of disk, so no host would be asked."
             )
     if group:
-        record = GroupRecord(*await _find(store, schema.server_groups, "server group", group))
+        record = await _find(store, GROUPS, group)
         built.instance_group = InstanceGroup(
             uuid=record.id, policy=record.policy, max_server_per_host=record.max_server_per_host
         )
@@ -52,15 +48,13 @@ async def spec(
 
 async def flavor_specs(store: Store, caller: Caller, flavor: str | None) -> list[Json]:
     """Return a spec for one flavor, or for each, the smallest first."""
-    table = schema.flavors
     if flavor:
-        rows = [await _find(store, table, "flavor", flavor)]
+        records = [await _find(store, FLAVORS, flavor)]
     else:
-        ordered = table.select().order_by(table.c.memory_mb, table.c.vcpus, table.c.name)
-        rows = list(await paging.select(store, ordered.limit(MAX_FLAVORS + 1)))
-    if len(rows) > MAX_FLAVORS:
+        records = await catalog.smallest_flavors(store, MAX_FLAVORS + 1)
+    if len(records) > MAX_FLAVORS:
         raise InvalidRequest(f"The cloud has more than {MAX_FLAVORS} flavors. Name one.")
-    sizes = [FlavorRecord(*row).as_object() for row in rows]
+    sizes = [record.as_object() for record in records]
     # Serialising a spec is slow, so it is done once for all.
     first = _spec(caller, sizes[0]).obj_to_primitive() if sizes else {}
     return [first | {_DATA: first[_DATA] | {"flavor": size.obj_to_primitive()}} for size in sizes]
@@ -72,31 +66,23 @@ async def server(store: Store, name: str) -> str:
         return check_uuids([name], "server")[0]
     except InvalidRequest:
         pass
-    servers = schema.servers.c
-    deleted = servers.status == Status.DELETED
-    named = sa.select(servers.uuid, servers.status).where(servers.name == name[:256])
-    found = await paging.select(store, named.order_by(deleted, servers.created_at.desc()).limit(2))
+    found = await servers.servers_named(store, name[:256], limit=2)
     if not found:
-        names = sa.select(servers.name).where(~deleted).order_by(servers.created_at.desc())
-        raise unknown("server", name, await _names(store, names))
+        raise unknown("server", name, await servers.newest_server_names(store, _MAX_COMPARED))
     if len(found) > 1 and found[1].status is not Status.DELETED:
         raise _ambiguous("server", name, found[0].uuid, found[1].uuid)
-    return str(found[0].uuid)
+    return found[0].uuid
 
 
-async def _find(store: Store, table: sa.Table, noun: str, name: str) -> Any:
-    """Find a row by its id, or else by its name."""
-    for column in (table.c.id, table.c.name):
-        found = await paging.select(store, table.select().where(column == name).limit(2))
-        if len(found) > 1:
-            raise _ambiguous(noun, name, found[0].id, found[1].id)
-        if found:
-            return found[0]
-    raise unknown(noun, name, await _names(store, sa.select(table.c.name)))
-
-
-async def _names(store: Store, query: sa.Select[Any]) -> list[str]:
-    return [name for (name,) in await paging.select(store, query.limit(_MAX_COMPARED)) if name]
+async def _find(store: Store, kind: CatalogTable[Item], name: str) -> Item:
+    """Find a flavor, an image or a group by its id, or else by its name."""
+    found = await catalog.find_items(store, kind, "id", name, limit=2)
+    found = found or await catalog.find_items(store, kind, "name", name, limit=2)
+    if not found:
+        raise unknown(kind.noun, name, await catalog.item_names(store, kind, _MAX_COMPARED))
+    if len(found) > 1:
+        raise _ambiguous(kind.noun, name, found[0].id, found[1].id)
+    return found[0]
 
 
 def _ambiguous(noun: str, name: str, first: str, second: str) -> InvalidRequest:

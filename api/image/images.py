@@ -4,7 +4,6 @@ import uuid
 from dataclasses import asdict, replace
 from typing import Annotated, Any, Literal
 
-import sqlalchemy as sa
 from fastapi import APIRouter, Query, Request
 from pydantic import ConfigDict, Field, ValidationError
 
@@ -14,8 +13,7 @@ from ...providers.names import check_trait
 from ...providers.provider import MAX_AMOUNT
 from ...store import Store
 from ...store.catalog.items import IMAGES, Add, Edit, Get, ImageRecord
-from ...store.queries import paging
-from ...store.schema import images
+from ...store.queries import catalog
 from ..common.auth import AnyUser, Caller
 from ..common.backend import TheBackend
 from ..common.bodies import Body, Name, timestamp
@@ -26,7 +24,6 @@ Json = dict[str, Any]
 Visibility = Literal["public", "community", "shared", "private"]
 router = APIRouter()
 
-_OPEN = ("public", "community")
 _MAX_PROPERTIES, _LONGEST_VALUE = 128, 65535
 _READ_ONLY = frozenset(
     ("id", "owner", "status", "size", "checksum", "created_at", "updated_at", "self", "file")
@@ -79,23 +76,19 @@ async def list_images(
     status: str = "active",
     os_hidden: bool = False,
 ) -> Json:
-    columns = images.c
-    equal = (
-        (columns.name, name),
-        (columns.owner, owner),
-        (columns.visibility, None if visibility == "all" else visibility),
-    )
-    where = [column == value for column, value in equal if value is not None]
-    if ids is not None:
-        where.append(columns.id.in_(set(ids.removeprefix("in:").split(","))))
+    wanted_ids = None if ids is None else set(ids.removeprefix("in:").split(","))
     if os_hidden or status != "active":
-        where.append(sa.false())
-    if not caller.is_admin:
-        where.append(sa.or_(columns.visibility.in_(_OPEN), columns.owner == caller.project_id))
-    if visibility is None and ids is None:
+        wanted_ids = set()  # every image is active, and none is hidden
+    wanted = catalog.ImageFilter(
+        ids=wanted_ids,
+        name=name,
+        owner=owner,
+        visibility=None if visibility == "all" else visibility,
+        visible_to=None if caller.is_admin else caller.project_id,
         # Any member can make a community image, which must not shadow the names that others use.
-        where.append(sa.or_(columns.visibility != "community", columns.owner == caller.project_id))
-    found = await paging.list_records(backend.store, IMAGES, where, pager.window)
+        community_owner=caller.project_id if visibility is None and ids is None else None,
+    )
+    found = await catalog.list_images(backend.store, wanted, pager.window)
     shown = [_show(image) for image in found]
     following = pager.next_path(shown)
     return {"images": shown} | ({"next": following.removeprefix("/image")} if following else {})
@@ -159,7 +152,7 @@ async def delete_image(image_id: str, caller: AnyUser, backend: TheBackend) -> N
 
 
 def _visible(caller: Caller, image: ImageRecord) -> ImageRecord:
-    if image.visibility not in _OPEN and not caller.may_see(image.owner or ""):
+    if image.visibility not in catalog.VISIBLE_TO_ALL and not caller.may_see(image.owner or ""):
         raise IMAGES.missing(image.id)
     return image
 

@@ -9,7 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from .. import schema
 from ..allocations import ledger
 from ..engine.unit_of_work import Prefetch, UnitOfWork
-from ..queries.paging import has_member
+from ..queries.conditions import has_member
 from ..store import Store
 from ..surveys import write_surveyed
 from .items import GROUPS, Edit

@@ -9,14 +9,15 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.messages.servers import Status
-from ...providers.host import Host, zone_of
+from ...providers.host import AggregateInfo, Host, zone_of
 from ...providers.provider import Inventory, Usage
 from .. import schema
 from ..engine import sql
 from ..inventory.aggregates import read_aggregates
 from ..records import Agent
 from ..store import Store
-from .paging import Condition, Window, paged, select
+from .conditions import Condition, equal
+from .paging import Window, paged, select
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +29,7 @@ class ListedHost:
 
 
 @dataclass(slots=True)
-class Sums:
+class ResourceTotals:
     """What some providers have, and what is claimed of them."""
 
     total: Counter[str] = field(default_factory=Counter)
@@ -37,12 +38,12 @@ class Sums:
     consumers: int = 0
     io_ops: int = 0
 
-    def stock(self, inventories: Mapping[str, Inventory], times: int = 1) -> None:
+    def add_inventories(self, inventories: Mapping[str, Inventory], times: int = 1) -> None:
         for name, inventory in inventories.items():
             self.total[name] += inventory.total * times
             self.reserved[name] += inventory.reserved * times
 
-    def claim(self, usage: Usage) -> None:
+    def add_usage(self, usage: Usage) -> None:
         self.used.update(usage.used)
         self.consumers += usage.consumers
         self.io_ops += usage.io_ops
@@ -55,24 +56,28 @@ class ListedNode:
     host: Host
     agent: Agent
     up: bool
-    sums: Sums | None  # over the node's tree, if they were asked for
+    sums: ResourceTotals | None  # over the node's tree, if they were asked for
     servers: Mapping[str, str]  # names by UUID, if they were asked for
 
 
-def is_node() -> Condition:
-    providers = schema.providers.c
-    return sa.and_(providers.host_uuid.is_not(None), providers.parent_uuid.is_(None))
+@dataclass(frozen=True, slots=True)
+class NodeFilter:
+    """Which nodes to list. A field that is None matches every node."""
+
+    uuid: str | None = None
+    name_contains: str | None = None  # in upper or lower case
 
 
 async def list_hosts(
-    store: Store, where: Sequence[Condition], default_zone: str
+    store: Store, default_zone: str, *, uuid: str | None = None, name: str | None = None
 ) -> list[ListedHost]:
-    hosts, beats = schema.hosts, schema.heartbeats
+    """Return every host, or the one with a UUID or a name, in the order of their names."""
+    hosts, heartbeats = schema.hosts, schema.heartbeats
     query = (
-        sa.select(beats.c.seen_at, hosts)
+        sa.select(heartbeats.c.seen_at, hosts)
         .select_from(hosts)
-        .outerjoin(beats, beats.c.host_uuid == hosts.c.uuid)
-        .where(*where)
+        .outerjoin(heartbeats, heartbeats.c.host_uuid == hosts.c.uuid)
+        .where(*equal((hosts.c.uuid, uuid), (hosts.c.name, name)))
         .order_by(hosts.c.name)
     )
     silent = await store.liveness.silent()
@@ -89,10 +94,36 @@ async def list_hosts(
     return await store.database.read(read)
 
 
+async def hosts_of_nodes(
+    store: Store, host: str | None, node: str | None, default_zone: str, limit: int
+) -> list[tuple[str, str]]:
+    """Return a host's name and zone, once for each node that it has.
+
+    The host is chosen by its own name, by the name of any one of its nodes, or by both.
+    """
+    hosts, nodes = schema.hosts, schema.providers
+    query = (
+        sa.select(hosts.c.name, hosts.c.aggregates)
+        .join(nodes, nodes.c.host_uuid == hosts.c.uuid)
+        .where(_is_node(), *equal((hosts.c.name, host)))
+    )
+    if node is not None:
+        owner = sa.select(nodes.c.host_uuid).where(nodes.c.name == node, _is_node())
+        query = query.where(hosts.c.uuid.in_(owner.correlate(None)))
+    rows = await select(store, query.limit(limit))
+    aggregates = await aggregates_by_uuid(store)
+    return [(name, zone_of(member_of, aggregates, default_zone)) for name, member_of in rows]
+
+
+async def aggregates_by_uuid(store: Store) -> dict[str, AggregateInfo]:
+    """Return every host aggregate, without its members."""
+    return await store.database.read(read_aggregates)
+
+
 async def list_zones(store: Store, default_zone: str) -> dict[str, bool]:
     """Say of each zone that has hosts whether any of them is enabled."""
     query = sa.select(schema.hosts.c.aggregates, schema.hosts.c.disabled).distinct()
-    aggregates = await store.database.read(read_aggregates)
+    aggregates = await aggregates_by_uuid(store)
     zones: defaultdict[str, bool] = defaultdict(bool)
     for member_of, disabled in await select(store, query):
         zones[zone_of(member_of, aggregates, default_zone)] |= not disabled
@@ -101,7 +132,7 @@ async def list_zones(store: Store, default_zone: str) -> dict[str, bool]:
 
 async def list_nodes(
     store: Store,
-    where: Sequence[Condition],
+    wanted: NodeFilter,
     window: Window,
     *,
     with_sums: bool = False,
@@ -110,7 +141,9 @@ async def list_nodes(
     """The roots of the hosts' trees, by name."""
     providers = schema.providers
     query = sa.select(providers.c.uuid, providers.c.name, providers.c.host_uuid)
-    query = query.where(is_node(), *where)
+    query = query.where(_is_node(), *equal((providers.c.uuid, wanted.uuid)))
+    if wanted.name_contains is not None:
+        query = query.where(providers.c.name.icontains(wanted.name_contains, autoescape=True))
     silent = await store.liveness.silent()
 
     async def read(connection: AsyncConnection) -> list[ListedNode]:
@@ -144,34 +177,49 @@ async def list_nodes(
     return await store.database.snapshot(read)
 
 
-async def sum_nodes(store: Store) -> tuple[int, Sums]:
+async def node_uuids(store: Store) -> list[str]:
+    """Return the UUID of every node."""
+    query = sa.select(schema.providers.c.uuid).where(_is_node())
+    return [row.uuid for row in await select(store, query)]
+
+
+async def sum_nodes(store: Store) -> tuple[int, ResourceTotals]:
     """Count every node, and add up their trees."""
     providers, usages = schema.providers.c, schema.usages
     owned = providers.host_uuid.is_not(None)
-    count = sa.select(sa.func.count()).where(is_node())
-    stocks = sa.select(providers.inventories, sa.func.count()).where(owned)
+    count = sa.select(sa.func.count()).where(_is_node())
+    inventory_counts = sa.select(providers.inventories, sa.func.count()).where(owned)
     claims = usages.select().where(usages.c.provider_uuid == providers.uuid, owned)
 
-    async def read(connection: AsyncConnection) -> tuple[int, Sums]:
-        sums = Sums()
-        for inventories, times in await connection.execute(stocks.group_by(providers.inventories)):
-            sums.stock(inventories, times)
+    async def read(connection: AsyncConnection) -> tuple[int, ResourceTotals]:
+        sums = ResourceTotals()
+        for inventories, times in await connection.execute(
+            inventory_counts.group_by(providers.inventories)
+        ):
+            sums.add_inventories(inventories, times)
         for row in await connection.execute(claims):
-            sums.claim(Usage(*row))
+            sums.add_usage(Usage(*row))
         return await connection.scalar(count) or 0, sums
 
     return await store.database.snapshot(read)
 
 
-async def _sums(connection: AsyncConnection, root_uuids: Sequence[str]) -> dict[str, Sums]:
-    sums = {uuid: Sums() for uuid in root_uuids}
+async def _sums(
+    connection: AsyncConnection, root_uuids: Sequence[str]
+) -> dict[str, ResourceTotals]:
+    sums = {uuid: ResourceTotals() for uuid in root_uuids}
     roots = {}
     for member in await sql.select_in(connection, schema.providers.c.root_uuid, root_uuids):
         roots[member.uuid] = member.root_uuid
-        sums[member.root_uuid].stock(member.inventories)
+        sums[member.root_uuid].add_inventories(member.inventories)
     for row in await sql.select_in(connection, schema.usages.c.provider_uuid, roots):
-        sums[roots[row.provider_uuid]].claim(Usage(*row))
+        sums[roots[row.provider_uuid]].add_usage(Usage(*row))
     return sums
+
+
+def _is_node() -> Condition:
+    providers = schema.providers.c
+    return sa.and_(providers.host_uuid.is_not(None), providers.parent_uuid.is_(None))
 
 
 def _is_up(host: Host, silent: frozenset[str]) -> bool:
