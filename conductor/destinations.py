@@ -1,74 +1,85 @@
-"""Asking the scheduler for hosts, for a build or for a move."""
+"""Calling the scheduler's ``select_destinations`` for a build or a move."""
 
 import asyncio
 from collections.abc import Sequence
 
 import orjson
 
-from ..objects import Selection, read_spec
+from ..objects import Selection, SerializedSpec
 from ..objects.errors import NoValidHost
 from ..objects.spec_view import SpecView
 from ..providers.request.from_spec import resource_request
 from ..providers.request.model import Candidate
 from ..providers.server_group import ServerGroup
-from ..rpc import Context, Json
+from ..rpc import Context
 from ..rpc.scheduler import SchedulerAPI
 from ..store import Store
+from ..store.queries.operations import hosts_unable_to
 from ..store.records import Migration, Operation
-from .operations.leases import Assign, DueStep, OperationLimits
+from .operations.build import AssignBuild
 from .operations.lookups import FitToNode
-from .operations.move import AssignMove, hosts_unable_to
-from .operations.move_claims import FindKeptPools
-from .request_specs import keeping_pools, spec_to_move, spec_to_schedule
+from .operations.move import AssignMove
+from .operations.move_claims import FindKeptSharingProviders
+from .operations.steps import DueStep, OperationLimits
+from .request_specs import keeping_sharing_providers, spec_for_build, spec_for_move
 
 
 class Destinations:
-    def __init__(self, store: Store, rules: OperationLimits, scheduler: SchedulerAPI) -> None:
+    """Finds candidate hosts: the alternates that an operation has left, or else new ones."""
+
+    def __init__(self, store: Store, limits: OperationLimits, scheduler: SchedulerAPI) -> None:
         self._store = store
-        self._rules = rules
+        self._limits = limits
         self._scheduler = scheduler
 
-    async def find(self, context: Context, tasks: Sequence[DueStep]) -> Assign | AssignMove:
-        """Return the change that sends the servers to their hosts, or raise the refusal."""
-        if migration := tasks[0].migration:
-            return await self._for_move(context, tasks[0], migration)
-        operations = [task.operation for task in tasks]
-        primitive = spec_to_schedule(tasks)
-        spec = read_spec(primitive)
+    async def find(self, context: Context, batch: Sequence[DueStep]) -> AssignBuild | AssignMove:
+        """Return the change that assigns the servers to hosts, or raise the scheduler's refusal."""
+        if migration := batch[0].migration:
+            return await self._for_move(context, batch[0], migration)
+        return await self._for_build(context, batch)
+
+    async def _for_build(self, context: Context, batch: Sequence[DueStep]) -> AssignBuild:
+        operations = [due.operation for due in batch]
+        spec = spec_for_build(batch)
+        view = spec.view()
         if alternates := operations[0].alternates:
             candidates: list[Sequence[Candidate]] = [alternates]
         else:
-            candidates = await self._select(context, operations, primitive, spec)
-        return Assign(self._rules, list(zip(operations, candidates, strict=True)), _group(spec))
-
-    async def _for_move(self, context: Context, task: DueStep, migration: Migration) -> AssignMove:
-        spec = read_spec(spec_to_move(task, migration))
-        candidates = task.operation.alternates or await self._select_for_move(
-            context, task, migration, spec
+            candidates = await self._select(context, operations, spec, view)
+        return AssignBuild(
+            self._limits, list(zip(operations, candidates, strict=True)), _group(view)
         )
-        totals = resource_request(spec).totals()
-        return AssignMove(self._rules, task.operation, candidates, _group(spec), totals)
+
+    async def _for_move(self, context: Context, due: DueStep, migration: Migration) -> AssignMove:
+        view = spec_for_move(due, migration).view()
+        candidates = due.operation.alternates or await self._select_for_move(
+            context, due, migration, view
+        )
+        totals = resource_request(view).totals()
+        return AssignMove(self._limits, due.operation, candidates, _group(view), totals)
 
     async def _select_for_move(
-        self, context: Context, task: DueStep, migration: Migration, spec: SpecView
+        self, context: Context, due: DueStep, migration: Migration, view: SpecView
     ) -> Sequence[Candidate]:
-        operation = task.operation
-        # Listing the unable hosts reads every host, so it waits until a first answer was no use.
-        wary = operation.epoch > 1 and not migration.requested_host
-        unable = await hosts_unable_to(self._store, migration.kind) if wary else []
-        whole = spec_to_move(task, migration, unable)
-        pools = await self._store.read(FindKeptPools(task.server.uuid, resource_request(spec)))
+        operation = due.operation
+        # Listing the unable hosts reads every host, so it is done only after a first try failed.
+        is_retry = operation.epoch > 1 and not migration.requested_host
+        unable = await hosts_unable_to(self._store, migration.kind) if is_retry else []
+        whole = spec_for_move(due, migration, unable)
+        kept = await self._store.read(
+            FindKeptSharingProviders(due.server.uuid, resource_request(view))
+        )
         refusals = []
-        # Hosts that reach the server's pools come first, as they need no second copy.
-        for primitive in [keeping_pools(whole, pools), whole] if pools else [whole]:
+        # Hosts that reach the server's sharing providers come first: they need no second copy.
+        for spec in [keeping_sharing_providers(whole, kept), whole] if kept else [whole]:
             try:
-                found = await self._select(context, [operation], primitive, read_spec(primitive))
+                found = await self._select(context, [operation], spec, spec.view())
             except NoValidHost as refusal:
                 refusals.append(refusal.reason)
             else:
                 return found[0]
-        if pools:
-            refusals[0] = f"Keeping its shared {', '.join(pools)}: {refusals[0]} Otherwise:"
+        if kept:
+            refusals[0] = f"Keeping its shared {', '.join(kept)}: {refusals[0]} Otherwise:"
         if unable:
             refusals.append(
                 f"{len(unable)} of the hosts are ignored as their driver cannot do this move, "
@@ -77,24 +88,29 @@ class Destinations:
         raise NoValidHost(" ".join(refusals))
 
     async def _select(
-        self, context: Context, operations: Sequence[Operation], primitive: Json, spec: SpecView
+        self,
+        context: Context,
+        operations: Sequence[Operation],
+        spec: SerializedSpec,
+        view: SpecView,
     ) -> list[Sequence[Candidate]]:
+        """Send the RequestSpec to the scheduler, and return each server's candidates."""
         uuids = [operation.server_uuid for operation in operations]
-        reply = await self._scheduler.select_destinations(context, primitive, uuids)
+        reply = await self._scheduler.select_destinations(context, spec.primitive, uuids)
         return await asyncio.gather(
-            *(self._candidates(o, s, spec) for o, s in zip(operations, reply, strict=True))
+            *(self._candidates(o, s, view) for o, s in zip(operations, reply, strict=True))
         )
 
     async def _candidates(
-        self, operation: Operation, selections: Sequence[Selection], spec: SpecView
+        self, operation: Operation, selections: Sequence[Selection], view: SpecView
     ) -> Sequence[Candidate]:
+        """Turn Selections into candidates. A legacy reply has no allocations, so work them out."""
         if selections[0].allocation_request:
             return [_candidate(selection) for selection in selections]
         node = selections[0].nodename
-        devices = bool(spec.pci_requests) or "pci_passthrough:alias" in dict(
-            spec.flavor.extra_specs
-        )
-        found = await self._store.read(FitToNode(operation, node, resource_request(spec), devices))
+        extra_specs = dict(view.flavor.extra_specs)
+        devices = bool(view.pci_requests) or "pci_passthrough:alias" in extra_specs
+        found = await self._store.read(FitToNode(operation, node, resource_request(view), devices))
         if found is None:
             raise NoValidHost(f'The scheduler chose "{node}", which is not in this database.')
         return found
@@ -110,5 +126,5 @@ def _candidate(selection: Selection) -> Candidate:
     )
 
 
-def _group(spec: SpecView) -> ServerGroup | None:
-    return ServerGroup.of(spec.group) if spec.group else None
+def _group(view: SpecView) -> ServerGroup | None:
+    return ServerGroup.of(view.group) if view.group else None

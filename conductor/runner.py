@@ -1,4 +1,7 @@
-"""Carrying out the steps of operations. A step that goes wrong is left for its lease to expire."""
+"""Carrying out the steps of operations.
+
+A step that goes wrong is only logged. Its lease then expires, and some conductor repeats it.
+"""
 
 import asyncio
 import logging
@@ -6,40 +9,42 @@ from collections import defaultdict
 from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any, Self
 
-import orjson
-
 from ..objects.errors import KilonovaError, Superseded, Unavailable
 from ..objects.messages.servers import Attempt, Route, Stage
 from ..rpc import RPC_FAILURES, Context, current_request_id
 from ..rpc.compute import ComputeAPI
 from ..rpc.scheduler import SchedulerAPI
 from ..store import Store
+from ..store.queries.operations import abandoned_actions, expired_operations
 from ..store.records import Step
 from .destinations import Destinations
 from .operations.actions import CloseAbandoned
-from .operations.leases import DueStep, OperationLimits, Refuse, Renew, TakeOver
-from .operations.lookups import abandoned_actions, expired_operations
-from .operations.steps import AT_SOURCE, DELETING
-from .request_specs import spec_with
+from .operations.leases import Refuse, Renew, TakeOver
+from .operations.steps import AT_SOURCE, DELETING, DueStep, OperationLimits
+from .request_specs import stored_spec
 
 LOG = logging.getLogger(__name__)
 
-MAX_IN_FLIGHT = 20_000  # servers, as one request may hold many
+MAX_IN_FLIGHT = 20_000  # counts servers, not requests, as one request may hold many
 _STOP_SECONDS = 5
 
 
 class OperationRunner:
-    """Runs while entered."""
+    """Sends each due step of a build, move or delete, and takes over expired ones.
+
+    It runs while it is entered as a context manager. ``silent_hosts`` has the UUIDs of the hosts
+    whose heartbeats had stopped when it last looked.
+    """
 
     def __init__(
-        self, store: Store, rules: OperationLimits, scheduler: SchedulerAPI, compute: ComputeAPI
+        self, store: Store, limits: OperationLimits, scheduler: SchedulerAPI, compute: ComputeAPI
     ) -> None:
         self._store = store
-        self._rules = rules
-        self._destinations = Destinations(store, rules, scheduler)
+        self._limits = limits
+        self._destinations = Destinations(store, limits, scheduler)
         self._compute = compute
         self._running: dict[asyncio.Task[None], Sequence[DueStep]] = {}
-        self._in_hand = 0
+        self._in_flight = 0
         self.silent_hosts: frozenset[str] = frozenset()
 
     async def __aenter__(self) -> Self:
@@ -55,59 +60,63 @@ class OperationRunner:
             running.cancel()
         await asyncio.wait([self._sweeper, *self._running])
 
-    def check_room(self) -> None:
-        if self._in_hand >= MAX_IN_FLIGHT:
+    def check_load(self) -> None:
+        """Raise ``Unavailable`` if too many servers are in flight to accept more."""
+        if self._in_flight >= MAX_IN_FLIGHT:
             raise Unavailable(
-                f"The conductor is overloaded: {self._in_hand:,} servers wait for the scheduler "
+                f"The conductor is overloaded: {self._in_flight:,} servers wait for the scheduler "
                 "or the broker. Try again later."
             )
 
-    async def learn_silent_hosts(self) -> frozenset[str]:
+    async def refresh_silent_hosts(self) -> frozenset[str]:
+        """Read which hosts' heartbeats have stopped, and return their UUIDs."""
         self.silent_hosts = await self._store.liveness.silent()
         return self.silent_hosts
 
-    def start(self, tasks: Iterable[DueStep]) -> None:
-        """Begin each step in the background. Servers that were asked for together stay so."""
+    def start(self, due_steps: Iterable[DueStep]) -> None:
+        """Begin each step in the background. The servers of one request are scheduled together."""
         batches: defaultdict[object, list[DueStep]] = defaultdict(list)
-        for task in tasks:
-            operation = task.operation
+        for due in due_steps:
+            operation = due.operation
             if operation.step is not Step.SCHEDULE:
-                self._spawn(self._send(task), [task])
+                self._spawn(self._send(due), [due])
             elif operation.failures:
-                self._spawn(self._schedule([task]), [task])
+                self._spawn(self._schedule([due]), [due])
             else:
-                batches[operation.uuid, operation.epoch].append(task)
+                batches[operation.uuid, operation.epoch].append(due)
         for batch in batches.values():
             self._spawn(self._schedule(batch), batch)
 
-    async def _schedule(self, tasks: Sequence[DueStep]) -> None:
-        operations = [task.operation for task in tasks]
+    async def _schedule(self, batch: Sequence[DueStep]) -> None:
+        """Find hosts for a batch, store the outcome, and start the steps that follow."""
+        operations = [due.operation for due in batch]
         try:
-            assignment = await self._destinations.find(_context(tasks[0]), tasks)
+            assignment = await self._destinations.find(_context(batch[0]), batch)
         except Superseded:  # one of them was deleted, and the others still want hosts
-            remaining = await self._store.write(Renew(self._rules, operations))
-            self.start(remaining if len(remaining) < len(tasks) else [])
+            remaining = await self._store.write(Renew(self._limits, operations))
+            self.start(remaining if len(remaining) < len(batch) else [])
         except Unavailable:
             raise
         except KilonovaError as refusal:
-            self.start(await self._store.write(Refuse(self._rules, operations, str(refusal))))
+            self.start(await self._store.write(Refuse(self._limits, operations, str(refusal))))
         else:
             self.start(await self._store.write(assignment))
 
-    async def _send(self, task: DueStep) -> None:
-        operation, migration, context = task.operation, task.migration, _context(task)
+    async def _send(self, due: DueStep) -> None:
+        """Send a step to the agent that is to do it. Its result comes to ``report_result``."""
+        operation, migration, context = due.operation, due.migration, _context(due)
         attempt = Attempt(operation.server_uuid, operation.uuid, operation.epoch)
         if operation.step in DELETING:
-            await self._compute.destroy_server(context, task.host, attempt)
+            await self._compute.destroy_server(context, due.host, attempt)
         elif migration is None:
             await self._compute.build_server(
                 context,
-                task.host,
+                due.host,
                 attempt,
-                name=task.server.name,
-                node=task.node,
-                request_spec=orjson.loads(task.server.request_spec),
-                allocations=task.allocations or {},
+                name=due.server.name,
+                node=due.node,
+                request_spec=stored_spec(due.server).primitive,
+                allocations=due.allocations or {},
             )
         else:
             assert migration.destination is not None
@@ -115,52 +124,52 @@ class OperationRunner:
             flavor = migration.old_flavor if operation.step in AT_SOURCE else migration.new_flavor
             await self._compute.move_server(
                 context,
-                task.host,
+                due.host,
                 attempt,
                 stage=Stage(operation.step),
                 route=Route(migration.uuid, migration.kind, *hosts),
-                name=task.server.name,
-                node=task.node,
-                request_spec=spec_with(task, flavor),
-                allocations=task.allocations or {},
+                name=due.server.name,
+                node=due.node,
+                request_spec=stored_spec(due.server).with_flavor(flavor).primitive,
+                allocations=due.allocations or {},
             )
 
     async def _sweep_for_ever(self) -> None:
         while True:
             await _logging_failure("Looking for stalled operations", self._sweep())
-            await asyncio.sleep(min(self._rules.lease_time / 3, self._store.liveness.interval))
+            await asyncio.sleep(min(self._limits.lease_time / 3, self._store.liveness.interval))
 
     async def _sweep(self) -> None:
-        """Renew the leases that we are waiting on the scheduler for, and take over expired ones."""
-        store, rules = self._store, self._rules
+        """Renew the leases of our steps that wait for the scheduler, and take over expired ones."""
+        store, limits = self._store, self._limits
         now = store.clock()
         if ours := [
-            task.operation
-            for tasks in self._running.values()
-            for task in tasks
-            if task.operation.step is Step.SCHEDULE
-            and task.operation.lease_until < now + rules.lease_time / 2 < task.operation.deadline
+            due.operation
+            for batch in self._running.values()
+            for due in batch
+            if due.operation.step is Step.SCHEDULE
+            and due.operation.lease_until < now + limits.lease_time / 2 < due.operation.deadline
         ]:
-            await store.write(Renew(rules, ours))
-        silent = await self.learn_silent_hosts()
-        if self._in_hand < MAX_IN_FLIGHT:
+            await store.write(Renew(limits, ours))
+        silent = await self.refresh_silent_hosts()
+        if self._in_flight < MAX_IN_FLIGHT:
             taken = [
-                store.write(TakeOver(rules, uuid, silent))
+                store.write(TakeOver(limits, uuid, silent))
                 for uuid in await expired_operations(store)
             ]
-            self.start(task for tasks in await asyncio.gather(*taken) for task in tasks)
+            self.start(due for found in await asyncio.gather(*taken) for due in found)
         if abandoned := await abandoned_actions(store):
             await store.write(CloseAbandoned(abandoned))
 
-    def _spawn(self, work: Coroutine[Any, Any, None], tasks: Sequence[DueStep]) -> None:
-        what = f"The {tasks[0].operation.step} step of the server {tasks[0].server.uuid}"
+    def _spawn(self, work: Coroutine[Any, Any, None], batch: Sequence[DueStep]) -> None:
+        what = f"The {batch[0].operation.step} step of the server {batch[0].server.uuid}"
         running = asyncio.create_task(_logging_failure(what, work))
-        self._running[running] = tasks
-        self._in_hand += len(tasks)
+        self._running[running] = batch
+        self._in_flight += len(batch)
         running.add_done_callback(self._forget)
 
     def _forget(self, running: asyncio.Task[None]) -> None:
-        self._in_hand -= len(self._running.pop(running))
+        self._in_flight -= len(self._running.pop(running))
 
 
 async def _logging_failure(what: str, work: Coroutine[Any, Any, None]) -> None:
@@ -172,11 +181,11 @@ async def _logging_failure(what: str, work: Coroutine[Any, Any, None]) -> None:
         LOG.exception("%s failed, and will be tried again", what)
 
 
-def _context(task: DueStep) -> Context:
+def _context(due: DueStep) -> Context:
     return Context(
-        request_id=current_request_id.get() or f"req-{task.operation.uuid}",
-        user_id=task.server.user_id,
-        project_id=task.server.project_id,
-        operation=task.operation.uuid,
-        epoch=task.operation.epoch,
+        request_id=current_request_id.get() or f"req-{due.operation.uuid}",
+        user_id=due.server.user_id,
+        project_id=due.server.project_id,
+        operation=due.operation.uuid,
+        epoch=due.operation.epoch,
     )

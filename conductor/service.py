@@ -1,4 +1,4 @@
-"""A conductor, assembled."""
+"""Assembling a conductor from its endpoints and its operation runner."""
 
 import contextlib
 from collections.abc import AsyncIterator
@@ -15,7 +15,7 @@ from .endpoints.heartbeats import HeartbeatsEndpoint
 from .endpoints.hosts import HostsEndpoint
 from .endpoints.moves import MovesEndpoint
 from .endpoints.servers import ServersEndpoint
-from .operations.leases import OperationLimits
+from .operations.steps import OperationLimits
 from .runner import OperationRunner
 
 
@@ -23,18 +23,19 @@ from .runner import OperationRunner
 async def serve_conductor(
     settings: Settings, transport: Transport, store: Store, levels: Levels
 ) -> AsyncIterator[None]:
+    """Run a conductor for as long as the context is open."""
     scheduler = levels.govern("scheduler", SchedulerAPI(transport, settings))
     compute = ComputeAPI(transport, settings, levels)
     heartbeats = HeartbeatsEndpoint(store.liveness, HostsAPI(transport, settings, levels))
     async with (
-        OperationRunner(store, OperationLimits.of(settings), scheduler, compute) as steps,
+        OperationRunner(store, OperationLimits.of(settings), scheduler, compute) as runner,
         RpcServer(transport, [heartbeats], topic=HostsAPI.HEARTBEAT_TOPIC, durable_backlog=False),
         heartbeats.running(),
         RpcServer(
             transport,
             [
-                ServersEndpoint(settings, store, steps),
-                MovesEndpoint(settings, store, steps, levels),
+                ServersEndpoint(settings, store, runner),
+                MovesEndpoint(settings, store, runner, levels),
                 HostsEndpoint(store, heartbeats, levels),
             ],
             topic=ConductorAPI.TOPIC,

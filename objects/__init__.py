@@ -18,6 +18,7 @@ from .numa import InstanceNUMACell, InstanceNUMATopology
 from .pci import InstancePCIRequest, InstancePCIRequests
 from .request_spec import RequestSpec
 from .selection import Selection
+from .serialized_spec import SerializedSpec
 from .spec_view import SpecView, read_spec, selection_primitive
 
 __all__ = [
@@ -42,6 +43,7 @@ __all__ = [
     "SchedulerLimits",
     "SchedulerRetries",
     "Selection",
+    "SerializedSpec",
     "SpecView",
     "backport",
     "load",

@@ -11,17 +11,18 @@ from ..operations.actions import Requester
 
 MAX_SERVERS = 10_000
 MAX_PROVIDERS = 100_000
-_LONGEST_TEXT = 1000
+_MAX_TEXT_LENGTH = 1000
 
 
 def requester_of(context: Context) -> Requester:
+    """Return who made a call, for the record of instance actions."""
     owner = context.project_id or UNKNOWN_OWNER, context.user_id or UNKNOWN_OWNER
     return Requester(context.request_id, *owner)
 
 
 def _one_line(text: str) -> str:
-    """Free text is cut and cleaned, not refused: a failure must get through whatever it says."""
-    return "".join(c if c.isprintable() else " " for c in text[:_LONGEST_TEXT])
+    """Cut and clean free text. It is never refused, as a failure must always be reported."""
+    return "".join(c if c.isprintable() else " " for c in text[:_MAX_TEXT_LENGTH])
 
 
 Uuid = Annotated[str, AfterValidator(check_uuid)]

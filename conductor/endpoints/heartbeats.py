@@ -1,4 +1,4 @@
-"""Receiving heartbeats, and writing them down in batches."""
+"""Receiving the agents' heartbeats, and storing them in batches."""
 
 import asyncio
 import contextlib
@@ -14,6 +14,8 @@ from .arguments import Uuid
 
 
 class HeartbeatsEndpoint:
+    """Collects heartbeats in memory, and stores them once in each interval."""
+
     target = Target(version="1.0")
 
     def __init__(self, liveness: Liveness, conductor: HostsAPI) -> None:
@@ -24,10 +26,12 @@ class HeartbeatsEndpoint:
         self._writing = asyncio.Lock()
 
     def running(self) -> AbstractAsyncContextManager[None]:
-        return every(self._liveness.interval, "Recording heartbeats", self._beat)
+        """Return a context in which heartbeats are stored periodically."""
+        return every(self._liveness.interval, "Recording heartbeats", self._flush_and_echo)
 
     @rpc_method
     async def heartbeat(self, context: Context, host_uuid: Uuid | None) -> None:
+        """Note a host's heartbeat. One without a host is a conductor's test of the queue."""
         if host_uuid is None:
             self._echoed = True
         else:
@@ -40,10 +44,11 @@ class HeartbeatsEndpoint:
             if host_uuid in self._heard:
                 await self._write()
 
-    async def _beat(self) -> None:
+    async def _flush_and_echo(self) -> None:
         async with self._writing:
             await self._write()
-        # Time counts against silent hosts only while our own beat gets through their queue.
+        # We send a heartbeat through the agents' queue too. A host's silence counts only while
+        # ours arrives, so that an outage of the broker does not mark every host as down.
         with contextlib.suppress(*RPC_FAILURES):  # the transport reports an outage itself
             await self._conductor.heartbeat(Context(), None)
 

@@ -27,17 +27,19 @@ from ...store.inventory.trees import ReadTrees, UpdateTrees
 from .arguments import MAX_PROVIDERS, Name, Text, Uuid
 from .heartbeats import HeartbeatsEndpoint
 
-_POOL_SCAN_SECONDS = 60
+_SHARING_SCAN_SECONDS = 60
 
 
 class HostsEndpoint:
+    """Registers agents, and reads and stores their provider trees."""
+
     target = Target(version=max(ConductorAPI.VERSIONS))
 
     def __init__(self, store: Store, heartbeats: HeartbeatsEndpoint, levels: Levels) -> None:
         self._store = store
         self._heartbeats = heartbeats
         self._levels = levels
-        self._hosted_pools: set[str] = set()
+        self._hosted_sharing: set[str] = set()
         self._next_scan = 0.0
         self._scanning = asyncio.Lock()
 
@@ -88,12 +90,13 @@ class HostsEndpoint:
         host_uuid: Uuid,
         named: Annotated[set[Name], Field(max_length=MAX_PROVIDERS)],
     ) -> list[Provider]:
-        # Finding the pools inside other hosts' trees takes a scan, so reports share one.
+        """Return a host's providers, and the sharing providers that it reaches or has named."""
+        # Finding the sharing providers in other hosts' trees takes a scan, so calls share one.
         async with self._scanning:
             if (now := self._store.clock()) >= self._next_scan:
-                self._hosted_pools = set(await find_hosted_sharing_providers(self._store))
-                self._next_scan = now + _POOL_SCAN_SECONDS
-        return await self._store.read(ReadSurroundings(host_uuid, named, [*self._hosted_pools]))
+                self._hosted_sharing = set(await find_hosted_sharing_providers(self._store))
+                self._next_scan = now + _SHARING_SCAN_SECONDS
+        return await self._store.read(ReadSurroundings(host_uuid, named, [*self._hosted_sharing]))
 
     @rpc_method
     async def get_allocations(
@@ -110,18 +113,20 @@ class HostsEndpoint:
         host_uuid: Uuid,
         edits: Annotated[list[TreeEdit], Field(max_length=MAX_PROVIDERS)],
     ) -> list[EditRefusal]:
+        """Store an agent's edits of its trees, and return those that were refused."""
         if sum(len(edit.changed) + len(edit.removed) for edit in edits) > MAX_PROVIDERS:
             raise InvalidProvider(f"A report may change at most {MAX_PROVIDERS:,} providers.")
         for edit in edits:
             _check_edit(edit)
         refusals = await self._store.write(ReportTrees(host_uuid, edits))
-        self._hosted_pools.update(
+        self._hosted_sharing.update(
             p.uuid for edit in edits for p in edit.changed if p.is_pool and p.parent_uuid
         )
         return refusals
 
     @rpc_method
     async def get_oldest_versions(self, context: Context) -> Mapping[str, int]:
+        """Return the oldest service version that is running, for each kind of service."""
         return self._levels.oldest
 
 

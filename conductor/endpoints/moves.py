@@ -2,13 +2,13 @@
 
 from typing import Annotated
 
-import orjson
 from oslo_messaging import Target
 from pydantic import Field
 
-from ...objects import Flavor, RequestSpec, load, read_spec
+from ...objects import Flavor, RequestSpec, SerializedSpec, load
 from ...objects.errors import Conflict, InvalidRequest
 from ...objects.messages.servers import Attempt, MigrationInfo, MoveKind
+from ...objects.primitives import flavor_of
 from ...providers.request.from_spec import resource_request
 from ...rpc import Context, Json, rpc_method
 from ...rpc.compute import ComputeAPI, first_version_with_moves, pinned_cap
@@ -17,25 +17,27 @@ from ...rpc.levels import Levels
 from ...rpc.versions import is_compatible
 from ...settings import Settings
 from ...store import Store
-from ..operations.leases import OperationLimits
 from ..operations.lookups import DescribeMigrations, IsDue
-from ..operations.move import Decide, OpenMove
+from ..operations.move import DecideResize, OpenMove
+from ..operations.steps import OperationLimits
 from ..runner import OperationRunner
 from .arguments import MAX_SERVERS, Name, Uuid, requester_of
 
-_SCHEDULER_WITH_OBJECTS = "4.3"  # the dicts before it cannot name a destination
+_SCHEDULER_WITH_OBJECTS = "4.3"  # the legacy dicts of earlier versions cannot name a destination
 
 
 class MovesEndpoint:
+    """Starts resizes, migrations and evacuations, and confirms or reverts resizes."""
+
     target = Target(version=max(ConductorAPI.VERSIONS))
 
     def __init__(
-        self, settings: Settings, store: Store, steps: OperationRunner, levels: Levels
+        self, settings: Settings, store: Store, runner: OperationRunner, levels: Levels
     ) -> None:
         self._may_stay = settings.default.allow_resize_to_same_host
-        self._rules = OperationLimits.of(settings)
+        self._limits = OperationLimits.of(settings)
         self._store = store
-        self._steps = steps
+        self._runner = runner
         self._levels = levels
 
     @rpc_method
@@ -51,28 +53,31 @@ class MovesEndpoint:
         if (flavor is None) == (kind is MoveKind.RESIZE):
             raise InvalidRequest("A resize needs a flavor, and no other move takes one.")
         self._check_versions()
-        self._steps.check_room()
+        self._runner.check_load()
         opening = OpenMove(
-            self._rules,
+            self._limits,
             uuid,
             server_uuid,
             kind,
             requester_of(context),
-            await self._steps.learn_silent_hosts(),
+            await self._runner.refresh_silent_hosts(),
             first_version_with_moves(),
             host,
-            None if flavor is None else _checked(flavor, server_uuid),
+            None if flavor is None else _flavor_to_store(flavor, server_uuid),
             may_stay=self._may_stay and kind is MoveKind.RESIZE,
         )
-        self._steps.start(await self._store.write(opening))
+        self._runner.start(await self._store.write(opening))
 
     @rpc_method
     async def decide_resize(
         self, context: Context, uuid: Uuid, server_uuid: Uuid, keep: bool
     ) -> None:
-        silent = await self._steps.learn_silent_hosts()
-        decision = Decide(self._rules, uuid, server_uuid, keep, requester_of(context), silent)
-        self._steps.start(await self._store.write(decision))
+        """Confirm a resize or a cold migration if ``keep`` is true, or else revert it."""
+        silent = await self._runner.refresh_silent_hosts()
+        decision = DecideResize(
+            self._limits, uuid, server_uuid, keep, requester_of(context), silent
+        )
+        self._runner.start(await self._store.write(decision))
 
     @rpc_method
     async def get_migrations(
@@ -82,10 +87,14 @@ class MovesEndpoint:
 
     @rpc_method
     async def is_step_due(self, context: Context, host_uuid: Uuid, attempt: Attempt) -> bool:
+        """Return whether the operation still waits for this host to do this step."""
         return await self._store.read(IsDue(host_uuid, attempt))
 
     def _check_versions(self) -> None:
-        """Services from before moves read the same tables, and would not know their words."""
+        """Refuse a move while a service from before moves may be running.
+
+        Such a service reads the same tables, and would not know a move's steps and statuses.
+        """
         levels = self._levels
         for kind, cap, least in (
             ("conductor", levels.cap("conductor"), ConductorAPI.MOVES),
@@ -101,10 +110,11 @@ class MovesEndpoint:
             )
 
 
-def _checked(flavor: Json, server_uuid: str) -> str:
-    """Return a flavor as it is stored, having made sure that it can be asked for."""
+def _flavor_to_store(flavor: Json, server_uuid: str) -> str:
+    """Check that the scheduler could be asked for a flavor, and return it as JSON."""
     spec = RequestSpec.for_build(
         instance_uuid=server_uuid, flavor=load(flavor, expected=Flavor), project_id="", user_id=""
-    ).obj_to_primitive()
-    resource_request(read_spec(spec))
-    return orjson.dumps(spec["nova_object.data"]["flavor"]).decode()
+    )
+    serialized = SerializedSpec.of(spec)
+    resource_request(serialized.view())
+    return flavor_of(serialized.to_json())

@@ -13,9 +13,12 @@ from ...rpc.conductor import ConductorAPI
 from ...settings import Settings
 from ...store import Store
 from ...store.records import UNKNOWN_OWNER, Server
-from ..operations.leases import Finish, OpenBuild, OpenDelete, OperationLimits
-from ..operations.lookups import Describe, FindDisowned
-from ..request_specs import lasting_specs
+from ..operations.build import OpenBuild
+from ..operations.delete import OpenDelete
+from ..operations.leases import RecordResult
+from ..operations.lookups import DescribeServers, FindDisowned
+from ..operations.steps import OperationLimits
+from ..request_specs import specs_to_store
 from ..runner import OperationRunner
 from .arguments import MAX_SERVERS, Name, Text, Uuid, requester_of
 
@@ -23,13 +26,15 @@ Uuids = Annotated[list[Uuid], Field(max_length=MAX_SERVERS)]
 
 
 class ServersEndpoint:
+    """Starts builds and deletes, and takes the agents' results."""
+
     target = Target(version=max(ConductorAPI.VERSIONS))
 
-    def __init__(self, settings: Settings, store: Store, steps: OperationRunner) -> None:
+    def __init__(self, settings: Settings, store: Store, runner: OperationRunner) -> None:
         self._default_zone = settings.default.default_schedule_zone
-        self._rules = OperationLimits.of(settings)
+        self._limits = OperationLimits.of(settings)
         self._store = store
-        self._steps = steps
+        self._runner = runner
 
     @rpc_method
     async def build_servers(
@@ -43,7 +48,8 @@ class ServersEndpoint:
         hints: dict[Name, list[Name]],
         force_hosts: tuple[Name, ...],
     ) -> None:
-        self._steps.check_room()
+        """Make the RequestSpec, store it with each new server, and start to schedule them."""
+        self._runner.check_load()
         project_id, user_id = context.project_id or UNKNOWN_OWNER, context.user_id or UNKNOWN_OWNER
         spec = RequestSpec.for_build(
             instance_uuid=next(iter(servers)),
@@ -57,41 +63,44 @@ class ServersEndpoint:
         )
         now = self._store.clock()
         records = [
-            Server(server_uuid, name, project_id, user_id, Status.BUILD, lasting, now, now)
-            for (server_uuid, name), lasting in zip(
-                servers.items(), lasting_specs(spec, list(servers)), strict=True
+            Server(server_uuid, name, project_id, user_id, Status.BUILD, stored, now, now)
+            for (server_uuid, name), stored in zip(
+                servers.items(), specs_to_store(spec, list(servers)), strict=True
             )
         ]
         opening = OpenBuild(
-            self._rules, str(uuid.uuid4()), records, force_hosts, context.request_id
+            self._limits, str(uuid.uuid4()), records, force_hosts, context.request_id
         )
-        self._steps.start(await self._store.write(opening))
+        self._runner.start(await self._store.write(opening))
 
     @rpc_method
     async def delete_server(self, context: Context, server_uuid: Uuid) -> None:
-        silent, requester = self._steps.silent_hosts, requester_of(context)
-        opening = OpenDelete(self._rules, str(uuid.uuid4()), server_uuid, silent, requester)
-        self._steps.start(await self._store.write(opening))
+        silent, requester = self._runner.silent_hosts, requester_of(context)
+        opening = OpenDelete(self._limits, str(uuid.uuid4()), server_uuid, silent, requester)
+        self._runner.start(await self._store.write(opening))
 
     @rpc_method
     async def get_servers(self, context: Context, uuids: Uuids) -> list[ServerInfo]:
-        return await self._store.read(Describe(uuids))
+        return await self._store.read(DescribeServers(uuids))
 
     @rpc_method
     async def report_result(
         self, context: Context, host_uuid: Uuid, attempt: Attempt, failure: Text | None
     ) -> bool:
-        result = Finish(self._rules, host_uuid, attempt, failure, self._steps.silent_hosts)
-        tasks, owned = await self._store.write(result)
-        self._steps.start(tasks)
+        """Take the result of an agent's step, and return whether the server is on that host."""
+        result = RecordResult(self._limits, host_uuid, attempt, failure, self._runner.silent_hosts)
+        due, owned = await self._store.write(result)
+        self._runner.start(due)
         return owned
 
     @rpc_method
     async def find_disowned(self, context: Context, host_uuid: Uuid, guests: Uuids) -> list[str]:
+        """Return those of its guests that a host must remove."""
         return await self._store.read(FindDisowned(host_uuid, guests))
 
     @rpc_method
     async def object_backport_versions(
         self, context: Context, objinst: Json, object_versions: dict[str, str]
     ) -> Json:
+        """Return an object in the older versions that the caller knows."""
         return backport(objinst, object_versions)

@@ -1,6 +1,7 @@
-"""Instance actions: what was asked of a server, and how it went.
+"""Instance actions: the record of what was asked of a server, and how each step went.
 
-The open action also remembers the roots whose ``io_ops`` it raised, so it takes back exactly that.
+An open action also lists the root providers whose ``io_ops`` it raised, so that it lowers exactly
+those when it ends.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -11,12 +12,12 @@ from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.records import UNKNOWN_OWNER, Action, Event, Server
 
 CREATE, DELETE = "create", "delete"
-OUTCOME = "outcome"  # the event that sums up a failure which was no single step's
+OUTCOME = "outcome"  # the name of the event for a failure that belongs to no single step
 
 
 @dataclass(frozen=True, slots=True)
 class Requester:
-    """The request behind an action."""
+    """The request, project and user that asked for an action."""
 
     request_id: str = ""
     project_id: str = UNKNOWN_OWNER
@@ -24,11 +25,11 @@ class Requester:
 
 
 def begin(unit: UnitOfWork, server_uuid: str, uuid: str, name: str, requester: Requester) -> None:
-    """Open an action. It cuts short any whose operation is still under way."""
+    """Open an action. An earlier one whose operation is still under way ends as a failure."""
     if unit.operations.get(server_uuid):
         fail(unit, server_uuid, f"It was cut short by the action {name}.")
     else:
-        end_as_it_turned_out(unit, unit.servers[server_uuid])
+        end_by_server_status(unit, unit.servers[server_uuid])
     request_id = requester.request_id or f"req-{uuid}"
     owner = requester.project_id, requester.user_id
     unit.actions.put(
@@ -37,19 +38,21 @@ def begin(unit: UnitOfWork, server_uuid: str, uuid: str, name: str, requester: R
 
 
 def start_event(unit: UnitOfWork, server_uuid: str, name: str, host: str | None) -> None:
-    """Note that a step begins. The one before it went well, unless it was ended already."""
+    """Record that a step begins. An earlier event that is still open ends as a success."""
     if action := unit.actions.first("open_for", server_uuid):
         events = (*_finished(action.events, unit.now), Event(name, host, unit.now))
         unit.actions.put(replace(action, events=events, updated_at=unit.now))
 
 
 def fail_event(unit: UnitOfWork, server_uuid: str, reason: str) -> None:
+    """End the open action's current event as a failure, and leave the action open."""
     if action := unit.actions.first("open_for", server_uuid):
         events = _finished(action.events, unit.now, reason)
         unit.actions.put(replace(action, events=events, updated_at=unit.now))
 
 
 def end(unit: UnitOfWork, server_uuid: str) -> None:
+    """End the server's open action, and stop counting it in ``io_ops``."""
     set_busy(unit, server_uuid, ())
     if action := unit.actions.first("open_for", server_uuid):
         events = _finished(action.events, unit.now)
@@ -65,8 +68,8 @@ def fail(unit: UnitOfWork, server_uuid: str, reason: str) -> None:
         end(unit, server_uuid)
 
 
-def conclude(unit: UnitOfWork, server_uuid: str, reason: str) -> None:
-    """The same, where the step in hand went well: it cleared up after the failure."""
+def fail_after_cleanup(unit: UnitOfWork, server_uuid: str, reason: str) -> None:
+    """End the open action as a failure, although its last step, the cleanup, succeeded."""
     action = unit.actions.first("open_for", server_uuid)
     if action and action.failure != reason:
         start_event(unit, server_uuid, OUTCOME, None)
@@ -85,7 +88,7 @@ def set_busy(unit: UnitOfWork, server_uuid: str, roots: Collection[str]) -> None
 
 @dataclass(frozen=True, slots=True)
 class CloseAbandoned:
-    """Close the actions whose operation was ended by a conductor that keeps none."""
+    """Closes the actions whose operation was ended by an older conductor, which records none."""
 
     server_uuids: Sequence[str]
 
@@ -95,10 +98,11 @@ class CloseAbandoned:
     def apply(self, unit: UnitOfWork) -> None:
         for server in filter(None, map(unit.servers.get, self.server_uuids)):
             if unit.operations.get(server.uuid) is None:
-                end_as_it_turned_out(unit, server)
+                end_by_server_status(unit, server)
 
 
-def end_as_it_turned_out(unit: UnitOfWork, server: Server) -> None:
+def end_by_server_status(unit: UnitOfWork, server: Server) -> None:
+    """End the open action as a success or a failure, as the server's status shows."""
     action = unit.actions.first("open_for", server.uuid)
     if action is None:
         return

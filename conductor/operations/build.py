@@ -1,4 +1,8 @@
-"""A build: schedule, then spawn, on one host after another."""
+"""A build as a state machine.
+
+schedule -> spawn -> ACTIVE
+schedule -> spawn -> schedule ...    after a failure, until max_attempts hosts have failed
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +21,9 @@ from .steps import DueStep, OperationLimits
 
 @dataclass(frozen=True, slots=True)
 class OpenBuild:
-    rules: OperationLimits
+    """Stores new servers, each with an operation whose first step is to schedule it."""
+
+    limits: OperationLimits
     uuid: str
     servers: Sequence[Server]
     forced_hosts: tuple[str, ...] = ()
@@ -35,17 +41,17 @@ class OpenBuild:
                 unit.servers.put(server)
                 requester = Requester(self.request_id, server.project_id, server.user_id)
                 actions.begin(unit, server.uuid, server.uuid, actions.CREATE, requester)
-                operation = steps.opened(unit, self.rules, server, self.uuid)
+                operation = steps.new_operation(unit, self.limits, server, self.uuid)
                 operation = replace(operation, forced_hosts=self.forced_hosts)
-                due.append(steps.begin(unit, self.rules, operation, Step.SCHEDULE))
+                due.append(steps.begin(unit, self.limits, operation, Step.SCHEDULE))
         return due
 
 
 @dataclass(frozen=True, slots=True)
-class Assign:
-    """Send each server to the first of its candidates that can still be claimed."""
+class AssignBuild:
+    """Sends each server to the first of its candidates that can still be claimed."""
 
-    rules: OperationLimits
+    limits: OperationLimits
     candidates: Sequence[tuple[Operation, Sequence[Candidate]]]
     group: ServerGroup | None
 
@@ -60,7 +66,7 @@ class Assign:
         return [
             self._assign(unit, current, candidates)
             for operation, candidates in self.candidates
-            if (current := steps.unchanged(unit, operation))
+            if (current := steps.if_current(unit, operation))
         ]
 
     def _assign(
@@ -74,10 +80,10 @@ class Assign:
             except (ClaimRefused, NoValidHost):
                 continue
             operation = replace(operation, alternates=tuple(candidates[rank:]))
-            return steps.begin(unit, self.rules, operation, Step.SPAWN)
+            return steps.begin(unit, self.limits, operation, Step.SPAWN)
         # Losing a race is no failure of the build, so the scheduler is simply asked again.
         ledger.release(unit, server.uuid)
-        return steps.begin(unit, self.rules, replace(operation, alternates=()), Step.SCHEDULE)
+        return steps.begin(unit, self.limits, replace(operation, alternates=()), Step.SCHEDULE)
 
     def _claim(self, unit: UnitOfWork, server: Server, candidate: Candidate) -> None:
         node = unit.providers.get(candidate.root_uuid)
@@ -93,15 +99,15 @@ class Assign:
                 server.uuid, server.project_id, server.user_id, group.uuid if group else None
             )
             ledger.allocate(unit, replace(consumer, allocations=candidate.allocations))
-        steps.update(unit, server.uuid, host_uuid=host.uuid, node_uuid=candidate.root_uuid)
+        steps.update_server(unit, server.uuid, host_uuid=host.uuid, node_uuid=candidate.root_uuid)
 
 
 @dataclass(frozen=True, slots=True)
 class Build:
-    """What follows each thing that can happen to a build."""
+    """The transitions of a build. Each method takes an event, and returns the steps now due."""
 
     unit: UnitOfWork
-    rules: OperationLimits
+    limits: OperationLimits
     operation: Operation
     silent_hosts: Collection[str] = ()
 
@@ -109,15 +115,16 @@ class Build:
         uuid = self.operation.server_uuid
         self._count_on_host(failed=False)
         self.unit.operations.delete(uuid)
-        steps.update(self.unit, uuid, status=Status.ACTIVE)
+        steps.update_server(self.unit, uuid, status=Status.ACTIVE)
         actions.end(self.unit, uuid)
         return []
 
     def failed(self, reason: str) -> list[DueStep]:
         self._count_on_host(failed=True)
-        return self._move_on(reason)
+        return self._reschedule(reason)
 
     def expired(self) -> list[DueStep]:
+        """Handle an expired lease: repeat the step, try another host, or time out."""
         unit, operation = self.unit, self.operation
         if unit.now >= operation.deadline:
             waited = "the scheduler" if operation.step is Step.SCHEDULE else "its host"
@@ -125,30 +132,32 @@ class Build:
         host_uuid = unit.servers[operation.server_uuid].host_uuid
         gone = not steps.is_reachable(unit, host_uuid, self.silent_hosts)
         if operation.step is Step.SPAWN and gone:
-            return self._move_on("The host went down.")
-        return [steps.repeat(unit, self.rules, operation)]
+            return self._reschedule("The host went down.")
+        return [steps.repeat(unit, self.limits, operation)]
 
     def refused(self, reason: str) -> list[DueStep]:
+        """End the build in ERROR, with nothing claimed."""
         uuid, fault = self.operation.server_uuid, steps.with_failures(reason, self.operation)
         steps.close(self.unit, uuid, Status.ERROR, fault)
         actions.fail(self.unit, uuid, fault)
         return []
 
-    def _move_on(self, reason: str) -> list[DueStep]:
+    def _reschedule(self, reason: str) -> list[DueStep]:
         unit, uuid = self.unit, self.operation.server_uuid
-        left = steps.task(unit, self.operation)
-        failures = (*self.operation.failures, Failure(left.host, left.node, reason))
+        failed = steps.save(unit, self.operation)
+        failures = (*self.operation.failures, Failure(failed.host, failed.node, reason))
         operation = replace(self.operation, failures=failures)
         actions.fail_event(unit, uuid, reason)
-        if len(failures) >= self.rules.max_attempts:
+        if len(failures) >= self.limits.max_attempts:
             return replace(self, operation=operation).refused(
                 f"The build failed on every host that it may try ({len(failures)})."
             )
         ledger.release(unit, uuid)
-        steps.update(unit, uuid, host_uuid=None, node_uuid=None)
-        return [steps.begin(unit, self.rules, operation, Step.SCHEDULE)]
+        steps.update_server(unit, uuid, host_uuid=None, node_uuid=None)
+        return [steps.begin(unit, self.limits, operation, Step.SCHEDULE)]
 
     def _count_on_host(self, *, failed: bool) -> None:
+        """Update the node's count of builds that have failed in a row."""
         unit = self.unit
         if node := unit.providers.get(unit.servers[self.operation.server_uuid].node_uuid):
             usage = unit.usage(node.uuid)

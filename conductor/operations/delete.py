@@ -1,4 +1,4 @@
-"""A delete: destroy the guest on every host that may have any of it, then free the claims."""
+"""A delete as a state machine: destroy the guest wherever it may be, then free its claims."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -15,13 +15,13 @@ from .steps import DueStep, OperationLimits
 
 @dataclass(frozen=True, slots=True)
 class OpenDelete:
-    """A delete takes the place of whatever else was under way."""
+    """Starts a delete, which replaces any other operation of the server."""
 
-    rules: OperationLimits
+    limits: OperationLimits
     uuid: str
     server_uuid: str
     silent_hosts: Collection[str]
-    asker: Requester = field(default_factory=Requester)
+    requester: Requester = field(default_factory=Requester)
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.for_work([self.server_uuid])
@@ -32,33 +32,34 @@ class OpenDelete:
         running = unit.operations.get(server.uuid)
         if server.status is Status.DELETED or (running and running.step in steps.DELETING):
             return []
-        actions.begin(unit, server.uuid, self.uuid, actions.DELETE, self.asker)
-        operation = steps.opened(unit, self.rules, server, self.uuid)
+        actions.begin(unit, server.uuid, self.uuid, actions.DELETE, self.requester)
+        operation = steps.new_operation(unit, self.limits, server, self.uuid)
         if running and unit.migrations.get(running.uuid):
-            # It goes on under the migration's UUID, which leads to the other host and claim.
+            # The delete keeps the migration's UUID, by which it finds the other host and claim.
             operation = replace(running, deadline=operation.deadline, alternates=())
-            return Delete(unit, self.rules, operation, self.silent_hosts).start(Step.DISCARD)
-        return Delete(unit, self.rules, operation, self.silent_hosts).start(Step.DESTROY)
+            return Delete(unit, self.limits, operation, self.silent_hosts).start(Step.DISCARD)
+        return Delete(unit, self.limits, operation, self.silent_hosts).start(Step.DESTROY)
 
 
 @dataclass(frozen=True, slots=True)
 class Delete:
-    """What follows each thing that can happen to a delete.
+    """The transitions of a delete. Each method takes an event, and returns the steps now due.
 
-    A host that cannot be reached is passed over. Its agent clears up when it is back.
+    A host that cannot be reached is skipped. Its agent removes the guest when it is back.
     """
 
     unit: UnitOfWork
-    rules: OperationLimits
+    limits: OperationLimits
     operation: Operation
     silent_hosts: Collection[str]
 
     def start(self, step: Step) -> list[DueStep]:
-        deadline = self.unit.now + self.rules.timeout
+        """Begin a step, or skip it if its host cannot be reached."""
+        deadline = self.unit.now + self.limits.timeout
         ready = replace(self, operation=replace(self.operation, step=step, deadline=deadline))
-        if not ready._is_heard():
+        if not ready._is_host_reachable():
             return ready.succeeded()
-        return [steps.begin(self.unit, self.rules, ready.operation, step)]
+        return [steps.begin(self.unit, self.limits, ready.operation, step)]
 
     def succeeded(self) -> list[DueStep]:
         unit, operation = self.unit, self.operation
@@ -68,17 +69,18 @@ class Delete:
             ledger.release(unit, migration.uuid)
             unit.migrations.put(replace(migration, status="cancelled", updated_at=unit.now))
         steps.close(unit, operation.server_uuid, Status.DELETED)
-        actions.end_as_it_turned_out(unit, unit.servers[operation.server_uuid])
+        actions.end_by_server_status(unit, unit.servers[operation.server_uuid])
         return []
 
     def failed(self, reason: str) -> list[DueStep]:
         return []  # it is tried again when its lease expires
 
     def expired(self) -> list[DueStep]:
-        if self.unit.now >= self.operation.deadline or not self._is_heard():
+        """Handle an expired lease: repeat the step, or skip a host that is down or too slow."""
+        if self.unit.now >= self.operation.deadline or not self._is_host_reachable():
             return self.succeeded()
-        return [steps.repeat(self.unit, self.rules, self.operation)]
+        return [steps.repeat(self.unit, self.limits, self.operation)]
 
-    def _is_heard(self) -> bool:
-        host_uuid, _ = steps.addressee(self.unit, self.operation)
+    def _is_host_reachable(self) -> bool:
+        host_uuid, _ = steps.target_of(self.unit, self.operation)
         return steps.is_reachable(self.unit, host_uuid, self.silent_hosts)

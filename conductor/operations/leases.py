@@ -1,4 +1,4 @@
-"""The changes that apply to any operation. Each returns the steps that are now due."""
+"""The changes that apply to any operation: a refusal, a result, a renewal and a takeover."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -7,30 +7,17 @@ from ...objects.messages.servers import Attempt
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.records import Operation, Step
 from . import steps
-from .build import Assign, Build, OpenBuild
-from .delete import Delete, OpenDelete
+from .build import Build
+from .delete import Delete
 from .move_steps import Move
 from .steps import DueStep, OperationLimits
-
-__all__ = [
-    "Assign",
-    "DueStep",
-    "Finish",
-    "OpenBuild",
-    "OpenDelete",
-    "OperationLimits",
-    "Refuse",
-    "Renew",
-    "TakeOver",
-    "is_disowned",
-]
 
 
 @dataclass(frozen=True, slots=True)
 class Refuse:
-    """End builds and moves that cannot be scheduled."""
+    """Ends builds and moves that cannot be scheduled."""
 
-    rules: OperationLimits
+    limits: OperationLimits
     operations: Sequence[Operation]
     reason: str
 
@@ -40,33 +27,36 @@ class Refuse:
     def apply(self, unit: UnitOfWork) -> list[DueStep]:
         due = []
         for operation in self.operations:
-            if current := steps.unchanged(unit, operation):
+            if current := steps.if_current(unit, operation):
                 kind = Move if unit.migrations.get(current.uuid) else Build
-                due += kind(unit, self.rules, current).refused(self.reason)
+                due += kind(unit, self.limits, current).refused(self.reason)
         return due
 
 
 @dataclass(frozen=True, slots=True)
 class Renew:
-    """Keep the lease on steps that are still being worked on, and return those."""
+    """Extends the leases of the steps that are still current, and returns those steps."""
 
-    rules: OperationLimits
+    limits: OperationLimits
     operations: Sequence[Operation]
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.servers.update(operation.server_uuid for operation in self.operations)
 
     def apply(self, unit: UnitOfWork) -> list[DueStep]:
-        until = unit.now + self.rules.lease_time
-        current = (steps.unchanged(unit, operation) for operation in self.operations)
-        return [steps.task(unit, replace(each, lease_until=until)) for each in current if each]
+        until = unit.now + self.limits.lease_time
+        current = (steps.if_current(unit, operation) for operation in self.operations)
+        return [steps.save(unit, replace(each, lease_until=until)) for each in current if each]
 
 
 @dataclass(frozen=True, slots=True)
-class Finish:
-    """Take an agent's result. Return what is due next, and whether the server is on that host."""
+class RecordResult:
+    """Applies an agent's result, unless the operation no longer waits for it.
 
-    rules: OperationLimits
+    It returns the steps that are now due, and whether the server is on that agent's host.
+    """
+
+    limits: OperationLimits
     host_uuid: str
     attempt: Attempt
     failure: str | None
@@ -77,9 +67,9 @@ class Finish:
 
     def apply(self, unit: UnitOfWork) -> tuple[list[DueStep], bool]:
         uuid, due = self.attempt.server_uuid, []
-        if operation := steps.awaiting(unit, self.attempt, self.host_uuid):
-            course = _course(unit, self.rules, operation, self.silent_hosts)
-            due = course.succeeded() if self.failure is None else course.failed(self.failure)
+        if operation := steps.awaiting_result(unit, self.attempt, self.host_uuid):
+            machine = _state_machine(unit, self.limits, operation, self.silent_hosts)
+            due = machine.succeeded() if self.failure is None else machine.failed(self.failure)
         server = unit.servers.get(uuid)
         elsewhere = server is not None and server.host_uuid != self.host_uuid
         return due, not (elsewhere or is_disowned(unit, uuid, self.host_uuid))
@@ -87,9 +77,9 @@ class Finish:
 
 @dataclass(frozen=True, slots=True)
 class TakeOver:
-    """Repeat the steps whose lease has expired, or give up on their host."""
+    """Repeats an operation's steps whose lease has expired, or gives up on their host."""
 
-    rules: OperationLimits
+    limits: OperationLimits
     uuid: str
     silent_hosts: Collection[str]
 
@@ -99,15 +89,15 @@ class TakeOver:
 
     def apply(self, unit: UnitOfWork) -> list[DueStep]:
         return [
-            task
+            due
             for operation in unit.operations.where("uuid", self.uuid)
             if operation.lease_until <= unit.now
-            for task in _course(unit, self.rules, operation, self.silent_hosts).expired()
+            for due in _state_machine(unit, self.limits, operation, self.silent_hosts).expired()
         ]
 
 
 def is_disowned(unit: UnitOfWork, server_uuid: str, host_uuid: str) -> bool:
-    """Say whether a host must keep nothing of a guest. One that the store never knew is left."""
+    """Return whether a host must remove a guest. One that the store never knew is left alone."""
     server, operation = unit.servers.get(server_uuid), unit.operations.get(server_uuid)
     if server is None:
         return False
@@ -120,10 +110,10 @@ def is_disowned(unit: UnitOfWork, server_uuid: str, host_uuid: str) -> bool:
     return host_uuid not in owners
 
 
-def _course(
-    unit: UnitOfWork, rules: OperationLimits, operation: Operation, silent_hosts: Collection[str]
+def _state_machine(
+    unit: UnitOfWork, limits: OperationLimits, operation: Operation, silent_hosts: Collection[str]
 ) -> Build | Move | Delete:
     if operation.step in steps.DELETING:
-        return Delete(unit, rules, operation, silent_hosts)
+        return Delete(unit, limits, operation, silent_hosts)
     kind = Move if unit.migrations.get(operation.uuid) else Build
-    return kind(unit, rules, operation, silent_hosts)
+    return kind(unit, limits, operation, silent_hosts)

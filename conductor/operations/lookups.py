@@ -1,28 +1,22 @@
-"""Looking up servers and their operations."""
+"""Read-only lookups of servers, migrations and their operations."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-
-import sqlalchemy as sa
 
 from ...objects.errors import NoValidHost
 from ...objects.messages.servers import Attempt, MigrationInfo, ServerInfo
 from ...providers.index.forest import Forest
 from ...providers.request.model import Candidate, ResourceRequest
 from ...providers.search import candidates
-from ...store import schema
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.records import Operation, Step
-from ...store.store import Store
 from .leases import is_disowned
-from .steps import awaiting
-
-_MAX_EXPIRED = 1024
+from .steps import awaiting_result
 
 
 @dataclass(frozen=True, slots=True)
-class Describe:
-    """Servers that the store never had are left out."""
+class DescribeServers:
+    """Returns the state of some servers. Those that the store never had are left out."""
 
     uuids: Sequence[str]
 
@@ -50,6 +44,8 @@ class Describe:
 
 @dataclass(frozen=True, slots=True)
 class DescribeMigrations:
+    """Returns the state of some migrations. Those that the store never had are left out."""
+
     uuids: Sequence[str]
 
     def declare(self, prefetch: Prefetch) -> None:
@@ -72,7 +68,7 @@ class DescribeMigrations:
 
 @dataclass(frozen=True, slots=True)
 class IsDue:
-    """Say whether an operation still waits for a host to do a step."""
+    """Returns whether an operation still waits for a host to do a step."""
 
     host_uuid: str
     attempt: Attempt
@@ -81,11 +77,13 @@ class IsDue:
         prefetch.servers.add(self.attempt.server_uuid)
 
     def apply(self, unit: UnitOfWork) -> bool:
-        return awaiting(unit, self.attempt, self.host_uuid) is not None
+        return awaiting_result(unit, self.attempt, self.host_uuid) is not None
 
 
 @dataclass(frozen=True, slots=True)
 class FindDisowned:
+    """Returns those of its guests that a host must remove."""
+
     host_uuid: str
     guests: Sequence[str]
 
@@ -98,7 +96,7 @@ class FindDisowned:
 
 @dataclass(frozen=True, slots=True)
 class FitToNode:
-    """Work out the allocations on a node, for a scheduler whose reply gives only its name."""
+    """Works out the allocations on a node, for a scheduler whose reply gives only its name."""
 
     operation: Operation
     node: str
@@ -127,20 +125,3 @@ class FitToNode:
             forest.usages[provider.uuid] = unit.usage(provider.uuid)
         first = next(filter(None, candidates(forest, node.root_uuid, self.request)), None)
         return [first] if first else []
-
-
-async def expired_operations(store: Store) -> list[str]:
-    """Return the UUIDs of some operations whose lease has run out."""
-    operations = schema.operations.c
-    query = sa.select(operations.uuid).where(operations.lease_until <= store.clock())
-    query = query.distinct().limit(_MAX_EXPIRED)
-    return list(await store.database.read(lambda connection: connection.scalars(query)))
-
-
-async def abandoned_actions(store: Store) -> list[str]:
-    """Return the UUIDs of some servers with an open action, but no operation."""
-    server = schema.actions.c.open_for
-    running = sa.exists().where(schema.operations.c.server_uuid == server)
-    # A range, unlike IS NOT NULL, is sure to use the index.
-    query = sa.select(server).where(server > "", ~running).limit(_MAX_EXPIRED)
-    return list(await store.database.read(lambda connection: connection.scalars(query)))

@@ -3,8 +3,6 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-import sqlalchemy as sa
-
 from ...objects.errors import ClaimRefused, Conflict, InvalidRequest, NotFound, NoValidHost
 from ...objects.messages.servers import MoveKind, Status
 from ...objects.primitives import flavor_of
@@ -12,11 +10,9 @@ from ...providers.host import Host
 from ...providers.provider import Resources
 from ...providers.request.model import Candidate
 from ...providers.server_group import ServerGroup
-from ...store import schema
 from ...store.allocations import ledger
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.records import Consumer, Migration, MoveEnd, Operation, Server, Step
-from ...store.store import Store
 from . import actions, move_claims, steps
 from .actions import Requester
 from .move_steps import Move
@@ -24,33 +20,33 @@ from .steps import DueStep, OperationLimits
 
 
 @dataclass(frozen=True, slots=True)
-class _Kind:
+class _KindNames:
     verb: str
-    action: str  # Nova's name for it
+    action: str  # Nova's name for the instance action
     status: Status
 
 
 _KINDS = {
-    MoveKind.RESIZE: _Kind("resize", "resize", Status.RESIZE),
-    MoveKind.COLD: _Kind("cold migrate", "migrate", Status.RESIZE),
-    MoveKind.LIVE: _Kind("live migrate", "live-migration", Status.MIGRATING),
-    MoveKind.EVACUATION: _Kind("evacuate", "evacuate", Status.REBUILD),
+    MoveKind.RESIZE: _KindNames("resize", "resize", Status.RESIZE),
+    MoveKind.COLD: _KindNames("cold migrate", "migrate", Status.RESIZE),
+    MoveKind.LIVE: _KindNames("live migrate", "live-migration", Status.MIGRATING),
+    MoveKind.EVACUATION: _KindNames("evacuate", "evacuate", Status.REBUILD),
 }
 
 
 @dataclass(frozen=True, slots=True)
 class OpenMove:
-    """Hand the server's claim to a new migration, unless the move cannot work."""
+    """Checks that a move can work, and hands the server's claim to a new migration."""
 
-    rules: OperationLimits
+    limits: OperationLimits
     uuid: str
     server_uuid: str
     kind: MoveKind
-    asker: Requester
+    requester: Requester
     silent_hosts: Collection[str]
     agent_version: int  # the oldest service version whose agents take part in moves
     host: str | None = None
-    flavor: str | None = None  # the new one's primitive, as JSON
+    flavor: str | None = None  # the new flavor's primitive, as JSON
     may_stay: bool = False
 
     def declare(self, prefetch: Prefetch) -> None:
@@ -62,9 +58,9 @@ class OpenMove:
     def apply(self, unit: UnitOfWork) -> list[DueStep]:
         if unit.migrations.get(self.uuid):
             return []  # the request has come twice
-        running = unit.operations.get(_living(unit, self.server_uuid).uuid)
+        running = unit.operations.get(_existing_server(unit, self.server_uuid).uuid)
         if running and running.step is Step.RESTORE and self.kind is MoveKind.EVACUATION:
-            Move(unit, self.rules, running).give_up_restoring("The host went down.")
+            Move(unit, self.limits, running).give_up_restoring("The host went down.")
         server = unit.servers[self.server_uuid]
         source = self._source(unit, server)
         if self.host:
@@ -76,8 +72,8 @@ class OpenMove:
             server.uuid,
             self.kind,
             "accepted",
-            self.asker.project_id,
-            self.asker.user_id,
+            self.requester.project_id,
+            self.requester.user_id,
             created_at=unit.now,
             updated_at=unit.now,
             source=source,
@@ -88,12 +84,13 @@ class OpenMove:
             may_stay=self.may_stay,
         )
         move_claims.hand_to_migration(unit, unit.migrations.put(migration))
-        actions.begin(unit, server.uuid, self.uuid, kind.action, self.asker)
-        steps.update(unit, server.uuid, status=kind.status)
-        operation = steps.opened(unit, self.rules, server, self.uuid)
-        return Move(unit, self.rules, operation).go(Step.SCHEDULE)
+        actions.begin(unit, server.uuid, self.uuid, kind.action, self.requester)
+        steps.update_server(unit, server.uuid, status=kind.status)
+        operation = steps.new_operation(unit, self.limits, server, self.uuid)
+        return Move(unit, self.limits, operation).start(Step.SCHEDULE)
 
     def _source(self, unit: UnitOfWork, server: Server) -> MoveEnd:
+        """Return where the server is, or raise if it cannot be moved from there."""
         cannot = f"Cannot {_KINDS[self.kind].verb} the server {server.uuid}"
         host, node = unit.hosts.get(server.host_uuid), unit.providers.get(server.node_uuid)
         if running := unit.operations.get(server.uuid):
@@ -125,6 +122,7 @@ class OpenMove:
         self._check_able(unit, host, f'"{name}"')
 
     def _check_able(self, unit: UnitOfWork, host: Host, shown: str) -> None:
+        """Raise unless a host's agent and driver can do this kind of move."""
         cannot = f"Cannot {_KINDS[self.kind].verb} the server {self.server_uuid}"
         if 0 < (version := self._version(unit, host)) < self.agent_version:
             raise Conflict(
@@ -135,20 +133,20 @@ class OpenMove:
             raise InvalidRequest(f"{cannot}: the driver of {shown} does not support that.")
 
     def _version(self, unit: UnitOfWork, host: Host) -> int:
-        """Return 0 if no agent has ever registered for the host."""
+        """Return the service version of a host's agent, or 0 if none has ever registered."""
         agent = unit.agents.get(host.uuid)
         return (agent.version or 0) if agent else 0
 
 
 @dataclass(frozen=True, slots=True)
 class AssignMove:
-    """Send a move to the first of its candidates that can still be claimed."""
+    """Sends a move to the first of its candidates that can still be claimed."""
 
-    rules: OperationLimits
+    limits: OperationLimits
     operation: Operation
     candidates: Sequence[Candidate]
     group: ServerGroup | None
-    totals: Resources  # all that the server needs, which a candidate lacks if a pool is kept
+    totals: Resources  # all that the server needs; a candidate omits kept shared resources
 
     def declare(self, prefetch: Prefetch) -> None:
         ledger.declare_group(prefetch, self.group)
@@ -157,10 +155,10 @@ class AssignMove:
         prefetch.providers.update(uuid for c in self.candidates for uuid in c.allocations)
 
     def apply(self, unit: UnitOfWork) -> list[DueStep]:
-        if (operation := steps.unchanged(unit, self.operation)) is None:
+        if (operation := steps.if_current(unit, self.operation)) is None:
             return []
         if unit.now >= operation.deadline:
-            return Move(unit, self.rules, operation).expired()
+            return Move(unit, self.limits, operation).expired()
         for rank, candidate in enumerate(self.candidates, 1):
             try:
                 with unit.all_or_nothing():
@@ -168,16 +166,14 @@ class AssignMove:
             except (ClaimRefused, NoValidHost):
                 continue
             operation = replace(operation, alternates=tuple(self.candidates[rank:]))
-            return Move(unit, self.rules, operation).go(Step.PREPARE)
+            return Move(unit, self.limits, operation).start(Step.PREPARE)
         # Losing a race is no failure of the move, so the scheduler is simply asked again.
         ledger.release(unit, operation.server_uuid)
-        return Move(unit, self.rules, replace(operation, alternates=())).go(Step.SCHEDULE)
+        return Move(unit, self.limits, replace(operation, alternates=())).start(Step.SCHEDULE)
 
     def _claim(self, unit: UnitOfWork, migration: Migration, candidate: Candidate) -> None:
-        server, node = (
-            unit.servers[migration.server_uuid],
-            unit.providers.get(candidate.root_uuid),
-        )
+        server = unit.servers[migration.server_uuid]
+        node = unit.providers.get(candidate.root_uuid)
         host = unit.hosts.get(node.host_uuid) if node else None
         if not (node and host) or host.disabled or migration.kind not in host.hypervisor.moves:
             raise ClaimRefused("The host does not take this move.")
@@ -186,20 +182,20 @@ class AssignMove:
             ledger.admit(unit, group, members, node.uuid)
         group_uuid = group.uuid if group else None
         consumer = Consumer(server.uuid, server.project_id, server.user_id, group_uuid)
-        pooled = move_claims.claim_destination(unit, migration, consumer, candidate, self.totals)
+        shared = move_claims.claim_destination(unit, migration, consumer, candidate, self.totals)
         end = MoveEnd(host.uuid, host.name, node.uuid, node.name)
-        unit.migrations.put(replace(migration, destination=end, pooled=pooled))
+        unit.migrations.put(replace(migration, destination=end, pooled=shared))
 
 
 @dataclass(frozen=True, slots=True)
-class Decide:
-    """Confirm a resize or a cold migration, or revert it."""
+class DecideResize:
+    """Confirms a resize or a cold migration, or reverts it."""
 
-    rules: OperationLimits
+    limits: OperationLimits
     uuid: str
     server_uuid: str
     keep: bool
-    asker: Requester
+    requester: Requester
     silent_hosts: Collection[str]
 
     def declare(self, prefetch: Prefetch) -> None:
@@ -209,28 +205,21 @@ class Decide:
     def apply(self, unit: UnitOfWork) -> list[DueStep]:
         if unit.actions.get(self.uuid):
             return []  # the request has come twice, and must not decide a later resize
-        server = _living(unit, self.server_uuid)
+        server = _existing_server(unit, self.server_uuid)
         cannot = f"Cannot {'confirm' if self.keep else 'revert'} the resize of {server.uuid}"
         operation = unit.operations.get(server.uuid)
         if operation is None or operation.step is not Step.WAIT:
             raise Conflict(f"{cannot}: it is in {server.status}, with no resize waiting.")
-        move = Move(unit, self.rules, operation, self.silent_hosts)
+        move = Move(unit, self.limits, operation, self.silent_hosts)
         if self.keep:
-            return move.confirm(self.uuid, self.asker)
+            return move.confirm(self.uuid, self.requester)
         source = unit.migrations[operation.uuid].source
         if not steps.is_reachable(unit, source.host_uuid, self.silent_hosts):
             raise Conflict(f"{cannot}: its old host is down. Confirm it, or wait for that host.")
-        return move.revert(self.uuid, self.asker)
+        return move.revert(self.uuid, self.requester)
 
 
-async def hosts_unable_to(store: Store, kind: MoveKind) -> list[str]:
-    """Name the hosts that cannot take part in a kind of move. Old agents declare none."""
-    query = sa.select(schema.hosts.c.name, schema.hosts.c.hypervisor)
-    rows = await store.database.read(lambda connection: connection.execute(query))
-    return [name for name, hypervisor in rows if kind not in hypervisor.moves]
-
-
-def _living(unit: UnitOfWork, uuid: str) -> Server:
+def _existing_server(unit: UnitOfWork, uuid: str) -> Server:
     server = unit.servers.get(uuid)
     if server is None or server.status is Status.DELETED:
         raise NotFound(f"There is no server {uuid}.")

@@ -1,7 +1,8 @@
 """The claims of a server that is moving.
 
-The migration holds all that the server had, and the server claims its destination. A shared pool
-that both ends use stays with the migration, so the server holds only what it grows by there.
+The migration holds all that the server had, and the server claims its destination. What is on a
+sharing provider that both ends use stays with the migration, so there the server holds only the
+amount that it grows by. ``Migration.pooled`` records what it is to have there in the end.
 """
 
 from collections.abc import Mapping
@@ -16,8 +17,8 @@ from ...store.records import INSTANCE, MIGRATION, Consumer, Migration
 
 
 @dataclass(frozen=True, slots=True)
-class FindKeptPools:
-    """Find the pools on which a server's resources can stay where they are, by resource class."""
+class FindKeptSharingProviders:
+    """Finds, by resource class, the sharing providers on which a server's resources can stay."""
 
     server_uuid: str
     request: ResourceRequest
@@ -30,38 +31,39 @@ class FindKeptPools:
         migration = unit.migrations.get(operation.uuid) if operation else None
         if migration is None:
             return {}
-        held, totals, kept = _pooled_at_source(unit, migration), self.request.totals(), {}
-        for demand in self.request.groups:
-            for name, amount in demand.resources if not demand.suffix else ():
-                pool = _only_pool_of(unit, held, name)
+        held, totals, kept = _shared_at_source(unit, migration), self.request.totals(), {}
+        for group in self.request.groups:
+            for name, amount in group.resources if not group.suffix else ():
+                provider = _only_provider_of(unit, held, name)
                 if (
-                    pool
+                    provider
                     and amount == totals[name]
-                    and demand.traits.forbidden.isdisjoint(pool.traits)
-                    and _may_become(unit, pool, name, held[pool.uuid][name], amount)
+                    and group.traits.forbidden.isdisjoint(provider.traits)
+                    and _can_resize(unit, provider, name, held[provider.uuid][name], amount)
                 ):
-                    kept[name] = pool
+                    kept[name] = provider
         return kept
 
 
 def hand_to_migration(unit: UnitOfWork, migration: Migration) -> None:
+    """Make the migration the consumer of all that the server holds."""
     held = unit.consumers[migration.server_uuid]
-    _rename(unit, held, uuid=migration.uuid, kind=MIGRATION, key=migration.server_uuid)
+    _transfer(unit, held, uuid=migration.uuid, kind=MIGRATION, key=migration.server_uuid)
 
 
 def hand_back(unit: UnitOfWork, migration: Migration) -> None:
     """Free the destination, and give the server what it had."""
     ledger.release(unit, migration.server_uuid)
     if held := unit.consumers.get(migration.uuid):
-        _rename(unit, held, uuid=migration.server_uuid, kind=INSTANCE, key=None)
+        _transfer(unit, held, uuid=migration.server_uuid, kind=INSTANCE, key=None)
 
 
 def release_source(unit: UnitOfWork, migration: Migration) -> None:
-    """Free the source. What was kept on pools becomes the server's."""
+    """Free the source. What was kept on sharing providers becomes the server's."""
     ledger.release(unit, migration.uuid)
     if held := unit.consumers.get(migration.server_uuid):
-        pooled = {u: r for u, r in migration.pooled.items() if unit.providers.get(u)}
-        whole = ledger.overlaid(held.allocations, pooled)
+        shared = {u: r for u, r in migration.pooled.items() if unit.providers.get(u)}
+        whole = ledger.overlaid(held.allocations, shared)
         ledger.allocate(unit, replace(held, allocations=whole), check=False)
 
 
@@ -72,38 +74,40 @@ def claim_destination(
     candidate: Candidate,
     totals: Resources,
 ) -> Allocations:
-    """Claim a candidate, and return what the server is to have on the pools that it keeps."""
-    at_source = _pooled_at_source(unit, migration)
+    """Claim a candidate. Return what the server is to have on the sharing providers it keeps."""
+    at_source = _shared_at_source(unit, migration)
     wanted = _completed(unit, candidate, totals, at_source)
-    pooled = _select(wanted, at_source, inside=True)
+    shared = _select(wanted, at_source, inside=True)
     own = _select(wanted, at_source, inside=False)
     ledger.allocate(unit, replace(consumer, allocations=own))
-    for uuid, resources in pooled.items():
+    for uuid, resources in shared.items():
         for name, amount in resources.items():
-            pool, held = unit.providers[uuid], at_source[uuid][name]
-            if not _may_become(unit, pool, name, held, amount):
-                raise ClaimRefused(f'"{pool.name}" cannot give {amount} {name} in place of {held}.')
+            provider, held = unit.providers[uuid], at_source[uuid][name]
+            if not _can_resize(unit, provider, name, held, amount):
+                raise ClaimRefused(
+                    f'"{provider.name}" cannot give {amount} {name} in place of {held}.'
+                )
             if amount > held:
                 own = ledger.overlaid(own, {uuid: {name: amount - held}})
     ledger.allocate(unit, replace(consumer, allocations=own), check=False)
-    return pooled
+    return shared
 
 
 def _completed(
     unit: UnitOfWork, candidate: Candidate, totals: Resources, at_source: Allocations
 ) -> Allocations:
-    """Add the classes that the scheduler was not asked for, as they are on a pool already."""
+    """Add the classes that the scheduler was not asked for, as they stay on a sharing provider."""
     wanted, node = candidate.allocations, unit.providers[candidate.root_uuid]
     for name in totals.keys() - {name for held in wanted.values() for name in held}:
-        pool = _only_pool_of(unit, at_source, name)
-        if pool is None or pool.aggregates.isdisjoint(node.aggregates):
+        provider = _only_provider_of(unit, at_source, name)
+        if provider is None or provider.aggregates.isdisjoint(node.aggregates):
             raise ClaimRefused(f'"{node.name}" does not reach the server\'s {name}.')
-        wanted = ledger.overlaid(wanted, {pool.uuid: {name: totals[name]}})
+        wanted = ledger.overlaid(wanted, {provider.uuid: {name: totals[name]}})
     return wanted
 
 
 def _select(allocations: Allocations, other: Allocations, *, inside: bool) -> Allocations:
-    """Return the part that is, or is not, of a provider and class that ``other`` has too."""
+    """Return the amounts whose provider and class are in ``other``, or those whose are not."""
     parts = {
         uuid: {name: n for name, n in resources.items() if (name in other.get(uuid, ())) == inside}
         for uuid, resources in allocations.items()
@@ -111,7 +115,7 @@ def _select(allocations: Allocations, other: Allocations, *, inside: bool) -> Al
     return {uuid: resources for uuid, resources in parts.items() if resources}
 
 
-def _pooled_at_source(unit: UnitOfWork, migration: Migration) -> Mapping[str, Resources]:
+def _shared_at_source(unit: UnitOfWork, migration: Migration) -> Mapping[str, Resources]:
     held = unit.consumers.get(migration.uuid)
     return {
         uuid: resources
@@ -120,19 +124,24 @@ def _pooled_at_source(unit: UnitOfWork, migration: Migration) -> Mapping[str, Re
     }
 
 
-def _only_pool_of(unit: UnitOfWork, pooled: Allocations, resource_class: str) -> Provider | None:
-    pools = [unit.providers[uuid] for uuid, held in pooled.items() if resource_class in held]
-    return pools[0] if len(pools) == 1 and pools[0].aggregates else None
+def _only_provider_of(
+    unit: UnitOfWork, shared: Allocations, resource_class: str
+) -> Provider | None:
+    """Return the sharing provider of a class, if there is just one and it is in an aggregate."""
+    providers = [unit.providers[uuid] for uuid, held in shared.items() if resource_class in held]
+    return providers[0] if len(providers) == 1 and providers[0].aggregates else None
 
 
-def _may_become(unit: UnitOfWork, pool: Provider, name: str, held: int, wanted: int) -> bool:
+def _can_resize(unit: UnitOfWork, provider: Provider, name: str, held: int, wanted: int) -> bool:
+    """Return whether an allocation can change in place from ``held`` to ``wanted``."""
     if wanted == held:
         return True
-    inventory, used = pool.inventories[name], unit.usage(pool.uuid).used.get(name, 0)
+    inventory, used = provider.inventories[name], unit.usage(provider.uuid).used.get(name, 0)
     return inventory.allows_size(wanted) if wanted < held else inventory.fits(wanted, used - held)
 
 
-def _rename(unit: UnitOfWork, held: Consumer, *, uuid: str, kind: str, key: str | None) -> None:
+def _transfer(unit: UnitOfWork, held: Consumer, *, uuid: str, kind: str, key: str | None) -> None:
+    """Give a consumer's allocations to another consumer, without checking capacity."""
     ledger.release(unit, held.uuid)
     renamed = replace(held, uuid=uuid, type=kind, claim_key=key, choices=())
     ledger.allocate(unit, renamed, check=False)

@@ -1,9 +1,12 @@
 """A move as a state machine.
 
-    schedule -> prepare -> send -> receive -> (wait) -> release        onward
-                 clear -> schedule, or clear -> restore                elsewhere, or back
+    schedule -> prepare -> send -> receive -> (wait) -> release    when all goes well
+    clear -> schedule                                              to try another host
+    clear -> restore                                               to go back to the source
 
-An evacuation has no ``send``. Only a cold move waits, to be confirmed or reverted.
+``prepare``, ``receive`` and ``clear`` run on the destination, and ``send``, ``release`` and
+``restore`` on the source. An evacuation has no ``send``. Only a resize or a cold migration has
+``wait``, which lasts until it is confirmed or reverted.
 """
 
 import uuid
@@ -22,65 +25,66 @@ from .steps import DueStep, OperationLimits
 
 CONFIRM, REVERT = "confirmResize", "revertResize"
 
-# Nova's words for a migration's status, which differ by kind.
-_COLD_WORDS = {
+# Nova's status of a migration at each step, which differs by the kind of move.
+_COLD_STATUSES = {
     Step.SCHEDULE: "pre-migrating",
     Step.PREPARE: "pre-migrating",
     Step.SEND: "migrating",
     Step.RECEIVE: "post-migrating",
     Step.RELEASE: "confirming",
 }
-_WORDS = {
-    MoveKind.RESIZE: _COLD_WORDS,
-    MoveKind.COLD: _COLD_WORDS,
+_STATUSES = {
+    MoveKind.RESIZE: _COLD_STATUSES,
+    MoveKind.COLD: _COLD_STATUSES,
     MoveKind.LIVE: {Step.SCHEDULE: "accepted", Step.PREPARE: "preparing", Step.SEND: "running"},
     MoveKind.EVACUATION: {Step.SCHEDULE: "accepted", Step.PREPARE: "pre-migrating"},
 }
 _NOT_STARTED = "The guest did not start on its new host."
-_DONE = {MoveKind.LIVE: "completed", MoveKind.EVACUATION: "done"}
+_FINAL_STATUSES = {MoveKind.LIVE: "completed", MoveKind.EVACUATION: "done"}
 
 
 class Move:
-    """What follows each thing that can happen to a move. Each method returns the steps now due."""
+    """The transitions of a move. Each method takes an event, and returns the steps now due."""
 
     def __init__(
         self,
         unit: UnitOfWork,
-        rules: OperationLimits,
+        limits: OperationLimits,
         operation: Operation,
         silent_hosts: Collection[str] = (),
     ) -> None:
         self._unit = unit
-        self._rules = rules
+        self._limits = limits
         self._operation = operation
         self._silent_hosts = silent_hosts
         self._uuid = operation.server_uuid
 
-    def go(self, step: Step) -> list[DueStep]:
+    def start(self, step: Step) -> list[DueStep]:
+        """Begin a step, and set the migration's status to match."""
         migration = self._migration
-        # Finding a host that works shares one deadline. Every step after that has its own.
+        # All tries to find a working host share one deadline. Each later step has its own.
         if migration.disturbed or migration.fault or step is Step.RELEASE:
-            deadline = self._unit.now + self._rules.timeout
+            deadline = self._unit.now + self._limits.timeout
             self._operation = replace(self._operation, deadline=deadline)
         if migration.fault is None:
-            self._record(status=_WORDS[migration.kind].get(step, migration.status))
-        return [steps.begin(self._unit, self._rules, self._operation, step)]
+            self._update_migration(status=_STATUSES[migration.kind].get(step, migration.status))
+        return [steps.begin(self._unit, self._limits, self._operation, step)]
 
     def succeeded(self) -> list[DueStep]:
         kind = self._migration.kind
         match self._operation.step:
             case Step.PREPARE if kind is MoveKind.EVACUATION:
-                return self.go(Step.RECEIVE)
+                return self.start(Step.RECEIVE)
             case Step.PREPARE if not self._is_up(self._migration.source):
                 return self._undo("The source host went down.")
             case Step.PREPARE:
-                self._record(disturbed=True)
-                return self.go(Step.SEND)
+                self._update_migration(disturbed=True)
+                return self.start(Step.SEND)
             case Step.SEND if not self._is_up(self._migration.destination):
                 return self._undo("The destination host went down.")
             case Step.SEND:
                 self._arrive()
-                return self.go(Step.RECEIVE)
+                return self.start(Step.RECEIVE)
             case Step.RECEIVE:
                 self._arrive()
                 return self._wait() if kind in COLD_MOVES else self._release()
@@ -100,44 +104,46 @@ class Move:
             case Step.CLEAR:
                 return self._cleared()
             case Step.SEND:
-                return self._undo(self._blaming("The guest could not be sent.", reason))
+                return self._undo(self._fault_naming_node("The guest could not be sent.", reason))
             case Step.RESTORE:
                 return self.give_up_restoring(reason)
             case Step.RECEIVE if self._migration.disturbed:
                 # The record names the destination, so that is where the claim has to stay.
-                self._record(fault=self._blaming(_NOT_STARTED, reason))
+                self._update_migration(fault=self._fault_naming_node(_NOT_STARTED, reason))
                 return self._release()
             case _:
                 return self._try_elsewhere(reason)
 
     def expired(self) -> list[DueStep]:
+        """Handle an expired lease: repeat the step, or give up on a host that is down or slow."""
         unit, operation, step = self._unit, self._operation, self._operation.step
         late = unit.now >= operation.deadline
-        host_uuid, _ = steps.addressee(unit, operation)
+        host_uuid, _ = steps.target_of(unit, operation)
         gone = not steps.is_reachable(unit, host_uuid, self._silent_hosts)
         # No other host can restore a guest, so a source that is down is given until the deadline.
         if not late and (not gone or step in (Step.SCHEDULE, Step.RESTORE)):
-            return [steps.repeat(unit, self._rules, operation)]
+            return [steps.repeat(unit, self._limits, operation)]
         if step is Step.WAIT:
             own = str(uuid.uuid5(uuid.UUID(operation.uuid), CONFIRM))
             return self.confirm(own, Requester("", self._server.project_id, self._server.user_id))
         if step is Step.SCHEDULE:
             return self.refused("The move timed out while it waited for the scheduler.")
         reason = "The host went down." if gone else f"The host did not finish its {step} in time."
-        if step is Step.RELEASE:  # the agent clears up when it is back
+        if step is Step.RELEASE:  # the agent removes its copy when it is back
             return self._complete()
         if step is Step.CLEAR:
             return self._cleared()
         actions.fail_event(unit, self._uuid, reason)
         # A cold move has left a whole copy at its source, which a live one has not.
         if step is Step.RECEIVE and self._migration.kind in COLD_MOVES:
-            return self._undo(self._blaming(_NOT_STARTED, reason))
+            return self._undo(self._fault_naming_node(_NOT_STARTED, reason))
         return self.failed(reason)
 
     def refused(self, reason: str) -> list[DueStep]:
+        """Give up on finding a destination, and leave the server on its source."""
         fault = steps.with_failures(reason, self._operation)
         actions.fail_event(self._unit, self._uuid, fault)
-        self._record(fault=fault)
+        self._update_migration(fault=fault)
         return self._go_back()
 
     def confirm(self, action_uuid: str, requester: Requester) -> list[DueStep]:
@@ -146,38 +152,40 @@ class Move:
 
     def revert(self, action_uuid: str, requester: Requester) -> list[DueStep]:
         actions.begin(self._unit, self._uuid, action_uuid, REVERT, requester)
-        steps.update(self._unit, self._uuid, status=Status.REVERT_RESIZE)
-        self._record(status="reverting")
+        steps.update_server(self._unit, self._uuid, status=Status.REVERT_RESIZE)
+        self._update_migration(status="reverting")
         return self._clear()
 
     def give_up_restoring(self, reason: str) -> list[DueStep]:
-        fault = self._blaming("The guest could not be restored on its old host.", reason)
-        self._record(fault=" ".join(filter(None, (fault, self._migration.fault))))
+        """End the move with the server in ERROR on its source."""
+        fault = self._fault_naming_node("The guest could not be restored on its old host.", reason)
+        self._update_migration(fault=" ".join(filter(None, (fault, self._migration.fault))))
         return self._end_at_source(Status.ERROR, self._migration.fault)
 
     def _arrive(self) -> None:
+        """Record the server as being on the destination, with its new flavor."""
         migration = self._migration
         assert migration.destination is not None
         self._put_server(migration.destination, migration.new_flavor)
 
     def _wait(self) -> list[DueStep]:
         unit, epoch = self._unit, self._operation.epoch + 1
-        until = unit.now + self._rules.confirm_time
+        until = unit.now + self._limits.confirm_time
         waiting = replace(self._operation, step=Step.WAIT, epoch=epoch, step_epoch=epoch)
         unit.operations.put(replace(waiting, lease_until=until, deadline=until))
-        steps.update(unit, self._uuid, status=Status.VERIFY_RESIZE, fault=None)
-        self._record(status="finished")
+        steps.update_server(unit, self._uuid, status=Status.VERIFY_RESIZE, fault=None)
+        self._update_migration(status="finished")
         actions.end(unit, self._uuid)
         return []
 
     def _release(self) -> list[DueStep]:
-        return self.go(Step.RELEASE) if self._is_up(self._migration.source) else self._complete()
+        return self.start(Step.RELEASE) if self._is_up(self._migration.source) else self._complete()
 
     def _complete(self) -> list[DueStep]:
         migration = self._migration
         move_claims.release_source(self._unit, migration)
         status = Status.ERROR if migration.fault else Status.ACTIVE
-        return self._end(status, migration.fault, _DONE.get(migration.kind, "confirmed"))
+        return self._end(status, migration.fault, _FINAL_STATUSES.get(migration.kind, "confirmed"))
 
     def _try_elsewhere(self, reason: str) -> list[DueStep]:
         end = self._migration.destination
@@ -186,47 +194,52 @@ class Move:
         self._operation = replace(self._operation, failures=failures)
         if self._unit.now >= self._operation.deadline:
             return self._undo("The move timed out.")
-        if self._migration.requested_host or len(failures) >= self._rules.max_attempts:
+        if self._migration.requested_host or len(failures) >= self._limits.max_attempts:
             return self._undo(f"The move failed on every host that it may try ({len(failures)}).")
         return self._clear()
 
     def _undo(self, reason: str) -> list[DueStep]:
-        self._record(fault=steps.with_failures(reason, self._operation))
+        """Record why the move failed, and start to take the server back to its source."""
+        self._update_migration(fault=steps.with_failures(reason, self._operation))
         return self._clear()
 
     def _clear(self) -> list[DueStep]:
-        return self.go(Step.CLEAR) if self._is_up(self._migration.destination) else self._cleared()
+        return (
+            self.start(Step.CLEAR) if self._is_up(self._migration.destination) else self._cleared()
+        )
 
     def _cleared(self) -> list[DueStep]:
+        """Once the destination is clear, go back to the source or schedule again."""
         if self._migration.fault or self._migration.disturbed:
             return self._go_back()
         ledger.release(self._unit, self._uuid)
-        self._record(destination=None, pooled={})
-        return self.go(Step.SCHEDULE)
+        self._update_migration(destination=None, pooled={})
+        return self.start(Step.SCHEDULE)
 
     def _go_back(self) -> list[DueStep]:
+        """Give the server its old claim, host and flavor, and restore a guest that was sent."""
         migration = self._migration
         move_claims.hand_back(self._unit, migration)
-        self._record(pooled={})
+        self._update_migration(pooled={})
         self._put_server(migration.source, migration.old_flavor)
         if self._unit.providers.get(migration.source.node_uuid) is None:
             gone = self.give_up_restoring("The host has been removed.")
             steps.close(self._unit, self._uuid, Status.ERROR, self._server.fault)
             return gone
         if migration.disturbed:
-            return self.go(Step.RESTORE)
+            return self.start(Step.RESTORE)
         return self._end_at_source(migration.status_before, self._server.fault)
 
     def _end_at_source(self, status: Status, fault: str | None) -> list[DueStep]:
         return self._end(status, fault, "reverted")
 
-    def _end(self, status: Status, fault: str | None, word: str) -> list[DueStep]:
+    def _end(self, status: Status, fault: str | None, migration_status: str) -> list[DueStep]:
         unit, failure = self._unit, self._migration.fault
         unit.operations.delete(self._uuid)
-        steps.update(unit, self._uuid, status=status, fault=fault)
-        self._record(status="error" if failure else word)
+        steps.update_server(unit, self._uuid, status=status, fault=fault)
+        self._update_migration(status="error" if failure else migration_status)
         if failure:
-            actions.conclude(unit, self._uuid, failure)
+            actions.fail_after_cleanup(unit, self._uuid, failure)
         else:
             actions.end(unit, self._uuid)
         return []
@@ -234,15 +247,15 @@ class Move:
     def _put_server(self, end: MoveEnd, flavor: str) -> None:
         spec = with_flavor(self._server.request_spec, flavor)
         where = {"host_uuid": end.host_uuid, "node_uuid": end.node_uuid}
-        steps.update(self._unit, self._uuid, request_spec=spec, **where)
+        steps.update_server(self._unit, self._uuid, request_spec=spec, **where)
 
-    def _blaming(self, problem: str, reason: str) -> str:
-        """Word a fault as a build's is, whose part about hosts only admins are shown."""
-        _, node_uuid = steps.addressee(self._unit, self._operation)
+    def _fault_naming_node(self, problem: str, reason: str) -> str:
+        """Word a fault as a build's is worded, so that only admins are shown the part on hosts."""
+        _, node_uuid = steps.target_of(self._unit, self._operation)
         node = self._unit.providers.get(node_uuid)
         return f"{problem} Tried {node.name if node else 'its host'}: {reason}"
 
-    def _record(self, **fields: Any) -> None:
+    def _update_migration(self, **fields: Any) -> None:
         self._unit.migrations.put(replace(self._migration, updated_at=self._unit.now, **fields))
 
     def _is_up(self, end: MoveEnd | None) -> bool:

@@ -1,6 +1,8 @@
-"""What every operation shares: its steps, with their leases and epochs, and its ending.
+"""What all operations share: starting, repeating and ending steps.
 
-A step may be lost, or done twice. Its lease and its epoch make both harmless.
+A step may be lost, or done twice. Its lease covers the first case: when the lease expires, any
+conductor repeats the step. Its epoch covers the second: the epoch rises at each step and each
+repeat, so that work from an earlier one can be recognised and ignored.
 """
 
 from collections.abc import Collection
@@ -27,14 +29,16 @@ class DueStep:
 
     operation: Operation
     server: Server
-    host: str = ""  # the one that is to do it
+    host: str = ""  # the name of the host that is to do the step
     node: str = ""
-    allocations: Allocations | None = None  # what the guest has there
+    allocations: Allocations | None = None  # the guest's allocations on that host
     migration: Migration | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class OperationLimits:
+    """How long an operation and its steps may take, in seconds, and how many hosts it may try."""
+
     lease_time: float
     timeout: float
     max_attempts: int
@@ -51,31 +55,37 @@ class OperationLimits:
         )
 
 
-def opened(unit: UnitOfWork, rules: OperationLimits, server: Server, uuid: str) -> Operation:
-    return Operation(server.uuid, uuid, Step.SCHEDULE, 0, 0, unit.now, unit.now + rules.timeout)
+def new_operation(
+    unit: UnitOfWork, limits: OperationLimits, server: Server, uuid: str
+) -> Operation:
+    """Return an operation that has not begun its first step, and is not yet stored."""
+    return Operation(server.uuid, uuid, Step.SCHEDULE, 0, 0, unit.now, unit.now + limits.timeout)
 
 
-def unchanged(unit: UnitOfWork, known: Operation) -> Operation | None:
-    """Return the stored operation, unless it has moved on or been taken over."""
+def if_current(unit: UnitOfWork, known: Operation) -> Operation | None:
+    """Return the stored operation, unless it has moved on or been taken over since ``known``."""
     stored = unit.operations.get(known.server_uuid)
     return stored if stored and (stored.uuid, stored.epoch) == (known.uuid, known.epoch) else None
 
 
-def awaiting(unit: UnitOfWork, attempt: Attempt, host_uuid: str) -> Operation | None:
-    """Return the operation, if it still waits for this host to do this step."""
+def awaiting_result(unit: UnitOfWork, attempt: Attempt, host_uuid: str) -> Operation | None:
+    """Return the operation, if it still waits for this host to do this step.
+
+    A result from before a takeover counts, as long as it is for the same step.
+    """
     operation = unit.operations.get(attempt.server_uuid)
     if (
         operation
         and operation.uuid == attempt.operation
         and operation.step_epoch <= attempt.epoch <= operation.epoch
-        and addressee(unit, operation)[0] == host_uuid
+        and target_of(unit, operation)[0] == host_uuid
     ):
         return operation
     return None
 
 
-def addressee(unit: UnitOfWork, operation: Operation) -> tuple[str | None, str | None]:
-    """Return the UUIDs of the host that a step is for, and of its node."""
+def target_of(unit: UnitOfWork, operation: Operation) -> tuple[str | None, str | None]:
+    """Return the UUIDs of the host that is to do the current step, and of its node."""
     server, step = unit.servers[operation.server_uuid], operation.step
     migration = unit.migrations.get(operation.uuid)
     if migration is None or step is Step.DESTROY:
@@ -90,23 +100,26 @@ def addressee(unit: UnitOfWork, operation: Operation) -> tuple[str | None, str |
     return (end.host_uuid, end.node_uuid) if end else (None, None)
 
 
-def begin(unit: UnitOfWork, rules: OperationLimits, operation: Operation, step: Step) -> DueStep:
-    epoch, until = operation.epoch + 1, unit.now + rules.lease_time
+def begin(unit: UnitOfWork, limits: OperationLimits, operation: Operation, step: Step) -> DueStep:
+    """Move an operation to a new step, with a new epoch and lease, and record the step's event."""
+    epoch, until = operation.epoch + 1, unit.now + limits.lease_time
     operation = replace(operation, step=step, epoch=epoch, step_epoch=epoch, lease_until=until)
-    due = task(unit, operation)
+    due = save(unit, operation)
     actions.start_event(unit, operation.server_uuid, step, due.host or None)
-    actions.set_busy(unit, operation.server_uuid, _roots_at_work(due))
+    actions.set_busy(unit, operation.server_uuid, _busy_roots(due))
     return due
 
 
-def repeat(unit: UnitOfWork, rules: OperationLimits, operation: Operation) -> DueStep:
-    until = unit.now + rules.lease_time
-    return task(unit, replace(operation, epoch=operation.epoch + 1, lease_until=until))
+def repeat(unit: UnitOfWork, limits: OperationLimits, operation: Operation) -> DueStep:
+    """Issue the current step again, with a new epoch and lease."""
+    until = unit.now + limits.lease_time
+    return save(unit, replace(operation, epoch=operation.epoch + 1, lease_until=until))
 
 
-def task(unit: UnitOfWork, operation: Operation) -> DueStep:
+def save(unit: UnitOfWork, operation: Operation) -> DueStep:
+    """Store an operation, and return its current step with all that is needed to carry it out."""
     unit.operations.put(operation)
-    host_uuid, node_uuid = addressee(unit, operation)
+    host_uuid, node_uuid = target_of(unit, operation)
     host, node = unit.hosts.get(host_uuid), unit.providers.get(node_uuid)
     migration = unit.migrations.get(operation.uuid)
     leaving = migration and operation.step in (Step.SEND, Step.RELEASE)
@@ -125,26 +138,29 @@ def task(unit: UnitOfWork, operation: Operation) -> DueStep:
 
 
 def close(unit: UnitOfWork, server_uuid: str, status: Status, fault: str | None = None) -> None:
-    """End a server's operation with nothing claimed."""
+    """End a server's operation, and leave the server with no host and no claim."""
     ledger.release(unit, server_uuid)
     unit.operations.delete(server_uuid)
-    update(unit, server_uuid, status=status, fault=fault, host_uuid=None, node_uuid=None)
+    update_server(unit, server_uuid, status=status, fault=fault, host_uuid=None, node_uuid=None)
 
 
-def update(unit: UnitOfWork, server_uuid: str, **fields: Any) -> None:
+def update_server(unit: UnitOfWork, server_uuid: str, **fields: Any) -> None:
     unit.servers.put(replace(unit.servers[server_uuid], updated_at=unit.now, **fields))
 
 
 def is_reachable(unit: UnitOfWork, host_uuid: str | None, silent_hosts: Collection[str]) -> bool:
+    """Return whether a host exists, is not forced down, and still sends heartbeats."""
     host = unit.hosts.get(host_uuid)
     return host is not None and not host.forced_down and host.uuid not in silent_hosts
 
 
 def with_failures(reason: str, operation: Operation) -> str:
+    """Add to a reason each host that was tried, and what went wrong there."""
     return reason + "".join(f" Tried {each.node}: {each.reason}" for each in operation.failures)
 
 
-def _roots_at_work(due: DueStep) -> list[str]:
+def _busy_roots(due: DueStep) -> list[str]:
+    """Return the root providers in whose ``io_ops`` a step counts."""
     step, migration = due.operation.step, due.migration
     if migration and step not in DELETING:
         return [end.node_uuid for end in (migration.source, migration.destination) if end]

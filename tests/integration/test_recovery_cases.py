@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from kilonova.compute.driver import Guest
 from kilonova.compute.drivers.fake.driver import FakeDriver
-from kilonova.conductor.operations.build import Assign
+from kilonova.conductor.operations.build import AssignBuild
 from kilonova.conductor.service import serve_conductor
 from kilonova.objects.messages.servers import MoveKind, Route, Stage
 from kilonova.rpc.compute import ComputeAPI
@@ -101,7 +101,7 @@ async def test_devices_are_claimed_or_refused_under_an_old_scheduler_api(tmp_pat
 
 
 async def test_delete_frees_a_claim_that_a_dead_conductor_never_heard_of(tmp_path, monkeypatch):
-    monkeypatch.setattr(Assign, "apply", lambda self, unit: [])
+    monkeypatch.setattr(AssignBuild, "apply", lambda self, unit: [])
     async with cloud_of(tmp_path, host("a"), only=["scheduler"]) as cloud:
         parts = cloud.settings, cloud.transport, cloud.store, Levels(cloud.settings)
         async with serve_conductor(*parts):
