@@ -1,10 +1,11 @@
 """JSON Patch, with the three operations that ironic takes."""
 
-import copy
 import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
+import jsonpatch
+import jsonpointer
 from pydantic import Field, ValidationError, model_validator
 
 from ...objects.errors import Conflict, InvalidRequest
@@ -23,7 +24,7 @@ class PatchOperation(Body):
 
     @property
     def steps(self) -> list[str]:
-        return [step.replace("~1", "/").replace("~0", "~") for step in self.path.split("/")[1:]]
+        return [jsonpointer.unescape(step) for step in self.path.split("/")[1:]]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -57,29 +58,19 @@ def patched(node: BareMetalNode, operations: Sequence[PatchOperation]) -> BareMe
 
 
 def _apply(operation: PatchOperation, values: dict[str, Any]) -> None:
-    *parents, last = operation.steps
-    holder: Any = values
+    """Apply one operation in place. jsonpatch copies its value, so the store may retry an edit."""
     try:
-        for step in parents:
-            holder = holder[_key(holder, step)]
-        key = _key(holder, last)
-        # The store may run an edit twice, so the operation's own value must stay as it is.
-        value = copy.deepcopy(operation.value)
-        if operation.op == "add" and isinstance(holder, list) and int(key) <= len(holder):
-            holder.insert(int(key), value)
-        elif operation.op == "remove":
-            del holder[key]
-        elif operation.op == "replace" and isinstance(holder, dict) and key not in holder:
-            raise KeyError(key)
-        else:
-            holder[key] = value
-    except LookupError:
+        path = _pointer(operation.steps, values).path
+        patch = [{"op": operation.op, "path": path, "value": operation.value}]
+        jsonpatch.apply_patch(values, patch, in_place=True)
+    except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException):
         raise InvalidRequest(f"Cannot {operation.op} {operation.path!r}: no such place.") from None
 
 
-def _key(holder: object, step: str) -> str | int:
-    if isinstance(holder, dict):
-        return step
-    if isinstance(holder, list) and re.fullmatch(r"-|[0-9]{1,9}", step):
-        return len(holder) if step == "-" else int(step)
-    raise KeyError(step)
+def _pointer(steps: list[str], values: dict[str, Any]) -> jsonpointer.JsonPointer:
+    """Spell a path as RFC 6901 demands. This API also takes a bare ~, and an index such as 01."""
+    for depth, step in enumerate(steps):
+        if re.fullmatch(r"0[0-9]{1,8}", step):
+            holder = jsonpointer.JsonPointer.from_parts(steps[:depth]).resolve(values)
+            steps[depth] = str(int(step)) if isinstance(holder, list) else step
+    return jsonpointer.JsonPointer.from_parts(steps)

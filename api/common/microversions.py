@@ -1,11 +1,12 @@
 """Choosing the microversion of a request."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
+import microversion_parse
 from fastapi import Depends, Request
+from starlette.datastructures import Headers
 
 from .errors import ApiError
 
@@ -31,17 +32,14 @@ class Microversions:
     legacy_header: str | None = None  # holds the bare number
     malformed_status: int = 400
 
-    def negotiate(self, headers: Mapping[str, str]) -> Version:
-        """A request that names no version gets the minimum."""
-        asked = headers.get(self.legacy_header) if self.legacy_header else None
-        for entry in headers.get(HEADER, "").split(","):
-            service, _, number = entry.strip().partition(" ")
-            if service.lower() == self.service:
-                asked = number.strip()
+    def negotiate(self, headers: Headers) -> Version:
+        """Return the version that a request asks for, or the minimum if it names none."""
+        asked = self._asked_for(headers)
         if asked is None:
             return self.minimum
         if asked.lower() == "latest":
             return self.maximum
+        # The library's own parser would also take "2.+5" and "2.1_0".
         if not (match := _NUMBER.fullmatch(asked)):
             message = f"invalid version string: {asked[:40]}. Send MAJOR.MINOR, or latest."
             raise ApiError(self.malformed_status, message)
@@ -56,6 +54,15 @@ class Microversions:
         if self.legacy_header:
             headers[self.legacy_header] = str(version)
         return headers | {"Vary": ", ".join(headers).lower()}
+
+    def _asked_for(self, headers: Headers) -> str | None:
+        if asked := microversion_parse.get_version(headers.items(), self.service):
+            return asked
+        # The library skips an entry that has the service but no number. Here that is an error.
+        entries = ",".join(headers.getlist(HEADER)).lower().split(",")
+        if self.service in map(str.strip, entries):
+            return ""
+        return headers.get(self.legacy_header) if self.legacy_header else None
 
 
 async def _negotiated(request: Request) -> Version:

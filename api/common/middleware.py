@@ -15,7 +15,6 @@ from ...rpc import current_request_id
 from .auth import TOKEN_HEADER, Caller, TokenValidator
 from .backend import base_url
 from .errors import ApiError, translate
-from .microversions import HEADER
 from .mount import Api
 
 LOG = logging.getLogger(__name__)
@@ -67,9 +66,7 @@ class RequestMiddleware:
             if path not in api.public:
                 request.state.caller = await self._authenticate(request)
             if versions := api.microversions:
-                asked = request.headers.mutablecopy()
-                asked[HEADER] = ",".join(asked.getlist(HEADER))
-                request.state.version = versions.negotiate(asked)
+                request.state.version = versions.negotiate(request.headers)
                 headers |= versions.response_headers(request.state.version)
             if api.json_type and request.headers.get("Content-Type") == api.json_type:
                 MutableHeaders(scope=scope)["Content-Type"] = "application/json"

@@ -4,6 +4,7 @@ import uuid
 from dataclasses import asdict, replace
 from typing import Annotated, Any, Literal
 
+import jsonpointer
 from fastapi import APIRouter, Query, Request
 from pydantic import ConfigDict, Field, ValidationError
 
@@ -116,7 +117,7 @@ async def update_image(
     def edit(image: ImageRecord) -> ImageRecord:
         fields = {k: v for k, v in _show(_owned(caller, image)).items() if k not in _READ_ONLY}
         for patch in body:
-            key = patch.path[1:].replace("~1", "/").replace("~0", "~")
+            key = jsonpointer.unescape(patch.path[1:])
             if patch.op != "add" and key not in fields.keys() | _READ_ONLY:
                 raise Conflict(f'The image has no property "{key}".')
             if patch.op == "remove" and key not in _READ_ONLY:
