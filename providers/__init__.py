@@ -1,4 +1,16 @@
-"""Providers, their trees, and the columnar index over them. Nothing here does I/O."""
+"""The resource model: providers, what is asked of them, and how to find those that fit.
+
+Nothing here does I/O. Read it in this order:
+
+- ``provider``, ``host`` and ``server_group`` hold the records, and ``names`` checks their names.
+- ``tree`` is the ProviderTree that a driver edits.
+- ``request`` says what a consumer asks for.
+- ``index`` keeps the fleet in memory as columns. Filters and weighers read it as ``Hosts``.
+- ``search`` finds the allocations that meet a request.
+- ``numa`` fits a guest to a node's NUMA cells.
+
+The names that this module exports are public, for drivers, filters and weighers.
+"""
 
 from .index.columns import FloatArray, Mask
 from .index.hosts import Hosts

@@ -1,4 +1,4 @@
-"""A compute host, and the aggregates that operators group hosts into."""
+"""The records of a compute host: its hypervisor, its cell and its aggregates."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -8,7 +8,10 @@ DEFAULT_CELL = "6b696c6f-6e6f-4661-8000-000000000001"
 
 @dataclass(frozen=True, slots=True)
 class PciPool:
-    """Interchangeable devices. Their number is the node's inventory of ``resource_class``."""
+    """A host's interchangeable PCI devices.
+
+    Their number is the node's inventory of ``resource_class``.
+    """
 
     resource_class: str
     attributes: tuple[tuple[str, str], ...]  # sorted: vendor_id, product_id, dev_type, and tags
@@ -16,6 +19,8 @@ class PciPool:
 
 @dataclass(frozen=True, slots=True)
 class Hypervisor:
+    """What a host's driver reports about its hypervisor."""
+
     type: str = "unknown"
     version: int = 0
     supported_instances: tuple[tuple[str, str, str], ...] = ()  # architecture, type, VM mode
@@ -26,7 +31,7 @@ class Hypervisor:
 
 @dataclass(frozen=True, slots=True)
 class Host:
-    """One agent's share of the fleet. Each of its nodes is the root of a provider tree."""
+    """One compute agent or nova-compute. Each of its nodes is the root of a provider tree."""
 
     uuid: str
     name: str
@@ -40,7 +45,7 @@ class Host:
 
 @dataclass(frozen=True, slots=True)
 class Cell:
-    """One of Nova's cells. Only a bridge stores any."""
+    """One of Nova's cells. Cells are stored only where a bridge mirrors a Nova deployment."""
 
     uuid: str
     name: str
@@ -50,6 +55,8 @@ class Cell:
 
 @dataclass(frozen=True, slots=True)
 class AggregateInfo:
+    """An aggregate's name and metadata, without its members."""
+
     uuid: str
     name: str
     metadata: Mapping[str, str] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Which names are valid, and what a wrong one may have meant."""
+"""Checks on the names of traits, resource classes and providers, and on UUIDs."""
 
 import functools
 import re
@@ -51,7 +51,7 @@ def canonical(text: str) -> str:
 
 
 def check_uuids(texts: Iterable[str], field: str) -> tuple[str, ...]:
-    """The same for a field of a request, which the error names."""
+    """Return a request field's UUIDs in lower case, or raise InvalidRequest naming the field."""
     try:
         return tuple(map(check_uuid, texts))
     except ValueError as error:

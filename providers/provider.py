@@ -1,4 +1,4 @@
-"""A resource provider, and what is claimed on it."""
+"""The records of a resource provider: its inventories, the provider itself, and its usage."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -7,8 +7,9 @@ from typing import Any, Self, TypeAlias
 
 from .numa.topology import PendingNumaClaim
 
-MAX_AMOUNT = 2**31 - 1  # Placement's limit on every figure of an inventory or an allocation
+MAX_AMOUNT = 2**31 - 1  # Placement's limit on every number in an inventory or an allocation
 MAX_RATIO = 1e6  # keeps capacity exact in a float
+SHARING_TRAIT = "MISC_SHARES_VIA_AGGREGATE"
 
 Resources: TypeAlias = Mapping[str, int]
 """Amounts by resource class."""
@@ -19,7 +20,7 @@ Allocations: TypeAlias = Mapping[str, Resources]
 
 @dataclass(frozen=True, slots=True)
 class Inventory:
-    """Placement's inventory record. A figure out of range raises ``ValueError``."""
+    """How much of one resource class a provider has. A value out of range raises ValueError."""
 
     total: int
     reserved: int = 0
@@ -53,10 +54,8 @@ class Inventory:
         return self.min_unit <= amount <= self.max_unit and amount % self.step_size == 0
 
     def fits(self, amount: int, used: int) -> bool:
+        """Say whether ``amount`` can be claimed when ``used`` is claimed already."""
         return used + amount <= self.capacity and self.allows_size(amount)
-
-
-SHARING_TRAIT = "MISC_SHARES_VIA_AGGREGATE"
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +66,7 @@ class Provider:
     name: str
     root_uuid: str
     parent_uuid: str | None = None
-    host_uuid: str | None = None  # the host whose agent reports it; a shared pool has none
+    host_uuid: str | None = None  # the host whose agent reports it; a sharing provider has none
     generation: int = 0
     inventories: Mapping[str, Inventory] = field(default_factory=dict)
     traits: frozenset[str] = frozenset()
@@ -75,7 +74,10 @@ class Provider:
 
     @property
     def is_pool(self) -> bool:
-        """A pool lends its inventory to every tree that shares an aggregate with it."""
+        """Whether this is a sharing provider, such as a storage pool.
+
+        It lends its inventory to every tree that shares an aggregate with it.
+        """
         return SHARING_TRAIT in self.traits
 
 
@@ -123,11 +125,10 @@ class Usage:
     io_ops: int = 0  # kept on a root: builds and moves that are under way there
     failed_builds: int = 0  # kept on a root: builds that failed since the last that did not
     instances: int | None = None  # on a root that Nova reports: the servers that Nova counts there
-    arrivals: tuple[PendingNumaClaim, ...] | None = (
-        None  # kept on a root: NUMA guests on their way there
-    )
+    arrivals: tuple[PendingNumaClaim, ...] | None = None  # kept on a root: pending NUMA claims
 
     def plus(self, resources: Resources, sign: int = 1, consumers: int = 0) -> "Usage":
+        """Return the next generation, with resources added, or subtracted if ``sign`` is -1."""
         used = dict(self.used)
         for name, amount in resources.items():
             if total := used.get(name, 0) + sign * amount:

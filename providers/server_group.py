@@ -14,7 +14,10 @@ SOFT_ANTI_AFFINITY = "soft-anti-affinity"
 
 @dataclass(frozen=True, slots=True)
 class ServerGroup:
-    """Its members are the consumers that were claimed under ``uuid``, and those it lists."""
+    """A server group and its policy.
+
+    Its members are the consumers that were claimed under ``uuid``, and those in ``members``.
+    """
 
     uuid: str | None
     policy: str

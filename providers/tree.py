@@ -15,7 +15,7 @@ NODE_TRAIT = "COMPUTE_NODE"  # on the root of every node's tree
 
 
 class BadProvider(InvalidProvider, ValueError):
-    """A driver that was written for Nova expects a ValueError of the tree."""
+    """An invalid edit of a ProviderTree. It is a ValueError, as Nova's drivers expect."""
 
 
 class ProviderTree:
@@ -156,7 +156,10 @@ class ProviderTree:
 
 
 def _inventory_from(fields: Inventory | Mapping[str, Any], present: Inventory | None) -> Inventory:
-    """What a driver has no opinion on, an operator may have set through the API."""
+    """Build an Inventory, keeping the present ratio and reserve unless the driver gives them.
+
+    An operator may have set those two through the API.
+    """
     if isinstance(fields, Inventory):
         return fields
     record = Inventory(**fields)
@@ -193,6 +196,7 @@ class EditRefusal:
 
 
 def check_allocations(allocations: Allocations) -> None:
+    """Raise ValueError unless the allocations have valid UUIDs, classes and amounts."""
     if not allocations or not all(allocations.values()):
         raise ValueError("an allocation cannot be empty.")
     for uuid, resources in allocations.items():
@@ -204,7 +208,7 @@ def check_allocations(allocations: Allocations) -> None:
 
 
 def check_provider(provider: Provider) -> None:
-    """Hold a provider that came from elsewhere to the rules that a ProviderTree applies."""
+    """Apply a ProviderTree's checks to a provider that was built elsewhere."""
     with _as_bad_provider(provider.name[:64], "as reported"):
         check_name(provider.name)
         for uuid in (provider.uuid, provider.root_uuid, *provider.aggregates):
@@ -218,6 +222,7 @@ def check_provider(provider: Provider) -> None:
 
 @contextlib.contextmanager
 def _as_bad_provider(provider: str, part: str) -> Iterator[None]:
+    """Turn a failed check into a BadProvider that names the provider and the faulty part."""
     try:
         yield
     except (TypeError, ValueError) as error:

@@ -1,4 +1,17 @@
-"""``select_destinations``: from a request to claimed hosts. Filters and weighers plug in here."""
+"""The scheduler service: ``select_destinations``, from a RequestSpec to claimed hosts.
+
+Read it in the order of a call:
+
+- ``service`` receives the RPC call.
+- ``request`` checks it, and turns the spec into a Query.
+- ``loop`` gathers the waiting requests into a round, and commits their claims together.
+- ``selector`` chooses each request's hosts from a ``ranking``. ``pipeline`` says which of the
+  ``filters`` and ``weighers`` apply, and ``plugins`` loads the configured ones.
+- ``reply`` builds the Selections.
+
+``decisions`` records why each request got its answer, and ``diagnostics`` serves the operator's
+commands, such as ``explain``. The names that this module exports are public, for plugins.
+"""
 
 from .filters.base import Filter, Reason
 from .request.query import Query

@@ -1,4 +1,8 @@
-"""The scheduler's one loop: catch up, choose for all who wait, commit together, answer."""
+"""The scheduling loop, and the statistics that it keeps.
+
+The loop works in rounds. Each round brings the index up to date, chooses hosts for the waiting
+requests, and commits their claims together. A request whose claim loses a race joins the next one.
+"""
 
 import asyncio
 import contextlib
@@ -23,9 +27,16 @@ from .request.query import Query
 from .request.select_request import SelectRequest
 from .selector import HostSelector
 
+LOG = logging.getLogger(__name__)
+
+MAX_ROUND_INSTANCES = 256  # a round takes no further request once it has this many
+MAX_LOST_CLAIMS = 200  # by one request, before it fails
+
 
 @dataclass(slots=True)
 class SchedulerStats:
+    """The counters that a scheduler's metrics show."""
+
     placements: int = 0  # requests, however many instances each had
     refusals: Counter[str] = field(default_factory=Counter)  # by the first reason's code
     lost_claims: int = 0
@@ -39,14 +50,10 @@ class SchedulerStats:
         return time.monotonic() - self.caught_up_at
 
 
-LOG = logging.getLogger(__name__)
-
-MAX_ROUND_INSTANCES = 256  # instances, though one request may have more
-MAX_LOST_CLAIMS = 200
-
-
 @dataclass(slots=True)
 class _WaitingRequest:
+    """A queued request, with the future on which its caller waits."""
+
     request: SelectRequest
     result: asyncio.Future[Choices]
     trace: DecisionTrace
@@ -62,7 +69,10 @@ class _WaitingRequest:
 
 
 class SchedulingLoop:
-    """Runs while entered. Only its own task changes the index."""
+    """Places queued requests in rounds, in a task that runs while its context is entered.
+
+    Only that task changes the index.
+    """
 
     def __init__(self, store: Store, pipeline: Pipeline, seed: int | None = None) -> None:
         self._store = store
@@ -75,7 +85,7 @@ class SchedulingLoop:
         self._next_poll = 0.0
         self._stopping = False
         self.stats = SchedulerStats()
-        # Given the seconds that each request took, whatever its outcome.
+        # Called with the seconds that each request took, whatever its outcome.
         self.on_latency: Callable[[float], None] | None = None
 
     @property
@@ -95,7 +105,7 @@ class SchedulingLoop:
     async def place(self, request: SelectRequest, trace: DecisionTrace | None = None) -> Choices:
         """Return each instance's choices, once the first of each is durably claimed.
 
-        ``account`` is left with the grounds for the answer, or for the refusal.
+        ``trace`` is filled in with the reasons for the answer, or for the refusal.
         """
         began, trace = time.perf_counter(), trace or DecisionTrace()
         try:
@@ -113,13 +123,14 @@ class SchedulingLoop:
         return choices
 
     async def copy_index(self, copier: Callable[[Index], Index]) -> Index:
-        """Have the index copied between rounds, when it shows just what is committed."""
+        """Return a copy of the index, made between rounds, when it shows only what is committed."""
         copied: asyncio.Future[Index] = asyncio.get_running_loop().create_future()
         self._copying.append((copier, copied))
         self._wake.set()
         return await copied
 
     async def _enqueue(self, request: SelectRequest, trace: DecisionTrace) -> Choices:
+        """Queue a request, and wait for the round that decides it."""
         waiting = _WaitingRequest(request, asyncio.get_running_loop().create_future(), trace)
         self._waiting.append(waiting)
         self._wake.set()
@@ -136,7 +147,7 @@ class SchedulingLoop:
         while self._waiting or self._copying or not self._stopping:
             if not (self._waiting or self._copying):
                 self._wake.clear()
-                with contextlib.suppress(TimeoutError):  # an idle index keeps up too
+                with contextlib.suppress(TimeoutError):  # wake up to follow the feed when idle
                     async with asyncio.timeout(self._store.liveness.interval):
                         await self._wake.wait()
             batch = self._next_batch()
@@ -165,6 +176,7 @@ class SchedulingLoop:
         return [waiting for waiting in batch if not waiting.result.done()]
 
     async def _catch_up(self) -> None:
+        """Apply the feed's changes to the index, and refresh which hosts are silent."""
         delta = await self._store.feed.changes_since(self.index.revision)
         self.stats.feed_revisions = delta.revision - max(self.index.revision, 0)
         self.stats.caught_up_at = time.monotonic()
@@ -178,7 +190,7 @@ class SchedulingLoop:
             self._next_poll = now + self._store.liveness.interval
 
     async def _round(self, batch: Sequence[_WaitingRequest]) -> list[_WaitingRequest]:
-        """Settle what can be settled, and return those that must go again."""
+        """Choose and commit for a batch. Return the requests that need another round."""
         lookups = [self._store.read(w.request.locate) for w in batch if w.request.locate]
         found = iter(await asyncio.gather(*lookups))
         pending: defaultdict[Hashable, Counter[str]] = defaultdict(Counter)

@@ -1,4 +1,4 @@
-"""The whole pipeline: which rules a query meets, and in what order."""
+"""Which filters and weighers apply to a query, and in what order."""
 
 import copy
 from collections import Counter
@@ -31,6 +31,8 @@ _BINDING = (ServerGroupAffinityFilter, ServerGroupAntiAffinityFilter, PciPassthr
 
 
 class Pipeline:
+    """The configured filters and weighers, together with the filters that always run."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         configured = plugins.enabled_filters(settings)
@@ -45,22 +47,24 @@ class Pipeline:
         self._first: Sequence[Filter] = ()
 
     def adjusted(self, first: Sequence[Filter], without: type[Filter]) -> "Pipeline":
-        """Return a pipeline for a what-if: more rules at its start, and one kind left out."""
+        """Return a pipeline for diagnostics, with more filters at its start and one left out."""
         other = copy.copy(self)
         other._first = first
         other._filters = [rule for rule in self._filters if not isinstance(rule, without)]
         return other
 
     def keyed(self, query: Query) -> Query:
-        """Return a query that equals only those which these rules cannot tell from it."""
+        """Return the query as a cache key, with its project and image if any rule reads them."""
         if not self._reads:
             return query
         return replace(query, identity=tuple(getattr(query, name) for name in self._reads))
 
     def devices(self, query: Query) -> tuple[PciRequestView, ...]:
+        """Return the query's PCI requests, with its aliases resolved."""
         return pci.requests_of(query, self.settings)
 
     def pending_claim(self, query: Query) -> PendingNumaClaim | None:
+        """Return what the query takes of a node's NUMA cells, if it has a topology."""
         return numa.pending_claim_of(query, self.settings)
 
     def requests(self, query: Query) -> tuple[ResourceRequest, ...]:
@@ -69,6 +73,7 @@ class Pipeline:
         return (query.resources, fallback) if fallback else (query.resources,)
 
     def filters(self, query: Query) -> list[Filter]:
+        """Return the filters that apply to a query, with compound ones split into their parts."""
         rules: list[Filter] = []
         for rule in self._every_filter(query):
             if rule.applies(query):
@@ -81,10 +86,14 @@ class Pipeline:
         return [weigher for weigher in self._weighers if weigher.applies(query)]
 
     def _every_filter(self, query: Query) -> Iterator[Filter]:
-        """The order changes no decision, only the refusal: a host counts for its first failure."""
+        """Yield every filter in order.
+
+        The order changes no decision. It shapes a refusal, which counts a host for its first
+        failure.
+        """
         settings, request = self.settings, query.resources
 
-        # Where the caller wants to be comes first, so that the rest speaks only of those hosts.
+        # The caller's choice of hosts comes first, so that later reasons concern only those hosts.
         yield from self._first
         for kind in (Forced, Requested, NotIgnored, NotTried, InAggregates):
             yield kind(settings)
@@ -108,7 +117,7 @@ class Pipeline:
         for binding in _BINDING:
             yield binding(settings)
 
-        # Room comes last: a host counted here is one that would do, if only it were emptier.
+        # Capacity comes last: a host counted here is one that would do, if only it were emptier.
         totals = request.totals()
         askers = Counter(name for group in request.groups for name, _ in group.resources)
         for name, amount in totals.items():

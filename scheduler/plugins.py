@@ -1,4 +1,8 @@
-"""The filters and weighers that the configuration names: ours, and those of entry points."""
+"""Loading the filters and weighers that the configuration names.
+
+The built-in ones are listed here. Any other is a plugin, which is loaded from an entry point and
+wrapped so that its results are checked.
+"""
 
 import inspect
 from collections.abc import Sequence
@@ -20,11 +24,11 @@ from .weighers.base import Weigher
 
 
 class PluginFailed(KilonovaError):
-    """An operator's filter or weigher raised, or did not answer for each host."""
+    """A plugin raised an error, or did not return one result for each host."""
 
 
 def guarded(kind: type) -> type:
-    """Return a subclass of the same name, whose answers are checked."""
+    """Return a plugin's subclass of the same name, whose results are checked."""
     is_filter = issubclass(kind, Filter)
     method, dtype = ("passes", np.bool_) if is_filter else ("weigh", np.float64)
 
@@ -33,7 +37,7 @@ def guarded(kind: type) -> type:
             result = np.asarray(getattr(kind, method)(rule, hosts, query))
             if result.shape != (len(hosts),):
                 raise ValueError(f"{len(hosts)} entries are needed, not the shape {result.shape}")
-            # A share of a class that the node lacks is no number, and would spoil every score.
+            # Dividing by a class that the node lacks gives NaN, which would spoil every score.
             result = np.nan_to_num(result.astype(np.float64), nan=0, posinf=0, neginf=0)
         except KilonovaError:
             raise
@@ -42,7 +46,8 @@ def guarded(kind: type) -> type:
         return result.astype(dtype)
 
     members: dict[str, object] = {method: checked}
-    # A mask that was kept while its figures changed would let through hosts that the rule forbids.
+    # Unless a filter says otherwise, assume that it reads usage. A stale cached mask would let
+    # through hosts that the rule forbids.
     if is_filter and not any("follows_usage" in vars(c) for c in kind.__mro__ if c is not Filter):
         members["follows_usage"] = True
     return type(kind.__name__, (kind,), members)
@@ -85,12 +90,14 @@ WEIGHERS: Sequence[type[Weigher]] = (
 
 
 def enabled_filters(settings: Settings) -> list[Filter]:
+    """Return the filters that ``enabled_filters`` names, or raise SettingsError."""
     loader = _PluginLoader(settings, "enabled_filters", "kilonova.filters", Filter, FILTERS)
     kinds = dict.fromkeys(map(loader.find, settings.filter_scheduler.enabled_filters))
     return [loader.make(kind) for kind in kinds]
 
 
 def enabled_weighers(settings: Settings) -> list[Weigher]:
+    """Return the weighers that ``weight_classes`` names, or raise SettingsError."""
     loader = _PluginLoader(settings, "weight_classes", "kilonova.weighers", Weigher, WEIGHERS)
     kinds: list[type[Weigher]] = []
     for name in settings.filter_scheduler.weight_classes:
@@ -104,17 +111,18 @@ def is_enabled(settings: Settings, kind: type[Filter]) -> bool:
 
 
 def is_plugin(rule: object) -> bool:
+    """Say whether a filter or weigher comes from outside kilonova."""
     return type(rule) not in (*FILTERS, *WEIGHERS)
 
 
 def _our_name(path: str) -> str | None:
-    """Only a bare name, or one of Nova's dotted paths, leads to a class of ours."""
+    """Return the built-in class name that a bare name or one of Nova's paths stands for."""
     module, _, name = path.rpartition(".")
     return name if not module or module.startswith("nova.scheduler.") else None
 
 
 class _PluginLoader:
-    """The classes that one option may name."""
+    """Finds and instantiates the classes that one option may name."""
 
     def __init__(
         self, settings: Settings, option: str, group: str, base: type, ours: Sequence[type]

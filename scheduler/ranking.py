@@ -1,4 +1,4 @@
-"""Every host's score for one query, kept current at a cost that follows the changes."""
+"""Every host's score for a query. After a claim, only the changed rows are computed again."""
 
 import numpy as np
 
@@ -16,7 +16,10 @@ _TIE = 1e-9
 
 
 class Ranking:
-    """It holds only while the index's structure does."""
+    """The filters' verdicts and the weighers' scores of every node, for one query.
+
+    It follows changes of usage, and is valid only until the index's structure changes.
+    """
 
     def __init__(
         self, index: Index, pipeline: Pipeline, query: Query, random: np.random.Generator
@@ -58,7 +61,7 @@ class Ranking:
 
     @property
     def size(self) -> int:
-        """How many figures it keeps."""
+        """About how many numbers it keeps in memory."""
         return 2 * self._weights.size + (2 + len(self._verdicts) // 8) * self._scores.size
 
     def best_first(self) -> "RankedRows":
@@ -71,6 +74,7 @@ class Ranking:
         return self._verdicts
 
     def funnel(self) -> Funnel:
+        """Return how many hosts each filter removes."""
         self._refresh()
         if self._funnel is None:
             nodes = self._index.is_node[self._index.all_rows]
@@ -78,6 +82,7 @@ class Ranking:
         return self._funnel
 
     def weighing(self, row: int) -> Weighing:
+        """Return the weights and multipliers behind one row's score."""
         self._refresh()
         assert self._range is not None
         weights, multipliers = self._weights[:, row].tolist(), self._multipliers[:, row].tolist()
@@ -94,6 +99,7 @@ class Ranking:
         self._position = -1
 
     def _refresh(self) -> None:
+        """Filter and weigh again the rows whose usage has changed."""
         if self._position == self._index.position:
             return
         rows = self._index.changed_since(self._position)
@@ -115,7 +121,7 @@ class Ranking:
         np.maximum(weights, self._floors, out=weights)
         self._open[rows], self._weights[:, rows] = passing, weights
 
-        # Scores are relative to the best and worst figures. While those stand, so do other rows.
+        # Scores are relative to the best and worst weights. Other rows change only if those do.
         if self._range is None or not self._range.is_current(self._weights, self._open, rows):
             self._range = _Range(self._weights, self._open, self._floors)
             rows, passing, weights = self._index.all_rows, self._open, self._weights
@@ -125,7 +131,7 @@ class Ranking:
 
 
 class _Range:
-    """Each weigher's lowest and highest figure among the acceptable hosts, and who holds them."""
+    """Each weigher's lowest and highest weight among the acceptable hosts, and their rows."""
 
     def __init__(self, weights: FloatArray, acceptable: Mask, floors: FloatArray) -> None:
         lines, rows = np.arange(len(weights)), np.flatnonzero(acceptable)
@@ -146,6 +152,7 @@ class _Range:
         self._held = weights[self._holders].tolist()
 
     def is_current(self, weights: FloatArray, acceptable: Mask, changed: Rows) -> bool:
+        """Say whether the lowest and highest weights are the same after some rows changed."""
         if self._empty or weights[self._holders].tolist() != self._held:
             return False
         fresh = weights[:, changed]
@@ -153,7 +160,7 @@ class _Range:
         return all(acceptable[self._holders[1]].tolist()) and not np.count_nonzero(outside)
 
     def scales(self) -> tuple[list[float], list[float]]:
-        """Return what ``scale`` takes from each weigher's figures, and then multiplies them by."""
+        """Return what ``scale`` takes from each weigher's weights, and then multiplies them by."""
         return self._low.ravel().tolist(), self._factor.ravel().tolist()
 
     def scale(self, weights: FloatArray) -> FloatArray:
@@ -167,6 +174,7 @@ class RankedRows:
         self._scores = scores
 
     def pop(self) -> int | None:
+        """Remove and return the best remaining row, or None if there is none."""
         if not len(self._scores):
             return None
         row = int(self._scores.argmax())
@@ -176,11 +184,12 @@ class RankedRows:
         return row
 
     def keep(self, rows: Mask) -> None:
+        """Drop every row outside a mask."""
         self._scores[~rows] = -np.inf
 
 
 class Rankings:
-    """The rankings of recent queries, within a budget of memory."""
+    """A cache of the rankings of recent queries, with a limit on its memory."""
 
     MAX_RANKINGS = 256
     MAX_NUMBERS = 12_000_000
@@ -196,7 +205,7 @@ class Rankings:
             self._recent.clear()
         ranking = self._recent.pop(query, None)
         ranking = ranking or Ranking(self._index, self._pipeline, query, self._random)
-        if query.neighbours is None:  # those belong to one request
+        if query.neighbours is None:  # a ranking with neighbours suits only one request
             most = min(self.MAX_RANKINGS, self.MAX_NUMBERS // max(ranking.size, 1))
             while self._recent and len(self._recent) >= most:
                 del self._recent[next(iter(self._recent))]

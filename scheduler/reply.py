@@ -1,9 +1,10 @@
-"""The answer to ``select_destinations``, in the shape that its caller expects."""
+"""The reply to ``select_destinations``: building it, and keeping it within one message."""
 
 import orjson
 
 from ..objects import legacy, selection_primitive
 from ..objects.errors import InvalidRequest, Unavailable
+from ..objects.primitives import fields_of
 from ..objects.spec_view import numa_limits_primitive
 from ..providers.index.index import Index
 from ..providers.request.model import Candidate
@@ -14,17 +15,23 @@ from ..store.allocations.claims import Choices
 from .request.numa import pending_claim_of
 from .request.select_request import SelectRequest
 
+# The other 5% is for the envelope, and for names that change between the claim and the reply.
+MAX_BYTES = MAX_MESSAGE_BYTES * 95 // 100
+# This many Selections always fit, given the limits on a request's groups and names.
+_ALWAYS_FIT = 32
 # Releases that send an older RequestSpec know only Selection 1.0. Given 1.1, they would ask their
 # conductor to backport each one.
 _FIRST_SPEC_WITH_ZONES = (1, 13)
 
 
 class ReplyBuilder:
+    """Turns a request's choices into Selections, or into the dicts that older callers expect."""
+
     def __init__(self, index: Index, request: SelectRequest, settings: Settings) -> None:
         self._index = index
         self._default_zone = settings.default.default_availability_zone
         pending_claim = pending_claim_of(request.query, settings)
-        # nova-compute applies the ratios only if it is sent them, so they go where they were met.
+        # nova-compute applies the ratios only if it is sent them. Send them if we applied them too.
         self._was_fitted = pending_claim is not None and pending_claim.must_fit
         self._networks = request.spec.numa.networks if request.spec.numa else None
         self._limits = request.spec.limits if request.query.limits else None
@@ -42,7 +49,8 @@ class ReplyBuilder:
         ]
 
     def dicts(self, choices: Choices) -> list[Json]:
-        picks = (self.selection(each[0])["nova_object.data"] for each in choices)
+        """Return each instance's host as a legacy destination dict."""
+        picks = (fields_of(self.selection(each[0])) for each in choices)
         return [
             legacy.destination_dict(
                 pick["service_host"],
@@ -54,6 +62,7 @@ class ReplyBuilder:
         ]
 
     def selection(self, candidate: Candidate) -> Json:
+        """Return a candidate as the primitive of a Selection."""
         index = self._index
         if (host := index.host_of(candidate.root_uuid)) is None:
             raise Unavailable(f"The chosen node {candidate.root_uuid} has just changed.")
@@ -77,16 +86,10 @@ class ReplyBuilder:
         return numa_limits_primitive(topology.cpu_ratio, topology.ram_ratio, self._networks)
 
 
-# The rest is for the envelope, and for names that change between the claim and the reply.
-MAX_BYTES = MAX_MESSAGE_BYTES * 95 // 100
-# So few Selections fit whatever they hold, given the limits on a request's groups and names.
-_ALWAYS_FIT = 32
-
-
 def fit_in_message(
     choices: Choices, request: SelectRequest, index: Index, settings: Settings
 ) -> Choices:
-    """Return the choices with as many alternates for each as there is room for."""
+    """Return the choices, with only as many alternates for each as fit in one message."""
     if request.count * (1 + request.alternates) <= _ALWAYS_FIT:
         return choices
     replies = ReplyBuilder(index, request, settings)

@@ -25,7 +25,10 @@ SEARCH_SECONDS = 10  # for one instance, as every other request waits meanwhile
 
 
 class HostSelector:
-    """``pace`` is awaited before each host is tried, by work that must give way to other work."""
+    """Chooses hosts for a query, by fitting it to the best-ranked nodes in turn.
+
+    Background work passes a ``throttle``, which is awaited before each host is tried.
+    """
 
     def __init__(
         self,
@@ -49,7 +52,7 @@ class HostSelector:
         """Return each instance's pick, then its alternates. The picks are left held in the index.
 
         If any instance has no host, raise NoValidHost. The caller releases what was held.
-        Either way, ``account`` is left with the grounds.
+        Either way, ``trace`` is filled in with the reasons.
         """
         query = self._pipeline.keyed(query)
         ranking = self._rankings.of(query)
@@ -86,12 +89,16 @@ class HostSelector:
     async def _with_alternates(
         self, picks: Sequence[Candidate], ranking: Ranking, query: Query, wanted: int
     ) -> list[tuple[Candidate, ...]]:
-        """Offer hosts that no sibling was given. Failing those, any that still passes the rules."""
+        """Add alternates to each pick of a request for several instances.
+
+        Hosts that no instance was given come first, and then any other that still passes the
+        filters.
+        """
         picked = np.zeros(len(self.index.roots), np.bool_)
         picked[[self.index.rows[pick.root_uuid] for pick in picks]] = True
         others: dict[str, list[Candidate]] = {self._cell(pick): [] for pick in picks}
         for cell, found in others.items():
-            # One more of the siblings' hosts is needed, as an instance's own is no alternate.
+            # Take one more of the picked hosts, since an instance's own host is not its alternate.
             for among, most in ((~picked, wanted), (picked, wanted + 1)):
                 if len(found) < wanted:
                     queue = ranking.best_first()
@@ -105,7 +112,10 @@ class HostSelector:
     async def _take(
         self, queue: RankedRows, ranking: Ranking, query: Query, most: int, cell: str | None = None
     ) -> list[Candidate]:
-        """Fit the query to the best hosts in turn. The filters alone cannot judge a nested tree."""
+        """Return up to ``most`` candidates, from the best hosts that the query really fits.
+
+        Each host is searched, because the filters alone cannot judge a nested tree.
+        """
         found: list[Candidate] = []
         while len(found) < most and (row := queue.pop()) is not None:
             self._steps += 1
@@ -141,7 +151,7 @@ class HostSelector:
             if candidate is None:
                 await (self._throttle or self._pause)()
             elif forest.trees[root_uuid].keys().isdisjoint(candidate.allocations):
-                continue  # one made only of pools would tie the server to no host
+                continue  # it uses only sharing providers, so it ties the server to no host
             elif not (query.pci_requests or query.pci_aliases):
                 return candidate
             elif equipped := with_devices(self.index, candidate, self._pipeline.devices(query)):
@@ -149,6 +159,7 @@ class HostSelector:
         return None
 
     async def _pause(self) -> None:
+        """Let other tasks run, and fail a search that has gone on for too long."""
         now = time.monotonic()
         self._deadline = self._deadline or now + SEARCH_SECONDS
         if now > self._deadline:
@@ -159,6 +170,7 @@ class HostSelector:
         await asyncio.sleep(0)
 
     def _hold(self, pick: Candidate, query: Query, ranking: Ranking) -> None:
+        """Hold a pick in the index, and count it as a member of the query's server group."""
         self.index.hold(pick.root_uuid, pick.allocations, self._pipeline.pending_claim(query))
         if query.neighbours and query.group and (host := self.index.host_of(pick.root_uuid)):
             members = query.neighbours.members

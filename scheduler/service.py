@@ -29,6 +29,8 @@ LOG = logging.getLogger(__name__)
 
 
 class Scheduler:
+    """The RPC endpoint that serves ``select_destinations``."""
+
     target = Target(version=max(SchedulerAPI.VERSIONS))
 
     def __init__(
@@ -55,6 +57,7 @@ class Scheduler:
         return_objects: bool = False,
         return_alternates: bool = False,
     ) -> list[Any]:
+        """Choose hosts for a spec or the legacy dicts, and claim them for ``instance_uuids``."""
         try:
             if spec_obj is None:
                 if request_spec is None:
@@ -119,6 +122,7 @@ class Scheduler:
         trace: DecisionTrace,
         refusal: str | None,
     ) -> None:
+        """Add a decision to the log, unless it only repeats an earlier answer."""
         if (decision_log := self._decision_log) is None or trace.repeated:
             return
         count = len(uuids) if uuids else spec.num_instances
@@ -132,10 +136,10 @@ class Scheduler:
 
 
 class FanoutEndpoint:
-    """The casts that keep a stock scheduler's caches current.
+    """Accepts and ignores the casts that keep a stock scheduler's caches current.
 
-    This one reads aggregates and the whereabouts of instances from the store, where every
-    scheduler sees the same and a lost cast cannot matter. So it accepts them, and needs none.
+    This scheduler reads aggregates and the locations of instances from the store, where every
+    scheduler sees the same and a lost cast cannot matter.
     """
 
     target = Scheduler.target
@@ -171,7 +175,10 @@ class FanoutEndpoint:
 async def serve_scheduler(
     settings: Settings, transport: Transport, store: Store, seed: int | None = None
 ) -> AsyncIterator[SchedulingLoop]:
-    """Enter once the fleet is loaded. ``seed`` fixes how ties break."""
+    """Run a scheduler and its diagnostics for the length of the context.
+
+    The context is entered once the fleet is loaded. ``seed`` fixes how ties break.
+    """
     pipeline, host = Pipeline(settings), settings.default.host
     decision_log = DecisionLog(store, host)
     async with SchedulingLoop(store, pipeline, seed) as loop, decision_log.writing():

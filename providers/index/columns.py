@@ -1,4 +1,4 @@
-"""The two kinds of column in the index: figures, and values that many rows have in common."""
+"""The index's two kinds of column: numbers, and values that many rows have in common."""
 
 import copy
 from collections.abc import Callable, Hashable
@@ -54,14 +54,16 @@ class DictionaryColumn(Generic[T]):
         return [values[code] for code in np.unique(self._codes[: len(rows)][rows])]
 
     def where(self, test: Callable[[T], bool], rows: Rows) -> Mask:
+        """Return a test's result for each row."""
         return np.fromiter(map(test, self._values), np.bool_)[self._codes[rows]]
 
     def numbers(self, number_of: Callable[[T], float], rows: Rows) -> FloatArray:
+        """Return the number that a function gives for each row's value."""
         return np.fromiter(map(number_of, self._values), np.float64)[self._codes[rows]]
 
 
 class InventoryColumns:
-    """One resource class, summed over the providers of each tree."""
+    """The inventory and usage of one resource class, summed over the providers of each tree."""
 
     NUMERIC = ("total", "reserved", "oversold", "capacity", "used", "free", "idle", "idle_oversold")
 
@@ -87,7 +89,7 @@ class InventoryColumns:
         self.units.grow(length)
 
     def copy(self, twin: "InventoryColumns | None" = None) -> "InventoryColumns":
-        """With a twin, whose inventories are the same, only what follows usage is copied."""
+        """Return a copy. If a twin has the same inventories, share them and copy only usage."""
         other = copy.copy(twin or self)
         for name in ("used", "free", "idle", "idle_oversold") if twin else self.NUMERIC:
             setattr(other, name, getattr(self, name).copy())

@@ -1,4 +1,4 @@
-"""What the change feed tells a reader."""
+"""The changes that the store's feed hands to an index."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -4,11 +4,13 @@ from ..provider import Provider, Usage
 
 
 class Forest:
+    """Every provider and its usage, by UUID and by tree."""
+
     def __init__(self) -> None:
         self.providers: dict[str, Provider] = {}
         self.usages: dict[str, Usage] = {}
         self.trees: dict[str, dict[str, Provider]] = {}  # members by UUID, under their root's
-        self.sharing: dict[str, Provider] = {}
+        self.sharing: dict[str, Provider] = {}  # the sharing providers, by UUID
 
     def put(self, provider: Provider) -> None:
         self._detach(provider.uuid)
@@ -35,7 +37,7 @@ class Forest:
         return max(0, inventory.capacity - self.used(provider.uuid, resource_class))
 
     def sharing_with(self, root_uuid: str) -> list[Provider]:
-        """Return the pools outside a tree that share an aggregate with any of its members."""
+        """Return the sharing providers outside a tree that share an aggregate with a member."""
         members = self.trees[root_uuid].values()
         return [
             shared

@@ -16,7 +16,9 @@ _MAX_MEMOS = 1024
 
 
 class Hosts:
-    """Each method returns one entry for each row. A row is a node: the root of a provider tree.
+    """Some nodes of the fleet, whose methods return an array with one entry for each node.
+
+    A node is the root of a provider tree, and has one row in the index.
 
     The arrays may be views of the index, or shared between callers. Never write to them.
     """
@@ -45,13 +47,14 @@ class Hosts:
         return self.index.inventory(resource_class).oversold[self.rows]
 
     def capacity(self, resource_class: str) -> FloatArray:
+        """Return the most that may be claimed: the total less the reserve, times the ratio."""
         return self.index.inventory(resource_class).capacity[self.rows]
 
     def used(self, resource_class: str) -> FloatArray:
         return self.index.inventory(resource_class).used[self.rows]
 
     def free(self, resource_class: str) -> FloatArray:
-        """Return what can still be claimed, in the tree and in the pools that it reaches."""
+        """Return what can still be claimed, in the tree and on the sharing providers it reaches."""
         free = self.index.inventory(resource_class).free[self.rows]
         forest = self.index.forest
         for pool in forest.sharing.values():
@@ -64,7 +67,7 @@ class Hosts:
         return self.index.inventory(resource_class).idle[self.rows]
 
     def idle_oversold(self, resource_class: str) -> FloatArray:
-        """Return the same, with the total multiplied by its allocation ratio."""
+        """Return the total times its allocation ratio, less what is reserved or used."""
         return self.index.inventory(resource_class).idle_oversold[self.rows]
 
     @property
@@ -88,7 +91,7 @@ class Hosts:
 
     @property
     def simple(self) -> Mask:
-        """Nodes of one provider that reach no pool. For these the columns tell everything."""
+        """Nodes of one provider that reach no sharing provider. Their columns are exact."""
 
         def find(every: Hosts) -> Mask:
             simple = ~self.index.is_nested[every.rows]
@@ -108,6 +111,7 @@ class Hosts:
         return self.remembered(key, lambda every: every.where(test))
 
     def figures(self, figure: Callable[[Profile], float], key: Hashable = None) -> FloatArray:
+        """Return a number computed from each host's profile. ``key`` caches it, as in ``where``."""
         if key is None:
             return self.index.profiles.numbers(figure, self.rows)
         return self.remembered(key, lambda every: every.figures(figure))
@@ -130,6 +134,8 @@ class Hosts:
         return merged
 
     def reaches(self, pool: Provider) -> Mask:
+        """Return the nodes outside a sharing provider's own tree that may use its inventory."""
+
         def find(every: Hosts) -> Mask:
             linked = self.index.memberships.where(
                 lambda names: not names.anywhere.isdisjoint(pool.aggregates), every.rows
@@ -140,10 +146,11 @@ class Hosts:
         return self.remembered(("reaches", pool.uuid), find)
 
     def on_hosts(self, host_uuids: Iterable[str]) -> Mask:
+        """Return the nodes that belong to these hosts."""
         return self.per_host(dict.fromkeys(host_uuids, 1)) > 0
 
     def per_host(self, figures: Mapping[str, int]) -> FloatArray:
-        """Spread figures, given by host UUID, over those hosts' nodes. The rest get 0."""
+        """Give each node the number that is listed under its host's UUID, or else 0."""
         if not isinstance(self.rows, slice):
             owners = (self.index.host_of(self.index.roots[row]) for row in self.rows.tolist())
             return np.array([figures.get(host.uuid, 0) if host else 0 for host in owners], float)
@@ -172,11 +179,15 @@ class Hosts:
     def remembered(
         self, key: Hashable, find: Callable[["Hosts"], NDArray[Scalar]]
     ) -> NDArray[Scalar]:
-        """Work out a column that does not depend on usage once, for the whole fleet."""
+        """Return these rows of a column that is computed once for the whole fleet.
+
+        The column must not depend on usage. It is kept under ``key`` until the fleet itself
+        changes.
+        """
         return self.once(key, lambda: find(Hosts(self.index)))[self.rows]
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
-        """Keep any result that does not depend on usage, until the fleet itself changes."""
+        """Return a result that is cached until the fleet itself changes. It must ignore usage."""
         memo = self.index.memo
         if key not in memo:
             made = make()

@@ -21,7 +21,7 @@ from .forest import Forest
 
 _FIRST_LENGTH = 64
 _MAX_CHANGES = 4096
-# What changes in place, though only with the structure.
+# The attributes that are edited in place, but only when the structure changes.
 _STRUCTURAL = (
     *("hosts", "aggregates", "cells", "roots", "rows", "memo"),
     *("is_node", "is_nested", "profiles", "traits", "memberships"),
@@ -30,7 +30,7 @@ _STRUCTURAL = (
 
 @dataclass(frozen=True, slots=True)
 class Profile:
-    """What is known of a node's host. Many hosts have the same profile."""
+    """The attributes of a node's host that filters read. Many hosts have the same profile."""
 
     cell_uuid: str = ""
     disabled: bool = False
@@ -41,13 +41,19 @@ class Profile:
 
 @dataclass(frozen=True, slots=True)
 class Names:
-    """The traits, or the aggregates, of a tree."""
+    """A tree's traits or aggregates: those of its root, and those of any member."""
 
     root: frozenset[str] = frozenset()
     anywhere: frozenset[str] = frozenset()
 
 
 class Index:
+    """The columns of the whole fleet, and the picks that are held on top of them.
+
+    A pick is a candidate that has been chosen but not yet committed. The structure is everything
+    but usage: ``structure`` rises when it changes, and cached results are then dropped.
+    """
+
     def __init__(self) -> None:
         self.revision = -1
         self.forest = Forest()
@@ -55,7 +61,7 @@ class Index:
         self.aggregates: dict[str, AggregateInfo] = {}
         self.cells: dict[str, Cell] = {}
 
-        self.roots: list[str] = []  # by row; a row outlives its tree, as no node
+        self.roots: list[str] = []  # by row; a removed tree keeps its row, with is_node false
         self.rows: dict[str, int] = {}
         self.rows_of_host: defaultdict[str, set[int]] = defaultdict(set)
         self._length = _FIRST_LENGTH
@@ -80,14 +86,14 @@ class Index:
         self._held: list[Usage] = []  # what each uncommitted pick overwrote
 
     def apply(self, delta: IndexDelta) -> None:
-        """Take in what the feed reports. No pick may be held meanwhile."""
+        """Apply the changes that the feed reports. No pick may be held meanwhile."""
         for usage in delta.usages:
             self.forest.usages[usage.provider_uuid] = usage
             if usage.failed_builds and not self.has_seen_failures:
                 self.has_seen_failures = True
                 self._structure_changed()
         for uuid, reported in delta.topologies.items():
-            if bool(reported) != (uuid in self.numa.topologies):  # to have one at all is structure
+            if bool(reported) != (uuid in self.numa.topologies):  # a change of structure
                 self._structure_changed()
             _put_or_drop(self.numa.topologies, uuid, reported and reported.topology)
         if delta.providers or delta.hosts or delta.aggregates or delta.cells:
@@ -100,7 +106,7 @@ class Index:
         self.revision = delta.revision
 
     def expire_pending_claims(self, now: float) -> None:
-        """Give back the NUMA room of guests that no report has shown in time."""
+        """Free the NUMA capacity that is set aside for guests which no report showed in time."""
         for row in self.numa.expire(now):
             self._recount(self.roots[row])
 
@@ -134,10 +140,11 @@ class Index:
 
     @property
     def held(self) -> int:
-        """A mark to release back to. It is 0 when the index shows only what is committed."""
+        """A mark for ``release``. It is 0 when the index shows only what is committed."""
         return len(self._held)
 
     def release(self, mark: int = 0) -> None:
+        """Undo the holds that were made since ``held`` was ``mark``."""
         earliest = {usage.provider_uuid: usage for usage in reversed(self._held[mark:])}
         del self._held[mark:]
         self.forest.usages.update(earliest)
@@ -145,7 +152,7 @@ class Index:
             self._recount(uuid)
 
     def settle(self) -> None:
-        """Keep the held picks for good, as builds that have ended. This is for a what-if."""
+        """Make the held picks permanent, as if their builds had ended. Only diagnostics do this."""
         earliest = {usage.provider_uuid: usage for usage in reversed(self._held)}
         self._held.clear()
         for uuid, before in earliest.items():
@@ -153,10 +160,10 @@ class Index:
             self._recount(uuid)
 
     def copy(self, twin: "Index | None" = None) -> "Index":
-        """Return an index that takes holds of its own, and that this one's changes do not reach.
+        """Return a copy that can hold picks of its own, and that later changes here do not reach.
 
-        ``twin`` is an earlier copy with the same ``structure``. All but usage is then shared with
-        it, which is far quicker, so neither may be given news.
+        ``twin`` is an earlier copy with the same ``structure``. Everything but usage is then shared
+        with it, which is far quicker, so no delta may be applied to either.
         """
         other = copy.copy(twin or self)
         other.forest = forest = copy.copy(other.forest)
@@ -177,7 +184,7 @@ class Index:
 
     @property
     def position(self) -> int:
-        """A mark for ``changed_since``."""
+        """A mark in the list of usage changes, for ``changed_since``."""
         return self._changes_start + len(self._changes)
 
     def changed_since(self, position: int) -> Rows:
@@ -200,6 +207,7 @@ class Index:
         return empty
 
     def node(self, row: int) -> Provider:
+        """Return the root provider of a row."""
         return self.forest.providers[self.roots[row]]
 
     def host_of(self, provider_uuid: str) -> Host | None:
@@ -210,7 +218,7 @@ class Index:
         return zone_of(aggregate_uuids, self.aggregates, "") or None
 
     def _restructure(self, delta: IndexDelta) -> None:
-        roots: dict[str, None] = {}  # ordered, so that equal news makes equal rows
+        roots: dict[str, None] = {}  # ordered, so that equal deltas give equal rows
         for uuid, aggregate in delta.aggregates.items():
             _put_or_drop(self.aggregates, uuid, aggregate)
         for uuid, cell in delta.cells.items():
@@ -291,12 +299,13 @@ class Index:
         self.numa.write(row, usage.provider_uuid, usage.arrivals)
 
     def _recount(self, provider_uuid: str) -> None:
+        """Rewrite the usage columns of a provider's tree, and record that its row changed."""
         if (provider := self.forest.providers.get(provider_uuid)) is None:
             return
         row = self.rows[provider.root_uuid]
         self._write_usage(row, self.forest.trees[provider.root_uuid].values())
         self._changes.append(row)
-        # A pool's usage bears on every tree that borrows from it.
+        # A sharing provider's usage affects every tree that uses it, so all rows count as changed.
         if provider_uuid in self.forest.sharing:
             self._trim_changes(keep=0)
         elif len(self._changes) > _MAX_CHANGES:

@@ -1,7 +1,7 @@
-"""Masks that rule trees out from the columns alone.
+"""Masks that rule out trees by reading only the index's columns.
 
-Each holds for every tree that could meet the condition. For ``hosts.simple`` rows it holds for
-no other; for the rest, the search has the last word.
+A mask is true for every tree that could meet its condition. It is exact for the rows of
+``hosts.simple``. Any other tree that passes must still be confirmed by the search.
 """
 
 from collections.abc import Callable
@@ -15,12 +15,15 @@ from .hosts import Hosts
 
 
 def has_free(hosts: Hosts, resource_class: str, amount: int) -> Mask:
-    """The amount may be the sum over several demands."""
+    """Return the trees with this much free. The amount may be a sum over several groups."""
     return hosts.free(resource_class) >= amount
 
 
 def allows_size(hosts: Hosts, resource_class: str, amount: int) -> Mask:
-    """The amount must be one demand's: a sum may be split over several providers."""
+    """Return the trees in which some provider allows one allocation of this size.
+
+    The amount must be that of a single group, since a sum may be split over several providers.
+    """
 
     def in_tree(units: frozenset[tuple[int, int, int]]) -> bool:
         return any(least <= amount <= most and amount % step == 0 for least, most, step in units)
@@ -37,6 +40,8 @@ def allows_size(hosts: Hosts, resource_class: str, amount: int) -> Mask:
 
 
 def may_have_any_trait(hosts: Hosts, any_of: frozenset[str]) -> Mask:
+    """Return the trees in which a member, or a sharing provider, has one of these traits."""
+
     def find(every: Hosts) -> Mask:
         own = every.index.traits.where(lambda names: bool(names.anywhere & any_of), every.rows)
         return own | _reaches_any(every, lambda shared: bool(shared.traits & any_of))
@@ -45,6 +50,8 @@ def may_have_any_trait(hosts: Hosts, any_of: frozenset[str]) -> Mask:
 
 
 def may_lack_trait(hosts: Hosts, trait: str) -> Mask:
+    """Return all trees but the simple ones that have this trait."""
+
     def find(every: Hosts) -> Mask:
         return ~every.simple | every.index.traits.where(
             lambda names: trait not in names.root, every.rows
@@ -54,7 +61,7 @@ def may_lack_trait(hosts: Hosts, trait: str) -> Mask:
 
 
 def root_meets(hosts: Hosts, constraints: Constraints) -> Mask:
-    """Roots whose own traits meet the terms. This one is exact for every row."""
+    """Return the trees whose root's own traits meet the constraints. It is exact for every row."""
 
     def find(every: Hosts) -> Mask:
         return every.index.traits.where(lambda names: constraints.met_by(names.root), every.rows)
@@ -63,6 +70,8 @@ def root_meets(hosts: Hosts, constraints: Constraints) -> Mask:
 
 
 def may_be_in_any(hosts: Hosts, aggregate_uuids: frozenset[str]) -> Mask:
+    """Return the trees in which a member, or a sharing provider, is in one of these aggregates."""
+
     def find(every: Hosts) -> Mask:
         own = every.index.memberships.where(
             lambda names: bool(names.anywhere & aggregate_uuids), every.rows
@@ -73,6 +82,8 @@ def may_be_in_any(hosts: Hosts, aggregate_uuids: frozenset[str]) -> Mask:
 
 
 def may_be_outside(hosts: Hosts, aggregate_uuids: frozenset[str]) -> Mask:
+    """Return all trees but the simple ones that are in one of these aggregates."""
+
     def find(every: Hosts) -> Mask:
         return ~every.simple | every.index.memberships.where(
             lambda names: names.root.isdisjoint(aggregate_uuids), every.rows
@@ -82,7 +93,7 @@ def may_be_outside(hosts: Hosts, aggregate_uuids: frozenset[str]) -> Mask:
 
 
 def may_use_tree(hosts: Hosts, provider_uuid: str) -> Mask:
-    """The tree that a provider is in, and those that reach a pool in that tree."""
+    """Return the tree that a provider is in, and those that reach a sharing provider there."""
     provider = hosts.index.forest.providers.get(provider_uuid)
     root_uuid = provider.root_uuid if provider else None
 
@@ -96,7 +107,7 @@ def may_use_tree(hosts: Hosts, provider_uuid: str) -> Mask:
 
 
 def may_meet(hosts: Hosts, request: ResourceRequest) -> Mask:
-    """Every mask that bears on a request, together."""
+    """Return the trees that pass every mask that applies to a request."""
     masks = [root_meets(hosts, request.root_traits)]
     masks += [has_free(hosts, name, amount) for name, amount in request.totals().items()]
     for group in request.groups:
@@ -120,6 +131,7 @@ def _masks_of(hosts: Hosts, group: ResourceGroup) -> list[Mask]:
 
 
 def _reaches_any(every: Hosts, test: Callable[[Provider], bool]) -> Mask:
+    """Return the trees that reach a sharing provider which passes the test."""
     found = np.zeros(len(every.index.roots), np.bool_)
     for shared in filter(test, every.index.forest.sharing.values()):
         found |= every.reaches(shared)

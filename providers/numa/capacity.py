@@ -1,4 +1,4 @@
-"""The index's column of NUMA room: each node's topology, less the guests on their way to it."""
+"""The index's column of NUMA capacity: each node's topology, less its pending claims."""
 
 import copy
 import math
@@ -16,7 +16,7 @@ _MAX_GUESTS = 64
 
 
 class NumaCapacity:
-    """Nodes with equal room have the same object, so that they compare quickly."""
+    """What a node's NUMA cells have left. Equal nodes share one object, to compare quickly."""
 
     __slots__ = ("__weakref__", "topology")
 
@@ -25,20 +25,23 @@ class NumaCapacity:
 
 
 class NumaCapacities:
+    """Every row's NumaCapacity, and a cache of which guests fit it."""
+
     def __init__(self, length: int) -> None:
         self.topologies: dict[str, NumaTopology] = {}  # as reported, by node
-        self.capacities: NDArray[np.object_] = np.full(length, None)  # a Room, or None
+        self.capacities: NDArray[np.object_] = np.full(length, None)  # NumaCapacity or None
         self._made_from: dict[
             int, tuple[NumaTopology | None, Sequence[PendingNumaClaim] | None]
         ] = {}
         self._now = -math.inf
-        self._expiries: dict[int, float] = {}  # when each row's next arrival is given up
+        self._expiries: dict[int, float] = {}  # when each row's next pending claim expires
         self._next_expiry = math.inf
-        # Copies share these two, which say nothing of any one index.
+        # Copies share these two caches, which do not depend on any one index.
         self._distinct: WeakValueDictionary[NumaTopology, NumaCapacity] = WeakValueDictionary()
         self._results: dict[NumaGuest, tuple[NDArray[np.object_], NDArray[np.int8]]] = {}
 
     def write(self, row: int, node_uuid: str, pending: Sequence[PendingNumaClaim] | None) -> None:
+        """Recompute a row's capacity from its node's topology and pending claims."""
         topology = self.topologies.get(node_uuid)
         if self._made_from.get(row, (None, None)) == (topology, pending):
             return
@@ -53,7 +56,7 @@ class NumaCapacities:
         self.capacities[row] = self._distinct.setdefault(topology, NumaCapacity(topology))
 
     def expire(self, now: float) -> list[int]:
-        """Stop waiting for overdue arrivals. Return the rows that have to be written again."""
+        """Drop the pending claims that are overdue. Return the rows to be written again."""
         self._now = now
         if now < self._next_expiry:
             return []
@@ -64,9 +67,9 @@ class NumaCapacities:
         return rows
 
     def lacks(self, guest: NumaGuest, rows: Rows) -> NDArray[np.int8]:
-        """Return each row's ``Lack``, which is nothing for a node with no topology.
+        """Return each row's ``Lack`` for a guest. A node with no topology lacks nothing.
 
-        A row is judged again only when its room has changed, and equal rooms are judged once.
+        A row is checked again only when its capacity has changed, and equal ones are checked once.
         """
         kept = self._results.pop(guest, None)
         if kept is None or len(kept[0]) < len(self.capacities):

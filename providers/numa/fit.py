@@ -14,7 +14,7 @@ MAX_STEPS = 2000  # of one search: unequal cells can be matched in very many way
 
 
 class Lack(enum.IntFlag):
-    """Why a guest does not fit, in the order in which that is looked for."""
+    """Why a guest does not fit. The causes are checked in this order."""
 
     NOTHING = 0
     CELLS = enum.auto()
@@ -46,7 +46,7 @@ def lack_of(topology: NumaTopology, guest: NumaGuest) -> Lack:
 
 
 def left_by(topology: NumaTopology, guests: Iterable[NumaGuest]) -> NumaTopology:
-    """Return the topology once these guests have come. One that does not fit takes nothing."""
+    """Return what these guests leave of a topology. One that does not fit takes nothing."""
     return functools.reduce(_left_by_one, guests, topology)
 
 
@@ -62,7 +62,7 @@ def _left_by_one(topology: NumaTopology, guest: NumaGuest) -> NumaTopology:
 
 
 class _Search:
-    """For a distinct cell of the node for each cell of the guest."""
+    """A search for a distinct cell of the node for each cell of the guest."""
 
     def __init__(self, topology: NumaTopology, guest: NumaGuest) -> None:
         self._cells, self._networks = topology.cells, guest.networks
@@ -79,7 +79,7 @@ class _Search:
         self._steps = 0
 
     def run(self, checked: int) -> tuple[int, ...] | None:
-        """Return the first choice of cells that lacks none of the minded things."""
+        """Return the first choice of cells that has none of the lacks in the bits ``checked``."""
         self._steps = 0
         return self._extend((), checked)
 
@@ -90,7 +90,7 @@ class _Search:
         for at in self._order:
             if at in chosen or self._lacks[at][number] & checked:
                 continue
-            # Where one cell led nowhere, so will any that is the same to the rest of the guest.
+            # If one cell led to no fit, neither will one that suits the later guest cells alike.
             kind = (self._lacks[at][number + 1 :], self._cells[at].networks)
             if kind in failed or self._steps >= MAX_STEPS:
                 continue
@@ -114,6 +114,7 @@ def _reached(wanted: Networks, cells: Sequence[NumaCell]) -> tuple[set[str], boo
 
 
 def _preferred(cells: Sequence[NumaCell], guest: NumaGuest) -> Sequence[int]:
+    """Return the numbers of the node's cells, in the order in which nova-compute tries them."""
     if len(cells) <= len(guest.cells):
         return range(len(cells))
     pinned, sign = guest.cells[0].policy != "shared", -1 if guest.packed else 1
@@ -127,7 +128,7 @@ def _preferred(cells: Sequence[NumaCell], guest: NumaGuest) -> Sequence[int]:
 
 
 def _sized(topology: NumaTopology, guest: NumaGuest, order: Sequence[int]) -> Sequence[GuestCell]:
-    """Settle "large" and "any" on the pages of the first cell that has enough of them.
+    """Resolve the page sizes "large" and "any" by the first cell that has enough such pages.
 
     nova-compute keeps to that size even if the cell then turns out to lack something else.
     """
@@ -145,6 +146,7 @@ def _sized(topology: NumaTopology, guest: NumaGuest, order: Sequence[int]) -> Se
 
 
 def _lacks(topology: NumaTopology, cell: NumaCell, wanted: GuestCell, emulator: bool) -> int:
+    """Return the bits of ``Lack`` for one cell of the guest on one cell of the node."""
     lacks = 0
     if wanted.page_size:
         lacks |= _PAGES if _pages_for(cell, wanted) is None else 0
@@ -166,7 +168,10 @@ def _lacks(topology: NumaTopology, cell: NumaCell, wanted: GuestCell, emulator: 
 
 
 def _has_memory(cell: NumaCell, wanted: GuestCell) -> bool:
-    """Without a page size, only a pinned guest needs memory that is really free."""
+    """Say whether a cell has the memory for a guest that names no page size.
+
+    Only a pinned guest needs memory that is really free.
+    """
     pinned = wanted.policy != "shared"
     if not cell.pages:
         return wanted.memory_mb <= cell.memory_mb - (cell.memory_used if pinned else 0)
@@ -240,6 +245,7 @@ def _after_pinning(cell: NumaCell, wanted: GuestCell, emulator: bool) -> tuple[i
 
 
 def _holding(cell: NumaCell, wanted: GuestCell, emulator: bool) -> NumaCell:
+    """Return a node's cell as it is once it holds a cell of the guest."""
     source = _pages_for(cell, wanted) if wanted.page_size else next(iter(cell.pages), None)
     pages = (
         replace(p, free=p.free - wanted.memory_mb * 1024 // p.size_kb) if p is source else p

@@ -5,13 +5,13 @@ CPUs are taken can then share one fit.
 """
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeAlias
 
 import pydantic
 
 from ...objects.errors import InvalidProvider
+from ...objects.primitives import fields_of, is_primitive
 
 MAX_CELLS = 128
 MAX_CHARACTERS = 1_000_000
@@ -21,6 +21,8 @@ PageSize: TypeAlias = int | Literal["small", "large", "any"]  # a number is in K
 
 @dataclass(frozen=True, slots=True)
 class Pages:
+    """A cell's memory pages of one size."""
+
     size_kb: int
     total: int
     free: int  # neither used nor reserved
@@ -36,6 +38,8 @@ class Networks:
 
 @dataclass(frozen=True, slots=True)
 class NumaCell:
+    """One NUMA cell of a node, with its usage."""
+
     memory_mb: int
     memory_used: int = 0
     shared_cpus: int = 0
@@ -49,7 +53,10 @@ class NumaCell:
 
 @dataclass(frozen=True, slots=True)
 class NumaTopology:
-    """The ratios are the compute node's own. Placement's may have been set apart from them."""
+    """A node's NUMA cells, and the allocation ratios that apply within them.
+
+    The ratios are the compute node's own. Those in Placement may have been set to other values.
+    """
 
     cells: tuple[NumaCell, ...]
     cpu_ratio: float
@@ -62,7 +69,7 @@ class NumaTopology:
 
 @dataclass(frozen=True, slots=True)
 class NodeTopology:
-    """A row of the store."""
+    """A node's topology with the node's UUID, as the store keeps it."""
 
     uuid: str  # the node's
     topology: NumaTopology
@@ -70,6 +77,8 @@ class NodeTopology:
 
 @dataclass(frozen=True, slots=True)
 class GuestCell:
+    """What one NUMA cell of a guest needs."""
+
     memory_mb: int
     shared_cpus: int = 0
     dedicated_cpus: int = 0
@@ -80,7 +89,10 @@ class GuestCell:
 
 @dataclass(frozen=True, slots=True)
 class NumaGuest:
-    """Each of its cells needs a cell of the node to itself, apart from other guests."""
+    """A guest's NUMA topology.
+
+    Each of its cells needs a different cell of the node, which other guests may also use.
+    """
 
     cells: tuple[GuestCell, ...]
     isolates_emulator: bool = False  # which takes one more dedicated CPU, beside the first cell
@@ -132,9 +144,9 @@ class _NovaObject(pydantic.BaseModel, defer_build=True):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _unwrap(cls, primitive: Any) -> Any:
-        if not isinstance(primitive, Mapping) or "nova_object.data" not in primitive:
+        if not is_primitive(primitive):
             raise ValueError("expected a versioned object")
-        return primitive["nova_object.data"]
+        return fields_of(primitive)
 
 
 class _NovaPages(_NovaObject):

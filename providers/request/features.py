@@ -27,13 +27,18 @@ _MEMORY_ENCRYPTION = {
 
 @dataclass
 class FeatureRequirements:
+    """The traits and resources that a guest's virtual hardware adds to its request."""
+
     traits: set[str] = field(default_factory=set)  # of the providers that give the resources
     root_traits: set[str] = field(default_factory=set)  # of the node itself
     resources: dict[str, int] = field(default_factory=dict)
 
 
 def requirements_of(flavor: FlavorView, image: ImageView | None) -> FeatureRequirements:
-    """Raise InvalidRequest if a value is unknown, or if the flavor and the image disagree."""
+    """Return what the features that a flavor and an image ask for need of a host.
+
+    Raise InvalidRequest if a value is unknown, or if the flavor and the image disagree.
+    """
     asked, needs = _FeatureReader(flavor, image), FeatureRequirements()
     if asked.choice("os:secure_boot", ("required", "optional", "disabled")) == "required":
         needs.traits.add("COMPUTE_SECURITY_UEFI_SECURE_BOOT")
@@ -60,7 +65,7 @@ def requirements_of(flavor: FlavorView, image: ImageView | None) -> FeatureRequi
 
 
 class _FeatureReader:
-    """What the extra spec ``hw:name`` and the image property ``hw_name`` ask for together."""
+    """Reads a feature from both the extra spec ``hw:name`` and the image property ``hw_name``."""
 
     def __init__(self, flavor: FlavorView, image: ImageView | None) -> None:
         self.flavor = dict(flavor.extra_specs)

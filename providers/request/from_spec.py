@@ -20,6 +20,7 @@ _SUFFIX = re.compile(r"[a-zA-Z0-9_-]{0,64}")
 
 
 def resource_request(spec: SpecView) -> ResourceRequest:
+    """Return what a spec asks of providers. Raise InvalidRequest if it is malformed."""
     root_traits = Constraints(_each(spec.root_required), spec.root_forbidden)
     return _resources(
         spec.flavor,
@@ -33,6 +34,8 @@ def resource_request(spec: SpecView) -> ResourceRequest:
 
 @dataclass
 class _GroupDraft:
+    """A request group that is still being collected from extra specs."""
+
     resources: dict[str, int] = field(default_factory=dict)
     required: set[str] = field(default_factory=set)
     forbidden: set[str] = field(default_factory=set)
@@ -60,7 +63,7 @@ def _resources(
     drafts[""].required.update(needs.traits)
     drafts[""].resources.update(needs.resources)
 
-    # A class that is named anywhere, even as 0, replaces the flavor's own figure.
+    # A class that is named anywhere, even as 0, replaces the flavor's own amount.
     named = {name for draft in drafts.values() for name in draft.resources}
     named.update(name for group in requested for name, _ in group.resources)
     named.update(["VCPU"] if "PCPU" in named else [])
@@ -150,4 +153,5 @@ def _check(request: ResourceRequest) -> None:
 
 
 def _each(names: Iterable[str]) -> tuple[frozenset[str], ...]:
+    """Return the ``required`` sets of a Constraints that needs every one of the names."""
     return tuple(frozenset([name]) for name in sorted(names))

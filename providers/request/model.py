@@ -1,4 +1,4 @@
-"""What a consumer asks of providers, in Placement's terms, and one way of giving it."""
+"""A request for resources in Placement's model, and a candidate that meets it."""
 
 from collections import Counter
 from collections.abc import Mapping, Set
@@ -36,13 +36,15 @@ class ResourceGroup:
 
 @dataclass(frozen=True, slots=True)
 class ResourceRequest:
+    """All that one consumer needs: its request groups, and the conditions between them."""
+
     groups: tuple[ResourceGroup, ...]
-    isolate: bool = False  # group_policy=isolate: no two suffixed demands share a provider
+    isolate: bool = False  # group_policy=isolate: no two suffixed groups share a provider
     same_subtree: tuple[frozenset[str], ...] = ()  # sets of suffixes
     root_traits: Constraints = Constraints()
 
     def totals(self) -> dict[str, int]:
-        """Sum the demands by resource class."""
+        """Sum the groups' amounts by resource class."""
         totals: Counter[str] = Counter()
         for group in self.groups:
             totals.update(dict(group.resources))
@@ -51,7 +53,7 @@ class ResourceRequest:
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    """Allocations that meet a request, on one tree and the pools it can reach."""
+    """Allocations that meet a request, on one tree and the sharing providers that it reaches."""
 
     root_uuid: str
     allocations: Allocations

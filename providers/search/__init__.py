@@ -1,8 +1,8 @@
 """Fitting a request to providers, by the rules of Placement's ``GET /allocation_candidates``.
 
-``eligibility`` says which providers may serve a demand. ``problem`` restates one tree's choices
-as bit sets, ``backtracking`` walks through them, and ``bounds`` proves dead ends early. ``trees``
-runs that for one tree, or for them all.
+Start with ``trees``, which searches one tree or all of them. ``eligibility`` says which providers
+may serve a request group, and ``problem`` restates one tree's choices as bit sets. ``backtracking``
+walks through those choices by the moves in ``steps``, and ``bounds`` proves dead ends early.
 """
 
 from .eligibility import meets_alone

@@ -12,13 +12,15 @@ from .bounds import conditions
 from .problem import Problem, Slot, State
 from .steps import steps
 
-# Work is counted in looks at one slot on one provider. This many take about a millisecond.
+# A unit of work is one check of one slot on one provider. This many take about a millisecond.
 _WORK_PER_PAUSE = 3000
 _WORK_PER_STEP = 20
 _MAX_REMEMBERED = 200_000  # providers, summed over the shapes of failed states
 
 
 class Backtracking:
+    """The search of one tree's Problem."""
+
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._width = len(problem.providers)
@@ -26,6 +28,7 @@ class Backtracking:
         self._work = 0
 
     def solutions(self) -> Iterator[State | None]:
+        """Yield each solved state, and None whenever the caller should be able to pause."""
         start = self._problem.start
         if all(start.options.values()):
             yield from self._explore(_in_filling_order(start), whole=True)
@@ -62,7 +65,7 @@ class Backtracking:
                     self._remember_failure(state)
 
     def _may_be_solved(self, start: State) -> Generator[None, None, bool]:
-        """Solve each part alone, so that no impossible one hides behind the others' choices."""
+        """Solve each part alone, so that an impossible one is found before trying combinations."""
         if not (yield from self._is_promising(start)):
             return False
         for part in _parts(start):
@@ -112,7 +115,7 @@ def _in_filling_order(state: State) -> State:
 
 
 def _clusters(state: State) -> list[int]:
-    """Split the slots into sets that compete for no room and share no condition."""
+    """Split the slots into sets that compete for no inventory and share no condition."""
     ties = [*state.subtrees, *(cover.slots for cover in state.covers)]
     clusters: dict[int, int] = {}  # each set of slots, with a bit for everything that it touches
     for slot, providers in state.options.items():

@@ -1,4 +1,4 @@
-"""Which providers may serve a demand, whatever the other demands take."""
+"""Which providers may serve a request group, whatever the other groups take."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ from ..request.model import ResourceGroup
 
 
 def meets_alone(forest: Forest, provider: Provider, group: ResourceGroup) -> bool:
-    """Say whether a provider meets all of a demand. It inherits nothing from its root."""
+    """Say whether a provider meets all of a group. It inherits nothing from its root."""
     return (
         fits(forest, provider, group.resources)
         and (not group.traits or group.traits.met_by(provider.traits))
@@ -20,7 +20,7 @@ def meets_alone(forest: Forest, provider: Provider, group: ResourceGroup) -> boo
 def may_contribute(
     forest: Forest, root: Provider, provider: Provider, group: ResourceGroup
 ) -> bool:
-    """Say whether a provider may serve a part of the unsuffixed demand, for this root.
+    """Say whether a provider may serve a part of the unsuffixed group, for this root.
 
     Required traits are left out, since any one of the contributors may bring them.
     """
@@ -30,7 +30,7 @@ def may_contribute(
     if not group.traits.forbidden.isdisjoint(provider.traits):
         return False
     constraints = group.aggregates
-    # A root's aggregates span its tree. A pool outside it has to be a member in its own right.
+    # A root's aggregates span its tree. A sharing provider outside it must be a member itself.
     return not constraints or (
         constraints.forbidden.isdisjoint(root.aggregates)
         and constraints.forbidden.isdisjoint(provider.aggregates)
@@ -41,6 +41,7 @@ def may_contribute(
 
 
 def fits(forest: Forest, provider: Provider, resources: Iterable[tuple[str, int]]) -> bool:
+    """Say whether a provider can give each of these amounts on top of its usage."""
     usage = forest.usages.get(provider.uuid)
     used = usage.used if usage else {}
     for name, amount in resources:

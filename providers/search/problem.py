@@ -15,16 +15,16 @@ from .eligibility import fits, may_contribute, meets_alone
 
 @dataclass(eq=False, slots=True)
 class Slot:
-    """What one provider must serve: a suffixed demand, or one class of the unsuffixed one."""
+    """What one provider must serve: a suffixed group, or one class of the unsuffixed one."""
 
     bit: int
     suffix: str
     resources: tuple[tuple[str, int], ...]
-    needs: dict[int, int]  # amounts, by where each class starts in State.room
+    needs: dict[int, int]  # amounts, by where each class starts in State.free
 
 
 class Cover(NamedTuple):
-    """At least one of these slots must go to one of these providers."""
+    """A condition that at least one of these slots goes to one of these providers."""
 
     slots: int
     providers: int
@@ -41,6 +41,8 @@ class State(NamedTuple):
 
 
 class Problem:
+    """A request on one tree: the providers that can serve it, and the search's first state."""
+
     def __init__(
         self, forest: Forest, root: Provider, request: ResourceRequest, nested: bool
     ) -> None:
@@ -63,6 +65,7 @@ class Problem:
             self._trace_ancestry(forest)
 
     def candidate(self, state: State) -> Candidate:
+        """Return the allocations that a solved state stands for."""
         allocations: dict[str, dict[str, int]] = {}
         mappings: dict[str, tuple[str, ...]] = {}
         for slot, number in state.filled:
@@ -82,7 +85,7 @@ class Problem:
         for name in dict.fromkeys(name for offer in offers for name, _ in offer.resources):
             starts[name] = len(free)
             free += [_claimable(forest, provider, name) for provider in self.providers]
-        # Isolation is one more class: each provider has a unit, and each suffixed demand takes it.
+        # Isolation is one more class: each provider has a unit, and each suffixed group takes it.
         isolation = {len(free): 1} if request.isolate else {}
         free += [1] * len(self.providers)
 
@@ -133,6 +136,8 @@ def members(bits: int) -> Iterator[int]:
 
 
 class _Offer(NamedTuple):
+    """The resources of one slot, with the providers that could give them."""
+
     suffix: str
     resources: tuple[tuple[str, int], ...]
     providers: list[Provider]
@@ -150,6 +155,9 @@ def _offers(
 
 
 def _claimable(forest: Forest, provider: Provider, name: str) -> int:
-    """Demands that share a provider become one allocation, so max_unit bounds their sum."""
+    """Return the most that a request can take of one class from a provider.
+
+    Groups that share a provider become one allocation, so max_unit bounds their sum.
+    """
     inventory = provider.inventories.get(name)
     return min(inventory.max_unit, forest.free(provider, name)) if inventory else 0

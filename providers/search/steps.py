@@ -55,7 +55,7 @@ def _fill_slot(problem: Problem, state: State) -> Iterator[State | None]:
 
 
 def _enforce(covers: tuple[Cover, ...], options: dict[Slot, int]) -> bool:
-    """Say whether every cover can be met. A slot that is a cover's last hope is held to it."""
+    """Say whether every cover can be met. If only one slot can meet one, restrict it to do so."""
     for slots, providers in covers:
         able = [slot for slot, left in options.items() if slot.bit & slots and left & providers]
         if not able:

@@ -27,7 +27,7 @@ _FRUITLESS_TURNS_PER_PAUSE = 16
 def candidates(
     forest: Forest, root_uuid: str, request: ResourceRequest
 ) -> Iterator[Candidate | None]:
-    """Yield each distinct way in which a tree, with the pools it reaches, can meet a request."""
+    """Yield each distinct way in which a tree and its sharing providers can meet a request."""
     return _from_tree(forest, root_uuid, request, True, set())
 
 
@@ -57,7 +57,7 @@ def search(
 
 
 def select_providers(index: Index, group: ResourceGroup) -> list[Provider]:
-    """Return the providers that each meet a demand alone, as ``GET /resource_providers`` does."""
+    """Return the providers that each meet a group alone, as ``GET /resource_providers`` does."""
     return [
         provider
         for row in _promising_rows(index, ResourceRequest((group,)))
@@ -105,7 +105,7 @@ def _from_tree(
 
     problem = Problem(forest, root, request, nested)
     if all(provider.is_pool for provider in problem.providers):
-        # Every tree that adds nothing of its own to the same pools has the same candidates.
+        # Trees that add nothing to the same sharing providers all have the same candidates.
         choices = (tuple(problem.numbers), tuple(problem.start.options.values()))
         if choices in searched:
             return
@@ -115,7 +115,10 @@ def _from_tree(
 
 
 def _from_lone_root(forest: Forest, root: Provider, request: ResourceRequest) -> Candidate | None:
-    """With one provider there is nothing to choose. Most placements come this way."""
+    """Return the candidate of a tree with one provider, which needs no search.
+
+    Most placements take this path.
+    """
     mappings = {}
     for group in request.groups:
         if not meets_alone(forest, root, group):
@@ -132,7 +135,7 @@ def _from_lone_root(forest: Forest, root: Provider, request: ResourceRequest) ->
 
 
 class _Exhausted:
-    """The turn of a tree that had nothing more to give."""
+    """Marks the turn of a tree that has no more candidates."""
 
 
 def _in_turns(
@@ -140,7 +143,7 @@ def _in_turns(
 ) -> Iterator[Candidate | _Exhausted | None]:
     """Take a candidate from each tree, round after round.
 
-    A tree is opened at its first turn and kept only if that bears fruit, so the number of open
+    A tree is opened at its first turn and kept only if it gives a candidate, so the number of open
     searches follows the number of candidates taken.
     """
     waiting: deque[Iterator[Candidate | None]] = deque()
@@ -162,7 +165,10 @@ def _in_turns(
 
 
 def _repeats(forest: Forest, candidate: Candidate, seen: set[Hashable]) -> bool:
-    """Say whether another tree gave this candidate. Only one made wholly of pools can repeat."""
+    """Say whether another tree gave this candidate, and remember it if not.
+
+    That can happen only to a candidate that is made wholly of sharing providers.
+    """
     if not all(uuid in forest.sharing for uuids in candidate.mappings.values() for uuid in uuids):
         return False
     identity = (

@@ -1,4 +1,4 @@
-"""Keeping decisions for a later ``explain``. They are written after the reply, many to a row."""
+"""The log of decisions that ``explain`` reads. They are written after the reply, many to a row."""
 
 import asyncio
 import contextlib
@@ -23,13 +23,15 @@ LOG = logging.getLogger(__name__)
 
 KEPT_BYTES = 64 * 2**20
 WRITE_SECONDS = 0.5
-_MAX_UNWRITTEN = 10_000  # while the database is away; the oldest give way
+_MAX_UNWRITTEN = 10_000  # while the database is down; beyond this, the oldest are dropped
 _SERVERS_IN_A_PAGE = 128
 _PAGES_AT_ONCE = 16
 
 
 @dataclass
 class DecisionEntry:
+    """One decision, as it is stored in JSON. The field names are part of the stored format."""
+
     at: float
     request_id: str | None
     servers: Sequence[str]
@@ -40,6 +42,8 @@ class DecisionEntry:
 
 
 class DecisionLog:
+    """Buffers one scheduler's decisions, stores them in pages, and reads every scheduler's."""
+
     def __init__(self, store: Store, scheduler: str, kept_bytes: int = KEPT_BYTES) -> None:
         self._store, self._scheduler, self._kept_bytes = store, scheduler, kept_bytes
         self._entries: deque[DecisionEntry] = deque(maxlen=_MAX_UNWRITTEN)
@@ -53,6 +57,7 @@ class DecisionLog:
 
     @contextlib.asynccontextmanager
     async def writing(self) -> AsyncIterator[None]:
+        """Store new decisions periodically during the context, and once more at its end."""
         try:
             async with every(WRITE_SECONDS, "Writing the journal of decisions", self.write):
                 yield
@@ -91,7 +96,10 @@ class DecisionLog:
         ]
 
     async def _find(self, server_uuid: str | None, limit: int) -> list[tuple[str, DecisionEntry]]:
-        """Several schedulers' pages overlap in time, so read on until a page is too old."""
+        """Return the latest entries, each with the name of its scheduler.
+
+        Several schedulers' pages overlap in time, so reading goes on until a page is too old.
+        """
         found: list[tuple[str, DecisionEntry]] = []
         seen: set[str] = set()
         while pages := await decisions.latest(self._store, server_uuid, len(seen), _PAGES_AT_ONCE):

@@ -21,6 +21,8 @@ _NEAREST = " Nearest miss: "
 
 @dataclass(frozen=True)
 class Refusal:
+    """Why no host was chosen. As a string, it is the reason that NoValidHost gives."""
+
     funnel: Funnel
     nearest: str | None = None
     misses: Sequence[str] = ()  # every rule that the nearest host fails
@@ -36,17 +38,19 @@ class Refusal:
 
 
 def without_host_names(reason: str) -> str:
+    """Return a refusal's reason without the nearest miss, which names a host."""
     return reason.partition(_NEAREST)[0]
 
 
 def _some(clauses: Sequence[str], separator: str) -> str:
+    """Join clauses, and replace those beyond the limit with their count."""
     unsaid = len(clauses) - _MAX_CLAUSES
     more = [f"{unsaid} more rules failed"] if unsaid > 0 else []
     return separator.join([*clauses[:_MAX_CLAUSES], *more])
 
 
 def explain(index: Index, ranking: Ranking, query: Query) -> Refusal:
-    """Account for every host, given that the ranking has none left."""
+    """Explain why a ranking has no host left."""
     hosts, nodes, funnel = Hosts(index), index.is_node[index.all_rows], ranking.funnel()
     if not funnel.hosts:
         return Refusal(funnel)
@@ -82,7 +86,7 @@ def explain(index: Index, ranking: Ranking, query: Query) -> Refusal:
 
 
 def _remedy(hosts: Hosts, row: int, failed: Sequence[Filter], alike: Mask) -> Remedy:
-    """Say what one host lacks, and count those of its like that lack no more."""
+    """Say what one host lacks, and count the hosts that fail the same rules by no more."""
     lacks, others = [], [] if failed else [NO_FIT.text]
     for rule in failed:
         if isinstance(rule, CapacityFilter):

@@ -1,4 +1,4 @@
-"""What was true when a request was decided. It is cheap to take, and put in words only if asked."""
+"""What was true when a request was decided. It is cheap to record, and put in words on demand."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ UNSUPPORTED = Reason("request.unsupported", "the request needs what kilonova doe
 
 @dataclass
 class Weighing:
-    """One host's figures, with an entry for each weigher."""
+    """What makes up one host's score, with an entry for each weigher."""
 
     weighers: Sequence[str]
     figures: Sequence[float]
@@ -35,10 +35,13 @@ class Weighing:
 
 @dataclass
 class DecisionTrace:
-    """A chooser fills it in. If the request goes round again, the last round's stands."""
+    """The reasons for one decision, which the HostSelector fills in.
+
+    If the request takes several rounds, it describes the last one.
+    """
 
     funnel: Funnel | None = None
-    weighing: Weighing | None = None  # the first instance's host's
+    weighing: Weighing | None = None  # of the first instance's host
     node: str = ""
     hosts: Sequence[str] = ()  # in a refusal, of the instances that did find one
     remedies: Sequence[Remedy] = ()
@@ -46,6 +49,7 @@ class DecisionTrace:
 
     @classmethod
     def of_unsupported(cls, hosts: int) -> "DecisionTrace":
+        """Return the trace of a request that was refused before any filter ran."""
         return cls(Funnel(hosts, [FunnelStep(*UNSUPPORTED, hosts)], 0))
 
     @property
@@ -67,7 +71,10 @@ class DecisionTrace:
 
 
 def funnel_of(nodes: Mask, verdicts: Iterable[tuple[Filter, Mask]], left: int) -> Funnel:
-    """Count each host for its first failure. Any more than ``left`` that pass had no fit."""
+    """Count each host under the first filter that it fails.
+
+    If more than ``left`` hosts pass every filter, the others are counted as having no fit.
+    """
     hosts = before = int(np.count_nonzero(nodes))
     steps = []
     for rule, passing in verdicts:

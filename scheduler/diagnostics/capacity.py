@@ -16,6 +16,7 @@ from .scopes import RowList, Scopes
 
 
 async def capacity(sandbox: Sandbox, specs: Sequence[SpecView]) -> Capacity:
+    """Report each scope's resources, and how many more instances of each spec fit there."""
     scopes = Scopes.of(sandbox)
     places = [("fleet", scopes.nodes), *scopes.zones.items(), *scopes.aggregates.items()]
     classifier = TreeClassifier(sandbox)
@@ -35,6 +36,7 @@ async def capacity(sandbox: Sandbox, specs: Sequence[SpecView]) -> Capacity:
 async def _headrooms(
     sandbox: Sandbox, classifier: TreeClassifier, spec: SpecView, places: list[RowList]
 ) -> list[Headroom]:
+    """Return one spec's headroom in each of these sets of rows."""
     name = spec.flavor.name or ""
     try:
         counter = HeadroomCounter(sandbox.without_io_limit(), classifier, query_for(spec))
@@ -45,6 +47,7 @@ async def _headrooms(
 
 
 def _supplies(sandbox: Sandbox, scopes: Scopes, rows: RowList, is_fleet: bool) -> dict[str, Supply]:
+    """Sum each resource class over some nodes, counting each sharing provider once."""
     index, forest = sandbox.index, sandbox.index.forest
     usable = rows[scopes.available[rows]]
     sums = {}  # by class: total, reserved, capacity, used, unclaimed, and free

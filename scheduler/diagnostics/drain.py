@@ -1,4 +1,8 @@
-"""Where the servers of some hosts would go, if those hosts were emptied."""
+"""Planning where the servers of some hosts would go, if those hosts were emptied.
+
+The planner moves one server at a time in a sandbox, through the real pipeline with two more
+filters. Nothing is claimed or moved.
+"""
 
 import asyncio
 from collections import Counter, defaultdict
@@ -32,6 +36,8 @@ from .scopes import Scopes, rows_named
 
 
 class NotDrained(Filter):
+    """Hosts that are not being drained."""
+
     reason = Reason("host.draining", "the host is being drained")
     names_hosts = True
 
@@ -44,6 +50,8 @@ class NotDrained(Filter):
 
 
 class TakesMove(Filter):
+    """Hosts whose driver supports a kind of move."""
+
     def __init__(self, kind: MoveKind) -> None:
         self.kind = kind
         self.reason = Reason("move.unsupported", f"the host's driver does no {kind}")
@@ -55,9 +63,10 @@ class TakesMove(Filter):
 def keeping_shared_resources(
     forest: Forest, query: Query, held: Allocations
 ) -> tuple[Query, set[str]]:
-    """Ask for a host that reaches a server's pools, and for none of what it has on them.
+    """Return a query that leaves a server's resources on its sharing providers.
 
-    Also return the resource classes that then stay where they are.
+    It asks for a host that reaches those providers, and for nothing that the server holds on them.
+    The resource classes that stay where they are come back with it.
     """
     request, totals, kept = query.resources, query.resources.totals(), {}
     unsuffixed = next((group for group in request.groups if not group.suffix), ResourceGroup())
@@ -98,12 +107,16 @@ MAX_SERVERS = 20_000
 
 
 class _CannotMove(Exception):
+    """A server cannot be moved, with the code and the reason that the plan shows."""
+
     def __init__(self, code: str, reason: str) -> None:
         self.code, self.reason = code, reason
 
 
 @dataclass(frozen=True)
 class _MovingServer:
+    """A server to be moved, with the kinds of move that it allows and its request."""
+
     consumer: HostConsumer
     source: Host
     kinds: Sequence[MoveKind]  # the best first
@@ -111,7 +124,7 @@ class _MovingServer:
 
     @property
     def sort_key(self) -> tuple[object, ...]:
-        """Those with the fewest hosts to choose from go first: the constrained, then the large."""
+        """Put first the servers with the fewest possible hosts: the constrained, then the large."""
         query = self.request.query
         totals, groups = query.resources.totals(), query.resources.groups
         constraints = len(totals) + sum(len(d.traits.required) for d in groups) + bool(query.zone)
@@ -126,7 +139,7 @@ async def drain(
     zones: Sequence[str],
     aggregates: Sequence[str],
 ) -> DrainPlan:
-    """``groups`` are aggregates."""
+    """Plan the moves that would empty these hosts, zones and aggregates."""
     index, scopes = sandbox.index, Scopes.of(sandbox)
     rows = [row for name in zones for row in scopes.zone(name).tolist()]
     rows += [row for name in aggregates for row in scopes.aggregate(index, name).tolist()]
@@ -141,10 +154,12 @@ async def drain(
 
 
 class _Planner:
+    """Finds a destination for each server on some nodes, or the reason why there is none."""
+
     def __init__(self, sandbox: Sandbox, store: Store, rows: set[int]) -> None:
         self._sandbox, self._index, self._store = sandbox, sandbox.index, store
         self._up = Scopes.of(sandbox).up
-        self._sources = {  # by the providers of their trees. What is on a pool stays there
+        self._sources = {  # the drained hosts, by each provider of theirs that is not shared
             uuid: host
             for root_uuid in (sandbox.index.roots[row] for row in rows)
             if (host := sandbox.index.host_of(root_uuid))
@@ -186,7 +201,7 @@ class _Planner:
     async def _move_all(
         self, servers: Sequence[tuple[_MovingServer, Locations | None]]
     ) -> tuple[list[PlannedMove], list[Stuck]]:
-        """A server that must be with another is tried again once that one has a place."""
+        """Plan each move. A server that must be with another is retried once that one is placed."""
         moves: list[PlannedMove] = []
         stuck: dict[str, Stuck] = {}
         waiting = servers
@@ -213,6 +228,7 @@ class _Planner:
         return moves, list(stuck.values())
 
     def _request_of(self, consumer: HostConsumer) -> SelectRequest:
+        """Return the request with which a consumer would move, or raise _CannotMove."""
         if consumer.server is None:
             raise _CannotMove(
                 "server.foreign", "It holds allocations, but is no server of kilonova's."
@@ -241,6 +257,7 @@ class _Planner:
             ) from None
 
     def _kinds(self, consumer: HostConsumer, registered: set[str]) -> list[MoveKind]:
+        """Return the kinds of move that a server's state and host allow, the best first."""
         source = self._sources[consumer.provider_uuid]
         wanted = [MoveKind.LIVE, MoveKind.COLD]
         if not self._is_up(self._index.forest.providers[consumer.provider_uuid].root_uuid):
@@ -294,7 +311,7 @@ class _Planner:
     def _attempts(
         self, server: _MovingServer, query: Query
     ) -> Iterator[tuple[MoveKind, Query, set[str]]]:
-        """As in a real move, hosts that reach the server's pools come first."""
+        """Yield the queries to try. As in a real move, keeping shared resources comes first."""
         sharing, kept = keeping_shared_resources(
             self._index.forest, query, server.consumer.allocations
         )
@@ -306,6 +323,7 @@ class _Planner:
     def _record_move(
         self, server: _MovingServer, query: Query, pick: Candidate, kept: set[str]
     ) -> Host:
+        """Apply a planned move to the sandbox, so that later moves see it. Return its host."""
         index, destination = self._index, self._index.host_of(pick.root_uuid)
         assert destination is not None
         for uuid, held in server.consumer.allocations.items():

@@ -20,6 +20,7 @@ from .scopes import Scopes, host_name, rows_named
 
 
 async def explain(sandbox: Sandbox, store: Store, spec: SpecView, host: str | None) -> Explanation:
+    """Say where a spec would be placed or why it would be refused, and how ``host`` fares."""
     index, scopes, flavor = sandbox.index, Scopes.of(sandbox), spec.flavor.name
     if spec.availability_zone and spec.availability_zone != sandbox.default_zone:
         scopes.zone(spec.availability_zone)
@@ -48,6 +49,7 @@ async def explain(sandbox: Sandbox, store: Store, spec: SpecView, host: str | No
 async def _verdicts(
     sandbox: Sandbox, selector: HostSelector, query: Query, rows: list[int]
 ) -> list[Verdict]:
+    """Return the filters that each row fails, or its score if it fails none."""
     if not rows:
         return []
     index = sandbox.index

@@ -1,6 +1,7 @@
 """How many more instances of one query fit: the number that booting until refusal would reach.
 
-A host that is one provider is a division. Any other is filled by the real search, in ``filling``.
+For a host of one provider, the count is a division. Any other is filled by the real search, in
+``packing``.
 """
 
 import contextlib
@@ -21,19 +22,23 @@ from .sandbox import Sandbox
 from .scopes import RowList
 
 MAX_REPLAYED = 2000
-# Nothing but their own figures makes these rules turn a host down as it fills.
+# The point at which these filters reject a filling host can be computed without running them.
 _COUNTABLE = (resources.CapacityFilter, NumInstancesFilter, HasDevices)
 
 
 @dataclass(frozen=True)
 class _Count:
+    """How many instances each row takes, and what limits it."""
+
     fits: FloatArray  # by row
-    limited_by: RowList  # by row: the number of what stops it
-    contested: bool  # a pool ran out, so a host's count depends on the other hosts'
+    limited_by: RowList  # by row: what stops it, as a position in HeadroomCounter._limit_names
+    contested: bool  # a sharing provider ran out, so a host's count depends on the others'
     exact: bool
 
 
 class HeadroomCounter:
+    """Counts how many more instances of one query fit, in the fleet or in a part of it."""
+
     def __init__(self, sandbox: Sandbox, classifier: TreeClassifier, query: Query) -> None:
         self._sandbox, self._classifier = sandbox, classifier
         self._query = query = sandbox.pipeline.keyed(query)
@@ -67,7 +72,10 @@ class HeadroomCounter:
         self._headrooms: dict[bytes, Headroom] = {}
 
     async def among(self, rows: RowList) -> Headroom:
-        """Return the room on some nodes, if no instance went elsewhere. Ask of the fleet first."""
+        """Return the headroom of some nodes, if no instance went elsewhere.
+
+        The first call must be for the whole fleet, since later calls reuse its counts.
+        """
         await self._sandbox.throttle()
         name, eligible = self._query.flavor.name or "", rows[self._eligible[rows]]
         if not len(eligible):
@@ -104,7 +112,7 @@ class HeadroomCounter:
             exact = not exhausted or await packer.is_order_free()
             shares = self._shares(Hosts(packer.index, samples[searched]))
             for line, name in enumerate(self._totals):
-                shares[line] -= (name in exhausted) & (shares[line] < 1)  # the pool comes first
+                shares[line] -= (name in exhausted) & (shares[line] < 1)  # blame it first
             limited_by[searched] = shares.argmin(axis=0)
             if len(self._limit_names) > len(self._totals) + 1:
                 for row in searched[shares.min(axis=0) >= 1].tolist():
@@ -119,7 +127,7 @@ class HeadroomCounter:
         return np.array([hosts.free(name) / amount for name, amount in self._totals.items()])
 
     async def _replay(self) -> int:
-        """Place instances one by one, as the weighers decide who gets a pool's last share."""
+        """Count by placing one at a time, since the weighers decide who gets shared resources."""
         sandbox, placed = self._sandbox.fork(), 0
         selector = sandbox.selector()
         with contextlib.suppress(NoValidHost):
@@ -130,6 +138,7 @@ class HeadroomCounter:
         return placed
 
     def _problem(self, rows: RowList) -> str:
+        """Say why every one of these rows is ruled out."""
         verdicts = [(rule, passing[rows]) for rule, passing in self._fixed]
         steps = funnel_of(np.ones(len(rows), np.bool_), verdicts, 0).steps
         reasons = "; ".join(f"{step.removed} because {step.text}" for step in steps)

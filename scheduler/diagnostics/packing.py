@@ -18,11 +18,11 @@ from ..request.query import Query
 from .sandbox import Sandbox
 from .scopes import RowList
 
-_SharedInventory: TypeAlias = tuple[str, str]  # a pool's UUID, and one of its resource classes
+_SharedInventory: TypeAlias = tuple[str, str]  # a sharing provider's UUID, and a resource class
 
 
 class TreeClassifier:
-    """Tells which trees the search cannot tell apart."""
+    """Groups the trees that the search cannot tell apart."""
 
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
@@ -30,6 +30,7 @@ class TreeClassifier:
         self._of_row: dict[int, int] = {}
 
     async def split(self, rows: RowList, limits: FloatArray) -> list[list[int]]:
+        """Group the rows whose trees are alike, and whose limits on instances are equal."""
         groups: defaultdict[Hashable, list[int]] = defaultdict(list)
         for row, limit in zip(rows.tolist(), limits[rows].tolist(), strict=True):
             if (kind := self._of_row.get(row)) is None:
@@ -62,7 +63,11 @@ class TreeClassifier:
 
 
 class TreePacker:
-    """``watched`` rules are asked before every instance, so with any no candidate is repeated."""
+    """Fills trees with instances of a query, and tracks what they take from sharing providers.
+
+    The ``watched`` filters are run before every instance. If there are any, no candidate is
+    repeated.
+    """
 
     def __init__(self, sandbox: Sandbox, query: Query, watched: Sequence[Filter]) -> None:
         self.index = sandbox.index
@@ -71,18 +76,18 @@ class TreePacker:
         self._totals = query.resources.totals()
         self._drawn: set[_SharedInventory] = set()
         self._searched: list[int] = []
-        # These read only what ``Kinds`` compares. Another rule may tell any two trees apart.
+        # These read only what TreeClassifier compares. Another rule may tell any two trees apart.
         self._classes_suffice = all(isinstance(rule, CellsHave | OrSharedCpus) for rule in watched)
         self.stopped_by: dict[int, Filter] = {}  # for the searched rows that a watched rule stopped
 
     async def fill(
         self, alike: list[int], limit: float, fits: FloatArray, samples: RowList
     ) -> None:
-        """Note how many each row takes, and the row that was searched in its place."""
+        """Record in ``fits`` how many each row takes, and in ``samples`` the row searched for it."""
         forest, start = self.index.forest, 0
         while start < len(alike):
             count, drawn = await self._fill_one(alike[start], limit)
-            # The next ones do the same, for as long as the pools can give each as much.
+            # The next ones do the same, for as long as sharing providers can give each as much.
             followers = len(alike) - start - 1 if self._classes_suffice else 0
             for (uuid, name), amount in drawn.items():
                 followers = min(followers, forest.free(forest.sharing[uuid], name) // amount)
@@ -95,6 +100,7 @@ class TreePacker:
             start += len(done)
 
     def exhausted_inventories(self) -> set[_SharedInventory]:
+        """Return the shared inventories that were used, and cannot serve another instance."""
         forest = self.index.forest
         return {
             (uuid, name)
@@ -103,9 +109,9 @@ class TreePacker:
         }
 
     async def is_order_free(self) -> bool:
-        """Say whether the total is sure to be the same, whichever hosts draw on the pools first.
+        """Say whether the total is the same whichever hosts use the sharing providers first.
 
-        It is when hosts that compete reach just the same pools, and value them alike.
+        It is when the hosts that compete reach just the same providers, and value them alike.
         """
         forest, exhausted = self.index.forest, self.exhausted_inventories()
         reaches: set[frozenset[_SharedInventory]] = set()
@@ -136,7 +142,7 @@ class TreePacker:
         return all(one == other or not one & other for one in contested for other in reaches)
 
     def _is_even(self, reach: frozenset[_SharedInventory]) -> bool:
-        """Say whether a host turns to these pools only when it must, and to any of them alike."""
+        """Say whether a host uses these inventories only when it must, and any of them alike."""
         request, forest = self._query.resources, self.index.forest
         classes = {name for _, name in reach}
         groups = [d for d in request.groups if not classes.isdisjoint(dict(d.resources))]
@@ -148,6 +154,7 @@ class TreePacker:
         )
 
     async def _fill_one(self, row: int, limit: float) -> tuple[int, Counter[_SharedInventory]]:
+        """Fill one tree. Return its count, and what it took from sharing providers."""
         index, query, root_uuid = self.index, self._query, self.index.roots[row]
         count, drawn, host = 0, Counter[_SharedInventory](), Hosts(index, np.array([row]))
         while count < limit:
@@ -171,7 +178,10 @@ class TreePacker:
         return count, drawn
 
     def _repeats(self, candidate: Candidate) -> int:
-        """The search cannot change its mind while each provider could give the whole request."""
+        """Return how many times in a row the search would give this candidate.
+
+        Its choice cannot change while each provider could still give the whole request.
+        """
         forest = self.index.forest
         spares = (
             (forest.free(forest.providers[uuid], name) - max(self._totals.get(name, 0), n)) // n

@@ -1,4 +1,4 @@
-"""What one question is worked out on: a private index, the pipeline, and a pace."""
+"""The sandbox in which one diagnostic runs: a private index, the pipeline, and a throttle."""
 
 import asyncio
 import time
@@ -16,7 +16,10 @@ _WORK_SECONDS, _REST_SECONDS = 0.002, 0.001
 
 
 class Throttle:
-    """Rests are real sleeps. A placement needs dozens of turns of the loop, not one."""
+    """Makes long work sleep briefly every few milliseconds, so that placements go on.
+
+    It really sleeps, because a placement needs dozens of turns of the event loop, not one.
+    """
 
     def __init__(self) -> None:
         self._until = time.perf_counter() + _WORK_SECONDS
@@ -29,6 +32,8 @@ class Throttle:
 
 @dataclass(frozen=True)
 class Sandbox:
+    """A copy of the index with the real pipeline, on which picks are never committed."""
+
     index: Index
     pipeline: Pipeline
     random: np.random.Generator
@@ -42,17 +47,20 @@ class Sandbox:
         return HostSelector(self.index, self.pipeline, self.random, self.throttle)
 
     def fork(self) -> "Sandbox":
-        """Return a bench on which picks can be held without this one seeing them."""
+        """Return a sandbox in which picks can be held without this one seeing them."""
         return Sandbox(self.index.copy(self.index), self.pipeline, self.random, self.throttle)
 
     def without_io_limit(self, *first: Filter) -> "Sandbox":
-        """For work that is spread over time, which the builds under way do not hinder."""
+        """Return a sandbox without IoOpsFilter, and with the filters ``first`` added.
+
+        It is for work that is spread over time, which the builds now under way do not hinder.
+        """
         pipeline = self.pipeline.adjusted(first, without=IoOpsFilter)
         return Sandbox(self.index, pipeline, self.random, self.throttle)
 
 
 class IndexCopier:
-    """Copies of the live index. Until the fleet itself changes, only usage is copied."""
+    """Makes copies of the live index. Until the fleet itself changes, it copies only usage."""
 
     def __init__(self) -> None:
         self._source: Index | None = None

@@ -19,6 +19,8 @@ RowList: TypeAlias = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Scopes:
+    """The rows of the fleet and of each zone and aggregate, and which of them are usable."""
+
     nodes: RowList
     zones: dict[str, RowList]  # in order of name, as are the aggregates
     aggregates: dict[str, RowList]

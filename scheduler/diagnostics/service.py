@@ -1,4 +1,4 @@
-"""The RPC methods of the topic ``kilonova-answers``."""
+"""The RPC methods of the diagnostics, which are served on the topic ``kilonova-answers``."""
 
 import asyncio
 import contextlib
@@ -32,7 +32,7 @@ from .explain import explain
 from .sandbox import IndexCopier, Sandbox, Throttle
 from .trees import fleet_map, trees
 
-MAX_CONCURRENT_CALLS = 4  # more questions wait on the bus
+MAX_CONCURRENT_CALLS = 4  # further calls wait on the bus
 MAX_SECONDS = 240
 
 Name = Annotated[str, Field(max_length=255)]
@@ -41,6 +41,8 @@ Limit = Annotated[int, Field(ge=1, le=500)]
 
 
 class DiagnosticsEndpoint:
+    """The RPC endpoint behind the diagnostic commands and the dashboard."""
+
     target = Target(version=max(DiagnosticsAPI.VERSIONS))
 
     def __init__(
@@ -98,7 +100,7 @@ class DiagnosticsEndpoint:
 
     @contextlib.asynccontextmanager
     async def _sandbox(self) -> AsyncIterator[Sandbox]:
-        """Yield a private copy of the index, with all that was committed before the question."""
+        """Yield a private copy of the index, with all that was committed before the call."""
         try:
             async with asyncio.timeout(MAX_SECONDS):
                 index = await self._loop.copy_index(self._copier)

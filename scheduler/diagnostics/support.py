@@ -19,7 +19,7 @@ _LOADERS = {"enabled_filters": plugins.enabled_filters, "weight_classes": plugin
 
 
 def lacking(settings: Settings, option: str) -> dict[str, str]:
-    """Return each name in ``enabled_filters`` or ``weight_classes`` that stops it, with why."""
+    """Return the names in ``enabled_filters`` or ``weight_classes`` that fail to load, and why."""
     faults = {}
     for name in getattr(settings.filter_scheduler, option):
         try:
@@ -30,11 +30,13 @@ def lacking(settings: Settings, option: str) -> dict[str, str]:
 
 
 def ignores_aggregate_key(key: str) -> bool:
-    """An aggregate may set any weigher's multiplier, and that of one we lack has no effect."""
+    """Say whether a metadata key sets the multiplier of a weigher that kilonova lacks."""
     return key.endswith("_weight_multiplier") and all(w.option != key for w in plugins.WEIGHERS)
 
 
 class FlavorTrial:
+    """Tries flavors against the pipeline, to find the extra specs that would be refused."""
+
     def __init__(self, settings: Settings) -> None:
         for option in _LOADERS:
             faults = lacking(settings, option)

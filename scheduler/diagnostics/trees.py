@@ -16,6 +16,7 @@ _MAIN_CLASSES = ("VCPU", "MEMORY_MB", "DISK_GB")
 
 
 async def trees(sandbox: Sandbox, host: str | None, marker: str | None, limit: int) -> Trees:
+    """Return a page of provider trees: all of them, or those that one host uses."""
     index = sandbox.index
     roots = _roots_named(index, host) if host else _all_roots(index)
     start = 0
@@ -32,6 +33,7 @@ async def trees(sandbox: Sandbox, host: str | None, marker: str | None, limit: i
 
 
 async def fleet_map(sandbox: Sandbox) -> FleetMap:
+    """Return every node's zone, state and main resources, in order of name."""
     index, scopes = sandbox.index, Scopes.of(sandbox)
 
     def in_order() -> list[tuple[str, str, int]]:
@@ -64,6 +66,7 @@ def _all_roots(index: Index) -> list[Provider]:
 
 
 def _roots_named(index: Index, name: str) -> list[Provider]:
+    """Return the roots of a named host, node or provider, then of their sharing providers."""
     forest = index.forest
     try:
         roots = sorted(map(index.node, rows_named(index, name)), key=lambda root: root.name)

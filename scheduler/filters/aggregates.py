@@ -1,4 +1,4 @@
-"""Hosts that their aggregates' metadata keeps for certain flavors, images or projects."""
+"""Filters for hosts that their aggregates reserve for certain flavors, images or projects."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ _SCOPE = "aggregate_instance_extra_specs:"
 
 
 class AggregateInstanceExtraSpecsFilter(Compound):
-    """Every extra spec in its scope, or in none, must be met by the aggregates' metadata."""
+    """Hosts whose aggregates meet each extra spec that has this filter's scope, or no scope."""
 
     def parts(self, query: Query) -> Iterator[Filter]:
         for key, wanted in query.flavor.extra_specs:
@@ -22,6 +22,8 @@ class AggregateInstanceExtraSpecsFilter(Compound):
 
 
 class HasMetadata(Filter):
+    """Hosts with an aggregate whose metadata meets one extra spec."""
+
     def __init__(self, key: str, wanted: str) -> None:
         self.name, self.wanted = key.removeprefix(_SCOPE), wanted
         self.test = condition(key, wanted)
@@ -36,7 +38,7 @@ class HasMetadata(Filter):
 
 
 class AggregateImagePropertiesIsolation(Filter):
-    """Where an image and the aggregates both have a property, they must agree."""
+    """Hosts whose aggregates agree with the image on every property that both have."""
 
     reason = Reason(
         "aggregate.image", "the host's aggregates list other values for a property of the image"
@@ -68,7 +70,7 @@ class AggregateImagePropertiesIsolation(Filter):
 
 
 class AggregateMultiTenancyIsolation(Filter):
-    """It keeps others off a project's hosts. It does not keep the project on them."""
+    """Hosts that are not reserved for other projects. A project may still use unreserved ones."""
 
     reason = Reason("aggregate.tenant", f"the host is kept for other projects ({TENANT_KEY})")
     reads = ("project_id",)
@@ -84,6 +86,8 @@ class AggregateMultiTenancyIsolation(Filter):
 
 
 class AggregateTypeAffinityFilter(Filter):
+    """Hosts whose aggregates list the flavor under ``instance_type``, or list no flavors."""
+
     reason = Reason("aggregate.flavor", "the host is kept for other flavors (instance_type)")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:

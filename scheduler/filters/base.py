@@ -1,4 +1,4 @@
-"""What a filter is."""
+"""The base classes of filters, and the reason that a filter gives."""
 
 import abc
 from collections.abc import Iterable
@@ -12,6 +12,8 @@ from ..request.query import Query
 
 
 class Reason(NamedTuple):
+    """Why a filter removes a host."""
+
     code: str  # stable, for programs
     text: str  # finishes the sentence "A host was ruled out because ..."
 
@@ -44,12 +46,12 @@ class Filter(abc.ABC):
         return 1.0
 
     def miss(self, host: Hosts, query: Query) -> str:
-        """Say why one host fails, with its own figures if the rule has any."""
+        """Say why one host fails, with its own numbers if the rule has any."""
         return self.reason.text
 
 
 class Compound(Filter):
-    """A rule with a part for each thing that a query asks, so that a refusal names the thing."""
+    """A filter made of one part for each thing that a query asks, so a refusal can name it."""
 
     @abc.abstractmethod
     def parts(self, query: Query) -> Iterable[Filter]:

@@ -1,4 +1,4 @@
-"""What a flavor's extra specs need of the host, under the names of Nova's HostState."""
+"""The filter for extra specs that test a host's capabilities, named as in Nova's HostState."""
 
 import functools
 import json
@@ -61,6 +61,8 @@ _NAMES = frozenset((*_OF_PROFILE, *_OF_NODE, *_OF_COLUMNS, *_NOT_KEPT))
 
 
 class ComputeCapabilitiesFilter(Compound):
+    """Hosts that have every capability that the flavor's extra specs ask for."""
+
     def parts(self, query: Query) -> Iterator[Filter]:
         for key, wanted in query.flavor.extra_specs:
             if key == "hw:maxphysaddr_bits":
@@ -70,6 +72,8 @@ class ComputeCapabilitiesFilter(Compound):
 
 
 class Capability(Filter):
+    """Hosts that meet one extra spec about a capability."""
+
     def __init__(self, key: str, path: Sequence[str], wanted: str) -> None:
         self.name, *self.path = path
         self.test, self.key = condition(key, wanted), (Capability, *path, wanted)

@@ -1,4 +1,4 @@
-"""Nova's cells."""
+"""Filters for hosts in Nova's cells, which exist only where a bridge mirrors a Nova deployment."""
 
 from ...providers import Hosts, Mask
 from ..request.query import Query
@@ -6,7 +6,10 @@ from .base import Filter, Reason
 
 
 class CellEnabled(Filter):
-    """A disabled cell takes no server from outside. Its own still move and are rebuilt in it."""
+    """Hosts whose cell is enabled.
+
+    A disabled cell takes no server from outside, but its own still move and are rebuilt in it.
+    """
 
     reason = Reason("cell.disabled", "the host's cell is disabled")
 
@@ -23,7 +26,10 @@ class CellEnabled(Filter):
 
 
 class CellReachable(Filter):
-    """A cell without its database cannot take a server, and its hosts' health is not known."""
+    """Hosts whose cell's database can be read.
+
+    Without it a cell cannot take a server, and its hosts' health is not known.
+    """
 
     reason = Reason("cell.unreachable", "the bridge cannot read the database of the host's cell")
 
@@ -33,7 +39,10 @@ class CellReachable(Filter):
 
 
 class DevicesAreCounted(Filter):
-    """Nova counts free devices in a table that no claim of ours could hold them in."""
+    """Hosts whose PCI pools kilonova counts, which are those outside Nova's cells.
+
+    Nova counts its hosts' free devices in a table of its own, where our claims cannot hold them.
+    """
 
     reason = Reason(
         "pci.untracked",

@@ -1,4 +1,4 @@
-"""Whether a host takes work at all."""
+"""Filters for whether a host is enabled and up."""
 
 from ...providers import Hosts, Mask
 from ..request.query import Query
@@ -8,6 +8,8 @@ _DISABLED_TRAIT = "COMPUTE_STATUS_DISABLED"  # how a Nova compute says the same
 
 
 def is_enabled(hosts: Hosts) -> Mask:
+    """Return the nodes that are disabled neither as a host nor by the trait."""
+
     def find(every: Hosts) -> Mask:
         marked = every.index.traits.where(lambda has: _DISABLED_TRAIT in has.root, every.rows)
         return ~marked & every.where(lambda host: not host.disabled)
@@ -16,12 +18,15 @@ def is_enabled(hosts: Hosts) -> Mask:
 
 
 def is_up(hosts: Hosts) -> Mask:
+    """Return the nodes whose host sends heartbeats and is not forced down."""
     return hosts.remembered(
         is_up, lambda every: ~every.silent & every.where(lambda host: not host.forced_down)
     )
 
 
 class Enabled(Filter):
+    """Hosts that are not disabled. It runs whatever is configured."""
+
     reason = Reason("host.disabled", "the host is disabled")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
@@ -38,7 +43,7 @@ class ComputeFilter(Filter):
 
 
 class AllHostsFilter(Filter):
-    """What Nova's operators name to have no filter."""
+    """Every host. Nova's operators name it in order to have no filter."""
 
     reason = Reason("host.any", "no host is ruled out")
 

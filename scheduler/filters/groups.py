@@ -7,6 +7,8 @@ from .base import Filter, Reason
 
 
 class ServerGroupAntiAffinityFilter(Filter):
+    """Hosts with fewer of the group's servers than it allows on one host."""
+
     reason = Reason("group.anti_affinity", "the host already has its share of the group's servers")
     follows_usage = True
 
@@ -19,6 +21,8 @@ class ServerGroupAntiAffinityFilter(Filter):
 
 
 class ServerGroupAffinityFilter(Filter):
+    """Hosts that have the group's other servers, or any host if there are none."""
+
     reason = Reason("group.affinity", "the group's servers are on another host")
     follows_usage = True
 

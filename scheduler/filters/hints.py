@@ -6,6 +6,8 @@ from .base import Filter, Reason
 
 
 class SameHostFilter(Filter):
+    """Hosts that have one of the servers in the hint ``same_host``."""
+
     reason = Reason("hint.same_host", "the host has none of the servers that same_host names")
 
     def applies(self, query: Query) -> bool:
@@ -17,6 +19,8 @@ class SameHostFilter(Filter):
 
 
 class DifferentHostFilter(Filter):
+    """Hosts that have none of the servers in the hint ``different_host``."""
+
     reason = Reason("hint.different_host", "the host has a server that different_host names")
 
     def applies(self, query: Query) -> bool:

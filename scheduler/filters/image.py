@@ -13,6 +13,8 @@ from .capabilities import look_up
 
 
 class ImagePropertiesFilter(Compound):
+    """Hosts whose hypervisor can run the image."""
+
     def parts(self, query: Query) -> Iterator[Filter]:
         has = dict(query.image.properties) if query.image else {}
         architecture = has.get(
@@ -29,6 +31,8 @@ class ImagePropertiesFilter(Compound):
 
 
 class RunsGuests(Filter):
+    """Hosts that support the image's architecture, hypervisor type and VM mode."""
+
     runs_on_rebuild = True
 
     def __init__(self, kind: tuple[str, ...]) -> None:
@@ -44,6 +48,8 @@ class RunsGuests(Filter):
 
 
 class HasVersion(Filter):
+    """Hosts whose hypervisor version suits the image, or is not known."""
+
     runs_on_rebuild = True
 
     def __init__(self, versions: str) -> None:
@@ -68,7 +74,7 @@ class HasVersion(Filter):
 
 
 class HasAddressBits(Filter):
-    """A host that does not say how many it has passes."""
+    """Hosts whose CPUs have enough physical address bits, or do not report how many."""
 
     runs_on_rebuild = True
 
@@ -86,6 +92,8 @@ class HasAddressBits(Filter):
 
 
 class IsolatedHostsFilter(Compound):
+    """Keeps isolated images on the isolated hosts, and by default other images off them."""
+
     reads = ("image_id",)
 
     def parts(self, query: Query) -> Iterator[Filter]:
@@ -98,6 +106,8 @@ class IsolatedHostsFilter(Compound):
 
 
 class OnIsolatedHost(Filter):
+    """Hosts that are listed in ``isolated_hosts``."""
+
     reason = Reason("image.isolated", "the image runs only on the isolated_hosts")
     runs_on_rebuild = True
 
@@ -106,6 +116,8 @@ class OnIsolatedHost(Filter):
 
 
 class OffIsolatedHosts(Filter):
+    """Hosts that are not listed in ``isolated_hosts``."""
+
     reason = Reason("host.isolated", "the host runs only the isolated_images")
     runs_on_rebuild = True
 

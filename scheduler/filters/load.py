@@ -7,6 +7,8 @@ from .overrides import per_aggregate
 
 
 class NumInstancesFilter(Filter):
+    """Hosts with fewer servers than ``max_instances_per_host``."""
+
     reason = Reason("host.instances", "the host has reached max_instances_per_host")
     follows_usage = True
 
@@ -21,12 +23,16 @@ class NumInstancesFilter(Filter):
 
 
 class AggregateNumInstancesFilter(NumInstancesFilter):
+    """A NumInstancesFilter whose limit an aggregate may set for its hosts."""
+
     def limit(self, hosts: Hosts) -> FloatArray | float:
         default = self.options.max_instances_per_host
         return per_aggregate(hosts, "max_instances_per_host", default, int)
 
 
 class IoOpsFilter(Filter):
+    """Hosts with fewer builds and moves under way than ``max_io_ops_per_host``."""
+
     reason = Reason("host.io_ops", "the host has reached max_io_ops_per_host")
     follows_usage = True
 
@@ -42,5 +48,7 @@ class IoOpsFilter(Filter):
 
 
 class AggregateIoOpsFilter(IoOpsFilter):
+    """An IoOpsFilter whose limit an aggregate may set for its hosts."""
+
     def limit(self, hosts: Hosts) -> FloatArray | float:
         return per_aggregate(hosts, "max_io_ops_per_host", self.options.max_io_ops_per_host, int)

@@ -1,4 +1,4 @@
-"""Room in a host's NUMA cells."""
+"""Filters for whether a guest fits a host's NUMA cells."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -26,13 +26,17 @@ _REASONS = {
 
 
 def guest_of(query: Query, settings: Settings) -> NumaGuest:
+    """Return the query's NUMA guest, with the configured order of trying cells."""
     assert query.guest is not None
     packed = settings.compute.packing_host_numa_cells_allocation_strategy
     return replace(query.guest, packed=packed)
 
 
 class HasTopology(Filter):
-    """Whatever is configured: such a host would run the guest without what it was promised."""
+    """Hosts that report a NUMA topology, if the guest has one.
+
+    It runs whatever is configured, since any other host would run the guest without its topology.
+    """
 
     reason = Reason("numa.no_topology", "the host reports no NUMA topology")
 
@@ -45,6 +49,8 @@ class HasTopology(Filter):
 
 
 class NUMATopologyFilter(Compound):
+    """Hosts whose NUMA cells can hold the guest."""
+
     def applies(self, query: Query) -> bool:
         return query.guest is not None
 
@@ -60,7 +66,10 @@ class NUMATopologyFilter(Compound):
 
 
 class CellsHave(Filter):
-    """One of the guest's needs. A host fails at most one: the first that its cells cannot meet."""
+    """Hosts whose NUMA cells meet one of the guest's needs.
+
+    A host fails at most one of these filters: that of the first need which its cells cannot meet.
+    """
 
     follows_usage = True
 
@@ -91,7 +100,7 @@ class CellsHave(Filter):
 
 
 class OrSharedCpus(Filter):
-    """A rule about PCPU, which a host need not meet if it has VCPU for the guest instead."""
+    """Hosts that pass a filter about PCPU, or that have VCPU for the guest instead."""
 
     follows_usage = True
 

@@ -1,4 +1,4 @@
-"""Free PCI devices."""
+"""The filter for free PCI devices."""
 
 from collections.abc import Iterator
 
@@ -14,6 +14,8 @@ from .cells import DevicesAreCounted
 
 
 class PciPassthroughFilter(Compound):
+    """Hosts that can give the PCI devices that a request asks for."""
+
     def parts(self, query: Query) -> Iterator[Filter]:
         if requests := pci.requests_of(query, self.settings):
             yield DevicesAreCounted(self.settings)
@@ -21,6 +23,8 @@ class PciPassthroughFilter(Compound):
 
 
 class HasDevices(Filter):
+    """Hosts whose PCI pools have enough free devices for all of these requests."""
+
     follows_usage = True
 
     def __init__(self, requests: tuple[PciRequestView, ...]) -> None:

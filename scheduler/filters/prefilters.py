@@ -1,4 +1,4 @@
-"""The request filters that ``[scheduler]`` turns on. They bind a forced request too."""
+"""The request filters that ``[scheduler]`` turns on. They apply to a forced request too."""
 
 from collections.abc import Iterator
 
@@ -35,7 +35,10 @@ def enabled_prefilters(settings: Settings) -> list[Filter]:
 
 
 class InTenantAggregate(Filter):
-    """Unlike in AggregateMultiTenancyIsolation, a value is one id and not a list."""
+    """Hosts in the project's aggregates. By default, a project with none may use any host.
+
+    Unlike in AggregateMultiTenancyIsolation, a metadata value is one id and not a list.
+    """
 
     reason = Reason(
         "aggregate.not_tenants", f"the host is in no aggregate whose {TENANT_KEY} is the project"
@@ -57,6 +60,8 @@ class InTenantAggregate(Filter):
 
 
 class OutsideIsolatedAggregates(Filter):
+    """Hosts whose aggregates require no trait that the request does not also require."""
+
     reason = Reason(
         "aggregate.isolated",
         "the host is kept for requests that require its aggregate's traits (trait:NAME=required)",
@@ -78,6 +83,8 @@ class OutsideIsolatedAggregates(Filter):
 
 
 class SupportsImageType(Compound):
+    """Nodes that have the trait for the image's disk format."""
+
     def parts(self, query: Query) -> Iterator[Filter]:
         if query.image and query.image.disk_format and not query.boots_from_volume:
             trait = f"COMPUTE_IMAGE_TYPE_{query.image.disk_format.upper()}"
@@ -86,7 +93,10 @@ class SupportsImageType(Compound):
 
 
 class SupportsImageDevices(Compound):
-    """As in Nova, one value that has no trait turns this off for the whole image."""
+    """Nodes that have the traits for the image's architecture and device models.
+
+    As in Nova, one value that has no trait turns this off for the whole image.
+    """
 
     def parts(self, query: Query) -> Iterator[Filter]:
         has = dict(query.image.properties) if query.image else {}
@@ -100,6 +110,8 @@ class SupportsImageDevices(Compound):
 
 
 class Supports(Filter):
+    """Nodes that have one trait that the image needs."""
+
     def __init__(self, code: str, source: str, trait: str) -> None:
         self.constraints = Constraints((frozenset([trait]),))
         self.reason = Reason(code, f"the node lacks {trait}, which the image's {source} needs")

@@ -1,4 +1,4 @@
-"""Room for a request's resources. A refusal names the class, so each class has its own filter."""
+"""Filters for a request's resources. Each class has its own, so that a refusal can name it."""
 
 from ...providers import FloatArray, Hosts, Mask
 from ...providers.index import masks
@@ -7,6 +7,8 @@ from .base import Filter, Reason
 
 
 class CapacityFilter(Filter):
+    """Hosts that have enough of one resource class free."""
+
     follows_usage = True
 
     def __init__(self, name: str, amount: int) -> None:
@@ -25,7 +27,10 @@ class CapacityFilter(Filter):
 
 
 class UnitSize(Filter):
-    """A host that is too small even when empty is left for ``CapacityFilter`` to report."""
+    """Hosts whose min_unit, max_unit and step_size allow an amount.
+
+    A host that is too small even when empty is left for ``CapacityFilter`` to report.
+    """
 
     def __init__(self, name: str, amount: int) -> None:
         self.name, self.amount = name, amount
@@ -46,7 +51,7 @@ class UnitSize(Filter):
 
 
 class WithinLimit(Filter):
-    """The ``limits`` of a RequestSpec."""
+    """Hosts whose usage of one class would stay within the RequestSpec's ``limits``."""
 
     follows_usage = True
 

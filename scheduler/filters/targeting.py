@@ -1,4 +1,4 @@
-"""Hosts that a request names, to have them or to avoid them."""
+"""Filters for where a request asks to go or not to go: its hosts, nodes, cell and zone."""
 
 from collections.abc import Iterable
 
@@ -11,6 +11,8 @@ from .base import Filter, Reason
 
 
 class Forced(Filter):
+    """The hosts and nodes that the request is forced onto."""
+
     reason = Reason("host.not_forced", "the request is forced onto another host")
     runs_on_rebuild = names_hosts = True
 
@@ -24,6 +26,8 @@ class Forced(Filter):
 
 
 class Requested(Filter):
+    """The host, node and cell of the request's destination."""
+
     reason = Reason("host.not_requested", "the request names another destination")
     runs_on_rebuild = names_hosts = True
 
@@ -41,6 +45,8 @@ class Requested(Filter):
 
 
 class NotIgnored(Filter):
+    """Hosts that are not in the request's ``ignore_hosts``."""
+
     reason = Reason("host.ignored", "the request ignores the host")
     runs_on_rebuild = True
 
@@ -52,6 +58,8 @@ class NotIgnored(Filter):
 
 
 class NotTried(Filter):
+    """Nodes on which this build has not already failed."""
+
     reason = Reason("host.tried", "the build has already failed on the host")
 
     def applies(self, query: Query) -> bool:
@@ -62,6 +70,8 @@ class NotTried(Filter):
 
 
 class NotTurnedDown(Filter):
+    """Nodes on which the ledger has not refused this request's claim for its size."""
+
     reason = Reason("claim.size", "the host cannot hold the old and the new claim as one")
 
     def applies(self, query: Query) -> bool:
@@ -84,7 +94,7 @@ def _any_of(hosts: Hosts, names: Iterable[tuple[str | None, str | None]]) -> Mas
 
 
 class InZone(Filter):
-    """A host that no aggregate puts in a zone is in the default one."""
+    """Hosts in the requested zone. One that no aggregate puts in a zone is in the default one."""
 
     def __init__(self, settings: Settings, zone: str) -> None:
         self.zone, self.default = zone, settings.default.default_availability_zone

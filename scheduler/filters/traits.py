@@ -1,4 +1,4 @@
-"""Required and forbidden traits, and aggregates."""
+"""Filters for required and forbidden traits and aggregates."""
 
 from ...providers import Hosts, Mask
 from ...providers.index import masks
@@ -8,6 +8,8 @@ from .base import Filter, Reason
 
 
 class HasTrait(Filter):
+    """Hosts where some provider has one of these traits."""
+
     def __init__(self, any_of: frozenset[str]) -> None:
         self.any_of = any_of
         names = " or ".join(sorted(any_of))
@@ -18,6 +20,8 @@ class HasTrait(Filter):
 
 
 class LacksTrait(Filter):
+    """Hosts that may be able to serve a request group without a provider that has this trait."""
+
     def __init__(self, trait: str) -> None:
         self.trait = trait
         self.reason = Reason("trait.forbidden", f"the host has the forbidden trait {trait}")
@@ -27,7 +31,7 @@ class LacksTrait(Filter):
 
 
 class NodeHasTrait(Filter):
-    """A trait of the node itself. A child's or a pool's will not do."""
+    """Nodes that have one of these traits themselves, not on a child or a sharing provider."""
 
     def __init__(self, any_of: frozenset[str]) -> None:
         self.constraints = Constraints((any_of,))
@@ -39,6 +43,8 @@ class NodeHasTrait(Filter):
 
 
 class NodeLacksTrait(Filter):
+    """Nodes that do not have this trait themselves."""
+
     def __init__(self, trait: str) -> None:
         self.constraints = Constraints(forbidden=frozenset([trait]))
         self.reason = Reason("trait.root_forbidden", f"the node has the forbidden trait {trait}")
@@ -48,7 +54,7 @@ class NodeLacksTrait(Filter):
 
 
 class InAggregates(Filter):
-    """The aggregates that a requested destination is confined to, or kept out of."""
+    """Nodes in the aggregates that the destination requires, and outside those it forbids."""
 
     reason = Reason("aggregate.other", "the host is not in the requested aggregates")
 

@@ -1,4 +1,4 @@
-"""From a RequestSpec to a Query."""
+"""Building a Query from a RequestSpec, and refusing what kilonova does not place."""
 
 import functools
 import re
@@ -53,6 +53,7 @@ def query_for(spec: SpecView) -> Query:
 
 
 def _with_numa(query: Query, spec: SpecView) -> Query:
+    """Return the query with its NUMA guest. Refuse PCI devices that must be near its cells."""
     guest, resources, fallback = numa_request(spec.flavor, spec.image, spec.numa, query.resources)
     policies = [request.numa_policy for request in spec.pci_requests if request.count]
     if query.pci_aliases:
@@ -70,6 +71,7 @@ def _with_numa(query: Query, spec: SpecView) -> Query:
 
 
 def _limits(spec: SpecView) -> tuple[tuple[str, int], ...]:
+    """Return the spec's ``limits``, by resource class."""
     if spec.tried:  # on a retry, the limits are left over from the host that failed
         return ()
     limits = spec.limits

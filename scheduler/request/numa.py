@@ -1,4 +1,8 @@
-"""What the settings make of a query's NUMA guest."""
+"""A request's NUMA guest, and the resources that its pinned CPUs claim.
+
+``numa_request`` reads them from the spec. ``pending_claim_of`` and ``fallback_of`` then apply the
+scheduler's settings to the query.
+"""
 
 import functools
 from dataclasses import replace
@@ -39,6 +43,8 @@ _PAGE_WORDS: dict[int, PageSize] = {-1: "small", -2: "large", -3: "any"}
 
 
 class NumaRequest(NamedTuple):
+    """A request's NUMA guest, the resources that it claims, and its fallback to VCPU."""
+
     guest: NumaGuest | None
     resources: ResourceRequest
     fallback: ResourceRequest | None = None
@@ -48,7 +54,10 @@ class NumaRequest(NamedTuple):
 def numa_request(
     flavor: FlavorView, image: ImageView | None, sent: NumaView | None, plain: ResourceRequest
 ) -> NumaRequest:
-    """``plain`` is what the request would claim if it pinned nothing."""
+    """Return the guest that was ``sent``, or else the flavor's, with PCPU for its pinned CPUs.
+
+    ``plain`` is what the request would claim if it pinned nothing.
+    """
     described = FlavorTopology(flavor, image)
     guest = _guest_of(sent) if sent else described.guest()
     policy = described.cpu_policy()
@@ -72,6 +81,7 @@ def numa_request(
 
 
 def _with_threads(traits: Constraints, policy: str | None) -> Constraints:
+    """Require or forbid hyperthreading, as a CPU thread policy implies."""
     if policy == "require":
         return replace(traits, required=(*traits.required, frozenset([HYPERTHREADING])))
     if policy == "isolate":

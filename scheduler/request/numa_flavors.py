@@ -1,6 +1,6 @@
 """The NUMA guest that a flavor and an image describe, for a caller that sends no topology.
 
-Nova's API works this out itself. Ours does not, and neither do the operator's questions.
+Nova's API works this out itself. Ours does not, and neither do the diagnostics.
 """
 
 import re
@@ -32,6 +32,7 @@ _KIB = {None: 1, "k": 1, "K": 1, "M": 2**10, "G": 2**20, "T": 2**30}
 
 
 def mentions_numa(flavor: FlavorView, image: ImageView | None) -> bool:
+    """Say whether any extra spec or image property could give the guest a NUMA topology."""
     for key, value in (*flavor.extra_specs, *(image.properties if image else ())):
         harmless = _KEYS.get(key[3:]) if key.startswith(("hw:", "hw_")) else None
         if key.startswith("resources") and key.endswith(":PCPU"):
@@ -42,7 +43,10 @@ def mentions_numa(flavor: FlavorView, image: ImageView | None) -> bool:
 
 
 class FlavorTopology:
-    """Raises InvalidRequest for what Nova's API would not accept."""
+    """Reads a guest's NUMA topology from a flavor and an image.
+
+    Its methods raise InvalidRequest for what Nova's API would not accept.
+    """
 
     def __init__(self, flavor: FlavorView, image: ImageView | None) -> None:
         self._flavor, self._specs = flavor, dict(flavor.extra_specs)
@@ -63,6 +67,7 @@ class FlavorTopology:
         return of_flavor or of_image
 
     def guest(self) -> NumaGuest | None:
+        """Return the guest's topology, or None if it needs none."""
         if self._flavor.vcpus > MAX_CPUS:
             raise InvalidRequest(f"A guest with a NUMA topology has at most {MAX_CPUS} CPUs.")
         emulator, _ = self._both("emulator_threads_policy", ("share", "isolate"))
@@ -105,6 +110,7 @@ class FlavorTopology:
         return {"required": "require", "forbidden": "isolate"}.get(wanted or "")
 
     def _pinned(self, policy: str, emulator: str | None) -> set[int]:
+        """Return the numbers of the guest's pinned CPUs."""
         every = set(range(self._flavor.vcpus))
         mask, realtime = self._specs.get("hw:cpu_dedicated_mask"), set[int]()
         if self._specs.get("hw:cpu_realtime", "").strip().lower() in _TRUE:
@@ -186,7 +192,7 @@ class FlavorTopology:
         return of_flavor or list(self._image.get(f"hw_{name}", ()))
 
     def _asked(self, resource_class: str) -> int:
-        """Whoever reads the request groups has checked that these are numbers."""
+        """Sum a class over the ``resources`` extra specs, which were checked to be numbers."""
         return sum(map(int, self._numbered("resources", resource_class)))
 
     def _numbered(self, prefix: str, name: str) -> list[str]:
@@ -194,6 +200,7 @@ class FlavorTopology:
         return [value for key, value in self._specs.items() if pattern.fullmatch(key)]
 
     def _both(self, name: str, allowed: tuple[str, ...] = ()) -> tuple[str | None, str | None]:
+        """Return the flavor's ``hw:name`` and the image's ``hw_name``."""
         of_flavor, of_image = self._specs.get(f"hw:{name}"), self._image.get(f"hw_{name}")
         if of_flavor and allowed and of_flavor not in allowed:
             raise InvalidRequest(

@@ -1,4 +1,8 @@
-"""PCI devices. A pool's devices are inventory on its node, so a request becomes allocations."""
+"""Resolving a query's PCI requests, and turning them into allocations.
+
+A PCI pool's devices are inventory on its node, and are claimed like any other resource. Devices
+that Nova sends as request groups are found by the search instead, after ``with_own_devices``.
+"""
 
 import functools
 import re
@@ -20,6 +24,7 @@ from ...settings import Settings
 from ...settings.sections.scheduling import PciAlias
 from .query import Query
 
+OWNER_NOVA = "OWNER_NOVA"
 ONE_DEVICE = re.compile(r"[0-9a-f-]{36}-[0-9]+")  # how Nova names a device's request group
 
 _Spec = tuple[tuple[str, str | None], ...]
@@ -47,7 +52,7 @@ def requests_of(query: Query, settings: Settings) -> tuple[PciRequestView, ...]:
 
 
 def pool_sets(hosts: Hosts) -> list[tuple[PciPool, ...]]:
-    """Return each distinct set of pools that a host has."""
+    """Return each distinct set of PCI pools that a host has."""
     return hosts.once(
         "pci layouts",
         lambda: list({pools for p in hosts.profiles() if (pools := p.hypervisor.pci_pools)}),
@@ -95,6 +100,7 @@ def with_devices(
 
 
 def _serves(pool: PciPool, request: PciRequestView) -> bool:
+    """Say whether a pool's devices match one of a request's specs."""
     has = {(key, value.lower()) for key, value in pool.attributes}
     unasked = has.intersection(_SCARCE).difference(*request.specs)
     has.add(("resource_class", pool.resource_class.lower()))
@@ -123,9 +129,6 @@ def _in_force(spec: _Spec, by_class: bool) -> _Spec:
         is_whole = name in standard_classes() or name.startswith("CUSTOM_")
         fields["resource_class"] = name if is_whole else f"CUSTOM_{name}"
     return tuple((key, value and value.lower()) for key, value in fields.items())
-
-
-OWNER_NOVA = "OWNER_NOVA"
 
 
 def with_own_devices(request: ResourceRequest, node: Provider) -> ResourceRequest:

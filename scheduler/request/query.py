@@ -1,4 +1,4 @@
-"""What the scheduler's core sees of a request, whichever form it came in."""
+"""The Query: what filters and weighers see of a request, whichever form it came in."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -38,7 +38,7 @@ class Query:
     # Nodes that the ledger has turned down for good, each with its reason. It happens in a move,
     # where the claim is added to one that the scheduler does not see.
     turned_down: tuple[tuple[str, str], ...] = ()
-    rebuild: bool = False  # a new image on the same host, which needs no more room
+    rebuild: bool = False  # a new image on the same host, which needs no more resources
     skip_filters: bool = False
     neighbours: Neighbours | None = None
     pci_aliases: tuple[tuple[str, int], ...] = ()  # devices that only the flavor names

@@ -23,6 +23,8 @@ _NEIGHBOUR_HINTS = ("same_host", "different_host")
 
 @dataclass(frozen=True, slots=True)
 class SelectRequest:
+    """A query, how many instances it is for, and who claims their resources."""
+
     spec: SpecView
     query: Query
     count: int
@@ -39,6 +41,7 @@ class SelectRequest:
         alternates: int,
         sums_in_place: bool = False,
     ) -> "SelectRequest":
+        """Check a call's arguments and build its request, or raise InvalidRequest."""
         count = len(instance_uuids) if instance_uuids else spec.num_instances
         if not 1 <= count <= MAX_INSTANCES:
             raise InvalidRequest(f"A request is for 1 to {MAX_INSTANCES} instances, not {count}.")
@@ -58,6 +61,7 @@ class SelectRequest:
         return cls(spec, query, count, alternates, claimant, _locate(spec, uuids))
 
     def without(self, root_uuid: str, reason: str) -> "SelectRequest":
+        """Return the request with a node excluded, after the ledger has turned that node down."""
         turned_down = (*self.query.turned_down, (root_uuid, reason))
         return replace(self, query=replace(self.query, turned_down=turned_down))
 
@@ -90,6 +94,7 @@ class SelectRequest:
 
 
 def _locate(spec: SpecView, uuids: tuple[str, ...]) -> Locate | None:
+    """Return the lookup of the servers that a spec's group and hints refer to, if any."""
     hinted = [uuid for hint in _NEIGHBOUR_HINTS for uuid in spec.hints.get(hint, ())]
     if spec.group is None and not hinted:
         return None

@@ -1,1 +1,4 @@
-"""Rules that rank the hosts which remain."""
+"""Weighers: the rules that rank the hosts which pass the filters.
+
+Start with ``base``. Every built-in weigher is listed in ``plugins.WEIGHERS``.
+"""

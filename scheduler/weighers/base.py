@@ -1,4 +1,4 @@
-"""What a weigher is."""
+"""The base class of weighers."""
 
 import abc
 
@@ -9,14 +9,14 @@ from ..request.query import Query
 
 
 class Weigher(abc.ABC):
-    """One figure for every host, of which more is better.
+    """Gives every host a weight, of which more is better.
 
-    As in Nova, the figures of the acceptable hosts are scaled to run from 0 to 1, and then
+    As in Nova, the weights of the acceptable hosts are scaled to run from 0 to 1, and then
     multiplied. A host's score is the sum over the weighers.
     """
 
-    floor: float | None = None  # the figure that scales to 0. Unset, it is the lowest one
-    # Clear this if neither claims nor picks can change a figure. It is then worked out only once.
+    floor: float | None = None  # the weight that scales to 0. Unset, it is the lowest one
+    # Clear this if neither claims nor picks can change a weight. It is then worked out only once.
     follows_usage = True
     option: str | None = None  # the multiplier's name, in the settings and in aggregates' metadata
 
@@ -28,11 +28,14 @@ class Weigher(abc.ABC):
         return True
 
     def multiplier(self, hosts: Hosts) -> FloatArray | float:
-        """With 0 for every host, the weigher is not run until the fleet itself changes."""
+        """Return the multiplier, for all hosts or for each.
+
+        With 0 for every host, the weigher is not run until the fleet itself changes.
+        """
         if self.option is None:
             return 1.0
         return per_aggregate(hosts, self.option, getattr(self.options, self.option, 1.0))
 
     @abc.abstractmethod
     def weigh(self, hosts: Hosts, query: Query) -> FloatArray:
-        """Return each host's figure. It may depend on that host's usage, but on no other's."""
+        """Return each host's weight. It may depend on that host's usage, but on no other's."""

@@ -7,6 +7,8 @@ from .base import Weigher
 
 
 class ServerGroupSoftAffinityWeigher(Weigher):
+    """Prefer the hosts with the most of the group's servers."""
+
     option = "soft_affinity_weight_multiplier"
 
     def applies(self, query: Query) -> bool:
@@ -18,6 +20,8 @@ class ServerGroupSoftAffinityWeigher(Weigher):
 
 
 class ServerGroupSoftAntiAffinityWeigher(Weigher):
+    """Prefer the hosts with the fewest of the group's servers."""
+
     option = "soft_anti_affinity_weight_multiplier"
 
     def applies(self, query: Query) -> bool:

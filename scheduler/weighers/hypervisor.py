@@ -1,4 +1,4 @@
-"""What a host is: its version, its devices and its cell."""
+"""Weighers for a host's hypervisor version, PCI devices and cell."""
 
 import numpy as np
 
@@ -11,6 +11,8 @@ _MAX_DEVICES = 99  # Nova tells no greater numbers apart
 
 
 class HypervisorVersionWeigher(Weigher):
+    """Prefer the newest hypervisors."""
+
     option = "hypervisor_version_weight_multiplier"
     follows_usage = False
 

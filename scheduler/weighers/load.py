@@ -6,6 +6,8 @@ from .base import Weigher
 
 
 class IoOpsWeigher(Weigher):
+    """Weigh hosts by their builds and moves under way. A negative multiplier avoids busy ones."""
+
     option = "io_ops_weight_multiplier"
     floor = 0.0
 
@@ -14,6 +16,8 @@ class IoOpsWeigher(Weigher):
 
 
 class NumInstancesWeigher(Weigher):
+    """Weigh hosts by their number of servers. A positive multiplier packs them."""
+
     option = "num_instances_weight_multiplier"
 
     def weigh(self, hosts: Hosts, query: Query) -> FloatArray:
@@ -21,7 +25,7 @@ class NumInstancesWeigher(Weigher):
 
 
 class BuildFailureWeigher(Weigher):
-    """The option is positive, and failures count against a host."""
+    """Avoid hosts whose last builds failed. The option is positive, and is negated here."""
 
     option = "build_failure_weight_multiplier"
 

@@ -6,6 +6,8 @@ from .base import Weigher
 
 
 class RAMWeigher(Weigher):
+    """Prefer the most free memory."""
+
     option = "ram_weight_multiplier"
     floor = 0.0
 
@@ -14,18 +16,20 @@ class RAMWeigher(Weigher):
 
 
 class CPUWeigher(Weigher):
-    """Unlike the other two, Nova counts the allocation ratio here."""
+    """Prefer the most free CPUs. As in Nova, the allocation ratio counts here and only here."""
 
     option = "cpu_weight_multiplier"
     floor = 0.0
 
     def weigh(self, hosts: Hosts, query: Query) -> FloatArray:
         idle = hosts.idle_oversold("VCPU")
-        # It also counts pinned guests against the shared CPUs.
+        # Nova also counts pinned guests against the shared CPUs.
         return idle - hosts.used("PCPU") if "PCPU" in hosts.index.inventories else idle
 
 
 class DiskWeigher(Weigher):
+    """Prefer the most free disk."""
+
     option = "disk_weight_multiplier"
     floor = 0.0
 
