@@ -125,7 +125,7 @@ class Pipeline:
                 yield UnitSize(name, amount)
             yield CapacityFilter(name, amount)
         yield NotTurnedDown(settings)
-        for name, limit in query.limits:
+        for name, limit in query.ceilings:
             yield WithinLimit(name, totals.get(name, 0), limit)
 
 

@@ -34,7 +34,7 @@ class ReplyBuilder:
         # nova-compute applies the ratios only if it is sent them. Send them if we applied them too.
         self._was_fitted = pending_claim is not None and pending_claim.must_fit
         self._networks = request.spec.numa.networks if request.spec.numa else None
-        self._limits = request.spec.limits if request.query.limits else None
+        self._limits = request.spec.limits if request.query.ceilings else None
         self._version = "1.1" if request.spec.version >= _FIRST_SPEC_WITH_ZONES else "1.0"
 
     def selections(self, choices: Choices) -> list[list[Json]]:

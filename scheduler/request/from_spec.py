@@ -37,7 +37,7 @@ def query_for(spec: SpecView) -> Query:
         pci_requests=_pci_requests(spec) if spec.pci_requests else (),
         # Nova's API sends the requests that the aliases stand for. Our conductor leaves that to us.
         pci_aliases=() if aliases and any(r.alias_name for r in spec.pci_requests) else aliases,
-        limits=_limits(spec),
+        ceilings=_ceilings(spec),
         destination=spec.destination,
         force_hosts=spec.force_hosts,
         force_nodes=spec.force_nodes,
@@ -65,12 +65,12 @@ def _with_numa(query: Query, spec: SpecView) -> Query:
             f"PCI devices near its NUMA cells (the PCI NUMA affinity policy "
             f"{strict[0] or 'legacy'}, in place of preferred)"
         )
-    if "VCPU" in dict(query.limits):  # which is checked only against the first choice
+    if "VCPU" in dict(query.ceilings):  # which is checked only against the first choice
         fallback = None
     return replace(query, guest=guest, resources=resources, fallback=fallback)
 
 
-def _limits(spec: SpecView) -> tuple[tuple[str, int], ...]:
+def _ceilings(spec: SpecView) -> tuple[tuple[str, int], ...]:
     """Return the spec's ``limits``, by resource class."""
     if spec.tried:  # on a retry, the limits are left over from the host that failed
         return ()

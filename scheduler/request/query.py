@@ -29,7 +29,7 @@ class Query:
     image: ImageView | None = None
     zone: str | None = None
     pci_requests: tuple[PciRequestView, ...] = ()
-    limits: tuple[tuple[str, int], ...] = ()  # the most that a host may have in use afterwards
+    ceilings: tuple[tuple[str, int], ...] = ()  # the most that a host may have in use afterwards
     destination: DestinationView | None = None
     force_hosts: tuple[str, ...] = ()
     force_nodes: tuple[str, ...] = ()
