@@ -83,7 +83,7 @@ class TreePacker:
     async def fill(
         self, alike: list[int], limit: float, fits: FloatArray, samples: RowList
     ) -> None:
-        """Record in ``fits`` how many each row takes, and in ``samples`` the row searched for it."""
+        """Put each row's count in ``fits``, and the row searched in its place in ``samples``."""
         forest, start = self.index.forest, 0
         while start < len(alike):
             count, drawn = await self._fill_one(alike[start], limit)
