@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from ..compute.drivers.fake.driver import FakeDriver
 from ..conductor.service import serve_conductor
 from ..fleet import Fleet
-from ..fleet.enrolment.enrol import enrol, simulated_hosts
+from ..fleet.enrolment.enrol import enrol
+from ..fleet.enrolment.simulation import simulated_hosts
 from ..rpc import Transport
 from ..rpc.levels import Levels
 from ..scheduler.pipeline import Pipeline

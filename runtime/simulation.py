@@ -8,7 +8,7 @@ from ..compute.agent import serve_agent
 from ..compute.drivers.fake.driver import FakeDriver
 from ..compute.drivers.fake.machine import FakeMachine
 from ..compute.tracker.inventories import IgnoredSettings
-from ..fleet.enrolment.enrol import SimulatedHost
+from ..fleet.enrolment.simulation import SimulatedHost
 from ..providers import Provider
 from ..rpc import Transport
 from ..rpc.levels import Levels

@@ -11,7 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from ..settings import Settings
 from . import migrations
 from .engine.batcher import Batcher
-from .engine.database import Database
+from .engine.database import Database, Work
 from .engine.sql import together
 from .engine.unit_of_work import Change, Prefetch, UnitOfWork
 from .feed import Feed
@@ -26,12 +26,27 @@ class Store:
         self.database = Database(settings)
         self.feed = Feed(self.database)
         self.liveness = Liveness(self.database, settings, clock)
-        self._writer = Batcher(self._commit)
-        self._reader = Batcher(self._look_up)
+        self._writer = Batcher(self._write_batch)
+        self._reader = Batcher(self._read_batch)
 
     def write(self, change: Change[T]) -> asyncio.Future[T]:
         """Commit a change with whatever else is waiting. Its result comes once it is durable."""
         return self._writer.submit(change)
+
+    async def write_exclusively(self, prepare: Work[Change[T]]) -> T:
+        """Commit the change that ``prepare`` returns, with no other writer between the two.
+
+        This is for a change that rests on a search, such as "no host is in this aggregate", and
+        not on rows that it can name. It has a transaction to itself, which suits an operator's
+        rare commands and nothing else. If the change raises, what ``prepare`` wrote is undone.
+        """
+
+        async def edit(connection: AsyncConnection) -> tuple[UnitOfWork, T]:
+            change = await prepare(connection)
+            unit = await self._fetch(connection, [change])
+            return unit, change.apply(unit)
+
+        return await self._commit(edit)
 
     def read(self, lookup: Change[T]) -> asyncio.Future[T]:
         """Answer a lookup from one snapshot, taken after this call. Nothing is locked."""
@@ -42,33 +57,31 @@ class Store:
         await self._reader.finish()
         await self.database.close()
 
-    async def write_books(self, connection: AsyncConnection, unit: UnitOfWork, latest: int) -> None:
-        """Write edited books, and tell the feed. ``latest`` is what ``feed.lock`` returned."""
-        async with together(connection) as writes:
-            if entry := await unit.write(writes):
-                await self.feed.append(writes, latest + 1, entry)
+    async def _commit(self, edit: Work[tuple[UnitOfWork, T]]) -> T:
+        """Lock out other writers, run ``edit``, and commit its rows with an entry in the feed."""
 
-    async def _commit(self, changes: Sequence[Change[Any]]) -> list[Any]:
-        async def transaction(connection: AsyncConnection) -> list[Any]:
+        async def transaction(connection: AsyncConnection) -> T:
             revision = await self.feed.lock(connection)
-            unit, outcomes = await self._apply(connection, changes)
-            await self.write_books(connection, unit, revision)
-            return outcomes
+            unit, result = await edit(connection)
+            async with together(connection) as writes:
+                if entry := await unit.write(writes):
+                    await self.feed.append(writes, revision + 1, entry)
+            return result
 
         return await self.database.write(transaction)
 
-    async def _look_up(self, lookups: Sequence[Change[Any]]) -> list[Any]:
+    async def _write_batch(self, changes: Sequence[Change[Any]]) -> list[Any]:
+        return await self._commit(lambda connection: self._apply(connection, changes))
+
+    async def _read_batch(self, lookups: Sequence[Change[Any]]) -> list[Any]:
         _, outcomes = await self.database.snapshot(lambda c: self._apply(c, lookups))
         return outcomes
 
     async def _apply(
         self, connection: AsyncConnection, changes: Sequence[Change[Any]]
     ) -> tuple[UnitOfWork, list[Any]]:
-        prefetch = Prefetch()
-        for change in changes:
-            change.declare(prefetch)
-        unit = UnitOfWork(self.clock())
-        await unit.fetch(connection, prefetch)
+        """Apply changes in order. Each one's outcome is its result, or the error that it raised."""
+        unit = await self._fetch(connection, changes)
         outcomes: list[Any] = []
         for change in changes:
             try:
@@ -77,6 +90,16 @@ class Store:
             except Exception as error:
                 outcomes.append(error)
         return unit, outcomes
+
+    async def _fetch(
+        self, connection: AsyncConnection, changes: Sequence[Change[Any]]
+    ) -> UnitOfWork:
+        prefetch = Prefetch()
+        for change in changes:
+            change.declare(prefetch)
+        unit = UnitOfWork(self.clock())
+        await unit.fetch(connection, prefetch)
+        return unit
 
 
 @contextlib.asynccontextmanager

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import KilonovaError
+from ...objects.primitives import field_path
 from ...settings import Settings, SettingsError
 from ...store.engine.database import Database, Work, cause_of
 from ..nova_db import source, tables
@@ -17,14 +18,16 @@ from ..nova_db.source import NoSchema, Schema, UnknownSchema, rows_of
 from ..nova_db.table_poller import Table, TablePoller
 
 _SIZES = "vcpus, memory_mb, root_gb"
-_EMBEDDED = """JSON_EXTRACT(flavor, '$.cur."nova_object.data".{}')"""
+_NAME, _EXTRA_SPECS = (
+    f"JSON_EXTRACT(flavor, '$.cur.{field_path(name)}')" for name in ("name", "extra_specs")
+)
 # Equal flavors are grouped in the database, as each instance has its own copy.
 _FLAVORS_OF_INSTANCES = f"""
-    SELECT COUNT(*), MIN(uuid), MIN(JSON_UNQUOTE({_EMBEDDED.format("name")})),
-        MIN({_EMBEDDED.format("extra_specs")}), {_SIZES}
+    SELECT COUNT(*), MIN(uuid), MIN(JSON_UNQUOTE({_NAME})),
+        MIN({_EXTRA_SPECS}), {_SIZES}
     FROM instances JOIN instance_extra ON instance_uuid = uuid
     WHERE instances.deleted = 0 AND JSON_VALID(flavor)
-    GROUP BY SHA2({_EMBEDDED.format("extra_specs")}, 256), {_SIZES}
+    GROUP BY SHA2({_EXTRA_SPECS}, 256), {_SIZES}
 """
 
 

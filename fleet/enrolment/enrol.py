@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
-import sqlalchemy as sa
 
 from ...objects.errors import Conflict, InvalidProvider
 from ...providers import Provider
@@ -20,9 +19,7 @@ from ...store.inventory import trees
 from ...store.records import Agent
 from ..model import Fleet, FleetConsumer, FleetError, FleetGroup, FleetHost
 from .servers import add_consumer, add_server
-from .simulation import SimulatedHost, Simulation, follow_edits, simulated_hosts, simulations
-
-__all__ = ["SimulatedHost", "enrol", "simulated_hosts"]
+from .simulation import Simulation, follow_edits, simulations
 
 LOG = logging.getLogger(__name__)
 
@@ -55,9 +52,7 @@ async def enrol(
         for n in range(0, len(rest), _HOSTS_IN_A_TRANSACTION)
     ]
     try:
-        if await store.database.read(
-            lambda c: c.scalar(sa.select(schema.feed.c.revision).limit(1))
-        ):
+        if await store.feed.revision():
             for part in parts:
                 await store.read(part)  # a rehearsal: what a lookup edits is thrown away
         for part in parts:

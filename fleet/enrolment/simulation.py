@@ -1,20 +1,17 @@
 """What the store keeps of a host's entry, so that it can be simulated again after a restart."""
 
 import functools
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pydantic
-import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import AsyncConnection
 
-from ...objects.messages.servers import Status
 from ...providers import Inventory, Provider
 from ...providers.host import Host
-from ...store import Store, schema
+from ...store import Store
 from ...store.engine.unit_of_work import UnitOfWork
 from ...store.inventory import trees
+from ...store.inventory.simulated import read_simulated_hosts
 from ..model import FleetFaults, FleetHost
 
 
@@ -48,27 +45,11 @@ def simulations() -> pydantic.TypeAdapter[Simulation]:
 
 async def simulated_hosts(store: Store) -> list[SimulatedHost]:
     """Return the enrolled hosts that no real agent has taken over."""
-    agents, hosts, servers = schema.agents, schema.hosts, schema.servers
-    unclaimed = sa.or_(agents.c.uuid.is_(None), agents.c.uuid == agents.c.host_uuid)
-    enrolled = (
-        sa.select(sa.type_coerce(agents.c.simulation, sa.Text), hosts)
-        .join(hosts, hosts.c.uuid == agents.c.host_uuid)
-        .where(agents.c.simulation.is_not(None), unclaimed)
-        .order_by(hosts.c.name)
-    )
-    running = sa.select(servers.c.host_uuid, servers.c.uuid).where(
-        servers.c.host_uuid.is_not(None), servers.c.status != Status.BUILD
-    )
-
-    async def read(connection: AsyncConnection) -> list[SimulatedHost]:
-        guests: defaultdict[str, list[str]] = defaultdict(list)
-        for host_uuid, uuid in await connection.execute(running):
-            guests[host_uuid].append(uuid)
-        parse = functools.cache(simulations().validate_json)
-        rows = await connection.execute(enrolled)
-        return [SimulatedHost(Host(*host), parse(text), guests[host[0]]) for text, *host in rows]
-
-    return await store.database.snapshot(read)
+    parse = functools.cache(simulations().validate_json)
+    return [
+        SimulatedHost(each.host, parse(each.simulation), each.guests)
+        for each in await read_simulated_hosts(store)
+    ]
 
 
 def follow_edits(unit: UnitOfWork, before: Simulation, entry: FleetHost) -> None:

@@ -3,18 +3,17 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
-import orjson
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import Conflict, InvalidRequest, NotFound
 from ...objects.messages.servers import Status
+from ...objects.primitives import requested_zone_of
 from ...providers.host import AggregateInfo, Host, zone_of
 from .. import schema
 from ..engine import sql
 from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..store import Store
-from ..surveys import write_surveyed
 from . import trees
 
 
@@ -61,7 +60,7 @@ class CreateAggregate:
 async def edit_aggregate(store: Store, uuid: str, edit: Edit, default_zone: str) -> HostAggregate:
     """Make an aggregate what ``edit`` makes of it. None deletes it."""
 
-    async def survey(connection: AsyncConnection) -> _Rewrite:
+    async def prepare(connection: AsyncConnection) -> _Rewrite:
         aggregates = await read_aggregates(connection)
         if uuid not in aggregates:
             raise NotFound(f"There is no aggregate {uuid}.")
@@ -81,12 +80,12 @@ async def edit_aggregate(store: Store, uuid: str, edit: Edit, default_zone: str)
         for row in await sql.select_in(
             connection, servers.host_uuid, [host.uuid for host in touched]
         ):
-            zone = orjson.loads(row.request_spec)["nova_object.data"].get("availability_zone")
+            zone = requested_zone_of(row.request_spec)
             if zone and row.status is not Status.DELETED:
                 pinned.add((row.host_uuid, zone))
         return _Rewrite(before, after, touched, aggregates, pinned, default_zone)
 
-    return await write_surveyed(store, survey)
+    return await store.write_exclusively(prepare)
 
 
 @dataclass(frozen=True, slots=True)

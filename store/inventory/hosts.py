@@ -13,7 +13,6 @@ from ..allocations import ledger
 from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..records import Agent
 from ..store import Store
-from ..surveys import write_surveyed
 from . import trees
 
 
@@ -95,7 +94,7 @@ async def delete_host(store: Store, host_uuid: str) -> None:
     servers, providers = schema.servers.c, schema.providers.c
     claims, consumers, operations = schema.allocations.c, schema.consumers.c, schema.operations.c
 
-    async def survey(connection: AsyncConnection) -> _DeleteHost:
+    async def prepare(connection: AsyncConnection) -> _DeleteHost:
         living = sa.and_(servers.host_uuid == host_uuid, servers.status != Status.DELETED)
         resident = await connection.scalar(sa.select(servers.uuid).where(living).limit(1))
         owned = sa.select(providers.uuid).where(providers.host_uuid == host_uuid)
@@ -110,7 +109,7 @@ async def delete_host(store: Store, host_uuid: str) -> None:
         await connection.execute(beats.delete().where(beats.c.host_uuid == host_uuid))
         return _DeleteHost(host_uuid, frozenset(await connection.scalars(owned)), resident)
 
-    await write_surveyed(store, survey)
+    await store.write_exclusively(prepare)
 
 
 @dataclass(frozen=True, slots=True)

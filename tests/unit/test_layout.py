@@ -33,6 +33,7 @@ MAY_IMPORT = {
 WITHOUT_SQLALCHEMY = [
     "cli",
     "compute",
+    "fleet",
     "objects",
     "providers",
     "rpc",
@@ -42,6 +43,7 @@ WITHOUT_SQLALCHEMY = [
     "testing",
 ]
 WITHOUT_RAW_PRIMITIVES = [
+    "bridge",
     "cli",
     "compute",
     "fleet",
