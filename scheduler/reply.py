@@ -4,11 +4,10 @@ import orjson
 
 from ..objects import legacy, selection_primitive
 from ..objects.errors import InvalidRequest, Unavailable
-from ..objects.primitives import fields_of
+from ..objects.primitives import Json, fields_of
 from ..objects.spec_view import numa_limits_primitive
 from ..providers.index.index import Index
 from ..providers.request.model import Candidate
-from ..rpc import Json
 from ..rpc.wire.envelope import MAX_MESSAGE_BYTES, encode
 from ..settings import Settings
 from ..store.allocations.claims import Choices

@@ -9,8 +9,9 @@ from oslo_messaging import Target
 
 from ..objects import RequestSpec, legacy, load, read_spec
 from ..objects.errors import InvalidRequest, NoValidHost, Unavailable
+from ..objects.primitives import Json
 from ..objects.spec_view import SpecView
-from ..rpc import Context, Json, RpcServer, Transport, rpc_method
+from ..rpc import Context, RpcServer, Transport, rpc_method
 from ..rpc.diagnostics import DiagnosticsAPI
 from ..rpc.notifications.notifier import SelectionNotifier
 from ..rpc.scheduler import SchedulerAPI

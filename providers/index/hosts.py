@@ -57,9 +57,9 @@ class Hosts:
         """Return what can still be claimed, in the tree and on the sharing providers it reaches."""
         free = self.index.inventory(resource_class).free[self.rows]
         forest = self.index.forest
-        for pool in forest.sharing.values():
-            if spare := forest.free(pool, resource_class):
-                free = free + spare * self.reaches(pool)
+        for shared in forest.sharing.values():
+            if spare := forest.free(shared, resource_class):
+                free = free + spare * self.reaches(shared)
         return free
 
     def idle(self, resource_class: str) -> FloatArray:
@@ -95,8 +95,8 @@ class Hosts:
 
         def find(every: Hosts) -> Mask:
             simple = ~self.index.is_nested[every.rows]
-            for pool in self.index.forest.sharing.values():
-                simple &= ~every.reaches(pool)
+            for shared in self.index.forest.sharing.values():
+                simple &= ~every.reaches(shared)
             return simple
 
         return self.remembered("simple", find)

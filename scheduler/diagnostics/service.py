@@ -19,8 +19,9 @@ from ...objects.messages.diagnostics import (
     FleetMap,
     Trees,
 )
+from ...objects.primitives import Json
 from ...providers.names import check_uuids
-from ...rpc import Context, Json, rpc_method
+from ...rpc import Context, rpc_method
 from ...rpc.diagnostics import DiagnosticsAPI
 from ...store import Store
 from ..decisions.log import DecisionLog

@@ -59,7 +59,7 @@ def meets(forest, provider, group):
 
 
 def _ways(forest, root, reach, group):
-    """List the ways to meet one demand, each as a provider for each of its classes."""
+    """List the ways to meet one group, each as a provider for each of its classes."""
     size = len(group.resources) or 1
     if group.suffix:
         return [(provider,) * size for provider in reach if meets(forest, provider, group)]

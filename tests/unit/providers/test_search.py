@@ -16,7 +16,7 @@ def allocations(index, *groups, nested=True, **options):
     return [candidate.allocations for candidate in found if candidate]
 
 
-def test_the_unsuffixed_demand_spreads_its_classes_but_splits_none():
+def test_the_unsuffixed_group_spreads_its_classes_but_splits_none():
     index = index_of([provider("h", VCPU=2), provider("h/a", VGPU=1), provider("h/b", VGPU=1)])
     assert allocations(index, group(VCPU=2, VGPU=1)) == [
         {"h": {"VCPU": 2}, "h/a": {"VGPU": 1}},
@@ -34,13 +34,13 @@ def test_a_trait_counts_only_on_a_provider_that_contributes():
     assert allocations(index, group(VGPU=1), root_traits=having("CUSTOM_A"))
 
 
-def test_a_roots_aggregate_spans_its_tree_for_the_unsuffixed_demand_only():
+def test_a_roots_aggregate_spans_its_tree_for_the_unsuffixed_group_only():
     index = index_of([provider("h", aggregates=["east"]), provider("h/a", VGPU=1)])
     assert allocations(index, replace(group(VGPU=1), aggregates=having("east")))
     assert not allocations(index, replace(group(1, VGPU=1), aggregates=having("east")))
 
 
-def test_a_pool_must_itself_be_in_a_required_aggregate():
+def test_a_sharing_provider_must_itself_be_in_a_required_aggregate():
     index = index_of(
         [provider("h", [], ["east", "san"], VCPU=1), sharing_provider("p", ["san"], DISK_GB=9)]
     )
@@ -49,13 +49,13 @@ def test_a_pool_must_itself_be_in_a_required_aggregate():
 
 
 @pytest.mark.parametrize("path", ["h", "h/a"])
-def test_max_unit_bounds_the_sum_of_demands_on_one_provider(path):
+def test_max_unit_bounds_the_sum_of_groups_on_one_provider(path):
     index = index_of([provider("h"), provider(path, VGPU=Inventory(8, max_unit=3))])
     assert allocations(index, group(1, VGPU=1), group(2, VGPU=2)) == [{path: {"VGPU": 3}}]
     assert allocations(index, group(1, VGPU=2), group(2, VGPU=2)) == []
 
 
-def test_a_resourceless_demand_is_mapped_and_ties_a_subtree_together():
+def test_a_resourceless_group_is_mapped_and_ties_a_subtree_together():
     index = index_of(
         [
             provider("h"),
@@ -69,7 +69,7 @@ def test_a_resourceless_demand_is_mapped_and_ties_a_subtree_together():
     assert found.mappings == {"card": ("h/a",), "port": ("h/a/x",)}
 
 
-def test_a_pool_is_counted_once_however_many_hosts_reach_it():
+def test_a_sharing_provider_is_counted_once_however_many_hosts_reach_it():
     hosts = [provider(name, [], ["san"], VCPU=8) for name in "abc"]
     index = index_of([*hosts, sharing_provider("p", ["san"], DISK_GB=1000)])
     assert allocations(index, group(DISK_GB=400)) == [{"p": {"DISK_GB": 400}}]
@@ -78,7 +78,7 @@ def test_a_pool_is_counted_once_however_many_hosts_reach_it():
         assert len(allocations(index, group(VCPU=1, DISK_GB=400))) == left
 
 
-def test_root_traits_apply_to_the_anchor_of_a_candidate_made_of_pools():
+def test_root_traits_apply_to_the_anchor_of_a_candidate_made_of_sharing_providers():
     index = index_of(
         [provider("h", ["CUSTOM_A"], ["san"]), sharing_provider("p", ["san"], DISK_GB=9)]
     )

@@ -76,7 +76,7 @@ def test_pruning_loses_nothing_on_crowded_trees():
     assert outcomes == {True, False}
 
 
-def test_narrowing_keeps_every_tree_that_has_a_candidate():
+def test_masks_keep_every_tree_that_has_a_candidate():
     dropped = 0
     for seed, index, request in cases(500):
         for root, kept in zip(index.roots, may_meet(Hosts(index), request), strict=True):
@@ -85,7 +85,7 @@ def test_narrowing_keeps_every_tree_that_has_a_candidate():
     assert dropped > 200
 
 
-def test_narrowing_is_exact_for_one_demand_on_simple_trees():
+def test_masks_are_exact_for_one_group_on_simple_trees():
     outcomes = set()
     for seed, index, wide in cases(500):
         request = ResourceRequest(wide.groups[:1], root_traits=wide.root_traits)
@@ -96,7 +96,7 @@ def test_narrowing_is_exact_for_one_demand_on_simple_trees():
     assert outcomes == {True, False}
 
 
-def test_selected_providers_are_those_that_meet_the_demand_alone():
+def test_selected_providers_are_those_that_meet_the_group_alone():
     for seed, index, _ in cases(300):
         wanted = random_group(Random(-seed), index, resourceless=seed % 2)
         expected = [u for u, p in index.forest.providers.items() if meets(index.forest, p, wanted)]

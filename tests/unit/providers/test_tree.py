@@ -34,15 +34,15 @@ def test_changing_a_copy_leaves_the_tree_alone(tree):
 
 
 @pytest.mark.parametrize(
-    ("figures", "expected"),
+    ("fields", "expected"),
     [
         ({"total": 8}, Inventory(8, 2, 3.0)),
         ({"total": 1}, Inventory(1, 1, 3.0)),
         ({"total": 8, "reserved": 0, "allocation_ratio": 1.0}, Inventory(8)),
     ],
 )
-def test_ratio_and_reserve_stay_unless_the_driver_gives_them(tree, figures, expected):
-    tree.update_inventory("cn", {"VCPU": figures})
+def test_ratio_and_reserve_stay_unless_the_driver_gives_them(tree, fields, expected):
+    tree.update_inventory("cn", {"VCPU": fields})
     assert tree.data("cn").inventories == {"VCPU": expected}
 
 
@@ -74,7 +74,7 @@ def test_providers_are_listed_parents_first_and_removed_with_their_descendants(t
     assert sorted(tree.get_provider_uuids()) == sorted([root, pool])
 
 
-def test_questions_follow_the_edits(tree):
+def test_lookups_follow_the_edits(tree):
     assert not tree.has_sharing_provider("VGPU")
     assert not tree.in_aggregates("cn", [AGGREGATE])
     assert tree.update_traits("cn", ["MISC_SHARES_VIA_AGGREGATE"])

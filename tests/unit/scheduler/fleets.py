@@ -1,4 +1,4 @@
-"""A few equal hosts in an index, with a chooser on it. Picks stay held, as in one round."""
+"""A few equal hosts in an index, with a selector on it. Picks stay held, as in one round."""
 
 import numpy as np
 import pytest

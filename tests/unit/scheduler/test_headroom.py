@@ -41,7 +41,7 @@ SPECS = [
 
 
 def random_fleet(chance):
-    """Return the news of a few kinds of host, some of them twice, with nesting and pools."""
+    """Return the delta of a few kinds of host, some twice, with nesting and sharing providers."""
 
     def inventory(most):
         ratio = chance.choice([1.0, 1.0, 1.5, 0.7, 2.0])
@@ -125,12 +125,12 @@ async def test_fits_equals_booting_until_refusal():
             if booted:
                 seen["exact" if headroom.exact else "inexact"] += 1
                 seen["nested"] += headroom.exact and bool(index.is_nested.any())
-                seen["pool ran out"] += headroom.exact and any(
-                    trial.forest.free(pool, "DISK_GB") == 0
-                    for pool in index.forest.sharing.values()
+                seen["shared disk ran out"] += headroom.exact and any(
+                    trial.forest.free(shared, "DISK_GB") == 0
+                    for shared in index.forest.sharing.values()
                 )
     assert seen["inexact"] < seen["exact"] / 8
-    assert min(seen["nested"], seen["pool ran out"]) >= 6, seen
+    assert min(seen["nested"], seen["shared disk ran out"]) >= 6, seen
 
 
 class HalfFull(Filter):
