@@ -1,14 +1,12 @@
 """What a compute driver is, and how one is loaded and called."""
 
 import abc
-import asyncio
-import inspect
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from types import MappingProxyType
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from ..objects import RequestSpec
 from ..objects.messages.servers import Route
@@ -16,8 +14,6 @@ from ..providers import ProviderTree
 from ..providers.host import Hypervisor
 from ..providers.provider import Allocations
 from ..settings import Settings, SettingsError
-
-T = TypeVar("T")
 
 ENTRY_POINTS = "kilonova.drivers"
 
@@ -92,18 +88,6 @@ class ComputeDriver(abc.ABC):
     def restore_guest(self, guest: Guest, route: Route) -> Awaitable[None] | None:
         """On the source: run the old copy again."""
         raise NotImplementedError("This driver does not move guests.")
-
-
-async def ask(method: Callable[..., T | Awaitable[T]], *args: object) -> T:
-    """Call a driver's method without holding up the event loop."""
-    if inspect.iscoroutinefunction(method):
-        return cast(T, await method(*args))
-    return await finished(await asyncio.to_thread(method, *args))
-
-
-async def finished(result: T | Awaitable[T]) -> T:
-    """Behind a plain decorator, a coroutine looks like any method until it is called."""
-    return cast(T, await result if inspect.isawaitable(result) else result)
 
 
 def load_driver(settings: Settings) -> ComputeDriver:

@@ -8,12 +8,23 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar, cast
 
 from ..objects.errors import KilonovaError
-from .driver import finished
 
 T = TypeVar("T")
 
 REPORT_TIMEOUT = 120.0
 MAX_STUCK_THREADS = 8
+
+
+async def ask(method: Callable[..., T | Awaitable[T]], *args: object) -> T:
+    """Call a driver's method without holding up the event loop, and with no time limit."""
+    if inspect.iscoroutinefunction(method):
+        return cast(T, await method(*args))
+    return await _awaited(await asyncio.to_thread(method, *args))
+
+
+async def _awaited(result: T | Awaitable[T]) -> T:
+    # Behind a plain decorator, a coroutine looks like any method until it is called.
+    return cast(T, await result if inspect.isawaitable(result) else result)
 
 
 class DriverStuck(KilonovaError):
@@ -35,7 +46,7 @@ class DriverCalls:
                     await asyncio.sleep(0)  # thousands of nodes must not hold up a heartbeat
                     return cast(T, await method(*args))
                 result: T = await asyncio.wrap_future(self._start(subject, method, args))
-                return await finished(result)
+                return await _awaited(result)
         except TimeoutError:
             if not clock.expired():
                 raise

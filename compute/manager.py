@@ -14,7 +14,8 @@ from ..providers.provider import Allocations
 from ..rpc import RPC_FAILURES, Context, Json, rpc_method
 from ..rpc.compute import ComputeAPI
 from ..rpc.conductor import ConductorAPI
-from .driver import ComputeDriver, Guest, ask
+from .driver import ComputeDriver, Guest
+from .driver_calls import ask
 
 LOG = logging.getLogger(__name__)
 
