@@ -1,15 +1,7 @@
-"""Text from files as people save them."""
+"""Reads a text file, however an editor saved it."""
 
-import codecs
+import json
 from pathlib import Path
-
-# UTF-32 comes first, because its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 class UnreadableFile(Exception):
@@ -25,24 +17,16 @@ def read_text(path: Path, max_mib: int) -> str:
         raise UnreadableFile(f"{path}: cannot be read: {error.strerror}.") from None
     if len(data) > max_mib * 2**20:
         raise UnreadableFile(f"{path}: is larger than the limit of {max_mib} MiB.")
-    encoding = _encoding(data)
+    encoding = json.detect_encoding(data)  # it suits any text that starts with ASCII or a BOM
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
+        name = encoding.upper().removesuffix("-SIG")
         raise UnreadableFile(
-            f"{path}, line {line}: is not {encoding.upper()} text. Save the file as UTF-8."
+            f"{path}, line {line}: is not {name} text. Save the file as UTF-8."
         ) from None
     if "\0" in text:
         raise UnreadableFile(f"{path}: is not a text file.")
-    # Files that were joined have a mark at each seam.
+    # Files that were joined have a byte order mark where each one starts.
     return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if b"\0" in data[:2]:
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8"
