@@ -123,7 +123,7 @@ class DefaultSettings(Section):
 
 
 class DatabaseSettings(Section):
-    """Where the books are kept."""
+    """The database that holds hosts, servers and allocations."""
 
     connection: DatabaseUrl | None = Field(
         default=None,

@@ -9,7 +9,7 @@ from .base import CommaList, Count, PositiveSeconds, Section
 
 
 class OwnDatabaseSettings(Section):
-    """Where the books are kept when `[database]` is Nova's, as it is in a nova.conf."""
+    """Where kilonova keeps its data when `[database]` is Nova's, as it is in a nova.conf."""
 
     connection: Annotated[str, AfterValidator(check_database_url)] | None = Field(
         default=None,

@@ -1,13 +1,12 @@
 """The options of ``[keystone_authtoken]``, under keystonemiddleware's names."""
 
-from pathlib import Path
-
 from pydantic import Field
 
-from .base import PositiveSeconds, Section
+from .base import PositiveSeconds
+from .login import LoginSettings
 
 
-class KeystoneSettings(Section):
+class KeystoneSettings(LoginSettings):
     """The Keystone that checks the REST API's tokens, in place of `[kilonova_api] users`."""
 
     auth_url: str | None = Field(
@@ -22,28 +21,12 @@ class KeystoneSettings(Section):
     auth_section: str | None = Field(
         default=None, description="Refused: the login has to be in this section."
     )
-    username: str | None = Field(default=None, description="The service user that checks tokens.")
-    user_id: str | None = Field(default=None, description="The same, by ID.")
-    password: str | None = Field(default=None, repr=False, description="The user's password.")
-    user_domain_name: str | None = Field(default=None, description="The user's domain.")
-    user_domain_id: str = Field(default="default", description="The same, by ID.")
-    project_name: str | None = Field(default=None, description="The project to log in to.")
-    project_id: str | None = Field(default=None, description="The same, by ID.")
-    project_domain_name: str | None = Field(default=None, description="The project's domain.")
-    project_domain_id: str = Field(default="default", description="The same, by ID.")
-    system_scope: str | None = Field(
-        default=None, description="`all` logs in to the system, in place of a project."
-    )
     application_credential_id: str | None = Field(
         default=None, description="The credential, for `v3applicationcredential`."
     )
     application_credential_secret: str | None = Field(
         default=None, repr=False, description="Its secret."
     )
-    cafile: Path | None = Field(default=None, description="The authorities to trust for HTTPS.")
-    certfile: Path | None = Field(default=None, description="A client certificate.")
-    keyfile: Path | None = Field(default=None, description="Its key.")
-    insecure: bool = Field(default=False, description="Do not check Keystone's certificate.")
     http_connect_timeout: PositiveSeconds = Field(
         default=10.0, le=3600, description="Seconds that a request waits for Keystone."
     )

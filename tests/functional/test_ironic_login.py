@@ -2,12 +2,15 @@
 
 import contextlib
 import json
+import socket
+import threading
 from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 import pytest
 from kilonova.compute.drivers.ironic import IronicDriver
-from kilonova.objects.errors import KilonovaError
+from kilonova.objects.errors import KilonovaError, Unavailable
 from kilonova.settings import SettingsError
 
 from tests.support.clouds import settings_for
@@ -21,20 +24,20 @@ PASSWORD = {
 }
 
 
-class Servers:
-    def __init__(self, lifetime=3600):
-        self.lifetime, self.tokens, self.revoked, self.requests = lifetime, [], set(), []
+class Keystone(HTTPServer):
+    """Gives a token for the password "hush", unless ``fault`` has another status and body."""
 
-    def __call__(self, request):
-        if request.url != "http://keystone.test/v3/auth/tokens":
-            self.requests.append(request)
-            revoked = request.headers.get("X-Auth-Token") in self.revoked
-            return httpx.Response(401 if revoked else 200, json={"nodes": []})
-        if (
-            json.loads(request.content)["auth"]["identity"]["password"]["user"]["password"]
-            != "hush"
-        ):
-            return httpx.Response(401)
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), KeystoneHandler)
+        self.url = f"http://127.0.0.1:{self.server_port}/"
+        self.lifetime, self.fault, self.logins, self.tokens = 3600, None, [], []
+
+    def answer(self, login):
+        self.logins.append(login)
+        if self.fault:
+            return *self.fault, {}
+        if login["identity"]["password"]["user"]["password"] != "hush":
+            return 401, {}, {}
         self.tokens.append(f"token-{len(self.tokens)}")
         endpoints = [
             {"url": f"http://{interface}.{region}.test", "interface": interface, "region": region}
@@ -43,43 +46,115 @@ class Servers:
         ]
         token = {
             "expires_at": (datetime.now(UTC) + timedelta(seconds=self.lifetime)).isoformat(),
+            "methods": ["password"],
             "catalog": [{"type": "baremetal", "endpoints": endpoints}],
         }
-        headers = {"X-Subject-Token": self.tokens[-1]}
-        return httpx.Response(201, json={"token": token}, headers=headers)
+        return 201, {"token": token}, {"X-Subject-Token": self.tokens[-1]}
+
+
+class KeystoneHandler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        known = self.path == "/v3/auth/tokens"
+        status, body, headers = self.server.answer(request["auth"]) if known else (404, {}, {})
+        self.send_response(status)
+        for header in headers.items():
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+
+class Ironic:
+    def __init__(self):
+        self.revoked, self.requests = set(), []
+
+    def __call__(self, request):
+        self.requests.append(request)
+        revoked = request.headers.get("X-Auth-Token") in self.revoked
+        return httpx.Response(401 if revoked else 200, json={"nodes": []})
 
 
 @pytest.fixture
-async def connect(tmp_path):
+def keystone():
+    with Keystone() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def ironic():
+    return Ironic()
+
+
+@pytest.fixture
+async def connect(tmp_path, keystone, ironic):
+    def connect(**options):
+        settings = settings_for(tmp_path, ironic=PASSWORD | {"auth_url": keystone.url} | options)
+        return stack.enter_async_context(IronicDriver(settings, httpx.MockTransport(ironic)))
+
     async with contextlib.AsyncExitStack() as stack:
-        yield lambda servers, **options: stack.enter_async_context(
-            IronicDriver(settings_for(tmp_path, ironic=options), httpx.MockTransport(servers))
-        )
+        yield connect
 
 
-async def test_a_token_is_kept_until_it_is_rejected(connect):
-    driver = await connect(servers := Servers(), **PASSWORD, region_name="west")
+async def test_a_token_is_kept_until_it_is_rejected(connect, keystone, ironic):
+    driver = await connect(region_name="west")
     await driver.list_guests()
     await driver.list_guests()
-    assert servers.tokens == ["token-0"]
-    servers.revoked.add("token-0")
+    assert keystone.tokens == ["token-0"]
+    ironic.revoked.add("token-0")
     await driver.list_guests()
-    assert servers.requests[-1].headers["X-Auth-Token"] == "token-1"
-    assert servers.requests[-1].url.host == "internal.west.test"
+    assert ironic.requests[-1].headers["X-Auth-Token"] == "token-1"
+    assert ironic.requests[-1].url.host == "internal.west.test"
 
 
-async def test_a_token_is_replaced_before_it_expires(connect):
-    driver = await connect(servers := Servers(lifetime=30), **PASSWORD)
+async def test_a_token_is_replaced_before_it_expires(connect, keystone, ironic):
+    keystone.lifetime = 30
+    driver = await connect()
     await driver.list_guests()
     await driver.list_guests()
-    assert [each.headers["X-Auth-Token"] for each in servers.requests] == ["token-0", "token-1"]
+    assert [each.headers["X-Auth-Token"] for each in ironic.requests] == ["token-0", "token-1"]
+
+
+@pytest.mark.parametrize(
+    ("options", "scope"),
+    [
+        ({}, {"project": {"name": "service", "domain": {"id": "default"}}}),
+        ({"project_domain_name": "d"}, {"project": {"name": "service", "domain": {"name": "d"}}}),
+        ({"project_id": "p"}, {"project": {"id": "p"}}),
+        ({"system_scope": "all"}, {"system": {"all": True}}),
+    ],
+)
+async def test_the_login_has_the_configured_scope(connect, keystone, options, scope):
+    await (await connect(**options)).list_guests()
+    assert [login["scope"] for login in keystone.logins] == [scope]
 
 
 async def test_a_wrong_password_is_explained_and_not_shown(connect):
-    driver = await connect(Servers(), **PASSWORD | {"password": "wrong-secret"})
+    driver = await connect(password="wrong-secret")
     with pytest.raises(KilonovaError, match="refused the login") as refusal:
         await driver.list_guests()
     assert "wrong-secret" not in str(refusal.value)
+
+
+async def test_a_region_that_the_catalog_lacks_is_explained(connect):
+    with pytest.raises(KilonovaError, match="no baremetal endpoint"):
+        await (await connect(region_name="north")).list_guests()
+
+
+@pytest.mark.parametrize("fault", [(503, {}), (429, {}), (200, {}), (201, {"token": {}})])
+async def test_a_keystone_that_gives_no_token_is_an_outage(connect, keystone, fault):
+    keystone.fault = fault
+    with pytest.raises(Unavailable, match="with no token"):
+        await (await connect()).list_guests()
+
+
+async def test_a_keystone_that_is_down_is_an_outage(connect):
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        driver = await connect(auth_url=f"http://127.0.0.1:{unanswered.getsockname()[1]}")
+        with pytest.raises(Unavailable, match="Cannot reach Keystone"):
+            await driver.list_guests()
 
 
 @pytest.mark.parametrize(

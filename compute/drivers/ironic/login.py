@@ -1,13 +1,15 @@
-"""The three ways in to ironic: no login, HTTP basic, and a Keystone password."""
+"""The three ways to log in to ironic: not at all, by HTTP basic, and with a Keystone password."""
 
 import asyncio
 import base64
-import time
-from collections.abc import Callable
+import ssl
 from dataclasses import dataclass, field
 
 import httpx
-import pydantic
+from keystoneauth1 import exceptions
+from keystoneauth1.access import AccessInfo
+from keystoneauth1.identity import v3
+from keystoneauth1.session import Session
 
 from ....objects.errors import KilonovaError, Unavailable
 from ....settings import SettingsError
@@ -24,99 +26,84 @@ class Access:
     headers: dict[str, str] = field(default_factory=dict, repr=False)
 
 
-class Login:
-    """Access that never changes."""
+class FixedLogin:
+    """An endpoint and headers that never change."""
 
     def __init__(self, access: Access) -> None:
         self._access = access
 
-    async def access(self, http: httpx.AsyncClient, rejected: Access | None = None) -> Access:
+    async def access(self, rejected: Access | None = None) -> Access:
         return self._access
 
-
-class _Endpoint(pydantic.BaseModel):
-    url: str
-    interface: str
-    region: str | None = None
-
-
-class _Service(pydantic.BaseModel):
-    type: str
-    endpoints: list[_Endpoint]
-
-
-class _Token(pydantic.BaseModel):
-    expires_at: pydantic.AwareDatetime
-    catalog: list[_Service] = []
+    def close(self) -> None:
+        pass
 
 
 class KeystoneLogin:
-    """A token, replaced shortly before it expires, and whenever ironic rejects it."""
+    """Holds a token, and replaces it shortly before it expires or when ironic rejects it."""
 
-    def __init__(self, options: IronicSettings, clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, options: IronicSettings) -> None:
         self._options = options
-        self._clock = clock
-        self._url = _url(options.auth_url, "auth_url").removesuffix("/v3") + "/v3/auth/tokens"
+        auth_url = _url(options.auth_url, "auth_url").removesuffix("/v3") + "/v3"
+        self._password = v3.Password(auth_url, **options.password_arguments())
+        self._session = _session(options)
         self._override = options.endpoint_override and _endpoint(options.endpoint_override)
-        self._turn = asyncio.Lock()
-        self._access: Access | None = None
-        self._renew_at = 0.0
+        self._lock = asyncio.Lock()
+        self._current: tuple[AccessInfo, Access] | None = None
 
-    async def access(self, http: httpx.AsyncClient, rejected: Access | None = None) -> Access:
-        async with self._turn:
-            if self._access is None or self._access is rejected or self._clock() >= self._renew_at:
-                self._access = await self._log_in(http)
-            return self._access
+    async def access(self, rejected: Access | None = None) -> Access:
+        """Return the current access, after a new login if it is ``rejected`` or nearly expired."""
+        async with self._lock:
+            if self._current:
+                token, access = self._current
+                if access is not rejected and not token.will_expire_soon(_RENEWAL_SECONDS):
+                    return access
+            self._current = await asyncio.to_thread(self._log_in)  # keystoneauth blocks
+            return self._current[1]
 
-    async def _log_in(self, http: httpx.AsyncClient) -> Access:
-        response = await http.post(self._url, json={"auth": self._request()})
-        if response.is_client_error and response.status_code != httpx.codes.TOO_MANY_REQUESTS:
-            raise KilonovaError(
-                f"Keystone at {self._url} refused the login ({response.status_code}). "
-                "Check the user, password and project in [ironic]."
-            )
+    def close(self) -> None:
+        self._session.session.close()
+
+    def _log_in(self) -> tuple[AccessInfo, Access]:
+        # keystoneauth's own messages may quote the reply, and so a token. None is passed on.
+        keystone = f"Keystone at {self._password.token_url}"
         try:
-            secret = response.headers["X-Subject-Token"]
-            token = _Token.model_validate(response.json()["token"])
-        except (KeyError, TypeError, ValueError):
-            raise Unavailable(
-                f"Keystone at {self._url} answered {response.status_code}, with no token."
+            token = self._password.get_auth_ref(self._session)
+            if token.auth_token and token.expires:
+                endpoint = self._override or self._look_up(token)
+                return token, Access(endpoint, {"X-Auth-Token": token.auth_token})
+        except exceptions.HttpError as error:
+            status = error.http_status
+            if httpx.codes.is_client_error(status) and status != httpx.codes.TOO_MANY_REQUESTS:
+                raise KilonovaError(
+                    f"{keystone} refused the login ({status}). "
+                    "Check the user, password and project in [ironic]."
+                ) from None
+            raise Unavailable(f"{keystone} answered {status}, with no token.") from None
+        except (exceptions.InvalidResponse, AttributeError, KeyError, TypeError, ValueError):
+            pass
+        raise Unavailable(f"{keystone} answered with no token.")
+
+    def _look_up(self, token: AccessInfo) -> str:
+        try:
+            url = token.service_catalog.url_for(
+                service_type="baremetal",
+                interface=list(self._options.valid_interfaces),
+                region_name=self._options.region_name,
+            )
+        except exceptions.EndpointNotFound:
+            raise KilonovaError(
+                "Keystone's catalog has no baremetal endpoint that fits [ironic] valid_interfaces "
+                "and region_name. Change them, or set endpoint_override."
             ) from None
-        self._renew_at = token.expires_at.timestamp() - _RENEWAL_SECONDS
-        return Access(self._override or self._look_up(token), {"X-Auth-Token": secret})
-
-    def _request(self) -> dict[str, object]:
-        options = self._options
-        user = _named(
-            options.user_id, options.username, options.user_domain_id, options.user_domain_name
-        )
-        password = {"user": user | {"password": options.password}}
-        request: dict[str, object] = {"identity": {"methods": ["password"], "password": password}}
-        if options.system_scope:
-            request["scope"] = {"system": {"all": True}}
-        elif options.project_id or options.project_name:
-            domain = options.project_domain_id, options.project_domain_name
-            request["scope"] = {
-                "project": _named(options.project_id, options.project_name, *domain)
-            }
-        return request
-
-    def _look_up(self, token: _Token) -> str:
-        offered = [e for each in token.catalog if each.type == "baremetal" for e in each.endpoints]
-        for interface in self._options.valid_interfaces:
-            for each in offered:
-                if each.interface == interface and self._options.region_name in (None, each.region):
-                    return _endpoint(each.url)
-        raise KilonovaError(
-            "Keystone's catalog has no baremetal endpoint that fits [ironic] valid_interfaces "
-            "and region_name. Change them, or set endpoint_override."
-        )
+        return _endpoint(url)
 
 
-def login_for(options: IronicSettings) -> Login | KeystoneLogin:
+def login_for(options: IronicSettings) -> FixedLogin | KeystoneLogin:
+    """Return the login that ``auth_type`` names. Raises ``SettingsError``."""
     kind = options.auth_type
     if kind in ("none", "noauth"):
-        return Login(Access(_endpoint(options.endpoint_override)))
+        return FixedLogin(Access(_endpoint(options.endpoint_override)))
     if kind not in ("http_basic", "password", "v3password"):
         raise SettingsError(f"[ironic] auth_type must be none, http_basic or password: {kind!r}.")
     user = options.username if kind == "http_basic" else options.username or options.user_id
@@ -125,16 +112,22 @@ def login_for(options: IronicSettings) -> Login | KeystoneLogin:
     if kind == "http_basic":
         secret = base64.b64encode(f"{user}:{options.password}".encode()).decode()
         headers = {"Authorization": f"Basic {secret}"}
-        return Login(Access(_endpoint(options.endpoint_override), headers))
+        return FixedLogin(Access(_endpoint(options.endpoint_override), headers))
     return KeystoneLogin(options)
 
 
-def _named(
-    uuid: str | None, name: str | None, domain_id: str, domain_name: str | None
-) -> dict[str, object]:
-    if uuid:
-        return {"id": uuid}
-    return {"name": name, "domain": {"name": domain_name} if domain_name else {"id": domain_id}}
+def _session(options: IronicSettings) -> Session:
+    # Keystone is checked against the system's authorities, as ironic is, not those of certifi.
+    system = ssl.get_default_verify_paths()
+    authorities = options.cafile or system.cafile or system.capath
+    certificate = str(options.certfile), str(options.keyfile or options.certfile)
+    return Session(
+        verify=not options.insecure and (str(authorities) if authorities else True),
+        cert=certificate if options.certfile else None,
+        timeout=options.timeout,
+        redirect=False,  # the password would be sent wherever a redirect led
+        app_name="kilonova",
+    )
 
 
 def _endpoint(text: str | None) -> str:
@@ -142,7 +135,7 @@ def _endpoint(text: str | None) -> str:
 
 
 def _url(text: str | None, option: str) -> str:
-    """Errors show these URLs, so none may hold a password."""
+    """Check the URL in an option. Errors show these URLs, so none may hold a password."""
     try:
         url = httpx.URL(text or "")
     except httpx.InvalidURL:
