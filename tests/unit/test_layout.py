@@ -47,7 +47,9 @@ WITHOUT_RAW_PRIMITIVES = [
     "cli",
     "compute",
     "fleet",
+    "providers",
     "runtime",
+    "scheduler",
     "settings",
     "testing",
 ]
