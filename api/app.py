@@ -67,7 +67,10 @@ async def open_app(backend: Backend) -> AsyncIterator[FastAPI]:
         redirect_slashes=False,
         redoc_url=None,
         swagger_ui_oauth2_redirect_url=None,
-        exception_handlers={HTTPException: _to_the_edge, RequestValidationError: _to_the_edge},
+        exception_handlers={
+            HTTPException: _raise_to_middleware,
+            RequestValidationError: _raise_to_middleware,
+        },
     )
     app.state.backend, app.state.tokens = backend, tokens
     describe(app, served)
@@ -86,12 +89,12 @@ async def open_app(backend: Backend) -> AsyncIterator[FastAPI]:
             app.include_router(api.router, prefix=api.prefix, tags=[tag], dependencies=guards)
             if api.lifespan:
                 resources[api.prefix] = await stack.enter_async_context(api.lifespan(backend))
-        most_bytes = backend.settings.kilonova_api.max_request_body_size
-        app.add_middleware(RequestMiddleware, served, resources, validator, login_url, most_bytes)
+        max_bytes = backend.settings.kilonova_api.max_request_body_size
+        app.add_middleware(RequestMiddleware, served, resources, validator, login_url, max_bytes)
         yield app
 
 
-async def _to_the_edge(request: Request, error: Exception) -> NoReturn:
+async def _raise_to_middleware(request: Request, error: Exception) -> NoReturn:
     """Stand in for FastAPI's own handlers, which would answer in FastAPI's format."""
     if isinstance(error, HTTPException) and error.detail in ("Not Found", "Method Not Allowed"):
         routes = list(iter_route_contexts(request.app.routes))

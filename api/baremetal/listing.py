@@ -58,14 +58,14 @@ async def _listing(
     }
     equal = {name: value for name, value in filters.items() if value is not None}
     versions.require(version, [sort_key, *equal, *(f"{name} filter" for name in equal)])
-    most = backend.settings.kilonova_api.max_limit
+    max_limit = backend.settings.kilonova_api.max_limit
     column = "created_at" if sort_key == "id" else sort_key
     return NodeListing(
-        min(limit or most, most), equal, associated, column, sort_dir == "desc", marker
+        min(limit or max_limit, max_limit), equal, associated, column, sort_dir == "desc", marker
     )
 
 
-Asked = Annotated[NodeListing, Depends(_listing)]
+WantedListing = Annotated[NodeListing, Depends(_listing)]
 
 
 @router.get("")
@@ -73,7 +73,7 @@ async def list_bare_metal_nodes(
     request: Request,
     backend: TheBackend,
     version: Microversion,
-    listing: Asked,
+    listing: WantedListing,
     fields: str | None = None,
     detail: bool = False,
 ) -> JSONResponse:
@@ -87,7 +87,7 @@ async def list_bare_metal_nodes(
 
 @router.get("/detail")
 async def list_nodes_in_detail(
-    request: Request, backend: TheBackend, listing: Asked
+    request: Request, backend: TheBackend, listing: WantedListing
 ) -> JSONResponse:
     return await _page(request, backend, listing, views.EVERYTHING)
 

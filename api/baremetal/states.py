@@ -77,5 +77,5 @@ async def end_maintenance(backend: TheBackend, node: str) -> Response:
 @router.get("/{node}/validate")
 async def validate_node(backend: TheBackend, node: str) -> dict[str, object]:
     fault = hardware.deploy_fault(await backend.store.read(FindNode(node)))
-    sound = {name: {"result": True} for name in ("boot", "management", "network", "power")}
-    return {**sound, "deploy": {"result": False, "reason": fault} if fault else {"result": True}}
+    passed = {name: {"result": True} for name in ("boot", "management", "network", "power")}
+    return {**passed, "deploy": {"result": False, "reason": fault} if fault else {"result": True}}

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from ...objects.errors import Conflict, KilonovaError, NotFound, NoValidHost, Unavailable
 
 _STATUSES = ((NotFound, 404), (Conflict, 409), (NoValidHost, 400), (Unavailable, 503))
-_MAX_PROBLEMS, _LONGEST_NAME = 5, 80
+_MAX_PROBLEMS, _MAX_NAME_LENGTH = 5, 80
 
 
 class ApiError(Exception):
@@ -51,7 +51,7 @@ def explain(error: RequestValidationError | ValidationError) -> str:
     """Name the fields at fault. Their values are left out, as one may be a password."""
     sentences = []
     for problem in error.errors()[:_MAX_PROBLEMS]:
-        where = ".".join(str(part)[:_LONGEST_NAME] for part in problem["loc"])
+        where = ".".join(str(part)[:_MAX_NAME_LENGTH] for part in problem["loc"])
         if problem["type"] == "json_invalid":
             sentences.append(f"The body is not valid JSON: {problem['ctx']['error']}.")
         elif problem["type"] == "extra_forbidden":

@@ -31,10 +31,10 @@ class RequestMiddleware:
         resources: Mapping[str, object],
         tokens: TokenValidator,
         login_url: str | None,
-        most_bytes: int,
+        max_bytes: int,
     ) -> None:
         self._app, self._apis, self._resources = app, apis, resources
-        self._tokens, self._login_url, self._most_bytes = tokens, login_url, most_bytes
+        self._tokens, self._login_url, self._max_bytes = tokens, login_url, max_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         api = next(
@@ -51,12 +51,12 @@ class RequestMiddleware:
         request.state.resources = self._resources.get(api.prefix)
         request.state.version = None
         headers = {"X-OpenStack-Request-Id": request_id, **api.headers}
-        answered = False
+        started = False
 
         async def respond(message: Message) -> None:
-            nonlocal answered
+            nonlocal started
             if message["type"] == "http.response.start":
-                answered = True
+                started = True
                 MutableHeaders(scope=message).update(headers)
                 LOG.debug("%s %r: %s", scope["method"], scope["path"], message["status"])
             await send(message)
@@ -76,7 +76,7 @@ class RequestMiddleware:
         except ClientDisconnect:
             LOG.debug("The client left before it had sent its request.")
         except Exception as error:
-            if answered:
+            if started:
                 raise
             if (refusal := translate(error)) is None:
                 LOG.exception("%s %r failed.", scope["method"], scope["path"])
@@ -103,8 +103,8 @@ class RequestMiddleware:
         body = bytearray()
         async for chunk in request.stream():
             body += chunk
-            if len(body) > self._most_bytes:
-                raise ApiError(413, f"A request's body may have at most {self._most_bytes} bytes.")
+            if len(body) > self._max_bytes:
+                raise ApiError(413, f"A request's body may have at most {self._max_bytes} bytes.")
         return bytes(body)
 
 

@@ -35,8 +35,8 @@ class Pager:
 async def _pager(
     request: Request, limit: Annotated[int, Query(ge=0)] = 0, marker: str | None = None
 ) -> Pager:
-    most = request.app.state.backend.settings.kilonova_api.max_limit
-    return Pager(request, Window(min(limit or most, most), marker))
+    max_limit = request.app.state.backend.settings.kilonova_api.max_limit
+    return Pager(request, Window(min(limit or max_limit, max_limit), marker))
 
 
 Paging = Annotated[Pager, Depends(_pager)]

@@ -39,4 +39,4 @@ def visible_fault(caller: Caller, fault: str) -> str:
 def host_id(request: Request, server: Server, host: str | None) -> str:
     """Tell a project's hosts apart. A plain hash would give away any name that can be guessed."""
     tokens: Tokens = request.app.state.tokens
-    return tokens.disguise(f"{server.project_id}/{host}") if host else ""
+    return tokens.keyed_hash(f"{server.project_id}/{host}") if host else ""

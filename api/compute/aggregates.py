@@ -9,6 +9,7 @@ from fastapi import APIRouter, Depends, Response
 from pydantic import Field
 
 from ...objects.errors import Conflict, InvalidRequest, NotFound
+from ...objects.primitives import Json
 from ...providers.host import AggregateInfo
 from ...store.inventory.aggregates import (
     CreateAggregate,
@@ -22,8 +23,8 @@ from ..common.auth import require_admin
 from ..common.backend import Backend, TheBackend
 from ..common.bodies import Body, Name, Text
 from ..common.microversions import Microversion, Version
-from .fields import MAX_KEYS, Key, number_of, numbered
-from .versions import Json, as_of, since
+from .fields import MAX_KEYS, Key, number_of, uuid_with_number
+from .versions import as_of, since
 
 router = APIRouter(prefix="/os-aggregates", dependencies=[Depends(require_admin)])
 
@@ -128,7 +129,9 @@ async def _edit(backend: Backend, aggregate_id: str, edit: Edit) -> HostAggregat
 
 
 def _resolve(aggregate_id: str, known: Mapping[str, object]) -> str:
-    if not (found := aggregate_id if aggregate_id in known else numbered(aggregate_id, known)):
+    if not (
+        found := aggregate_id if aggregate_id in known else uuid_with_number(aggregate_id, known)
+    ):
         raise NotFound(f"There is no aggregate {aggregate_id[:255]}.")
     return found
 

@@ -4,6 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from ...objects import Flavor, ImageMeta
 from ...objects.errors import InvalidRequest
+from ...objects.primitives import Json
 from ...providers.names import MAX_NAME_LENGTH
 from ...store.queries.hosts import aggregates_by_uuid, hosts_of_nodes
 from ..common.auth import AnyUser, RpcContext
@@ -11,10 +12,10 @@ from ..common.backend import Backend, TheBackend
 from ..common.microversions import Microversion
 from ..image.images import image_to_build
 from .fields import links
-from .flavors import check_room_for_image, flavor_to_build
+from .flavors import check_flavor_fits_image, flavor_to_build
 from .hints import group_of, hints_of
 from .server_requests import SPANS, CreateServer, NewServer
-from .versions import Json, check_fields
+from .versions import check_fields
 
 router = APIRouter()
 
@@ -87,7 +88,7 @@ def _names(new: NewServer) -> list[str]:
 def _check_image(new: NewServer, image: ImageMeta, flavor: Flavor) -> None:
     if any(disk.uuid != image.id for disk in new.block_device_mapping_v2):
         raise InvalidRequest("block_device_mapping_v2 may name only the image in imageRef.")
-    check_room_for_image(flavor, image.min_ram, image.min_disk)
+    check_flavor_fits_image(flavor, image.min_ram, image.min_disk)
 
 
 async def _check_zone(backend: Backend, zone: str) -> None:

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Response
 from pydantic import Field
 
 from ...objects.errors import InvalidRequest, NotFound
+from ...objects.primitives import Json
 from ...providers.names import check_resource_class, check_trait
 from ...providers.provider import MAX_AMOUNT
 from ...store import Store
@@ -18,7 +19,6 @@ from ..common.backend import TheBackend
 from ..common.bodies import Body, Text
 from .fields import MAX_KEYS, Amount, Key
 from .flavors import visible_flavor
-from .versions import Json
 
 router = APIRouter(prefix="/flavors/{flavor_id}/os-extra_specs")
 

@@ -8,9 +8,9 @@ from urllib.parse import quote
 from fastapi import Request
 from pydantic import BeforeValidator, Field
 
+from ...objects.primitives import Json
 from ...providers.provider import MAX_AMOUNT
 from ..common.backend import base_url
-from .versions import Json
 
 MAX_KEYS = 128  # of one flavor's extra specs, or one aggregate's metadata
 
@@ -37,15 +37,10 @@ def number_of(uuid: str) -> int:
     return int.from_bytes(hashlib.blake2b(uuid.encode(), digest_size=6).digest())
 
 
-def numbered(number: str, uuids: Iterable[str]) -> str | None:
+def uuid_with_number(number: str, uuids: Iterable[str]) -> str | None:
     return next((uuid for uuid in uuids if str(number_of(uuid)) == number), None)
 
 
 def links(request: Request, collection: str, key: str) -> list[Json]:
     href = f"{base_url(request)}/compute/v2.1/{collection}/{quote(key)}"
     return [{"rel": "self", "href": href}, {"rel": "bookmark", "href": href}]
-
-
-def data_of(primitive: Json | None) -> Json:
-    """Return a stored object's fields. Hydrating it would outlast all the rest of a request."""
-    return primitive["nova_object.data"] if primitive else {}

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field
 
 from ...objects import Flavor
 from ...objects.errors import Conflict, InvalidRequest, NotFound
+from ...objects.primitives import Json
 from ...providers.provider import MAX_AMOUNT
 from ...store import Store
 from ...store.catalog.items import FLAVORS, Add, Edit, FlavorRecord, Get
@@ -19,7 +20,7 @@ from ..common.bodies import Body, Name
 from ..common.microversions import Microversion, Version
 from ..common.paging import Paging
 from .fields import Amount, Flag, Positive, links
-from .versions import Json, as_of, check_fields, check_route, since
+from .versions import as_of, check_fields, check_route, since
 
 router = APIRouter(prefix="/flavors")
 
@@ -89,7 +90,7 @@ async def flavor_to_build(store: Store, caller: Caller, reference: str) -> Flavo
     return flavor.as_object()
 
 
-def check_room_for_image(flavor: Flavor, min_ram: int, min_disk: int) -> None:
+def check_flavor_fits_image(flavor: Flavor, min_ram: int, min_disk: int) -> None:
     if flavor.memory_mb < min_ram:
         raise InvalidRequest(f"The image needs a flavor with {min_ram} MB of memory.")
     if 0 < flavor.root_gb < min_disk:  # a disk of 0 takes the image's size

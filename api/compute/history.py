@@ -7,9 +7,9 @@ from typing import Annotated
 from fastapi import Depends, Query
 
 from ...objects.errors import InvalidRequest
+from ...objects.primitives import Json
 from ...store.queries.conditions import TimeRange
 from ..common.paging import Pager
-from .versions import Json
 
 
 async def _changed(
@@ -29,7 +29,7 @@ async def _changed(
 ChangedWhen = Annotated[TimeRange, Depends(_changed)]
 
 
-def moment(seconds: float) -> str:
+def precise_timestamp(seconds: float) -> str:
     """Migrations and actions show microseconds, and no zone."""
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")
 

@@ -6,6 +6,7 @@ import orjson
 from fastapi import APIRouter, Depends, Request
 
 from ...objects.errors import InvalidRequest, NotFound
+from ...objects.primitives import Json
 from ...store import Store
 from ...store.queries.hosts import (
     ListedNode,
@@ -21,9 +22,9 @@ from ..common.backend import TheBackend
 from ..common.errors import ApiError
 from ..common.microversions import Microversion, Version
 from ..common.paging import Paging
-from .fields import numbered
+from .fields import uuid_with_number
 from .services import service_id
-from .versions import Json, as_of, before, check_fields, check_route, since
+from .versions import as_of, before, check_fields, check_route, since
 
 router = APIRouter(prefix="/os-hypervisors", dependencies=[Depends(require_admin)])
 
@@ -48,10 +49,12 @@ async def list_hypervisors(
     check_fields(version, _SPANS, request.query_params)
     store, window = backend.store, pager.window if version >= (2, 33) else Window()
     if window.marker is not None and version < (2, 53):
-        window = Window(window.limit, await _numbered(store, window.marker) or window.marker)
+        window = Window(
+            window.limit, await _node_with_number(store, window.marker) or window.marker
+        )
     detailed = request.scope["path"].endswith("/detail")
-    with_sums = detailed and version < (2, 88)
-    nodes = await _matching(store, hypervisor_hostname_pattern, window, with_servers, with_sums)
+    with_totals = detailed and version < (2, 88)
+    nodes = await _matching(store, hypervisor_hostname_pattern, window, with_servers, with_totals)
     shown = [
         (_detail(version, each, store.clock()) if detailed else _summary(version, each))
         | (_servers(version, each) if with_servers else {})
@@ -63,8 +66,8 @@ async def list_hypervisors(
 @router.get("/statistics")
 async def sum_hypervisors(backend: TheBackend, version: Microversion) -> Json:
     check_route(version, before(88), "Placement has the inventories and the usage.")
-    count, sums = await sum_nodes(backend.store)
-    return {"hypervisor_statistics": {"count": count, **_figures(sums)}}
+    count, totals = await sum_nodes(backend.store)
+    return {"hypervisor_statistics": {"count": count, **_resource_fields(totals)}}
 
 
 @router.get("/{hypervisor}")
@@ -104,29 +107,31 @@ async def search_hypervisors(
 
 
 async def _matching(
-    store: Store, pattern: str | None, window: Window, with_servers: bool, with_sums: bool = False
+    store: Store, pattern: str | None, window: Window, with_servers: bool, with_totals: bool = False
 ) -> list[ListedNode]:
     wanted = NodeFilter(name_contains=pattern or None)
-    nodes = await list_nodes(store, wanted, window, with_sums=with_sums, with_servers=with_servers)
+    nodes = await list_nodes(
+        store, wanted, window, with_totals=with_totals, with_servers=with_servers
+    )
     if pattern and not nodes and window.marker is None:
         raise NotFound(f'No hypervisor has "{pattern[:255]}" in its name.')
     return nodes
 
 
 async def _one(store: Store, version: Version, key: str, with_servers: bool = False) -> ListedNode:
-    uuid = key if version >= (2, 53) else await _numbered(store, key)
+    uuid = key if version >= (2, 53) else await _node_with_number(store, key)
     if uuid is not None:
-        wanted, with_sums = NodeFilter(uuid=uuid), version < (2, 88)
+        wanted, with_totals = NodeFilter(uuid=uuid), version < (2, 88)
         found = await list_nodes(
-            store, wanted, Window(), with_sums=with_sums, with_servers=with_servers
+            store, wanted, Window(), with_totals=with_totals, with_servers=with_servers
         )
         if found:
             return found[0]
     raise NotFound(f"There is no hypervisor {key[:255]}.")
 
 
-async def _numbered(store: Store, number: str) -> str | None:
-    return numbered(number, await node_uuids(store))
+async def _node_with_number(store: Store, number: str) -> str | None:
+    return uuid_with_number(number, await node_uuids(store))
 
 
 def _summary(version: Version, listed: ListedNode) -> Json:
@@ -152,17 +157,17 @@ def _detail(version: Version, listed: ListedNode, now: float) -> Json:
         },
         "uptime": _uptime(listed, now),
         "cpu_info": orjson.loads(kind.cpu_info or "{}") if version >= (2, 28) else kind.cpu_info,
-        **(_figures(listed.sums) if listed.sums else {}),
+        **(_resource_fields(listed.totals) if listed.totals else {}),
     }
     return as_of(version, _SPANS, fields)
 
 
-def _figures(sums: ResourceTotals) -> dict[str, int]:
+def _resource_fields(totals: ResourceTotals) -> dict[str, int]:
     """As in Nova, what the host reserves counts as used, and ratios count for nothing."""
 
     def of(*classes: str) -> tuple[int, int]:
-        total = sum(sums.total[name] for name in classes)
-        return total, sum(sums.used[name] + sums.reserved[name] for name in classes)
+        total = sum(totals.total[name] for name in classes)
+        return total, sum(totals.used[name] + totals.reserved[name] for name in classes)
 
     vcpus, vcpus_used = of("VCPU", "PCPU")
     memory, memory_used = of("MEMORY_MB")
@@ -177,8 +182,8 @@ def _figures(sums: ResourceTotals) -> dict[str, int]:
         "local_gb_used": disk_used,
         "free_disk_gb": disk - disk_used,
         "disk_available_least": disk - disk_used,
-        "running_vms": sums.consumers,
-        "current_workload": sums.io_ops,
+        "running_vms": totals.consumers,
+        "current_workload": totals.io_ops,
     }
 
 

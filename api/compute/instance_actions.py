@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Request
 
 from ...objects.errors import NotFound
+from ...objects.primitives import Json
 from ...store.queries import history
 from ...store.queries.paging import Window
 from ...store.records import Action, Event, Server
@@ -11,8 +12,8 @@ from ..common.backend import Backend, TheBackend
 from ..common.microversions import Microversion, Version
 from ..common.paging import Paging
 from .access import host_id, visible_fault, visible_server
-from .history import ChangedWhen, moment, next_links
-from .versions import Json, as_of, check_fields, since
+from .history import ChangedWhen, next_links, precise_timestamp
+from .versions import as_of, check_fields, since
 
 router = APIRouter(prefix="/servers/{server_id}/os-instance-actions")
 
@@ -74,8 +75,8 @@ def _action(version: Version, action: Action) -> Json:
         "request_id": action.request_id,
         "user_id": action.user_id,
         "project_id": action.project_id,
-        "start_time": moment(action.started_at),
-        "updated_at": moment(action.updated_at),
+        "start_time": precise_timestamp(action.started_at),
+        "updated_at": precise_timestamp(action.updated_at),
         "message": "Error" if action.failure and not action.open_for else None,
     }
     return as_of(version, _FIELDS, fields)
@@ -85,8 +86,8 @@ def _event(request: Request, caller: Caller, server: Server, event: Event) -> Js
     ended = event.finished_at
     fields = {
         "event": event.name,
-        "start_time": moment(event.started_at),
-        "finish_time": None if ended is None else moment(ended),
+        "start_time": precise_timestamp(event.started_at),
+        "finish_time": None if ended is None else precise_timestamp(ended),
         "result": None if ended is None else "Error" if event.failure else "Success",
         "hostId": host_id(request, server, event.host),
         "details": event.failure and visible_fault(caller, event.failure),

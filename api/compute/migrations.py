@@ -4,15 +4,16 @@ import orjson
 from fastapi import APIRouter, Request
 
 from ...objects.messages.servers import MoveKind
+from ...objects.primitives import Json, fields_of
 from ...store.queries import history
 from ...store.records import Migration
 from ..common.auth import AnyUser
 from ..common.backend import TheBackend
 from ..common.microversions import Microversion
 from ..common.paging import Paging
-from .fields import data_of, number_of
-from .history import ChangedWhen, moment, next_links
-from .versions import Json, as_of, check_fields, since
+from .fields import number_of
+from .history import ChangedWhen, next_links, precise_timestamp
+from .versions import as_of, check_fields, since
 
 router = APIRouter()
 
@@ -76,11 +77,11 @@ def _shown(migration: Migration) -> Json:
         "new_instance_type_id": _flavor_number(migration.new_flavor),
         "user_id": migration.user_id,
         "project_id": migration.project_id,
-        "created_at": moment(migration.created_at),
-        "updated_at": moment(migration.updated_at),
+        "created_at": precise_timestamp(migration.created_at),
+        "updated_at": precise_timestamp(migration.updated_at),
     }
 
 
 def _flavor_number(primitive: str) -> int:
-    flavor = data_of(orjson.loads(primitive))
+    flavor = fields_of(orjson.loads(primitive))
     return number_of(flavor.get("flavorid") or flavor.get("name") or "")

@@ -11,6 +11,7 @@ from fastapi.responses import JSONResponse
 from pydantic import Field, ValidationError
 
 from ...objects.errors import InvalidRequest
+from ...objects.primitives import fields_of
 from ...rpc import Context
 from ...store.records import Server
 from ..common.auth import AnyUser, Caller, RpcContext
@@ -20,8 +21,8 @@ from ..common.errors import ApiError, explain
 from ..common.microversions import Microversion, Version
 from . import instance_actions, migrations
 from .access import visible_server
-from .fields import Flag, data_of
-from .flavors import check_room_for_image, flavor_to_build
+from .fields import Flag
+from .flavors import check_flavor_fits_image, flavor_to_build
 from .versions import before, check_fields, since
 
 B = TypeVar("B", bound=Body)
@@ -110,57 +111,57 @@ async def act(
     return await actions[name](_MoveRequest(server, arguments, caller, context, backend, version))
 
 
-async def _resize(asked: _MoveRequest) -> Response:
-    reference = str(asked.read(Resize).flavor)
-    flavor = await flavor_to_build(asked.backend.store, asked.caller, reference)
-    spec = data_of(orjson.loads(asked.server.request_spec))
-    image = data_of(spec.get("image"))
-    check_room_for_image(flavor, image.get("min_ram") or 0, image.get("min_disk") or 0)
-    present = data_of(spec["flavor"])
+async def _resize(action: _MoveRequest) -> Response:
+    reference = str(action.read(Resize).flavor)
+    flavor = await flavor_to_build(action.backend.store, action.caller, reference)
+    spec = fields_of(orjson.loads(action.server.request_spec))
+    image = fields_of(spec.get("image"))
+    check_flavor_fits_image(flavor, image.get("min_ram") or 0, image.get("min_disk") or 0)
+    present = fields_of(spec["flavor"])
     # A fleet file's server knows its flavor only by name.
     key = "flavorid" if present.get("flavorid") else "name"
     if getattr(flavor, key) == present.get(key):
         raise InvalidRequest("The server has that flavor already. A resize must change it.")
-    await asked.backend.conductor.resize_server(asked.context, asked.server.uuid, flavor)
+    await action.backend.conductor.resize_server(action.context, action.server.uuid, flavor)
     return Response(status_code=202)
 
 
-async def _confirm(asked: _MoveRequest) -> Response:
-    await asked.backend.conductor.confirm_resize(asked.context, asked.server.uuid)
+async def _confirm(action: _MoveRequest) -> Response:
+    await action.backend.conductor.confirm_resize(action.context, action.server.uuid)
     return Response(status_code=204)
 
 
-async def _revert(asked: _MoveRequest) -> Response:
-    await asked.backend.conductor.revert_resize(asked.context, asked.server.uuid)
+async def _revert(action: _MoveRequest) -> Response:
+    await action.backend.conductor.revert_resize(action.context, action.server.uuid)
     return Response(status_code=202)
 
 
-async def _migrate(asked: _MoveRequest) -> Response:
-    asked.caller.must_be_admin("migrate a server")
-    host = None if asked.body is None else asked.read(Migrate, host=since(56)).host
-    await asked.backend.conductor.migrate_server(asked.context, asked.server.uuid, host)
+async def _migrate(action: _MoveRequest) -> Response:
+    action.caller.must_be_admin("migrate a server")
+    host = None if action.body is None else action.read(Migrate, host=since(56)).host
+    await action.backend.conductor.migrate_server(action.context, action.server.uuid, host)
     return Response(status_code=202)
 
 
-async def _migrate_live(asked: _MoveRequest) -> Response:
-    asked.caller.must_be_admin("live migrate a server")
-    body = asked.read(LiveMigrate, old_only=("disk_over_commit", 25), force=range(30, 68))
-    if body.block_migration == "auto" and asked.version < (2, 25):
+async def _migrate_live(action: _MoveRequest) -> Response:
+    action.caller.must_be_admin("live migrate a server")
+    body = action.read(LiveMigrate, old_only=("disk_over_commit", 25), force=range(30, 68))
+    if body.block_migration == "auto" and action.version < (2, 25):
         raise InvalidRequest('block_migration may be "auto" only from microversion 2.25.')
-    conductor = asked.backend.conductor
-    uuid = await conductor.live_migrate_server(asked.context, asked.server.uuid, body.host)
-    if asked.version < (2, 34):
-        await _refuse_if_unplaced(asked, uuid)
+    conductor = action.backend.conductor
+    uuid = await conductor.live_migrate_server(action.context, action.server.uuid, body.host)
+    if action.version < (2, 34):
+        await _refuse_if_unplaced(action, uuid)
     return Response(status_code=202)
 
 
-async def _refuse_if_unplaced(asked: _MoveRequest, migration_uuid: str) -> None:
+async def _refuse_if_unplaced(action: _MoveRequest, migration_uuid: str) -> None:
     """Before 2.34, the answer says whether a host was found."""
-    backend = asked.backend
+    backend = action.backend
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(backend.settings.default.rpc_response_timeout):
             while True:
-                [move] = await backend.conductor.get_migrations(asked.context, [migration_uuid])
+                [move] = await backend.conductor.get_migrations(action.context, [migration_uuid])
                 if move.fault:
                     raise ApiError(400, move.fault)
                 if move.status not in ("accepted", "preparing"):
@@ -168,8 +169,8 @@ async def _refuse_if_unplaced(asked: _MoveRequest, migration_uuid: str) -> None:
                 await asyncio.sleep(_POLL_SECONDS)
 
 
-async def _evacuate(asked: _MoveRequest) -> Response:
-    asked.caller.must_be_admin("evacuate a server")
-    body = asked.read(Evacuate, old_only=("onSharedStorage", 14), force=range(29, 68))
-    await asked.backend.conductor.evacuate_server(asked.context, asked.server.uuid, body.host)
-    return JSONResponse({}) if asked.version < (2, 14) else Response()
+async def _evacuate(action: _MoveRequest) -> Response:
+    action.caller.must_be_admin("evacuate a server")
+    body = action.read(Evacuate, old_only=("onSharedStorage", 14), force=range(29, 68))
+    await action.backend.conductor.evacuate_server(action.context, action.server.uuid, body.host)
+    return JSONResponse({}) if action.version < (2, 14) else Response()

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query
 from pydantic import Field
 
 from ...objects.errors import InvalidRequest
+from ...objects.primitives import Json
 from ...providers.server_group import ANTI_AFFINITY
 from ...store import Store
 from ...store.catalog.items import GROUPS, Add, Get, GroupRecord
@@ -20,7 +21,7 @@ from ..common.bodies import Body, Name
 from ..common.microversions import Microversion, Version
 from ..common.paging import Paging
 from .fields import Positive
-from .versions import Json, as_of, before, check_fields, since
+from .versions import as_of, before, check_fields, since
 
 router = APIRouter(prefix="/os-server-groups")
 
@@ -77,15 +78,15 @@ async def list_server_groups(
 async def create_server_group(
     body: CreateGroup, caller: AnyUser, backend: TheBackend, version: Microversion
 ) -> Json:
-    new, most = body.server_group, body.server_group.rules.max_server_per_host
+    new, max_per_host = body.server_group, body.server_group.rules.max_server_per_host
     policy = new.policy or next(iter(new.policies), None)
     check_fields(version, _SPANS, {*new.model_fields_set, policy or ""})
     if policy is None:
         raise InvalidRequest("A server group needs a policy.")
-    if most and policy != ANTI_AFFINITY:
+    if max_per_host and policy != ANTI_AFFINITY:
         raise InvalidRequest("Only the anti-affinity policy takes max_server_per_host.")
     group = GroupRecord(
-        str(uuid.uuid4()), new.name, caller.project_id, caller.user_id, policy, most
+        str(uuid.uuid4()), new.name, caller.project_id, caller.user_id, policy, max_per_host
     )
     await backend.store.write(Add(GROUPS, group))
     return {"server_group": (await _show(backend.store, version, [group]))[0]}
@@ -111,13 +112,13 @@ async def _show(store: Store, version: Version, groups: Sequence[GroupRecord]) -
 
 
 def _fields(group: GroupRecord, members: list[str]) -> Json:
-    most = group.max_server_per_host
+    max_per_host = group.max_server_per_host
     return {
         "id": group.id,
         "name": group.name,
         "policy": group.policy,
         "policies": [group.policy],
-        "rules": {"max_server_per_host": most} if most else {},
+        "rules": {"max_server_per_host": max_per_host} if max_per_host else {},
         "members": members,
         "metadata": {},
         "project_id": group.project_id,

@@ -3,6 +3,7 @@
 import orjson
 from fastapi import APIRouter, Request
 
+from ...objects.primitives import Json, fields_of
 from ...store.queries import servers
 from ...store.queries.paging import Window
 from ...store.queries.servers import ListedServer, ServerFilter
@@ -12,9 +13,9 @@ from ..common.bodies import timestamp
 from ..common.microversions import Microversion, Version
 from ..common.paging import Paging
 from .access import host_id, no_such_server, visible_fault, visible_server
-from .fields import data_of, links
+from .fields import links
 from .server_filters import WantedServers
-from .versions import Json, as_of, since
+from .versions import as_of, since
 
 router = APIRouter(prefix="/servers")
 
@@ -70,7 +71,7 @@ async def show_server(
     found = await _find(backend, ServerFilter(uuid=server_id, deleted=False), Window())
     if not found or not caller.may_see(found[0].server.project_id):
         raise no_such_server(server_id)
-    group = data_of(data_of(orjson.loads(found[0].server.request_spec)).get("instance_group"))
+    group = fields_of(fields_of(orjson.loads(found[0].server.request_spec)).get("instance_group"))
     groups = as_of(version, _SPANS, {"server_groups": [group["uuid"]] if "uuid" in group else []})
     return {"server": _detail(request, version, caller, found[0]) | groups}
 
@@ -95,8 +96,8 @@ def _summary(request: Request, listed: ListedServer) -> Json:
 
 def _detail(request: Request, version: Version, caller: Caller, listed: ListedServer) -> Json:
     server = listed.server
-    spec = data_of(orjson.loads(server.request_spec))
-    image = data_of(spec.get("image")).get("id")
+    spec = fields_of(orjson.loads(server.request_spec))
+    image = fields_of(spec.get("image")).get("id")
     vm_state = _VM_STATES.get(server.status, "active")
     task = _TASK_STATES.get(listed.step or "")
     fields = {
@@ -106,7 +107,7 @@ def _detail(request: Request, version: Version, caller: Caller, listed: ListedSe
         "user_id": server.user_id,
         "created": timestamp(server.created_at),
         "updated": timestamp(server.updated_at),
-        "flavor": _flavor(request, version, data_of(spec["flavor"])),
+        "flavor": _flavor(request, version, fields_of(spec["flavor"])),
         "image": {"id": image, "links": []} if image else "",
         "hostId": host_id(request, server, listed.host),
         "OS-EXT-AZ:availability_zone": listed.zone or spec.get("availability_zone") or "",

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from fastapi import APIRouter, Depends
 
 from ...objects.errors import InvalidRequest, NotFound
+from ...objects.primitives import Json
 from ...store.inventory.hosts import SetDisabled, SetForcedDown, delete_host
 from ...store.queries import services
 from ...store.queries.hosts import ListedHost, list_hosts
@@ -13,7 +14,7 @@ from ..common.backend import Backend, TheBackend
 from ..common.bodies import Body, Name, Text, timestamp
 from ..common.microversions import Microversion, Version
 from .fields import Flag, number_of
-from .versions import Json, as_of, before, check_route, since
+from .versions import as_of, before, check_route, since
 
 router = APIRouter(prefix="/os-services", dependencies=[Depends(require_admin)])
 

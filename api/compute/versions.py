@@ -1,15 +1,14 @@
 """Version discovery, and fields that come and go with the microversion."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from fastapi import Request
 
+from ...objects.primitives import Json
 from ..common.backend import base_url
 from ..common.errors import ApiError
 from ..common.microversions import Microversions, Version
 
-Json = dict[str, Any]
 Spans = Mapping[str, range]
 """The minor versions at which each field exists. A field that is not listed always does."""
 

@@ -4,13 +4,13 @@ from collections import defaultdict
 
 from fastapi import APIRouter
 
+from ...objects.primitives import Json
 from ...store.queries import hosts as host_queries
 from ...store.queries.hosts import ListedHost
 from ..common.auth import Admin
 from ..common.backend import TheBackend
 from ..common.bodies import timestamp
 from .services import AGENT
-from .versions import Json
 
 router = APIRouter(prefix="/os-availability-zone")
 

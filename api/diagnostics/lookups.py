@@ -3,9 +3,9 @@
 from ...objects import Flavor, InstanceGroup, RequestSpec
 from ...objects.errors import InvalidRequest
 from ...objects.messages.servers import Status
+from ...objects.primitives import Json, with_fields
 from ...objects.suggestions import unknown
 from ...providers.names import check_uuids
-from ...rpc import Json
 from ...store import Store
 from ...store.catalog.items import FLAVORS, GROUPS, IMAGES, CatalogTable, Item
 from ...store.queries import catalog, servers
@@ -14,8 +14,7 @@ from ..image.images import image_to_build
 
 MAX_FLAVORS = 500
 _MAX_COMPARED = 20_000
-_NOBODY = "00000000-0000-4000-8000-000000000000"  # the instance that a question is about
-_DATA = "nova_object.data"
+_PLACEHOLDER_UUID = "00000000-0000-4000-8000-000000000000"  # the instance that a question is about
 
 
 async def spec(
@@ -27,13 +26,13 @@ async def spec(
     group: str | None,
     count: int,
 ) -> RequestSpec:
-    size = (await _find(store, FLAVORS, flavor)).as_object()
-    built = _spec(caller, size)
+    flavor_object = (await _find(store, FLAVORS, flavor)).as_object()
+    built = _spec(caller, flavor_object)
     built.availability_zone, built.num_instances = zone, count
     if image:
         found = await _find(store, IMAGES, image)
         built.image = meta = await image_to_build(store, caller, found.id)
-        if size.memory_mb < meta.min_ram or 0 < size.root_gb < meta.min_disk:
+        if flavor_object.memory_mb < meta.min_ram or 0 < flavor_object.root_gb < meta.min_disk:
             raise InvalidRequest(
                 f"The image needs a flavor with {meta.min_ram} MB of memory and "
                 f"{meta.min_disk} GB of disk, so no host would be asked."
@@ -54,10 +53,10 @@ async def flavor_specs(store: Store, caller: Caller, flavor: str | None) -> list
         records = await catalog.smallest_flavors(store, MAX_FLAVORS + 1)
     if len(records) > MAX_FLAVORS:
         raise InvalidRequest(f"The cloud has more than {MAX_FLAVORS} flavors. Name one.")
-    sizes = [record.as_object() for record in records]
+    flavors = [record.as_object() for record in records]
     # Serialising a spec is slow, so it is done once for all.
-    first = _spec(caller, sizes[0]).obj_to_primitive() if sizes else {}
-    return [first | {_DATA: first[_DATA] | {"flavor": size.obj_to_primitive()}} for size in sizes]
+    first = _spec(caller, flavors[0]).obj_to_primitive() if flavors else {}
+    return [with_fields(first, flavor=each.obj_to_primitive()) for each in flavors]
 
 
 async def server(store: Store, name: str) -> str:
@@ -93,5 +92,8 @@ def _ambiguous(noun: str, name: str, first: str, second: str) -> InvalidRequest:
 
 def _spec(caller: Caller, flavor: Flavor) -> RequestSpec:
     return RequestSpec.for_build(
-        instance_uuid=_NOBODY, flavor=flavor, project_id=caller.project_id, user_id=caller.user_id
+        instance_uuid=_PLACEHOLDER_UUID,
+        flavor=flavor,
+        project_id=caller.project_id,
+        user_id=caller.user_id,
     )

@@ -44,11 +44,11 @@ class Drain(Body):
     aggregates: Names
 
 
-async def _answers(backend: TheBackend) -> DiagnosticsAPI:
+async def _diagnostics_api(backend: TheBackend) -> DiagnosticsAPI:
     return DiagnosticsAPI(backend.transport, backend.settings)
 
 
-Scheduler = Annotated[DiagnosticsAPI, Depends(_answers)]
+Scheduler = Annotated[DiagnosticsAPI, Depends(_diagnostics_api)]
 
 
 @router.get("/explain", response_model=Explanation)
@@ -109,8 +109,8 @@ async def show_capacity(
     specs = await lookups.flavor_specs(backend.store, caller, flavor)
     capacity = await scheduler.capacity(context, specs)
     if flavor:
-        room = capacity.fleet.flavors[0]
-        capacity = replace(capacity, fits=room.fits, runs_out=room.runs_out)
+        headroom = capacity.fleet.flavors[0]
+        capacity = replace(capacity, fits=headroom.fits, runs_out=headroom.runs_out)
     return _json(capacity)
 
 
@@ -140,6 +140,6 @@ async def show_fleet(scheduler: Scheduler, context: RpcContext) -> Response:
     return _json(await scheduler.fleet(context))
 
 
-def _json(answer: object) -> Response:
+def _json(result: object) -> Response:
     """The answer was checked as it came off the bus, and FastAPI would check it again."""
-    return Response(orjson.dumps(answer), media_type="application/json")
+    return Response(orjson.dumps(result), media_type="application/json")

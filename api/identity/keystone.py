@@ -31,7 +31,7 @@ class _Role(pydantic.BaseModel):
     name: str
 
 
-class _Token(pydantic.BaseModel):
+class _TokenDetails(pydantic.BaseModel):
     expires_at: pydantic.AwareDatetime
     user: _Identified
     project: _Identified | None = None
@@ -41,35 +41,35 @@ class _Token(pydantic.BaseModel):
 class Keystone:
     def __init__(self, options: KeystoneSettings) -> None:
         if options.auth_section:
-            raise _mistake("auth_section is not supported. Put the login in this section")
+            raise _settings_error("auth_section is not supported. Put the login in this section")
         self._url = _url(options.auth_url, "auth_url").removesuffix("/v3") + "/v3"
         self.public_url = _url(
             options.www_authenticate_uri or options.auth_url, "www_authenticate_uri"
         )
-        self._patience = options.http_connect_timeout
+        self._timeout = options.http_connect_timeout
         self._session = _session(options, _service_login(options, self._url))
         # Passwords are slow to check, and anyone may send one, so tokens do not queue behind them.
         self._checks = ThreadPoolExecutor(_CHECKS_AT_ONCE, "keystone")
         self._logins = ThreadPoolExecutor(_LOGINS_AT_ONCE, "keystone-login")
-        self._trouble: dict[ThreadPoolExecutor, str] = {}  # the latest that was logged
+        self._last_problem: dict[ThreadPoolExecutor, str] = {}  # the latest that was logged
 
     async def check(self, token: str) -> tuple[Caller, float] | None:
         """Return whose a token is and when it expires, or None if Keystone does not accept it."""
         if not _TOKEN.fullmatch(token):
             return None
-        reply = await self._ask(self._checks, "GET", headers={SUBJECT_HEADER: token})
+        reply = await self._request(self._checks, "GET", headers={SUBJECT_HEADER: token})
         if reply.status_code in (400, 404):
             return None
         if reply.status_code in (401, 403):
-            raise self._away(self._checks, "the service user may not check tokens")
-        found = _Token.model_validate(self._token_in(reply, self._checks))
+            raise self._unavailable(self._checks, "the service user may not check tokens")
+        found = _TokenDetails.model_validate(self._token_in(reply, self._checks))
         roles = frozenset(role.name.lower() for role in found.roles)
         caller = Caller(found.user.id, found.project.id if found.project else "", roles)
         return caller, found.expires_at.timestamp()
 
     async def log_in(self, request: object) -> tuple[str, dict[str, Any]] | None:
         """Pass a user's login on. Return the token and what Keystone says of it, if it agrees."""
-        reply = await self._ask(self._logins, "POST", json=request, authenticated=False)
+        reply = await self._request(self._logins, "POST", json=request, authenticated=False)
         if reply.status_code in (400, 401, 403, 404):
             return None
         described = self._token_in(reply, self._logins)
@@ -80,8 +80,8 @@ class Keystone:
             threads.shutdown(wait=False, cancel_futures=True)
         self._session.session.close()
 
-    async def _ask(self, threads: ThreadPoolExecutor, method: str, **more: Any) -> Any:
-        ask = functools.partial(
+    async def _request(self, threads: ThreadPoolExecutor, method: str, **more: Any) -> Any:
+        request = functools.partial(
             self._session.request,
             f"{self._url}/auth/tokens?nocatalog",
             method,
@@ -90,10 +90,10 @@ class Keystone:
             **more,
         )
         try:
-            async with asyncio.timeout(self._patience):
-                return await asyncio.get_running_loop().run_in_executor(threads, ask)
+            async with asyncio.timeout(self._timeout):
+                return await asyncio.get_running_loop().run_in_executor(threads, request)
         except (TimeoutError, exceptions.ConnectTimeout):
-            cause = f"no answer in {self._patience:g} s"
+            cause = f"no answer in {self._timeout:g} s"
         except exceptions.Unauthorized:
             cause = "it refuses the login in [keystone_authtoken]"
         except exceptions.SSLError:
@@ -104,21 +104,23 @@ class Keystone:
             cause = f"it answers the service user's login with {error.http_status}"
         except (exceptions.ClientException, ValueError, KeyError):  # their text may quote a token
             cause = "it answers the service user's login with no token"
-        raise self._away(threads, cause)
+        raise self._unavailable(threads, cause)
 
     def _token_in(self, reply: Any, threads: ThreadPoolExecutor) -> dict[str, Any]:
         try:
             described: dict[str, Any] = reply.json()["token"]
-            _Token.model_validate(described)
+            _TokenDetails.model_validate(described)
         except (ValueError, KeyError, TypeError):
-            raise self._away(threads, f"it answers {reply.status_code}, with no token") from None
-        if self._trouble.pop(threads, None):
+            raise self._unavailable(
+                threads, f"it answers {reply.status_code}, with no token"
+            ) from None
+        if self._last_problem.pop(threads, None):
             LOG.info("Keystone at %s answers again.", self._url)
         return described
 
-    def _away(self, threads: ThreadPoolExecutor, cause: str) -> Unavailable:
-        if self._trouble.get(threads) != cause:
-            self._trouble[threads] = cause
+    def _unavailable(self, threads: ThreadPoolExecutor, cause: str) -> Unavailable:
+        if self._last_problem.get(threads) != cause:
+            self._last_problem[threads] = cause
             LOG.warning("Cannot use Keystone at %s: %s.", self._url, cause)
         return Unavailable("Keystone cannot be asked at the moment. The API's log says why.")
 
@@ -127,14 +129,16 @@ def _service_login(options: KeystoneSettings, url: str) -> v3.Auth:
     if options.auth_type == "v3applicationcredential":
         key, secret = options.application_credential_id, options.application_credential_secret
         if not (key and secret):
-            raise _mistake("needs application_credential_id and application_credential_secret")
+            raise _settings_error(
+                "needs application_credential_id and application_credential_secret"
+            )
         return v3.ApplicationCredential(
             url, application_credential_id=key, application_credential_secret=secret
         )
     if options.auth_type not in ("password", "v3password"):
-        raise _mistake("auth_type must be password, v3password or v3applicationcredential")
+        raise _settings_error("auth_type must be password, v3password or v3applicationcredential")
     if not (options.password and (options.username or options.user_id)):
-        raise _mistake("needs a username and a password")
+        raise _settings_error("needs a username and a password")
     in_project = not options.system_scope
     return v3.Password(
         url,
@@ -155,7 +159,7 @@ def _service_login(options: KeystoneSettings, url: str) -> v3.Auth:
 def _session(options: KeystoneSettings, login: v3.Auth) -> session.Session:
     for name in ("cafile", "certfile", "keyfile"):
         if (path := getattr(options, name)) and not path.exists():
-            raise _mistake(f"{name}, {path}, does not exist")
+            raise _settings_error(f"{name}, {path}, does not exist")
     certificate = str(options.certfile), str(options.keyfile or options.certfile)
     return session.Session(
         login,
@@ -170,9 +174,11 @@ def _session(options: KeystoneSettings, login: v3.Auth) -> session.Session:
 def _url(text: str | None, option: str) -> str:
     """These are shown in logs and headers, so none may hold a password or a quote."""
     if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~%+-]*)?", text or "", re.ASCII):
-        raise _mistake(f"{option} must be a URL such as https://HOST:5000, with no login or query")
+        raise _settings_error(
+            f"{option} must be a URL such as https://HOST:5000, with no login or query"
+        )
     return str(text).rstrip("/")
 
 
-def _mistake(problem: str) -> SettingsError:
+def _settings_error(problem: str) -> SettingsError:
     return SettingsError(f"[keystone_authtoken] {problem}.")

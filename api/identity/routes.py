@@ -1,11 +1,12 @@
 """Version discovery, logging in, and looking up projects and users."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Request, Response
 from pydantic import Field
 
 from ...objects.errors import NotFound
+from ...objects.primitives import Json
 from ...settings.sections.api import User
 from ..common.auth import AnyUser, Caller
 from ..common.backend import TheBackend, base_url
@@ -15,7 +16,6 @@ from .keystone import SUBJECT_HEADER, Keystone
 from .passwords import is_password
 from .tokens import Tokens, project_id, roles_of, user_id
 
-Json = dict[str, Any]
 router = APIRouter(dependencies=[Depends(no_other_parameters)])
 
 _DOMAIN = {"id": "default", "name": "Default"}

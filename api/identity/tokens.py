@@ -45,19 +45,19 @@ class Tokens:
     def issue(self, user: User) -> tuple[str, float]:
         """Return a token, and when it expires."""
         expires_at = self._clock() + self._lifetime
-        claim = f"{user_id(user.name)}_{expires_at:.3f}"
-        return f"{claim}_{self._sign(claim)}", expires_at
+        payload = f"{user_id(user.name)}_{expires_at:.3f}"
+        return f"{payload}_{self._sign(payload)}", expires_at
 
     async def validate(self, token: str) -> Caller | None:
-        claim, _, signature = token.rpartition("_")
-        if not hmac.compare_digest(signature.encode(), self._sign(claim).encode()):
+        payload, _, signature = token.rpartition("_")
+        if not hmac.compare_digest(signature.encode(), self._sign(payload).encode()):
             return None
-        user, _, expires_at = claim.partition("_")
+        user, _, expires_at = payload.partition("_")
         return self._callers.get(user) if self._clock() < float(expires_at) else None
 
-    def disguise(self, text: str) -> str:
+    def keyed_hash(self, text: str) -> str:
         """Return a name for some text that is the same in every process, and cannot be undone."""
         return hmac.digest(self._key, text.encode(), "sha224").hex()
 
-    def _sign(self, claim: str) -> str:
-        return hmac.new(self._key, claim.encode(), "sha256").hexdigest()
+    def _sign(self, payload: str) -> str:
+        return hmac.new(self._key, payload.encode(), "sha256").hexdigest()

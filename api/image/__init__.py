@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import JSONResponse
 
+from ...objects.primitives import Json
 from ..common.backend import base_url
 from ..common.bodies import no_other_parameters
 from ..common.errors import ApiError
@@ -14,7 +15,7 @@ router.include_router(images.router, prefix="/v2/images")
 
 
 @router.get("", status_code=300)
-async def list_image_versions(request: Request) -> images.Json:
+async def list_image_versions(request: Request) -> Json:
     links = [{"rel": "self", "href": f"{base_url(request)}/image/v2/"}]
     return {"versions": [{"id": "v2.0", "status": "CURRENT", "links": links}]}
 

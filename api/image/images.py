@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from ...objects import ImageMeta
 from ...objects.errors import Conflict, InvalidRequest, NotFound
+from ...objects.primitives import Json
 from ...providers.names import check_trait
 from ...providers.provider import MAX_AMOUNT
 from ...store import Store
@@ -21,11 +22,10 @@ from ..common.bodies import Body, Name, timestamp
 from ..common.errors import ApiError, explain
 from ..common.paging import Paging
 
-Json = dict[str, Any]
 Visibility = Literal["public", "community", "shared", "private"]
 router = APIRouter()
 
-_MAX_PROPERTIES, _LONGEST_VALUE = 128, 65535
+_MAX_PROPERTIES, _MAX_VALUE_LENGTH = 128, 65535
 _READ_ONLY = frozenset(
     ("id", "owner", "status", "size", "checksum", "created_at", "updated_at", "self", "file")
 )
@@ -35,7 +35,7 @@ class ImageFields(Body):
     """Any other key is a property."""
 
     model_config = ConfigDict(extra="allow")
-    __pydantic_extra__: dict[str, Annotated[str, Field(max_length=_LONGEST_VALUE)]]
+    __pydantic_extra__: dict[str, Annotated[str, Field(max_length=_MAX_VALUE_LENGTH)]]
 
     name: Name | None = None
     visibility: Visibility = "shared"

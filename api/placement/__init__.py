@@ -17,7 +17,7 @@ from . import (
     traits,
     usages,
 )
-from .call import PREFIX, Sources
+from .call import PREFIX, SharedState
 from .errors import render_error
 from .versions import MICROVERSIONS
 
@@ -41,5 +41,5 @@ API = Api(
     APIRouter(routes=[route for each in _RESOURCES for route in each.route.router.routes]),
     render_error,
     MICROVERSIONS,
-    lifespan=lambda backend: contextlib.nullcontext(Sources(backend.store)),
+    lifespan=lambda backend: contextlib.nullcontext(SharedState(backend.store)),
 )

@@ -11,46 +11,48 @@ from ...store.placement.generations import ProviderWithUsage
 from ...store.placement.providers import EditProvider
 from .call import Call
 from .routes import Routes
-from .shapes import GENERATION, UUID, Eras, Field, Record
+from .schemas import GENERATION, UUID, Field, ObjectSchema, VersionedSchema
 from .versions import Since
 
 route = Routes(Since.AGGREGATES)
 
 # Not "uniqueItems", which compares every pair of a list that cannot be sorted.
 _UUIDS = {"type": "array", "items": UUID}
-AGGREGATES = Eras(
+AGGREGATES = VersionedSchema(
     {
         Since.AGGREGATES: _UUIDS,
-        Since.AGGREGATE_GENERATIONS: Record(Field("aggregates", _UUIDS), GENERATION),
+        Since.AGGREGATE_GENERATIONS: ObjectSchema(Field("aggregates", _UUIDS), GENERATION),
     }
 )
 
 
 @route("GET /resource_providers/{uuid}/aggregates")
 async def list_provider_aggregates(call: Call, uuid: str) -> Response:
-    standing = await call.provider(uuid)
-    return _answer(call, standing, sorted(standing.provider.aggregates))
+    stored = await call.provider(uuid)
+    return _response(call, stored, sorted(stored.provider.aggregates))
 
 
 @route("PUT /resource_providers/{uuid}/aggregates", body=AGGREGATES)
 async def replace_provider_aggregates(call: Call, uuid: str) -> Response:
-    standing, body = await call.provider(uuid), await call.body(AGGREGATES)
-    counted = call.has(Since.AGGREGATE_GENERATIONS)
-    texts, generation = (body["aggregates"], body[GENERATION.name]) if counted else (body, None)
+    stored, body = await call.provider(uuid), await call.body(AGGREGATES)
+    has_generations = call.has(Since.AGGREGATE_GENERATIONS)
+    texts, generation = (
+        (body["aggregates"], body[GENERATION.name]) if has_generations else (body, None)
+    )
     uuids = [canonical(text) for text in texts]
     if len(aggregates := frozenset(uuids)) < len(uuids):
         raise InvalidRequest("JSON does not validate: the list has non-unique elements.")
     change = EditProvider(
-        standing.provider.uuid,
+        stored.provider.uuid,
         lambda provider: replace(provider, aggregates=aggregates),
         generation,
-        steps=int(counted),
+        steps=int(has_generations),
     )
-    return _answer(call, await call.store.write(change), uuids)
+    return _response(call, await call.store.write(change), uuids)
 
 
-def _answer(call: Call, standing: ProviderWithUsage, uuids: Sequence[str]) -> Response:
+def _response(call: Call, stored: ProviderWithUsage, uuids: Sequence[str]) -> Response:
     shown: dict[str, object] = {"aggregates": uuids}
     if call.has(Since.AGGREGATE_GENERATIONS):
-        shown[GENERATION.name] = standing.generation
-    return call.answer(shown)
+        shown[GENERATION.name] = stored.generation
+    return call.json_response(shown)

@@ -15,7 +15,7 @@ from ...store.records import UNKNOWN_OWNER
 from .call import Call
 from .inventories import check_classes
 from .routes import Routes
-from .shapes import (
+from .schemas import (
     AMOUNT,
     CAPITALS,
     GENERATION,
@@ -23,9 +23,9 @@ from .shapes import (
     NAME,
     UUID,
     UUID_KEY,
-    Eras,
     Field,
-    Record,
+    ObjectSchema,
+    VersionedSchema,
     by_uuid,
     keyed,
     optional,
@@ -36,37 +36,39 @@ from .versions import Since
 route = Routes()
 
 _RESOURCES = Field("resources", keyed(CAPITALS, AMOUNT))
-_LISTED = Record(Field("resource_provider", Record(Field("uuid", UUID))), _RESOURCES)
+_LISTED = ObjectSchema(Field("resource_provider", ObjectSchema(Field("uuid", UUID))), _RESOURCES)
 # A client may send back what it read. The provider's generation and the mappings are not used.
-_KEYED = Record(_RESOURCES, optional("generation", INTEGER))
+_KEYED = ObjectSchema(_RESOURCES, optional("generation", INTEGER))
 _MAPPINGS = keyed("^[a-zA-Z0-9_-]{0,64}$", {"type": "array", "minItems": 1, "items": UUID})
-_ABOUT_THE_CONSUMER = (
+_CONSUMER_FIELDS = (
     Field("project_id", NAME, Since.CONSUMER_OWNERS),
     Field("user_id", NAME, Since.CONSUMER_OWNERS),
     Field("consumer_generation", {"type": ["integer", "null"]}, Since.CONSUMER_GENERATIONS),
     optional("mappings", _MAPPINGS, Since.MAPPINGS),
     Field("consumer_type", NAME | {"pattern": CAPITALS}, Since.CONSUMER_TYPES),
 )
-_ALLOCATIONS = Eras(
+_ALLOCATIONS = VersionedSchema(
     {
         Since.ALWAYS: {"type": "array", "minItems": 1, "items": _LISTED},
         Since.ALLOCATIONS_BY_PROVIDER: keyed(UUID_KEY, _KEYED),
-        Since.CONSUMER_GENERATIONS: keyed(UUID_KEY, _KEYED, fewest=0),
+        Since.CONSUMER_GENERATIONS: keyed(UUID_KEY, _KEYED, min_keys=0),
     }
 )
-ONE = Record(Field("allocations", _ALLOCATIONS), *_ABOUT_THE_CONSUMER)
-ONE_OF_MANY = Record(Field("allocations", keyed(UUID_KEY, _KEYED, fewest=0)), *_ABOUT_THE_CONSUMER)
-MANY = Eras({Since.MANY_CONSUMERS: keyed(UUID_KEY, ONE_OF_MANY)})
+ONE = ObjectSchema(Field("allocations", _ALLOCATIONS), *_CONSUMER_FIELDS)
+ONE_OF_MANY = ObjectSchema(
+    Field("allocations", keyed(UUID_KEY, _KEYED, min_keys=0)), *_CONSUMER_FIELDS
+)
+MANY = VersionedSchema({Since.MANY_CONSUMERS: keyed(UUID_KEY, ONE_OF_MANY)})
 
 
 @route("GET /allocations/{consumer_uuid}")
 async def show_allocations(call: Call, consumer_uuid: str) -> Response:
     if (found := await call.store.read(ReadConsumer(canonical(consumer_uuid)))) is None:
-        return call.answer({"allocations": {}})
-    consumer, standings = found
+        return call.json_response({"allocations": {}})
+    consumer, providers = found
     allocations = {
-        uuid: {"resources": resources, "generation": standing.generation}
-        for (uuid, resources), standing in zip(consumer.allocations.items(), standings, strict=True)
+        uuid: {"resources": resources, "generation": stored.generation}
+        for (uuid, resources), stored in zip(consumer.allocations.items(), providers, strict=True)
     }
     fields = (
         ("allocations", allocations, Since.ALWAYS),
@@ -75,46 +77,48 @@ async def show_allocations(call: Call, consumer_uuid: str) -> Response:
         ("consumer_generation", consumer_generation(consumer), Since.CONSUMER_GENERATIONS),
         ("consumer_type", consumer.type or UNKNOWN_TYPE, Since.CONSUMER_TYPES),
     )
-    return call.answer({name: value for name, value, since in fields if call.has(since)})
+    return call.json_response({name: value for name, value, since in fields if call.has(since)})
 
 
 @route("PUT /allocations/{consumer_uuid}", body=ONE, status=204)
 async def replace_allocations(call: Call, consumer_uuid: str) -> Response:
     if not is_uuid_like(consumer_uuid):
         raise InvalidRequest(f"Malformed consumer_uuid: {consumer_uuid[:64]!r} is not a UUID.")
-    holdings = await holdings_of(call, {consumer_uuid: await call.body(ONE)})
-    await call.store.write(Allocate(holdings))
-    return call.done()
+    consumers = await consumer_allocations_of(call, {consumer_uuid: await call.body(ONE)})
+    await call.store.write(Allocate(consumers))
+    return call.empty_response()
 
 
 @route("DELETE /allocations/{consumer_uuid}", status=204)
 async def delete_allocations(call: Call, consumer_uuid: str) -> Response:
     await call.store.write(ReleaseConsumer(canonical(consumer_uuid)))
-    return call.done()
+    return call.empty_response()
 
 
 @route("POST /allocations", since=Since.MANY_CONSUMERS, body=MANY, status=204)
 async def replace_allocations_of_many(call: Call) -> Response:
-    await call.store.write(Allocate(await holdings_of(call, await call.body(MANY))))
-    return call.done()
+    await call.store.write(Allocate(await consumer_allocations_of(call, await call.body(MANY))))
+    return call.empty_response()
 
 
 @route("GET /resource_providers/{uuid}/allocations")
 async def list_provider_allocations(call: Call, uuid: str) -> Response:
-    standing, consumers = await call.store.read(ReadHolders(canonical(uuid)))
+    stored, consumers = await call.store.read(ReadHolders(canonical(uuid)))
     allocations: dict[str, dict[str, object]] = {}
     for consumer in consumers:
-        allocations[consumer.uuid] = {"resources": consumer.allocations[standing.provider.uuid]}
+        allocations[consumer.uuid] = {"resources": consumer.allocations[stored.provider.uuid]}
         if call.has(Since.CONSUMER_GENERATIONS):
             allocations[consumer.uuid]["consumer_generation"] = consumer_generation(consumer)
-    return call.answer({"allocations": allocations, GENERATION.name: standing.generation})
+    return call.json_response({"allocations": allocations, GENERATION.name: stored.generation})
 
 
-async def holdings_of(call: Call, records: Mapping[str, Any]) -> list[ConsumerAllocations]:
-    holdings = [
+async def consumer_allocations_of(
+    call: Call, records: Mapping[str, Any]
+) -> list[ConsumerAllocations]:
+    consumers = [
         ConsumerAllocations(
             uuid,
-            by_uuid(_shares(record["allocations"])),
+            by_uuid(_resources_by_provider(record["allocations"])),
             record.get("project_id", UNKNOWN_OWNER),
             record.get("user_id", UNKNOWN_OWNER),
             record.get("consumer_type"),
@@ -123,12 +127,16 @@ async def holdings_of(call: Call, records: Mapping[str, Any]) -> list[ConsumerAl
         )
         for uuid, record in by_uuid(records.items()).items()
     ]
-    classes = (name for one in holdings for share in one.allocations.values() for name in share)
+    classes = (
+        name for one in consumers for resources in one.allocations.values() for name in resources
+    )
     await check_classes(call, classes, "Unable to allocate inventory for consumer")
-    return holdings
+    return consumers
 
 
-def _shares(allocations: list[Any] | dict[str, Any]) -> Iterable[tuple[str, dict[str, int]]]:
+def _resources_by_provider(
+    allocations: list[Any] | dict[str, Any],
+) -> Iterable[tuple[str, dict[str, int]]]:
     if isinstance(allocations, list):
         return ((one["resource_provider"]["uuid"], one["resources"]) for one in allocations)
     return ((uuid, one["resources"]) for uuid, one in allocations.items())

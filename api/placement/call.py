@@ -18,13 +18,13 @@ from ...store.placement.vocabulary import NameKind, Vocabulary
 from ..common.backend import base_url
 from ..common.errors import ApiError
 from .media import JSON
-from .shapes import Shape
+from .schemas import RequestSchema
 from .versions import Since
 
 PREFIX = "/placement"
 
 
-class Sources:
+class SharedState:
     """What lasts from one request to the next."""
 
     def __init__(self, store: Store) -> None:
@@ -38,21 +38,21 @@ class Sources:
 class Call:
     request: Request
     minor: int
-    sources: Sources
+    shared: SharedState
 
     @property
     def store(self) -> Store:
-        return self.sources.store
+        return self.shared.store
 
     def has(self, feature: Since) -> bool:
         return self.minor >= feature
 
-    def query(self, shape: Shape) -> QueryParams:
+    def query(self, schema: RequestSchema) -> QueryParams:
         parameters = self.request.query_params
         # A handler may read the first value of a repeated parameter, or the last.
         first, last = dict(reversed(parameters.multi_items())), dict(parameters)
         for values in (last,) if first == last else (last, first):
-            shape.check(values, self.minor, "Invalid query string parameters")
+            schema.check(values, self.minor, "Invalid query string parameters")
         return parameters
 
     async def content(self) -> bytes:
@@ -66,25 +66,29 @@ class Call:
             raise ApiError(415, f"The media type {shown} is not supported, use {JSON}.")
         return content
 
-    async def body(self, shape: Shape) -> Any:
+    async def body(self, schema: RequestSchema) -> Any:
         try:
             value = orjson.loads(await self.content())
         except orjson.JSONDecodeError as error:
             raise InvalidRequest(f"Malformed JSON: {error}.") from None
-        shape.check(value, self.minor, "JSON does not validate")
+        schema.check(value, self.minor, "JSON does not validate")
         return value
 
     async def provider(self, uuid: str) -> ProviderWithUsage:
-        forest = (await self.sources.follower.current()).forest
+        forest = (await self.shared.follower.current()).forest
         if (provider := forest.providers.get(canonical(uuid))) is None:
             raise no_such_provider(uuid)
         return ProviderWithUsage(provider, forest.usage(provider.uuid))
 
-    def answer(self, body: object, status: int = 200, location: str | None = None) -> Response:
+    def json_response(
+        self, body: object, status: int = 200, location: str | None = None
+    ) -> Response:
         headers = self._headers(location, dated=True)
         return Response(orjson.dumps(body), status, headers, JSON)
 
-    def done(self, status: int = 204, location: str | None = None, dated: bool = False) -> Response:
+    def empty_response(
+        self, status: int = 204, location: str | None = None, dated: bool = False
+    ) -> Response:
         return Response(None, status, self._headers(location, dated))
 
     def _headers(self, location: str | None, dated: bool) -> dict[str, str]:

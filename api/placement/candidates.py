@@ -13,9 +13,9 @@ from ...providers.request.model import Candidate
 from ...providers.search import search
 from .call import Call
 from .groups import QUERY, limit_of, request_of
+from .parameters import check_names
 from .routes import Routes
 from .summaries import SummaryLayout, summaries
-from .terms import check_names
 from .versions import Since
 
 MAX_CANDIDATES = 100_000
@@ -26,8 +26,8 @@ route = Routes(Since.CANDIDATES)
 
 
 def _listed(candidate: Candidate) -> object:
-    shares = candidate.allocations.items()
-    return {"allocations": [{"resource_provider": {"uuid": u}, "resources": r} for u, r in shares]}
+    pairs = candidate.allocations.items()
+    return {"allocations": [{"resource_provider": {"uuid": u}, "resources": r} for u, r in pairs]}
 
 
 def _keyed(candidate: Candidate) -> object:
@@ -52,12 +52,14 @@ async def list_allocation_candidates(call: Call) -> Response:
     await check_names(call, request.groups, request.root_traits)
     nested = call.has(Since.NESTED_CANDIDATES)
 
-    index = await call.sources.follower.current()
+    index = await call.shared.follower.current()
     structure = index.structure
     found = await _collect(search(index, request, limit_of(call), nested))
     forest = index.forest
     if index.structure != structure:  # a provider may have gone while the search was paused
-        found = [one for one in found if all(uuid in forest.providers for uuid in _serving([one]))]
+        found = [
+            one for one in found if all(uuid in forest.providers for uuid in _provider_uuids([one]))
+        ]
 
     form = next(form for since, form in _FORMS if call.has(since))
     layout = SummaryLayout(
@@ -65,16 +67,18 @@ async def list_allocation_candidates(call: Call) -> Response:
         ancestry=nested,
         classes=None if call.has(Since.ALL_CLASSES_IN_SUMMARIES) else frozenset(request.totals()),
     )
-    providers = [forest.providers[uuid] for uuid in _serving(found)]
+    providers = [forest.providers[uuid] for uuid in _provider_uuids(found)]
     shown = summaries(index, _whole_trees(forest, providers) if nested else providers, layout)
-    return call.answer({"allocation_requests": list(map(form, found)), "provider_summaries": shown})
+    return call.json_response(
+        {"allocation_requests": list(map(form, found)), "provider_summaries": shown}
+    )
 
 
-async def _collect(turns: Iterator[Candidate | None]) -> list[Candidate]:
+async def _collect(results: Iterator[Candidate | None]) -> list[Candidate]:
     """Run a search to its end, letting other requests in at each pause."""
     found: list[Candidate] = []
     deadline = time.monotonic() + SEARCH_SECONDS
-    for candidate in turns:
+    for candidate in results:
         if candidate is not None:
             found.append(candidate)
             if len(found) > MAX_CANDIDATES:
@@ -92,7 +96,7 @@ async def _collect(turns: Iterator[Candidate | None]) -> list[Candidate]:
     return found
 
 
-def _serving(candidates: Iterable[Candidate]) -> Iterable[str]:
+def _provider_uuids(candidates: Iterable[Candidate]) -> Iterable[str]:
     """The mappings also name the providers that meet a group without resources."""
     return {uuid: None for one in candidates for uuids in one.mappings.values() for uuid in uuids}
 

@@ -21,7 +21,7 @@ _CODES: dict[type, str] = {
     errors.ProviderHasChildren: "resource_provider.cannot_delete_parent",
     errors.UnknownProvider: "resource_provider.not_found",
 }
-_OFF_THE_MAP = {
+_ROUTING_PREFIXES = {
     404: "The resource could not be found. ",
     405: "The method {method} is not allowed for this resource. ",
 }
@@ -30,7 +30,7 @@ _OFF_THE_MAP = {
 def render_error(request: Request, error: ApiError) -> Response:
     title, detail, version = HTTPStatus(error.status).phrase, error.message, request.state.version
     if isinstance(error.cause, HTTPException):
-        detail = _OFF_THE_MAP.get(error.status, "").format(method=request.method) + detail
+        detail = _ROUTING_PREFIXES.get(error.status, "").format(method=request.method) + detail
     if not accepts(request, JSON) and accepts(request, HTML):
         page = f"<!DOCTYPE html><title>{title}</title><p>{html.escape(detail)}</p>"
         return Response(page, error.status, media_type=HTML)

@@ -8,8 +8,8 @@ from ...providers.request.from_spec import MAX_GROUPS
 from ...providers.request.model import Constraints, ResourceGroup, ResourceRequest
 from ..common.errors import ApiError
 from .call import Call
-from .shapes import STRING, Field, Record, optional
-from .terms import demand_of, listed, trait_terms
+from .parameters import listed, request_group_of, trait_constraints
+from .schemas import STRING, Field, ObjectSchema, optional
 from .versions import Since
 
 _GROUP_KEY = re.compile("(?:resources|required|member_of|in_tree)(.*)")
@@ -24,7 +24,7 @@ def _suffixed(name: str, since: Since = _NUMBERED) -> tuple[Field, Field]:
     )
 
 
-QUERY = Record(
+QUERY = ObjectSchema(
     Field("resources", STRING, until=_NUMBERED),
     Field("required", STRING, Since.CANDIDATES_BY_TRAIT, until=_NUMBERED, required=False),
     Field("member_of", STRING, Since.CANDIDATES_BY_AGGREGATE, until=_NUMBERED, required=False),
@@ -46,16 +46,16 @@ def request_of(call: Call) -> ResourceRequest:
     suffixes = dict.fromkeys(match[1] for key in query if (match := _GROUP_KEY.fullmatch(key)))
     if max(len(suffixes), len(subtrees)) > MAX_GROUPS:
         raise InvalidRequest(f"A request may have {MAX_GROUPS} groups, and as many subtrees.")
-    demands = tuple(demand_of(call, suffix) for suffix in suffixes)
+    groups = tuple(request_group_of(call, suffix) for suffix in suffixes)
 
     if call.has(Since.SAME_SUBTREE):
-        _check_subtrees(demands, frozenset().union(*subtrees))
+        _check_subtrees(groups, frozenset().union(*subtrees))
     else:
-        _check_each_has_resources(demands)
-    for demand in demands:
-        if contradicted := _contradicted(demand.traits):
+        _check_each_has_resources(groups)
+    for group in groups:
+        if contradicted := _contradicted(group.traits):
             raise InvalidRequest(
-                f"required{demand.suffix} both requires and forbids {listed(contradicted)}."
+                f"required{group.suffix} both requires and forbids {listed(contradicted)}."
             )
     if "group_policy" not in query and sum(map(bool, suffixes)) > 1:
         raise InvalidRequest(
@@ -63,7 +63,7 @@ def request_of(call: Call) -> ResourceRequest:
             '"resources{N}" parameter. It is none, or isolate.'
         )
     isolate = query.getlist("group_policy")[:1] == ["isolate"]
-    return ResourceRequest(demands, isolate, subtrees, root_traits)
+    return ResourceRequest(groups, isolate, subtrees, root_traits)
 
 
 def limit_of(call: Call) -> int | None:
@@ -77,16 +77,21 @@ def _root_traits(call: Call, values: Sequence[str]) -> Constraints:
         raise ApiError(400, message, code="query.duplicate_key")
     if values and values[0].startswith("in:"):
         raise _bad_value("root_required takes a plain list of traits, with no 'in:'.")
-    terms = trait_terms(call, values)
-    if both := listed(_contradicted(terms)):
+    constraints = trait_constraints(call, values)
+    if both := listed(_contradicted(constraints)):
         raise _bad_value(
             f"Conflicting required and forbidden traits found in root_required: {both}"
         )
-    return terms
+    return constraints
 
 
-def _contradicted(terms: Constraints) -> list[str]:
-    return sorted(name for any_of in terms.required if any_of <= terms.forbidden for name in any_of)
+def _contradicted(constraints: Constraints) -> list[str]:
+    return sorted(
+        name
+        for any_of in constraints.required
+        if any_of <= constraints.forbidden
+        for name in any_of
+    )
 
 
 def _subtree(value: str) -> frozenset[str]:
@@ -96,31 +101,31 @@ def _subtree(value: str) -> frozenset[str]:
     return suffixes
 
 
-def _check_subtrees(demands: Sequence[ResourceGroup], tied: frozenset[str]) -> None:
+def _check_subtrees(groups: Sequence[ResourceGroup], tied: frozenset[str]) -> None:
     """A group without resources only has a meaning as the anchor of a subtree."""
-    if not any(demand.resources for demand in demands):
+    if not any(group.resources for group in groups):
         message = "There must be at least one resources or resources[$S] parameter."
         raise ApiError(400, message, code="query.missing_value")
-    if loose := [d.suffix for d in demands if not d.resources and d.suffix not in tied]:
+    if loose := [d.suffix for d in groups if not d.resources and d.suffix not in tied]:
         raise _bad_value(
             "Resourceless suffixed group request should be specified in `same_subtree` query "
             f"param, and these are not: {listed(map(repr, loose))}."
         )
-    if unknown := sorted(tied - {demand.suffix for demand in demands}):
+    if unknown := sorted(tied - {group.suffix for group in groups}):
         raise _bad_value(
             f"Real suffixes should be specified in `same_subtree`: no group has {listed(unknown)}."
         )
 
 
-def _check_each_has_resources(demands: Sequence[ResourceGroup]) -> None:
-    if not demands:
+def _check_each_has_resources(groups: Sequence[ResourceGroup]) -> None:
+    if not groups:
         raise InvalidRequest(
             "At least one request group (`resources` or `resources{$S}`) is required."
         )
-    empty = [demand for demand in demands if not demand.resources]
+    empty = [group for group in groups if not group.resources]
     orphans = {
-        "traits": [f"required{demand.suffix}" for demand in empty if demand.traits.required],
-        "member_of": [f"member_of{demand.suffix}" for demand in empty if demand.aggregates],
+        "traits": [f"required{group.suffix}" for group in empty if group.traits.required],
+        "member_of": [f"member_of{group.suffix}" for group in empty if group.aggregates],
     }
     for kind, keys in orphans.items():
         if keys:

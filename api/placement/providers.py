@@ -19,18 +19,18 @@ from ...store.placement.providers import (
     UpdateProvider,
 )
 from .call import Call
+from .parameters import check_names, request_group_of
 from .routes import Routes
-from .shapes import STRING, UUID, Field, Record, optional
-from .terms import check_names, demand_of
+from .schemas import STRING, UUID, Field, ObjectSchema, optional
 from .versions import Since
 
 route = Routes()
 
 _NAME = Field("name", {"type": "string", "maxLength": 200})
 _PARENT = optional("parent_provider_uuid", UUID | {"type": ["string", "null"]}, Since.PARENTS)
-NEW = Record(_NAME, optional("uuid", UUID), _PARENT)
-CHANGED = Record(_NAME, _PARENT)
-FILTERS = Record(
+NEW = ObjectSchema(_NAME, optional("uuid", UUID), _PARENT)
+CHANGED = ObjectSchema(_NAME, _PARENT)
+FILTERS = ObjectSchema(
     optional("name", STRING),
     optional("uuid", UUID),
     optional("member_of", STRING, Since.PROVIDERS_BY_AGGREGATE),
@@ -49,17 +49,17 @@ _LINKS = (
 
 @route("GET /resource_providers", query=FILTERS)
 async def list_providers(call: Call) -> Response:
-    query, demand = call.query(FILTERS), demand_of(call)
-    await check_names(call, [demand])
-    index = await call.sources.follower.current()
+    query, group = call.query(FILTERS), request_group_of(call)
+    await check_names(call, [group])
+    index = await call.shared.follower.current()
     if query.keys() & {"name", "uuid"}:
         found = [
-            one for one in _named(index.forest, query) if meets_alone(index.forest, one, demand)
+            one for one in _named(index.forest, query) if meets_alone(index.forest, one, group)
         ]
     else:
-        found = select_providers(index, demand)
+        found = select_providers(index, group)
     shown = [_shown(call, ProviderWithUsage(one, index.forest.usage(one.uuid))) for one in found]
-    return call.answer({"resource_providers": shown})
+    return call.json_response({"resource_providers": shown})
 
 
 @route("POST /resource_providers", body=NEW)
@@ -69,32 +69,32 @@ async def create_provider(call: Call) -> Response:
     created = await call.store.write(CreateProvider(uuid, _name(body), _parent(body)))
     location = f"/resource_providers/{uuid}"
     if call.has(Since.NEW_PROVIDER_SHOWN):
-        return call.answer(_shown(call, created), location=location)
-    return call.done(201, location)
+        return call.json_response(_shown(call, created), location=location)
+    return call.empty_response(201, location)
 
 
 @route("GET /resource_providers/{uuid}")
 async def show_provider(call: Call, uuid: str) -> Response:
-    return call.answer(_shown(call, await call.provider(uuid)))
+    return call.json_response(_shown(call, await call.provider(uuid)))
 
 
 @route("PUT /resource_providers/{uuid}", body=CHANGED)
 async def update_provider(call: Call, uuid: str) -> Response:
     provider = (await call.provider(uuid)).provider
     body = await call.body(CHANGED)
-    parentage = None
+    parent_change = None
     if _PARENT.name in body:
-        trees = (await call.sources.follower.current()).forest.trees
+        trees = (await call.shared.follower.current()).forest.trees
         tree = frozenset(trees.get(provider.root_uuid, ()))
-        parentage = ParentChange(_parent(body), call.has(Since.REPARENTING), tree)
-    updated = await call.store.write(UpdateProvider(provider.uuid, _name(body), parentage))
-    return call.answer(_shown(call, updated))
+        parent_change = ParentChange(_parent(body), call.has(Since.REPARENTING), tree)
+    updated = await call.store.write(UpdateProvider(provider.uuid, _name(body), parent_change))
+    return call.json_response(_shown(call, updated))
 
 
 @route("DELETE /resource_providers/{uuid}", status=204)
 async def delete_provider(call: Call, uuid: str) -> Response:
     await call.store.write(DeleteProvider(canonical(uuid)))
-    return call.done()
+    return call.empty_response()
 
 
 def _named(forest: Forest, query: Mapping[str, str]) -> list[Provider]:
@@ -116,14 +116,14 @@ def _parent(body: dict[str, Any]) -> str | None:
     return canonical(text) if (text := body.get(_PARENT.name)) else None
 
 
-def _shown(call: Call, standing: ProviderWithUsage) -> dict[str, object]:
-    provider = standing.provider
+def _shown(call: Call, stored: ProviderWithUsage) -> dict[str, object]:
+    provider = stored.provider
     path = f"/resource_providers/{provider.uuid}"
     links = [{"rel": rel, "href": f"{path}/{rel}"} for rel, since in _LINKS if call.has(since)]
     shown: dict[str, object] = {
         "uuid": provider.uuid,
         "name": provider.name,
-        "generation": standing.generation,
+        "generation": stored.generation,
         "links": [{"rel": "self", "href": path}, *links],
     }
     if call.has(Since.PARENTS):

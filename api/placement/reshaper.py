@@ -7,28 +7,28 @@ from . import allocations, inventories
 from .call import Call
 from .policy import service_only
 from .routes import Routes
-from .shapes import GENERATION, UUID_KEY, Field, Record, by_uuid, keyed
+from .schemas import GENERATION, UUID_KEY, Field, ObjectSchema, by_uuid, keyed
 from .versions import Since
 
 route = Routes(Since.RESHAPER)
 
-RESHAPE = Record(
+RESHAPE = ObjectSchema(
     Field("inventories", keyed(UUID_KEY, inventories.ALL)),
-    Field("allocations", keyed(UUID_KEY, allocations.ONE_OF_MANY, fewest=0)),
+    Field("allocations", keyed(UUID_KEY, allocations.ONE_OF_MANY, min_keys=0)),
 )
 
 
 @route("POST /reshaper", body=RESHAPE, status=204, rule=service_only)
 async def reshape(call: Call) -> Response:
     body = await call.body(RESHAPE)
-    restocks = {
+    updates = {
         uuid: InventoryUpdate(
             record[GENERATION.name], inventories.inventories_of(call, uuid, record["inventories"])
         )
         for uuid, record in by_uuid(body["inventories"].items()).items()
     }
-    classes = (name for restock in restocks.values() for name in restock.inventories)
+    classes = (name for update in updates.values() for name in update.inventories)
     await inventories.check_classes(call, classes, "Unable to reshape")
-    holdings = await allocations.holdings_of(call, body["allocations"])
-    await call.store.write(Allocate(holdings, restocks))
-    return call.done()
+    consumers = await allocations.consumer_allocations_of(call, body["allocations"])
+    await call.store.write(Allocate(consumers, updates))
+    return call.empty_response()

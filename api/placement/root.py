@@ -18,4 +18,4 @@ async def list_placement_versions(call: Call) -> Response:
         "status": "CURRENT",
         "links": [{"rel": "self", "href": ""}],
     }
-    return call.answer({"versions": [version]})
+    return call.json_response({"versions": [version]})

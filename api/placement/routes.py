@@ -10,7 +10,7 @@ from ..common.errors import ApiError
 from .call import Call
 from .media import JSON, accepts
 from .policy import Rule, admin_or_service
-from .shapes import STRING, Shape
+from .schemas import STRING, RequestSchema
 from .versions import LATEST, Since
 
 Handler = Callable[..., Awaitable[Response]]
@@ -29,8 +29,8 @@ class Routes:
         *,
         since: Since | None = None,
         status_before: int = 404,
-        body: Shape | None = None,
-        query: Shape | None = None,
+        body: RequestSchema | None = None,
+        query: RequestSchema | None = None,
         status: int = 200,
         rule: Rule = admin_or_service,
     ) -> Callable[[Handler], Handler]:
@@ -65,7 +65,9 @@ class Routes:
         return declare
 
 
-def _described(path: str, body: Shape | None, query: Shape | None) -> dict[str, Any]:
+def _described(
+    path: str, body: RequestSchema | None, query: RequestSchema | None
+) -> dict[str, Any]:
     parameters = [
         {"name": name, "in": "path", "required": True, "schema": STRING}
         for name in re.findall(r"{(\w+)}", path)

@@ -9,20 +9,20 @@ from ...providers.names import check_trait
 from ...store.placement.generations import ProviderWithUsage
 from ...store.placement.providers import EditProvider
 from .call import Call
+from .parameters import listed
 from .routes import Routes
-from .shapes import GENERATION, NAME, STRING, Field, Record, optional
-from .terms import listed
+from .schemas import GENERATION, NAME, STRING, Field, ObjectSchema, optional
 from .versions import Since
 
 route = Routes(Since.TRAITS)
 
-FILTERS = Record(optional("name", STRING), optional("associated", STRING))
-TRAITS = Record(Field("traits", {"type": "array", "items": NAME}), GENERATION)
+FILTERS = ObjectSchema(optional("name", STRING), optional("associated", STRING))
+TRAITS = ObjectSchema(Field("traits", {"type": "array", "items": NAME}), GENERATION)
 
 
 @route("GET /traits", query=FILTERS)
 async def list_traits(call: Call) -> Response:
-    query, traits = call.query(FILTERS), call.sources.traits
+    query, traits = call.query(FILTERS), call.shared.traits
     names = await traits.everything()
     if "name" in query:
         names = _matching(names, query["name"])
@@ -31,13 +31,13 @@ async def list_traits(call: Call) -> Response:
             raise InvalidRequest('The query parameter "associated" only accepts "true" or "false".')
         in_use = await traits.in_use()
         names = names & in_use if associated == "true" else names - in_use
-    return call.answer({"traits": sorted(names)})
+    return call.json_response({"traits": sorted(names)})
 
 
 @route("GET /traits/{name}", status=204)
 async def check_for_trait(call: Call, name: str) -> Response:
     await _check_exists(call, name)
-    return call.done(dated=True)
+    return call.empty_response(dated=True)
 
 
 @route("PUT /traits/{name}", status=201)
@@ -47,41 +47,41 @@ async def create_trait(call: Call, name: str) -> Response:
             "The trait is invalid. A valid trait must be no longer than 255 characters, start "
             'with the prefix "CUSTOM_" and use following characters: "A"-"Z", "0"-"9" and "_".'
         )
-    is_new = await call.sources.traits.create(name)
-    return call.done(201 if is_new else 204, f"/traits/{name}", dated=True)
+    is_new = await call.shared.traits.create(name)
+    return call.empty_response(201 if is_new else 204, f"/traits/{name}", dated=True)
 
 
 @route("DELETE /traits/{name}", status=204)
 async def delete_trait(call: Call, name: str) -> Response:
-    traits = call.sources.traits
+    traits = call.shared.traits
     await _check_exists(call, name)
     if name in traits.standard:
         raise InvalidRequest(f"Cannot delete standard trait {name}.")
     if name in await traits.in_use():
         raise Conflict(f"The trait {name} is in use by a resource provider.")
     await traits.delete(name)
-    return call.done()
+    return call.empty_response()
 
 
 @route("GET /resource_providers/{uuid}/traits")
 async def list_provider_traits(call: Call, uuid: str) -> Response:
-    return _answer(call, await call.provider(uuid))
+    return _response(call, await call.provider(uuid))
 
 
 @route("PUT /resource_providers/{uuid}/traits", body=TRAITS)
 async def replace_provider_traits(call: Call, uuid: str) -> Response:
     body = await call.body(TRAITS)
-    standing, generation = await call.provider(uuid), body[GENERATION.name]
-    standing.expect(generation)
-    if unknown := await call.sources.traits.unknown(body["traits"]):
+    stored, generation = await call.provider(uuid), body[GENERATION.name]
+    stored.expect(generation)
+    if unknown := await call.shared.traits.unknown(body["traits"]):
         raise InvalidRequest(f"No such trait {listed(unknown)}. PUT /traits/NAME creates one.")
-    return _answer(call, await _set(call, standing, frozenset(body["traits"]), generation))
+    return _response(call, await _set(call, stored, frozenset(body["traits"]), generation))
 
 
 @route("DELETE /resource_providers/{uuid}/traits", status=204)
 async def delete_provider_traits(call: Call, uuid: str) -> Response:
     await _set(call, await call.provider(uuid), frozenset(), None)
-    return call.done()
+    return call.empty_response()
 
 
 def _matching(names: set[str], rule: str) -> set[str]:
@@ -104,18 +104,18 @@ def _is_custom(name: str) -> bool:
 
 
 async def _check_exists(call: Call, name: str) -> None:
-    if await call.sources.traits.unknown([name]):
+    if await call.shared.traits.unknown([name]):
         raise NotFound(f"No such trait(s): {listed([name])}.")
 
 
 async def _set(
-    call: Call, standing: ProviderWithUsage, traits: frozenset[str], generation: int | None
+    call: Call, stored: ProviderWithUsage, traits: frozenset[str], generation: int | None
 ) -> ProviderWithUsage:
-    uuid = standing.provider.uuid
+    uuid = stored.provider.uuid
     change = EditProvider(uuid, lambda p: replace(p, traits=traits), generation, steps=None)
     return await call.store.write(change)
 
 
-def _answer(call: Call, standing: ProviderWithUsage) -> Response:
-    traits = sorted(standing.provider.traits)
-    return call.answer({"traits": traits, GENERATION.name: standing.generation})
+def _response(call: Call, stored: ProviderWithUsage) -> Response:
+    traits = sorted(stored.provider.traits)
+    return call.json_response({"traits": traits, GENERATION.name: stored.generation})

@@ -28,18 +28,20 @@ async def write(store: Store, written: Sequence[DecisionPage]) -> None:
     await store.database.write(lambda connection: upsert(connection, pages, rows))
 
 
-async def latest(store: Store, server_uuid: str | None, skip: int, most: int) -> list[DecisionPage]:
-    query = pages.select().order_by(pages.c.latest_at.desc()).offset(skip).limit(most)
+async def latest(
+    store: Store, server_uuid: str | None, skip: int, limit: int
+) -> list[DecisionPage]:
+    query = pages.select().order_by(pages.c.latest_at.desc()).offset(skip).limit(limit)
     if server_uuid:
         query = query.where(pages.c.servers.contains(server_uuid, autoescape=True))
     return [DecisionPage(*row) for row in await paging.select(store, query)]
 
 
-async def trim(store: Store, most_bytes: int) -> None:
+async def trim(store: Store, max_bytes: int) -> None:
     """Delete the oldest pages, past a size in all."""
     so_far = sa.func.sum(pages.c.size).over(order_by=pages.c.latest_at.desc())
     sums = sa.select(pages.c.latest_at, so_far.label("so_far")).subquery()
-    newest_to_go = sa.select(sa.func.max(sums.c.latest_at)).where(sums.c.so_far > most_bytes)
+    newest_to_go = sa.select(sa.func.max(sums.c.latest_at)).where(sums.c.so_far > max_bytes)
     [(cut,)] = await paging.select(store, newest_to_go)
     if cut is not None:
         old = pages.delete().where(pages.c.latest_at <= cut)

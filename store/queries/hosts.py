@@ -56,7 +56,7 @@ class ListedNode:
     host: Host
     agent: Agent
     up: bool
-    sums: ResourceTotals | None  # over the node's tree, if they were asked for
+    totals: ResourceTotals | None  # over the node's tree, if they were asked for
     servers: Mapping[str, str]  # names by UUID, if they were asked for
 
 
@@ -135,7 +135,7 @@ async def list_nodes(
     wanted: NodeFilter,
     window: Window,
     *,
-    with_sums: bool = False,
+    with_totals: bool = False,
     with_servers: bool = False,
 ) -> list[ListedNode]:
     """The roots of the hosts' trees, by name."""
@@ -155,7 +155,9 @@ async def list_nodes(
         owners = list({node.host_uuid for node in nodes})
         hosts = {row[0]: Host(*row) for row in await rows(schema.hosts.c.uuid, owners)}
         agents = {row[0]: Agent(*row) for row in await rows(schema.agents.c.host_uuid, owners)}
-        sums = await _sums(connection, [node.uuid for node in nodes]) if with_sums else {}
+        totals = (
+            await _totals_by_root(connection, [node.uuid for node in nodes]) if with_totals else {}
+        )
         servers: defaultdict[str, dict[str, str]] = defaultdict(dict)
         for row in await rows(schema.servers.c.host_uuid, owners if with_servers else []):
             if row.status is not Status.DELETED:
@@ -167,7 +169,7 @@ async def list_nodes(
                 host,
                 agents.get(host.uuid) or Agent(host.uuid),
                 _is_up(host, silent),
-                sums.get(uuid),
+                totals.get(uuid),
                 servers[uuid],
             )
             for uuid, name, owner in nodes
@@ -192,29 +194,29 @@ async def sum_nodes(store: Store) -> tuple[int, ResourceTotals]:
     claims = usages.select().where(usages.c.provider_uuid == providers.uuid, owned)
 
     async def read(connection: AsyncConnection) -> tuple[int, ResourceTotals]:
-        sums = ResourceTotals()
+        totals = ResourceTotals()
         for inventories, times in await connection.execute(
             inventory_counts.group_by(providers.inventories)
         ):
-            sums.add_inventories(inventories, times)
+            totals.add_inventories(inventories, times)
         for row in await connection.execute(claims):
-            sums.add_usage(Usage(*row))
-        return await connection.scalar(count) or 0, sums
+            totals.add_usage(Usage(*row))
+        return await connection.scalar(count) or 0, totals
 
     return await store.database.snapshot(read)
 
 
-async def _sums(
+async def _totals_by_root(
     connection: AsyncConnection, root_uuids: Sequence[str]
 ) -> dict[str, ResourceTotals]:
-    sums = {uuid: ResourceTotals() for uuid in root_uuids}
+    totals = {uuid: ResourceTotals() for uuid in root_uuids}
     roots = {}
     for member in await sql.select_in(connection, schema.providers.c.root_uuid, root_uuids):
         roots[member.uuid] = member.root_uuid
-        sums[member.root_uuid].add_inventories(member.inventories)
+        totals[member.root_uuid].add_inventories(member.inventories)
     for row in await sql.select_in(connection, schema.usages.c.provider_uuid, roots):
-        sums[roots[row.provider_uuid]].add_usage(Usage(*row))
-    return sums
+        totals[roots[row.provider_uuid]].add_usage(Usage(*row))
+    return totals
 
 
 def _is_node() -> Condition:

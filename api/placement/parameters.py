@@ -14,10 +14,10 @@ from .versions import Since
 
 _INVALID = "Invalid query string parameters"
 _NUMBER = re.compile(r"\s*[-+]?[0-9]{1,20}\s*")
-_LONGEST_QUOTE = 300
+_MAX_QUOTE_LENGTH = 300
 
 
-def demand_of(call: Call, suffix: str = "") -> ResourceGroup:
+def request_group_of(call: Call, suffix: str = "") -> ResourceGroup:
     """Read one request group. Of a parameter that cannot be repeated, the last one counts."""
     query = call.request.query_params
     resources, in_tree = query.get(f"resources{suffix}"), query.get(f"in_tree{suffix}")
@@ -25,13 +25,13 @@ def demand_of(call: Call, suffix: str = "") -> ResourceGroup:
     return ResourceGroup(
         suffix,
         resources=() if resources is None else _resources(resources),
-        traits=trait_terms(call, traits if call.has(Since.ANY_TRAITS) else traits[-1:]),
-        aggregates=_aggregate_terms(call, f"member_of{suffix}"),
+        traits=trait_constraints(call, traits if call.has(Since.ANY_TRAITS) else traits[-1:]),
+        aggregates=_aggregate_constraints(call, f"member_of{suffix}"),
         in_tree=None if in_tree is None else _uuid(in_tree, "in_tree", "be a format of uuid"),
     )
 
 
-def trait_terms(call: Call, values: Iterable[str]) -> Constraints:
+def trait_constraints(call: Call, values: Iterable[str]) -> Constraints:
     required: list[frozenset[str]] = []
     forbidden: set[str] = set()
     for value in values:
@@ -57,23 +57,23 @@ def trait_terms(call: Call, values: Iterable[str]) -> Constraints:
 
 
 async def check_names(
-    call: Call, demands: Sequence[ResourceGroup], *more_traits: Constraints
+    call: Call, groups: Sequence[ResourceGroup], *more_traits: Constraints
 ) -> None:
     """A name that does not exist is more likely a slip than a search for nothing."""
-    classes = (name for demand in demands for name, _ in demand.resources)
-    if unknown := await call.sources.classes.unknown(classes):
+    classes = (name for group in groups for name, _ in group.resources)
+    if unknown := await call.shared.classes.unknown(classes):
         raise InvalidRequest(
             "Invalid resource class in resources parameter: "
             f"No such resource class {listed(unknown)}."
         )
-    terms = (*(demand.traits for demand in demands), *more_traits)
-    traits = (name for one in terms for name in one.forbidden.union(*one.required))
-    if unknown := await call.sources.traits.unknown(traits):
+    constraints = (*(group.traits for group in groups), *more_traits)
+    traits = (name for one in constraints for name in one.forbidden.union(*one.required))
+    if unknown := await call.shared.traits.unknown(traits):
         raise InvalidRequest(f"No such trait(s): {listed(unknown)}.")
 
 
 def listed(names: Iterable[str]) -> str:
-    return ", ".join(names)[:_LONGEST_QUOTE]
+    return ", ".join(names)[:_MAX_QUOTE_LENGTH]
 
 
 def _resources(value: str) -> tuple[tuple[str, int], ...]:
@@ -96,7 +96,7 @@ def _resources(value: str) -> tuple[tuple[str, int], ...]:
     return tuple(amounts.items())
 
 
-def _aggregate_terms(call: Call, key: str) -> Constraints:
+def _aggregate_constraints(call: Call, key: str) -> Constraints:
     values = call.request.query_params.getlist(key)
     if len(values) > 1 and not call.has(Since.REPEATED_MEMBER_OF):
         raise InvalidRequest(f"Multiple {key} parameters are not supported before 1.24.")
@@ -131,4 +131,4 @@ def _uuid(text: str, parameter: str, expected: str) -> str:
 
 
 def _bad(problem: str, value: str) -> InvalidRequest:
-    return InvalidRequest(f"{problem}. Got: {value[:_LONGEST_QUOTE]}.")
+    return InvalidRequest(f"{problem}. Got: {value[:_MAX_QUOTE_LENGTH]}.")

@@ -22,8 +22,8 @@ from .versions import LATEST, Since
 T = TypeVar("T")
 
 MAX_VALUES = 100_000
-_DEEPEST = 8
-_LONGEST_PROBLEM = 600
+_MAX_DEPTH = 8
+_MAX_PROBLEM_LENGTH = 600
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
@@ -37,7 +37,7 @@ class Field:
     is_pattern: bool = False
 
 
-class Shape:
+class RequestSchema:
     """A schema for each microversion. Shapes and plain schemas nest in each other."""
 
     def at(self, minor: int) -> dict[str, Any]:
@@ -53,7 +53,7 @@ class Shape:
             )
 
 
-class Record(Shape):
+class ObjectSchema(RequestSchema):
     """An object with these fields, and no others."""
 
     def __init__(self, *fields: Field) -> None:
@@ -70,15 +70,15 @@ class Record(Shape):
         return schema | {"additionalProperties": False}
 
 
-class Eras(Shape):
+class VersionedSchema(RequestSchema):
     """Schemas that took each other's place."""
 
     def __init__(self, schemas: Mapping[Since, object]) -> None:
         self._schemas = schemas
 
     def at(self, minor: int) -> dict[str, Any]:
-        era = max(since for since in self._schemas if since <= minor)
-        schema: dict[str, Any] = _resolved(self._schemas[era], minor)
+        latest = max(since for since in self._schemas if since <= minor)
+        schema: dict[str, Any] = _resolved(self._schemas[latest], minor)
         return schema
 
 
@@ -86,11 +86,11 @@ def optional(name: str, schema: object, since: Since = Since.ALWAYS) -> Field:
     return Field(name, schema, since, required=False)
 
 
-def keyed(pattern: str, values: object, fewest: int = 1) -> dict[str, Any]:
+def keyed(pattern: str, values: object, min_keys: int = 1) -> dict[str, Any]:
     """An object whose keys match a pattern."""
     return {
         "type": "object",
-        "minProperties": fewest,
+        "minProperties": min_keys,
         "patternProperties": {pattern: values},
         "additionalProperties": False,
     }
@@ -118,7 +118,7 @@ def by_uuid(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
 
 
 def _resolved(schema: object, minor: int) -> Any:
-    if isinstance(schema, Shape):
+    if isinstance(schema, RequestSchema):
         return schema.at(minor)
     if isinstance(schema, dict):
         return {key: _resolved(part, minor) for key, part in schema.items()}
@@ -126,17 +126,17 @@ def _resolved(schema: object, minor: int) -> Any:
 
 
 @functools.cache
-def _validator(shape: Shape, minor: int) -> Validator:
+def _validator(schema: RequestSchema, minor: int) -> Validator:
     formats = jsonschema.FormatChecker(())
     formats.checks("uuid")(lambda value: not isinstance(value, str) or is_uuid_like(value))
     # Draft 4 is the last in which 1.0 is not an integer.
-    return jsonschema.Draft4Validator(shape.at(minor), format_checker=formats)
+    return jsonschema.Draft4Validator(schema.at(minor), format_checker=formats)
 
 
 def _check_size_and_text(value: object, preamble: str) -> None:
     """Bound the validator's work. A pattern's ``$`` would also let a final newline through."""
     level, seen = [value], 0
-    for _ in range(_DEEPEST):
+    for _ in range(_MAX_DEPTH):
         below: list[object] = []
         for item in level:
             if isinstance(item, dict):
@@ -149,10 +149,10 @@ def _check_size_and_text(value: object, preamble: str) -> None:
             return
         if (seen := seen + len(level)) > MAX_VALUES:
             raise InvalidRequest(f"{preamble}: it has more than {MAX_VALUES} keys and values.")
-    raise InvalidRequest(f"{preamble}: it is nested more than {_DEEPEST} deep.")
+    raise InvalidRequest(f"{preamble}: it is nested more than {_MAX_DEPTH} deep.")
 
 
 def _shortened(text: str) -> str:
     """The library quotes the value first and says what is wrong last, so both ends are kept."""
-    half = _LONGEST_PROBLEM // 2
-    return text if len(text) <= _LONGEST_PROBLEM else f"{text[:half]} ... {text[-half:]}"
+    half = _MAX_PROBLEM_LENGTH // 2
+    return text if len(text) <= _MAX_PROBLEM_LENGTH else f"{text[:half]} ... {text[-half:]}"
