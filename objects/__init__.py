@@ -1,4 +1,13 @@
-"""Versioned objects with Nova's names and versions, and the errors that cross RPC."""
+"""Versioned objects with Nova's names and versions, and the other data that crosses RPC.
+
+Start with ``request_spec``, and then read ``base``, which says how an object is declared, checked
+and backported. ``legacy`` translates between a RequestSpec and the dicts of old scheduler RPC
+versions. ``errors`` has the errors that cross RPC, and ``messages`` the plain records.
+
+An object's serialised form is called a primitive, and only this package knows its shape. Where
+building objects would be too slow, ``spec_view`` reads a RequestSpec's primitive,
+``serialized_spec`` edits one, and ``primitives`` handles any other.
+"""
 
 from .aggregate import Aggregate, AggregateList
 from .base import NovaObject, ObjectTooNew, Primitive, backport, load, versions_for

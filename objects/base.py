@@ -45,6 +45,8 @@ class ObjectTooNew(KilonovaError):
 
 @dataclass(frozen=True, slots=True)
 class Declaration:
+    """What ``field`` records about a field until ``register`` reads it."""
+
     since: str = "1.0"
     default: object = UnspecifiedDefault
 
@@ -55,6 +57,7 @@ def field(*, since: str = "1.0", default: object = UnspecifiedDefault) -> Any:
 
 
 def parse_version(text: object) -> Version:
+    """Return the major and minor numbers of a version, or raise ``InvalidRequest``."""
     match = _VERSION.fullmatch(text) if isinstance(text, str) else None
     if match is None:
         raise InvalidRequest(f"{quote(text)} is not an object version, such as '1.2'.")
@@ -67,7 +70,7 @@ class NovaObject(ovo.VersionedObject):
     OBJ_SERIAL_NAMESPACE = "nova_object"
     OBJ_PROJECT_NAMESPACE = "nova"
 
-    # (field, value, version) for each choice that is newer than its field.
+    # (field, value, version) for each allowed value that was added later than its field.
     NEW_VALUES: ClassVar[tuple[tuple[str, str, str], ...]] = ()
 
     # oslo's registry is keyed by bare name for the whole process, so sharing it would swap our
@@ -93,6 +96,7 @@ class NovaObject(ovo.VersionedObject):
         return {name: state[key] for name in self.fields if (key := "_obj_" + name) in state}
 
     def obj_load_attr(self, attrname: str) -> None:
+        """Fill an unset field when it is read. oslo calls this; Nova would query its database."""
         declared = self.fields[attrname]
         if declared.default is not UnspecifiedDefault:
             setattr(self, attrname, copy.deepcopy(declared.default))
@@ -160,6 +164,7 @@ class NovaObject(ovo.VersionedObject):
 
     @classmethod
     def _backport(cls, primitive: Primitive, versions: Mapping[str, str]) -> None:
+        """Rewrite a primitive and its children, in place, in the given versions."""
         data = primitive[DATA]
         if (wanted := versions.get(cls.obj_name())) is not None:
             target, current = parse_version(wanted), parse_version(primitive[VERSION])
@@ -204,6 +209,7 @@ class NovaObject(ovo.VersionedObject):
 
     @classmethod
     def _check_envelope(cls, primitive: object) -> dict[str, Any]:
+        """Check the keys around the fields one by one, to name the fault. Return the fields."""
         if not isinstance(primitive, dict):
             raise expected(f"a {cls.obj_name()} object", primitive)
         for key in (NAME, NAMESPACE, VERSION, DATA):
@@ -239,13 +245,15 @@ class NovaObject(ovo.VersionedObject):
 
 
 class Timestamped(NovaObject):
-    """The bookkeeping columns that Nova's database rows carry onto the wire."""
+    """The times of creation and update, which Nova's database rows carry onto the wire."""
 
     created_at: datetime | None
     updated_at: datetime | None
 
 
 class SoftDeleted(Timestamped):
+    """The fields by which Nova marks a row as deleted without removing it."""
+
     deleted_at: datetime | None
     deleted: bool = field(default=False)
 
@@ -274,6 +282,7 @@ def register(cls: type[_Object]) -> type[_Object]:
 
 
 def class_named(name: object) -> type[NovaObject]:
+    """Return the registered class of this name, or raise ``InvalidRequest``."""
     if not isinstance(name, str) or name not in NovaObject.registry:
         raise InvalidRequest(f"Unknown object {quote(name)}.")
     return NovaObject.registry[name]

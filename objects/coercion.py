@@ -1,4 +1,4 @@
-"""Build objects from loosely typed dicts, such as Glance's and those of RPC 4.0."""
+"""Building objects from loosely typed dicts, such as Glance's and those of scheduler RPC 4.0."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -13,7 +13,7 @@ _Object = TypeVar("_Object", bound=NovaObject)
 
 
 def as_dict(value: object, where: str) -> Mapping[str, Any]:
-    """Return a dict that the sender may have left null."""
+    """Check that a value is a dict. Null reads as empty, and ``where`` names it in an error."""
     if value is None:
         return {}
     if not isinstance(value, Mapping):
@@ -23,7 +23,7 @@ def as_dict(value: object, where: str) -> Mapping[str, Any]:
 
 
 def as_list(value: object, where: str) -> list[Any]:
-    """Return a list that the sender may have left null."""
+    """Check that a value is a list. Null reads as empty, and ``where`` names it in an error."""
     if value is None:
         return []
     if not isinstance(value, list | tuple | set | frozenset):
@@ -70,7 +70,7 @@ def _assign(target: NovaObject, name: str, kind: FieldKind, value: Any, where: s
 
 
 def _reshape(kind: FieldKind, value: Any, where: str) -> Any:
-    """Undo what JSON did to a set, and stop what oslo would coerce into something else."""
+    """Turn a JSON list back into a set, and refuse values that oslo would silently change."""
     match kind.field_type:
         case ovo.Set():
             return set(as_list(value, where))

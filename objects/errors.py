@@ -15,7 +15,7 @@ class KilonovaError(Exception):
 
 
 class NoValidHost(KilonovaError):
-    """No host can take the request. ``reason`` says which rules removed which hosts."""
+    """No host can take the request. ``reason`` says which filters removed which hosts."""
 
     wire_module = "nova.exception"
     PREFIX = "No valid host was found. "
@@ -53,7 +53,7 @@ class ClaimRefused(Conflict):
 
 
 class Superseded(Conflict):
-    """The operation has ended, or has a new epoch: whoever holds the old one must stop."""
+    """The operation has ended, or has a new epoch: work under the old epoch must stop."""
 
 
 class Unavailable(KilonovaError):

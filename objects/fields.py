@@ -1,4 +1,4 @@
-"""From a field's annotation to its oslo field type, and to a strict check of its wire form.
+"""The types of fields: each annotation's oslo field type, and a strict check of its wire form.
 
 oslo coerces whatever it can, so ``True`` would pass for a size. The checks here take only what a
 sender's serialiser produces, and are cheap enough to run on every request.
@@ -26,7 +26,7 @@ _UUID = re.compile(
 
 
 class FieldFault(Exception):
-    """A bad value. Each enclosing check adds its step to ``path`` on the way out."""
+    """A bad value in a field. Each enclosing check adds its own part to the front of ``path``."""
 
     def __init__(self, problem: str, *, too_new: bool = False) -> None:
         self.problem = problem
@@ -34,6 +34,7 @@ class FieldFault(Exception):
         self.path = ""
 
     def inside(self, step: str) -> "FieldFault":
+        """Put a field name or an index at the front of the path, and return this fault."""
         self.path = step + self.path
         return self
 
@@ -46,6 +47,7 @@ def quote(value: object) -> str:
 
 
 def expected(what: str, value: object) -> FieldFault:
+    """Return the fault for a value that is not ``what`` it should be."""
     # Text and containers are named, not shown: a cell's URLs hold passwords.
     shown = value is None or isinstance(value, int | float)
     return FieldFault(
@@ -72,6 +74,7 @@ class FieldKind:
         return NoneType in self.plain
 
     def field(self, default: object) -> ovo.Field[Any]:
+        """Return the oslo field for this kind."""
         if isinstance(self.field_type, ovo.Object):
             # oslo recurses only into fields of this class.
             return ovo.ObjectField(self.child.obj_name(), nullable=self.nullable, default=default)
@@ -79,6 +82,7 @@ class FieldKind:
 
 
 def kind_of(annotation: Any) -> FieldKind:
+    """Return the kind of field that an annotation declares."""
     origin, args = get_origin(annotation), get_args(annotation)
     if origin in (Union, UnionType):
         (inner,) = (kind_of(arg) for arg in args if arg is not NoneType)

@@ -1,4 +1,4 @@
-"""The size of a server."""
+"""The Flavor, which gives a server's size."""
 
 from .base import SoftDeleted, field, register
 from .fields import Amount

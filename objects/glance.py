@@ -1,4 +1,4 @@
-"""Read Glance's free-form image properties, under their present and their former names."""
+"""Reading Glance's free-form image properties, under their present and their former names."""
 
 import json
 import re
@@ -68,7 +68,7 @@ SPELLINGS: Mapping[str, Mapping[str, str]] = {
 
 
 def read_properties(source: object) -> ImageMetaProps:
-    """Keep the properties that Nova knows. A present name wins over a former one."""
+    """Return the properties that Nova knows. A present name wins over a former one."""
     if isinstance(source, ImageMetaProps) or NAME in (given := as_dict(source, WHERE)):
         return build(ImageMetaProps, source, WHERE)
     values = {name: given[former] for former, name in FORMER_NAMES.items() if former in given}
@@ -93,12 +93,12 @@ def read_properties(source: object) -> ImageMetaProps:
 
 
 def without_unreadable(properties: dict[str, Any]) -> dict[str, Any]:
-    """Drop what cannot be read, unless it could be a constraint.
+    """Drop the properties whose values cannot be read, unless they could constrain scheduling.
 
     Old releases let any text be a value, and in a move they send each one cut to 255 characters.
     """
 
-    def matters(name: str, value: Any) -> bool:
+    def must_keep(name: str, value: Any) -> bool:
         present = FORMER_NAMES.get(name, name)
         if present not in ImageMetaProps.kinds or present.startswith(_CONSTRAINING):
             return True
@@ -108,7 +108,7 @@ def without_unreadable(properties: dict[str, Any]) -> dict[str, Any]:
             return False
         return True
 
-    return {name: value for name, value in properties.items() if matters(name, value)}
+    return {name: value for name, value in properties.items() if must_keep(name, value)}
 
 
 def _normalise(name: str, value: Any) -> Any:
@@ -128,6 +128,7 @@ def _normalise(name: str, value: Any) -> Any:
 
 
 def _per_node(given: Mapping[str, Any], name: str) -> list[Any]:
+    """Return the values of ``name.0``, ``name.1`` and so on, up to the first that is missing."""
     keys = (f"{name}.{node}" for node in range(MAX_NUMA_NODES))
     return [given[key] for key in takewhile(given.__contains__, keys)]
 

@@ -1,7 +1,8 @@
-"""The dicts of scheduler RPC 4.0 to 4.4. No other module sees one.
+"""Translating to and from the legacy dicts of scheduler RPC 4.0 to 4.4.
 
-Kilo and Liberty flatten objects into plain dicts, while a newer client that is capped at 4.0
-leaves them as primitives. Either form is accepted wherever an object can appear.
+No other module reads or writes those dicts. Kilo and Liberty flatten objects into plain dicts,
+while a newer client that is capped at 4.0 leaves them as primitives. Either form is accepted
+wherever an object can appear.
 """
 
 import json
@@ -23,13 +24,13 @@ from .spec_view import LimitsView, SpecView, read_spec
 _Dict = Mapping[str, Any]
 
 _SIZES = ("vcpus", "memory_mb", "root_gb", "ephemeral_gb")
-_OWNED = ("project_id", "user_id", "availability_zone")
+_INSTANCE_FIELDS = ("project_id", "user_id", "availability_zone")
 _HOST_LISTS = ("force_hosts", "force_nodes", "ignore_hosts")
 _INSTANCE = "request_spec.instance_properties"
 
 
 def spec_from_legacy(request_spec: object, filter_properties: object) -> RequestSpec:
-    """Translate the two arguments of ``select_destinations`` 4.0."""
+    """Make a RequestSpec from the two dicts that ``select_destinations`` 4.0 takes."""
     request = as_dict(request_spec, "request_spec")
     filters = as_dict(filter_properties, "filter_properties")
     instance = _instance(request.get("instance_properties"))
@@ -39,7 +40,9 @@ def spec_from_legacy(request_spec: object, filter_properties: object) -> Request
         "instance_uuid": instance.get("uuid") or next(iter(uuids), None),
         "num_instances": request.get("num_instances", len(uuids) or 1),
         "flavor": _flavor(request, filters, instance),
-        "image": None if image in (None, {}) else ImageMeta.from_glance(_readable(image)),
+        "image": None
+        if image in (None, {})
+        else ImageMeta.from_glance(_without_unreadable_properties(image)),
         "numa_topology": _numa_topology(instance.get("numa_topology")),
         "pci_requests": _pci_requests(instance.get("pci_requests") or filters.get("pci_requests")),
         "retry": _retry(filters.get("retry")),
@@ -47,7 +50,7 @@ def spec_from_legacy(request_spec: object, filter_properties: object) -> Request
         "instance_group": _group(filters),
         "scheduler_hints": _hints(filters.get("scheduler_hints")),
         "requested_destination": filters.get("requested_destination"),
-        **{name: instance.get(name) for name in _OWNED},
+        **{name: instance.get(name) for name in _INSTANCE_FIELDS},
         **{name: _names(filters.get(name)) for name in _HOST_LISTS},
     }
     return build(RequestSpec, values, "RequestSpec")
@@ -60,7 +63,7 @@ def spec_to_legacy(spec: RequestSpec) -> tuple[dict[str, Any], dict[str, Any]]:
     """
     primitive = spec.obj_to_primitive()
     view, data = read_spec(primitive), primitive[DATA]
-    if lost := list(_unsayable(spec, view)):
+    if lost := list(_inexpressible(spec, view)):
         raise InvalidRequest(
             f"Scheduler RPC 4.0 cannot say {', '.join(lost)}. "
             "Raise [upgrade_levels] scheduler to 4.3 or later."
@@ -69,7 +72,7 @@ def spec_to_legacy(spec: RequestSpec) -> tuple[dict[str, Any], dict[str, Any]]:
         "uuid": view.instance_uuid,
         "numa_topology": data.get("numa_topology"),
         "pci_requests": data.get("pci_requests"),
-        **{name: getattr(view, name) for name in _OWNED},
+        **{name: getattr(view, name) for name in _INSTANCE_FIELDS},
         **{name: getattr(view.flavor, name) for name in _SIZES},
     }
     request = {
@@ -94,7 +97,7 @@ def destination_dict(
 
 
 def selection_from_legacy(destination: object) -> Selection:
-    """Read one entry of such a reply. It names the host, the node and the limits, and no more."""
+    """Make a Selection from one entry of a legacy reply, which has only host, node and limits."""
     entry = as_dict(destination, "destination")
     for key in ("host", "nodename"):
         if not isinstance(entry.get(key), str):
@@ -109,7 +112,7 @@ def _instance(source: object) -> _Dict:
 
 
 def _flavor(request: _Dict, filters: _Dict, instance: _Dict) -> Flavor:
-    """Take the first flavor given. On a resize that is the new one, and the server's is the old."""
+    """Return the first flavor given. In a resize the request's is new, and the instance's old."""
     given = request.get("instance_type") or filters.get("instance_type") or instance.get("flavor")
     if not given:
         prefix = "instance_type_"
@@ -198,7 +201,8 @@ def _hints(source: object) -> dict[str, list[Any]]:
     }
 
 
-def _unsayable(spec: RequestSpec, view: SpecView) -> Iterator[str]:
+def _inexpressible(spec: RequestSpec, view: SpecView) -> Iterator[str]:
+    """Yield the name of each constraint that the legacy dicts have no place for."""
     if view.is_bfv:
         yield "is_bfv"
     if view.requested_resources:
@@ -213,7 +217,7 @@ def _unsayable(spec: RequestSpec, view: SpecView) -> Iterator[str]:
         yield "network_metadata"
 
 
-def _readable(image: Any) -> Any:
+def _without_unreadable_properties(image: Any) -> Any:
     if isinstance(image, dict) and isinstance(image.get("properties"), dict):
         return image | {"properties": without_unreadable(image["properties"])}
     return image

@@ -125,7 +125,7 @@ class RequestSpec(NovaObject):
 
 
 def _completed(original: NovaObject, **fallbacks: object) -> NovaObject:
-    """Return a copy with no gaps: Nova would try to fill an unset field from its database."""
+    """Return a copy with unset fields filled in, or Nova would look for them in its database."""
     return type(original)(**fallbacks | original.set_fields())
 
 

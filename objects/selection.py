@@ -1,4 +1,4 @@
-"""The scheduler's answer."""
+"""The Selection, which ``select_destinations`` returns for each host that it offers."""
 
 from .base import NovaObject, field, register
 from .constraints import SchedulerLimits

@@ -1,4 +1,8 @@
-"""The scheduler's hot path: read a RequestSpec, and write a Selection, without building objects."""
+"""Reading a RequestSpec, and writing a Selection, without building objects.
+
+The scheduler does both for every request, and building oslo's objects would take longer. The views
+are frozen, and hold only what scheduling reads.
+"""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
@@ -24,6 +28,8 @@ _CONSTRAINTS = (
 
 @dataclass(frozen=True, slots=True)
 class FlavorView:
+    """A flavor's sizes, and its extra specs as sorted pairs."""
+
     name: str | None
     vcpus: int
     memory_mb: int
@@ -43,6 +49,8 @@ class ImageView:
 
 @dataclass(frozen=True, slots=True)
 class DestinationView:
+    """Where a server must go. A host must be in one aggregate of each set in ``aggregates``."""
+
     host: str | None
     node: str | None
     cell_uuid: str | None
@@ -53,6 +61,8 @@ class DestinationView:
 
 @dataclass(frozen=True, slots=True)
 class GroupView:
+    """A server group's policy, its members, and the hosts that the caller says they are on."""
+
     uuid: str | None
     policy: str
     max_per_host: int
@@ -73,12 +83,16 @@ class PciRequestView:
 
 @dataclass(frozen=True, slots=True)
 class NetworksView:
+    """The physical networks that a server is attached to, and whether any network is tunneled."""
+
     physnets: frozenset[str]
     tunneled: bool
 
 
 @dataclass(frozen=True, slots=True)
 class NumaCellView:
+    """One NUMA node of a guest, with its numbers of shared and of pinned CPUs."""
+
     memory: int
     cpus: int
     pinned_cpus: int
@@ -89,6 +103,8 @@ class NumaCellView:
 
 @dataclass(frozen=True, slots=True)
 class NumaView:
+    """A guest's NUMA topology."""
+
     cells: tuple[NumaCellView, ...]
     isolates_emulator: bool
     networks: NetworksView | None  # they matter only to a guest that has cells
@@ -96,6 +112,8 @@ class NumaView:
 
 @dataclass(frozen=True, slots=True)
 class LimitsView:
+    """The most that a host may have in use. None means no limit."""
+
     vcpu: int | None = None
     memory_mb: int | None = None
     disk_gb: int | None = None
@@ -103,6 +121,8 @@ class LimitsView:
 
 @dataclass(frozen=True, slots=True)
 class RequestGroupView:
+    """Resources that a port or a device needs, beyond the flavor's."""
+
     requester_id: str | None
     use_same_provider: bool
     resources: tuple[tuple[str, int], ...]
@@ -246,7 +266,10 @@ def numa_limits_primitive(
 
 
 def _check_size(spec: _Data) -> None:
-    """Each constraint costs the scheduler a pass over the hosts, and is kept in its caches."""
+    """Refuse a spec whose constraints are too large.
+
+    Each constraint costs the scheduler a pass over the hosts, and is kept in its caches.
+    """
     flavor, image = _child(spec, "flavor"), _child(spec, "image")
     specs, properties = flavor.get("extra_specs"), _child(image, "properties")
     if specs and len(specs) > MAX_EXTRA_SPECS:
@@ -335,14 +358,14 @@ def _group(group: _Data) -> GroupView | None:
             f"RequestSpec.instance_group.policy: {quote(policy)} is not one of "
             f"{', '.join(POLICIES)}."
         )
-    most = group.get("_rules", _EMPTY).get("max_server_per_host", "1")
-    if not (most.isdecimal() and len(most) <= 10 and 1 <= int(most) <= MAX_AMOUNT):
+    limit = group.get("_rules", _EMPTY).get("max_server_per_host", "1")
+    if not (limit.isdecimal() and len(limit) <= 10 and 1 <= int(limit) <= MAX_AMOUNT):
         raise InvalidRequest(
             "RequestSpec.instance_group._rules['max_server_per_host']: "
-            f"expected a whole number from 1 to {MAX_AMOUNT}, not {quote(most)}."
+            f"expected a whole number from 1 to {MAX_AMOUNT}, not {quote(limit)}."
         )
     members, hosts = tuple(group.get("members") or ()), tuple(group.get("hosts") or ())
-    return GroupView(group.get("uuid"), policy, int(most), members, hosts)
+    return GroupView(group.get("uuid"), policy, int(limit), members, hosts)
 
 
 def _pci_request(primitive: Primitive) -> PciRequestView:

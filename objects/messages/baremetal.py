@@ -1,4 +1,4 @@
-"""A bare metal node of the registry."""
+"""The bare metal node, as the API and the store exchange it."""
 
 from typing import Self
 

@@ -1,6 +1,7 @@
-"""The answers to an operator's questions. Their fields are the JSON of the routes and commands.
+"""The results of the diagnostics: explain, capacity, drain and tree.
 
-A host with several nodes, as a bare metal one is, counts once for each node.
+The names of their fields are the JSON keys of the routes and commands. A host with several nodes,
+as a bare metal one is, counts once for each node.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,8 @@ HostState: TypeAlias = Literal["up", "disabled", "down"]  # down wins over disab
 
 @dataclass(frozen=True)
 class FunnelStep:
+    """How many hosts one filter removed."""
+
     code: str  # stable, for programs
     text: str  # finishes the sentence "A host was ruled out because ..."
     removed: int
@@ -21,15 +24,20 @@ class FunnelStep:
 
 @dataclass(frozen=True)
 class Funnel:
-    """A host counts for the first rule that it fails, so the steps and ``left`` add up."""
+    """How the filters narrowed down the hosts.
+
+    A host counts only for the first filter that it fails, so the steps and ``left`` add up.
+    """
 
     hosts: int
-    steps: Sequence[FunnelStep]  # in the pipeline's order; a rule that removed none is left out
+    steps: Sequence[FunnelStep]  # in the pipeline's order; omits a filter that removed none
     left: int
 
 
 @dataclass(frozen=True)
 class Score:
+    """One weigher's part in a host's score."""
+
     weigher: str
     figure: float  # in the weigher's own unit
     scaled: float  # from 0 to 1, among the hosts that are left
@@ -39,6 +47,8 @@ class Score:
 
 @dataclass(frozen=True)
 class Winner:
+    """The host that was chosen, and how it was scored."""
+
     host: str
     node: str
     score: float  # the sum of the points
@@ -47,17 +57,19 @@ class Winner:
 
 @dataclass(frozen=True)
 class Miss:
+    """A filter that a node fails."""
+
     code: str
     text: str  # with the host's own figures
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """What the rules make of one node of the host that was asked about."""
+    """What the filters and weighers make of one node of the host that was asked about."""
 
     host: str
     node: str
-    misses: Sequence[Miss]  # every rule that it fails
+    misses: Sequence[Miss]  # every filter that it fails
     score: float | None = None  # if it fails none
 
 
@@ -65,7 +77,7 @@ class Verdict:
 class Remedy:
     """A smallest change that would let some hosts take the request."""
 
-    codes: Sequence[str]  # of the rules that stand in their way
+    codes: Sequence[str]  # of the filters that those hosts fail
     text: str
     hosts: int
     examples: Sequence[str]  # a few of their names
@@ -73,14 +85,17 @@ class Remedy:
 
 @dataclass(frozen=True)
 class Explanation:
-    """The funnel is the first instance's, or in a refusal that of the one that found no host."""
+    """Where a request would be placed, or why it would be refused.
+
+    The funnel is the first instance's or, in a refusal, that of the instance that found no host.
+    """
 
     flavor: str | None
     count: int
-    room_for: int  # how many of them found a host. Short of ``count``, none is placed
+    room_for: int  # how many of them found a host. Unless all do, none is placed
     funnel: Funnel
-    winner: Winner | None = None  # the first instance's
-    hosts: Sequence[str] = ()  # each instance's
+    winner: Winner | None = None  # the first instance's host
+    hosts: Sequence[str] = ()  # each instance's host
     refusal: str | None = None
     remedies: Sequence[Remedy] = ()  # the smallest first
     verdicts: Sequence[Verdict] = ()
@@ -88,6 +103,8 @@ class Explanation:
 
 @dataclass(frozen=True)
 class ServerName:
+    """A server's UUID and name."""
+
     uuid: str
     name: str | None  # None if it is another caller's instance
 
@@ -105,11 +122,15 @@ class Decision:
 
 @dataclass(frozen=True)
 class Decisions:
+    """Some past decisions of the scheduler."""
+
     decisions: Sequence[Decision]  # the latest first
 
 
 @dataclass(frozen=True)
 class Supply:
+    """The totals of one resource class in a scope."""
+
     total: int
     reserved: int
     capacity: int  # (total - reserved) * allocation_ratio, summed over the providers
@@ -124,14 +145,17 @@ class Headroom:
 
     flavor: str
     fits: int
-    runs_out: str | None  # the resource class, or the rule's code, that stops the most hosts
+    runs_out: str | None  # the resource class, or the filter's code, that stops the most hosts
     exact: bool = True  # False if the count depends on how ties between hosts break
     problem: str | None = None  # why no host would take it, however empty
 
 
 @dataclass(frozen=True)
 class Scope:
-    """The fleet, a zone or an aggregate. A pool counts once in each scope that reaches it."""
+    """The capacity of the fleet, a zone or an aggregate.
+
+    A sharing provider counts once in each scope that reaches it.
+    """
 
     name: str
     hosts: int
@@ -142,6 +166,8 @@ class Scope:
 
 @dataclass(frozen=True)
 class Capacity:
+    """The capacity of the fleet, and of each zone and aggregate."""
+
     fleet: Scope
     zones: Sequence[Scope]
     aggregates: Sequence[Scope]
@@ -152,6 +178,8 @@ class Capacity:
 
 @dataclass(frozen=True)
 class PlannedMove:
+    """One move of a drain plan."""
+
     server: ServerName
     kind: MoveKind
     source: str
@@ -160,6 +188,8 @@ class PlannedMove:
 
 @dataclass(frozen=True)
 class Stuck:
+    """A server that a drain cannot move, and the reason."""
+
     server: ServerName
     source: str
     code: str
@@ -168,6 +198,8 @@ class Stuck:
 
 @dataclass(frozen=True)
 class DrainPlan:
+    """The moves that would empty some hosts, and the servers that cannot be moved."""
+
     hosts: Sequence[str]
     moves: Sequence[PlannedMove]  # in the order in which to make them
     stuck: Sequence[Stuck]
@@ -175,6 +207,8 @@ class DrainPlan:
 
 @dataclass(frozen=True)
 class Holding:
+    """A provider's inventory of one resource class, and how much of it is used."""
+
     total: int
     reserved: int
     allocation_ratio: float
@@ -187,7 +221,7 @@ class Holding:
 
 @dataclass(frozen=True)
 class Branch:
-    """One provider."""
+    """One provider of a tree."""
 
     uuid: str
     name: str
@@ -199,10 +233,12 @@ class Branch:
 
 @dataclass(frozen=True)
 class Tree:
+    """A provider tree, with the host that reports it."""
+
     providers: Sequence[Branch]  # the root first, and each parent before its children
-    pools: Sequence[str]  # the names of the shared providers that it reaches
+    pools: Sequence[str]  # the names of the sharing providers that it reaches
     servers: int
-    # A tree that no agent reports, such as a pool, has none of these.
+    # A tree that no agent reports, such as shared storage, has none of these.
     host: str | None = None
     zone: str | None = None
     state: HostState | None = None
@@ -211,7 +247,7 @@ class Tree:
 
 @dataclass(frozen=True)
 class Trees:
-    """A host's trees are followed by those of the pools that it reaches."""
+    """One page of trees. A host's are followed by those of the sharing providers it reaches."""
 
     trees: Sequence[Tree]
     marker: str | None = None  # if there are more, ask again with this
@@ -219,7 +255,10 @@ class Trees:
 
 @dataclass(frozen=True)
 class FleetMap:
-    """Columns, with one entry for each node, in order of name. Pools are not counted."""
+    """The use of every node, as columns in order of name.
+
+    Sharing providers are not counted.
+    """
 
     hosts: Sequence[str]
     nodes: Sequence[str]

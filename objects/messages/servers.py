@@ -1,15 +1,17 @@
-"""What kilonova's own services tell each other about a server. RPC versions govern these."""
+"""What kilonova's services tell each other about a server. Each change needs a new RPC version."""
 
 import enum
 from dataclasses import dataclass
 
 
 class Status(enum.StrEnum):
+    """A server's status, as Nova's API names it."""
+
     BUILD = "BUILD"
     ACTIVE = "ACTIVE"
     ERROR = "ERROR"
     DELETED = "DELETED"
-    # Service version 1 cannot read these, so nothing moves while it runs.
+    # Service version 1 cannot read these, so moves are refused while it runs.
     RESIZE = "RESIZE"
     VERIFY_RESIZE = "VERIFY_RESIZE"
     REVERT_RESIZE = "REVERT_RESIZE"
@@ -21,7 +23,7 @@ MOVING = frozenset(Status) - {Status.BUILD, Status.ACTIVE, Status.ERROR, Status.
 
 
 class MoveKind(enum.StrEnum):
-    """The values are Nova's types of migration."""
+    """A kind of move. The values are Nova's types of migration."""
 
     RESIZE = "resize"
     COLD = "migration"
@@ -45,7 +47,7 @@ class Stage(enum.StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Route:
-    """One move, as both of its hosts are told of it."""
+    """A move's UUID, kind and two hosts, as both agents are told them."""
 
     uuid: str
     kind: MoveKind
@@ -54,15 +56,18 @@ class Route:
 
     @property
     def in_place(self) -> bool:
+        """Whether the server stays on its host, as it may in a resize."""
         return self.source == self.destination
 
 
 @dataclass(frozen=True, slots=True)
 class MigrationInfo:
+    """The state of a migration, as the conductor reports it."""
+
     uuid: str
     server_uuid: str
     kind: MoveKind
-    status: str  # Nova's word for it
+    status: str  # as Nova's API names it
     source: str
     destination: str | None = None
     fault: str | None = None  # why it failed, or is being undone
@@ -70,13 +75,15 @@ class MigrationInfo:
 
 @dataclass(frozen=True, slots=True)
 class ServerInfo:
+    """The state of a server, as the conductor reports it."""
+
     uuid: str
     name: str
     status: Status
     host: str | None = None
     node: str | None = None
     fault: str | None = None  # why it is in ERROR
-    busy: bool = False  # a step is under way, which waiting to be confirmed is not
+    busy: bool = False  # a step is under way; waiting to be confirmed does not count
 
 
 @dataclass(frozen=True, slots=True)
