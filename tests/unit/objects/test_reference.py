@@ -18,7 +18,7 @@ COMMAND = "REGENERATE=1 pytest tests/unit/objects/test_reference.py"
 
 
 def fingerprints():
-    for module in pkgutil.iter_modules(kilonova.objects.__path__, "kilonova.objects."):
+    for module in pkgutil.walk_packages(kilonova.objects.__path__, "kilonova.objects."):
         importlib.import_module(module.name)
     found = {}
     for name, cls in NovaObject.registry.items():
