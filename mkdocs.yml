@@ -30,30 +30,38 @@ markdown_extensions:
 nav:
   - Overview: index.md
   - Getting started:
-      - getting-started/diagnostics.md
+      - Your first cloud: getting-started/first-cloud.md
+      - Diagnosing a cloud: getting-started/diagnostics.md
   - Operating:
-      - operating/deployment.md
-      - operating/libvirt.md
-      - operating/bare-metal.md
-      - operating/monitoring.md
-      - operating/moves.md
-      - operating/upgrades.md
-      - operating/reliability.md
+      - Deployment: operating/deployment.md
+      - libvirt hosts: operating/libvirt.md
+      - Bare metal: operating/bare-metal.md
+      - Monitoring: operating/monitoring.md
+      - Moving servers: operating/moves.md
+      - Upgrades: operating/upgrades.md
+      - Backups: operating/backups.md
+      - Reliability: operating/reliability.md
   - Beside Nova:
-      - beside-nova/switching.md
-      - beside-nova/bridge.md
-      - beside-nova/copying.md
-      - beside-nova/keystone.md
+      - Switching: beside-nova/switching.md
+      - Differences from Nova: beside-nova/differences.md
+      - The bridge: beside-nova/bridge.md
+      - Copying Placement: beside-nova/copying.md
+      - Keystone: beside-nova/keystone.md
   - Reference:
-      - reference/commands.md
-      - reference/configuration.md
-      - reference/fleet-files.md
-      - reference/scheduling.md
-      - reference/api.md
-      - reference/placement-api.md
-      - reference/rpc.md
-      - reference/request-spec.md
-      - reference/drivers.md
+      - Commands: reference/commands.md
+      - Configuration: reference/configuration.md
+      - Scheduling: reference/scheduling.md
+      - Diagnostics: reference/diagnostics.md
+      - Fleet files: reference/fleet-files.md
+      - REST APIs: reference/api.md
+      - Placement API: reference/placement-api.md
+      - Bare Metal API: reference/bare-metal-api.md
+      - RPC: reference/rpc.md
+      - RequestSpec: reference/request-spec.md
+      - Writing a filter or weigher: reference/plugins.md
+      - Writing a driver: reference/drivers.md
   - Internals:
-      - internals/architecture.md
-      - internals/performance.md
+      - Architecture: internals/architecture.md
+      - Specifications: internals/specifications.md
+      - Performance: internals/performance.md
+      - Testing under faults: internals/fault-testing.md

@@ -14,7 +14,9 @@ from tests.support.clouds import flavor
 
 from .fleets import Fleet, query
 
-MANUAL = (Path(__file__).parents[3] / "docs/reference/scheduling.md").read_text()
+REFERENCE = Path(__file__).parents[3] / "docs/reference"
+MANUAL = (REFERENCE / "scheduling.md").read_text()
+GUIDE = (REFERENCE / "plugins.md").read_text()
 
 
 @pytest.fixture
@@ -37,8 +39,8 @@ def install(tmp_path, monkeypatch):
 
 
 async def test_filter_in_the_manual_works(install):
-    source = re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1]
-    group, entry = re.search(r'entry-points\."(.*)"\]\n(.*)', MANUAL).groups()
+    source = re.search(r"```python\n(.*?)```", GUIDE, re.DOTALL)[1]
+    group, entry = re.search(r'entry-points\."(.*)"\]\n(.*)', GUIDE).groups()
     assert len(source.splitlines()) <= 15
     install(source, group, entry.replace('"', ""))
     fleet = Fleet("a", filter_scheduler={"enabled_filters": "HeadroomFilter"})
