@@ -1,1 +1,9 @@
-"""Mirrors what scheduling needs from Nova's databases into the store. It only reads Nova's."""
+"""All that lets kilonova run beside a stock Nova, whose databases it only ever reads.
+
+The bridge service mirrors what scheduling needs into the store. Start with ``service.py``. The
+readers in ``nova_db/`` poll Nova's databases, ``state.py`` combines their rows, and ``sync.py``
+writes the differences to the store.
+
+``check/`` finds what a deployment uses that kilonova lacks. ``placement_copy/`` copies a stock
+Placement's database into the store, and back.
+"""

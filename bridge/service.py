@@ -12,21 +12,23 @@ from ..settings import Settings
 from ..store import Store
 from .nova_db.readers import ApiReader, CellReader, DatabaseReader
 from .state import NovaState
-from .sync import Mirror, Survey
+from .sync import CellStatus, Mirror
 
 LOG = logging.getLogger(__name__)
 _REPORT_SECONDS = 60
 
 
 class Bridge:
+    """Keeps the store in step with Nova's API database and every cell's database."""
+
     def __init__(self, settings: Settings, store: Store, tasks: asyncio.TaskGroup) -> None:
         self._settings, self._options, self._tasks = settings, settings.bridge, tasks
-        self._picture = NovaState()
-        self._api = ApiReader(settings, self._picture)
+        self._state = NovaState()
+        self._api = ApiReader(settings, self._state)
         self._cells: dict[str, CellReader] = {}
         self._following: dict[DatabaseReader, asyncio.Task[None]] = {}
-        self._mirror = Mirror(store, self._picture, self._options.sweep_interval)
-        self._news = asyncio.Event()
+        self._mirror = Mirror(store, self._state, self._options.sweep_interval)
+        self._has_read = asyncio.Event()
         self._mirrored: dict[DatabaseReader, float] = {}  # when the read that the store shows began
         self._reported = (False, 0.0)  # whether it was behind, and when
         self.caught_up = asyncio.Event()
@@ -34,6 +36,7 @@ class Bridge:
 
     @property
     def summary(self) -> str:
+        """The numbers of mirrored cells and hosts, as text."""
         stored = self._mirror.stored
         return f"{len(stored.cells)} cells, {len(stored.hosts)} hosts"
 
@@ -43,16 +46,18 @@ class Bridge:
         return {key: now - self._mirrored.get(r, r.started_at) for key, r in readers.items()}
 
     def is_current(self) -> bool:
+        """Return whether every database's lag is within ``[bridge] max_lag``."""
         return max(self.lags().values()) <= self._options.max_lag
 
     async def run(self) -> None:
+        """Start the readers, and write what they find to the store, until cancelled."""
         self._follow(self._api)
         try:
             while True:
                 with contextlib.suppress(TimeoutError):  # lag grows while nothing answers
                     async with asyncio.timeout(self._options.poll_interval):
-                        await self._news.wait()
-                self._news.clear()
+                        await self._has_read.wait()
+                self._has_read.clear()
                 if self._api.read_at is not None:
                     with contextlib.suppress(Unavailable):  # the store has logged why
                         await self._write()
@@ -60,18 +65,18 @@ class Bridge:
                     self._report()
         finally:
             for task in self._following.values():
-                if not task.cancelling():  # a second one would cut short its goodbye
+                if not task.cancelling():  # a second cancel would interrupt its clean-up
                     task.cancel()
 
     async def _write(self) -> None:
         reads = {r: r.read_at for r in self._following if r.read_at is not None}
-        await self._mirror.reflect(self._survey)
+        await self._mirror.sync(self._cell_status)
         self._mirrored, stored = reads, self._mirror.stored.cells
         awaited = {uuid: reader for uuid, reader in self._cells.items() if reader not in reads}
         if all(r.is_unreachable and stored[uuid].unreachable for uuid, r in awaited.items()):
             self.caught_up.set()
 
-    def _survey(self) -> Survey:
+    def _cell_status(self) -> CellStatus:
         self._keep_a_reader_for_each_cell()
         readers, before = self._cells, self._mirror.stored.cells
         unread = frozenset(uuid for uuid, reader in readers.items() if reader.read_at is None)
@@ -82,9 +87,11 @@ class Bridge:
             if unreachable and not was:
                 LOG.warning("No server goes to %s until its database answers.", reader.name)
             cells[uuid] = Cell(uuid, reader.mapping.name, reader.mapping.disabled, unreachable)
-        silent = {uuid: reader.pulse.silent for uuid, reader in readers.items()}
-        doubted = {uuid for reader in readers.values() for uuid in reader.pulse.doubted}
-        return Survey(cells, unread, silent, doubted)
+        silent = {uuid: reader.heartbeats.silent for uuid, reader in readers.items()}
+        unconfirmed = {
+            uuid for reader in readers.values() for uuid in reader.heartbeats.unconfirmed
+        }
+        return CellStatus(cells, unread, silent, unconfirmed)
 
     def _keep_a_reader_for_each_cell(self) -> None:
         mappings = {mapping.uuid: mapping for mapping in self._api.mappings}
@@ -94,12 +101,12 @@ class Bridge:
             reader.withdraw()
         for uuid, mapping in mappings.items():
             if uuid not in self._cells:
-                self._cells[uuid] = CellReader(self._settings, self._picture, mapping)
+                self._cells[uuid] = CellReader(self._settings, self._state, mapping)
                 self._follow(self._cells[uuid])
             self._cells[uuid].mapping = mapping
 
     def _follow(self, reader: DatabaseReader) -> None:
-        self._following[reader] = self._tasks.create_task(reader.follow(self._news.set))
+        self._following[reader] = self._tasks.create_task(reader.follow(self._has_read.set))
 
     def _report(self) -> None:
         now, behind = time.monotonic(), not self.is_current()
@@ -114,7 +121,10 @@ class Bridge:
 
 @contextlib.asynccontextmanager
 async def serve_bridge(settings: Settings, store: Store) -> AsyncIterator[Bridge]:
-    """Enter at once: see ``caught_up``. A fault that stops the bridge is raised from the block."""
+    """Run a bridge in the background. A fault that stops it is raised from the block.
+
+    The block starts at once. Wait for ``caught_up`` before relying on the store.
+    """
     try:
         async with asyncio.TaskGroup() as tasks:
             bridge = Bridge(settings, store, tasks)

@@ -1,4 +1,4 @@
-"""Nova's rows from every database put together, as the records that the store should have."""
+"""Nova's rows from every database, combined into the records that the store should have."""
 
 import logging
 from collections import defaultdict
@@ -18,24 +18,24 @@ R = TypeVar("R")
 LOG = logging.getLogger(__name__)
 
 
-class Filing(Generic[R]):
-    """Records under a key, each with its cell's UUID. Several may share a key."""
+class _RowsByKey(Generic[R]):
+    """Rows grouped under a key, each with its cell's UUID."""
 
     def __init__(self, key: Callable[[R], str]) -> None:
         self._key = key
-        self.filed: dict[str, list[tuple[str, R]]] = {}
+        self.rows: dict[str, list[tuple[str, R]]] = {}
 
     def __getitem__(self, key: str) -> list[tuple[str, R]]:
-        return self.filed.get(key, [])
+        return self.rows.get(key, [])
 
-    def swap(self, cell: str, old: R | None, new: R | None) -> set[str]:
-        """Return the keys that are affected."""
+    def replace_row(self, cell: str, old: R | None, new: R | None) -> set[str]:
+        """Replace a row, where None stands for no row. Return the keys that are affected."""
         if old is not None:
-            self.filed[key := self._key(old)].remove((cell, old))
-            if not self.filed[key]:
-                del self.filed[key]
+            self.rows[key := self._key(old)].remove((cell, old))
+            if not self.rows[key]:
+                del self.rows[key]
         if new is not None:
-            self.filed.setdefault(self._key(new), []).append((cell, new))
+            self.rows.setdefault(self._key(new), []).append((cell, new))
         return {self._key(record) for record in (old, new) if record is not None}
 
 
@@ -49,35 +49,39 @@ class Touched:
 
 
 class NovaState:
+    """The latest rows of all of Nova's databases, and which records they have changed."""
+
     def __init__(self) -> None:
         self.aggregates: dict[str, AggregateInfo] = {}
         self.touched = Touched()
         self._member_of: dict[str, frozenset[str]] = {}
-        self._services = Filing[ServiceRow](lambda service: service.host_uuid)
-        self._nodes = Filing[ComputeNodeRow](lambda node: node.uuid)
-        self._nodes_of_host = Filing[ComputeNodeRow](lambda node: node.link.host_uuid)
-        self._instances = Filing[InstanceRow](lambda instance: instance.uuid)
-        self._moves = Filing[MigrationRow](lambda move: move.instance_uuid)
+        self._services = _RowsByKey[ServiceRow](lambda service: service.host_uuid)
+        self._nodes = _RowsByKey[ComputeNodeRow](lambda node: node.uuid)
+        self._nodes_of_host = _RowsByKey[ComputeNodeRow](lambda node: node.link.host_uuid)
+        self._instances = _RowsByKey[InstanceRow](lambda instance: instance.uuid)
+        self._moves = _RowsByKey[MigrationRow](lambda move: move.instance_uuid)
         self._silent_in: dict[str, set[str]] = {}
 
     def everything(self) -> Touched:
-        return Touched({*self._services.filed}, {*self._nodes.filed}, {*self._instances.filed})
+        """Return the UUIDs of every host, node and instance."""
+        return Touched({*self._services.rows}, {*self._nodes.rows}, {*self._instances.rows})
 
-    def swap(self, cell: str, old: Any, new: Any) -> None:
-        """Take in a change to one row of a cell."""
+    def replace_row(self, cell: str, old: Any, new: Any) -> None:
+        """Apply a change to one row of a cell. None stands for no row."""
         touched = self.touched
         match old or new:
             case ServiceRow():
-                self._touch_hosts(self._services.swap(cell, old, new))
+                self._touch_hosts(self._services.replace_row(cell, old, new))
             case ComputeNodeRow():
-                touched.nodes |= self._nodes.swap(cell, old, new)
-                touched.hosts |= self._nodes_of_host.swap(cell, old, new)
+                touched.nodes |= self._nodes.replace_row(cell, old, new)
+                touched.hosts |= self._nodes_of_host.replace_row(cell, old, new)
             case InstanceRow():
-                touched.instances |= self._instances.swap(cell, old, new)
+                touched.instances |= self._instances.replace_row(cell, old, new)
             case MigrationRow():
-                touched.instances |= self._moves.swap(cell, old, new)
+                touched.instances |= self._moves.replace_row(cell, old, new)
 
     def set_silent(self, cell: str, host_uuids: set[str]) -> None:
+        """Record which of a cell's hosts have stopped reporting."""
         self._touch_hosts(host_uuids ^ self._silent_in.get(cell, set()))
         self._silent_in[cell] = host_uuids
 
@@ -87,6 +91,7 @@ class NovaState:
         metadata: Iterable[tuple[int, str, str]],
         members: Iterable[tuple[int, str]],
     ) -> None:
+        """Replace all aggregates, from the rows of the API database's three tables."""
         pairs: defaultdict[int, dict[str, str]] = defaultdict(dict)
         for id_, key, value in metadata:
             pairs[id_][key] = value
@@ -100,6 +105,7 @@ class NovaState:
         self.aggregates, self._member_of = {a.uuid: a for a in by_id.values()}, member_of
 
     def host(self, uuid: str) -> Host | None:
+        """Return the record that the store should have for a host, if Nova has the host."""
         if (found := self._service(uuid)) is None:
             return None
         cell, service = found
@@ -117,18 +123,22 @@ class NovaState:
         )
 
     def cell_of(self, host_uuid: str) -> str | None:
+        """Return the UUID of a host's cell, if Nova has the host."""
         found = self._service(host_uuid)
         return found[0] if found else None
 
     def link(self, uuid: str) -> NodeLink | None:
+        """Return a compute node's host and load, if Nova has the node."""
         node = self._node(uuid)
         return node.link if node else None
 
     def topology(self, uuid: str) -> NumaTopology | None:
+        """Return a compute node's NUMA topology, if it has one."""
         node = self._node(uuid)
         return node.topology if node else None
 
-    def resident(self, uuid: str) -> InstanceLocation | None:
+    def location(self, uuid: str) -> InstanceLocation | None:
+        """Return where an instance is, counting both ends of a move, if it is on a host."""
         if not (copies := self._instances[uuid]):  # a move between cells makes two
             return None
         hosts = frozenset(instance.host_uuid for _, instance in copies)
@@ -143,7 +153,10 @@ class NovaState:
         self.touched.nodes.update(n.uuid for uuid in uuids for _, n in self._nodes_of_host[uuid])
 
     def _service(self, uuid: str) -> tuple[str, ServiceRow] | None:
-        """A host that was moved to another cell may have left a dead service behind."""
+        """Return a host's cell and service. One that is reporting is preferred.
+
+        A host that was moved to another cell may have left a dead service behind.
+        """
 
         def rank(found: tuple[str, ServiceRow]) -> tuple[bool, str]:
             return uuid in self._silent_in.get(found[0], ()), found[0]
@@ -156,7 +169,7 @@ class NovaState:
 
 
 def _hypervisor(nodes: list[ComputeNodeRow]) -> Hypervisor:
-    """The store has one for each host. Only an ironic host has more than one node."""
+    """Return one hypervisor for all of a host's nodes. Only an ironic host has several nodes."""
     if len(nodes) < 2:
         return nodes[0].hypervisor if nodes else Hypervisor()
     kinds = {kind for node in nodes for kind in node.hypervisor.supported_instances}

@@ -64,7 +64,7 @@ async def run_cloud(
         hosts = await simulated_hosts(store)
         up = [each for each in hosts if not each.simulation.down]
         down = [each.host.uuid for each in hosts if each.simulation.down]
-        await store.liveness.vouch(up=[each.host.uuid for each in up], down=down)
+        await store.liveness.record_without_agent(up=[each.host.uuid for each in up], down=down)
 
         # They stop in reverse, so each can finish its work while those it calls are still there.
         transport = await enter(open_bus(settings))

@@ -1,4 +1,17 @@
-"""SQL, the only truth: the schema, the ledger of claims, and the change feed."""
+"""The SQL database, which is the only source of truth, and all code that reads or writes it.
+
+Start with ``store.py``. A write is a small object, a ``Change``, that names the rows it needs and
+then edits them in memory. The store commits the changes that are waiting in one transaction.
+
+* ``schema.py`` has the tables, ``records.py`` their rows, and ``migrations/`` their history.
+* ``feed.py`` tells schedulers what changed. ``liveness.py`` and ``services.py`` say what is
+  running.
+* ``engine/`` has connections, batching and the unit of work.
+* ``allocations/`` has the rules for claims, and ``inventory/`` hosts, aggregates and providers.
+* ``catalog/`` has flavors, images, server groups and credentials.
+* ``placement/`` serves the Placement API, and ``queries/`` the listings of the other APIs.
+* ``audit/`` checks that all of these rows agree.
+"""
 
 from .store import Store, open_store
 

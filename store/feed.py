@@ -31,7 +31,10 @@ _KEPT_DIGESTS = 64
 
 @dataclass(frozen=True, slots=True)
 class FeedEntry:
-    """The records that were touched. Usages come whole, as most entries hold nothing else."""
+    """The UUIDs of the records that one transaction changed.
+
+    Usages are included whole, as most entries hold nothing else and so need no second read.
+    """
 
     providers: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()
@@ -42,6 +45,8 @@ class FeedEntry:
 
 
 class Feed:
+    """Appends entries for writers, and tells readers what changed after a revision."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._parse = pydantic.TypeAdapter(FeedEntry).validate_json
@@ -49,7 +54,7 @@ class Feed:
         self._lock = sa.select(revision.c.value).with_for_update()
         self._after = feed.select().where(feed.c.revision >= sa.bindparam("after"))
         self._after = self._after.order_by(feed.c.revision)
-        self._digests: dict[int, int] = {}  # of the entries at which readers have lately stopped
+        self._digests: dict[int, int] = {}  # by revision: hashes of the entries last read
 
     async def lock(self, connection: AsyncConnection) -> int:
         """Wait for every earlier writer to finish, and return the latest revision."""
@@ -57,6 +62,7 @@ class Feed:
         return latest
 
     async def append(self, writes: Writes, revision: int, entry: FeedEntry) -> None:
+        """Add an entry to a transaction's writes, and now and then delete the oldest entries."""
         writes.insert(schema.feed, [{"revision": revision, "entry": schema.to_json(entry)}])
         writes.upsert(schema.revision, [{"id": 1, "value": revision}])
         if revision % _TRIM_EVERY == 0:
@@ -156,7 +162,7 @@ def _latest_usages(entries: Sequence[FeedEntry]) -> list[Usage]:
 
 
 class Follower:
-    """Those who ask while the feed is being read share the next reading of it."""
+    """Keeps an index up to date with the feed. Callers that wait share the next read of it."""
 
     def __init__(self, feed: Feed) -> None:
         self._feed = feed

@@ -1,7 +1,7 @@
-"""Heartbeats, kept out of the feed, and which hosts have gone silent.
+"""Hosts' heartbeats, which are kept out of the feed, and which hosts have gone silent.
 
-Silence is measured on a clock that runs only while a conductor is hearing the heartbeat queue.
-An outage of the conductors, the broker or the database therefore ages no host.
+Silence is measured on a clock that runs only while a conductor is listening to the heartbeat queue.
+An outage of the conductors, the broker or the database therefore marks no host down.
 """
 
 from collections.abc import Callable, Collection
@@ -19,21 +19,23 @@ _NEVER = -1e18
 
 
 class Liveness:
+    """Records heartbeats, and finds the hosts that have stopped sending them."""
+
     def __init__(self, database: Database, settings: Settings, clock: Callable[[], float]) -> None:
         self._database = database
         self._clock = clock
         self._down_time = settings.default.service_down_time
         self.interval = min(settings.default.report_interval, self._down_time / 2) / 4
-        """How often heartbeats are written, and read."""
+        """The seconds between two writes, or two reads, of the heartbeats."""
 
     async def record(self, host_uuids: Collection[str], *, listening_now: bool) -> None:
-        """Stamp hosts as heard. ``listening_now`` also advances the clock."""
+        """Record a heartbeat for each host. ``listening_now`` also advances the clock."""
 
         async def transaction(connection: AsyncConnection) -> None:
             seconds, advanced_at = await _lock_clock(connection)
             now = self._clock()
             if listening_now:
-                # A longer gap was an outage, of which only one step counts.
+                # A longer gap was an outage, and counts for no more than two intervals.
                 seconds += min(max(0.0, now - advanced_at), 2 * self.interval)
                 await connection.execute(
                     listening.update(), {"seconds": seconds, "advanced_at": now}
@@ -42,8 +44,13 @@ class Liveness:
 
         await self._database.write(transaction)
 
-    async def vouch(self, *, up: Collection[str], down: Collection[str] = ()) -> None:
-        """Speak for hosts with no agent running. Up lasts ``service_down_time`` of real time."""
+    async def record_without_agent(
+        self, *, up: Collection[str], down: Collection[str] = ()
+    ) -> None:
+        """Mark hosts that have no agent running as up or down.
+
+        Up lasts for ``service_down_time`` of real time.
+        """
 
         async def transaction(connection: AsyncConnection) -> None:
             await _lock_clock(connection)
@@ -52,8 +59,8 @@ class Liveness:
 
         await self._database.write(transaction)
 
-    async def relay(self, *, up: Collection[str], down: Collection[str]) -> None:
-        """Take another's verdict on hosts that beat elsewhere. It stands until the next one."""
+    async def record_from_nova(self, *, up: Collection[str], down: Collection[str]) -> None:
+        """Record which of Nova's hosts are up, until the bridge reports otherwise."""
 
         async def transaction(connection: AsyncConnection) -> None:
             await _lock_clock(connection)
@@ -77,7 +84,7 @@ class Liveness:
 
 
 async def _lock_clock(connection: AsyncConnection) -> tuple[float, float]:
-    """Every writer of heartbeats takes this lock first, so they cannot deadlock on the rows."""
+    """Lock the clock's row and return it. Every writer does so first, so none can deadlock."""
     row = (await connection.execute(listening.select().with_for_update())).one()
     return row.seconds, row.advanced_at
 

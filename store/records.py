@@ -1,4 +1,4 @@
-"""The rows that only the store defines. Providers, usages and hosts are in ``providers``."""
+"""The records that only the store defines. Providers, usages and hosts are in ``providers``."""
 
 import enum
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ INSTANCE, MIGRATION = "INSTANCE", "MIGRATION"  # types of consumer
 
 @dataclass(frozen=True, slots=True)
 class Consumer:
-    """Whoever holds allocations: one of our servers, or another caller's instance."""
+    """A holder of allocations: one of our servers or migrations, or another caller's instance."""
 
     uuid: str
     project_id: str
@@ -32,7 +32,7 @@ class Consumer:
 
 @dataclass(frozen=True, slots=True)
 class InstanceLocation:
-    """Where Nova has one of its instances. Its claim alone does not tell, once it moves."""
+    """The hosts on which Nova has one of its instances. Once it moves, its claim does not tell."""
 
     uuid: str
     cell_uuid: str
@@ -42,7 +42,7 @@ class InstanceLocation:
 
 @dataclass(frozen=True, slots=True)
 class Agent:
-    """Which machine speaks for a host."""
+    """The compute agent that reports for a host."""
 
     host_uuid: str
     uuid: str | None = None  # None until one registers
@@ -54,6 +54,8 @@ class Agent:
 
 @dataclass(frozen=True, slots=True)
 class Server:
+    """A server that kilonova's conductor builds, moves and deletes."""
+
     uuid: str
     name: str
     project_id: str
@@ -69,10 +71,12 @@ class Server:
 
 
 class Step(enum.StrEnum):
+    """The steps that a build, a move or a delete goes through."""
+
     SCHEDULE = "schedule"
     SPAWN = "spawn"
     DESTROY = "destroy"
-    # Service version 1 cannot read these, so nothing moves while it runs.
+    # Service version 1 cannot read the steps below, so no server moves while it runs.
     PREPARE = "prepare"
     SEND = "send"
     RECEIVE = "receive"
@@ -110,7 +114,7 @@ class Operation:
 
 @dataclass(frozen=True, slots=True)
 class MoveEnd:
-    """One end of a move. It has the names too, as the record outlives the host."""
+    """The source or the destination of a move. It keeps the names, as it may outlive the host."""
 
     host_uuid: str
     host: str
@@ -120,12 +124,12 @@ class MoveEnd:
 
 @dataclass(frozen=True, slots=True)
 class Migration:
-    """One move, with the inputs that must not outlast it."""
+    """One move of a server, with the inputs that apply to this move only."""
 
     uuid: str
     server_uuid: str
     kind: MoveKind
-    status: str  # Nova's word for it
+    status: str  # Nova's migration status
     project_id: str  # who asked
     user_id: str
     created_at: float
@@ -135,9 +139,10 @@ class Migration:
     new_flavor: str
     status_before: Status
     requested_host: str | None = None
-    may_stay: bool = False  # the source will do as the destination
+    may_stay: bool = False  # the source host may also be the destination
     destination: MoveEnd | None = None
-    # What the server is to have on the pools that it keeps, once the source is released.
+    # What the server is to have on the sharing providers that it keeps, once the source is
+    # released.
     pooled: Allocations = field(default_factory=dict)
     disturbed: bool = False  # the source has been told to send the guest, so may have stopped it
     fault: str | None = None
@@ -145,6 +150,8 @@ class Migration:
 
 @dataclass(frozen=True, slots=True)
 class Event:
+    """One step of an action, as the Compute API shows it."""
+
     name: str
     host: str | None
     started_at: float
@@ -154,6 +161,8 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class Action:
+    """An entry in a server's history: one request, such as a create, and its events."""
+
     uuid: str
     server_uuid: str
     name: str
@@ -162,13 +171,13 @@ class Action:
     user_id: str
     started_at: float
     updated_at: float
-    open_for: str | None  # its server, until it ends
-    busy_roots: frozenset[str] = frozenset()  # those whose io_ops count it
+    open_for: str | None  # its server's UUID while it is open, and None once it has ended
+    busy_roots: frozenset[str] = frozenset()  # the root providers whose io_ops count it
     events: tuple[Event, ...] = ()
 
     @property
     def failure(self) -> str | None:
-        """Why its latest step failed. For an action that has ended, that is why it did."""
+        """Why its latest step failed. If the action has ended, this is why the action failed."""
         return self.events[-1].failure if self.events else None
 
 

@@ -1,4 +1,7 @@
-"""The tables. A record's fields have the names of its table's columns."""
+"""Every table of the store. A record's fields have the names of its table's columns.
+
+A change here needs a migration in ``migrations/versions/``.
+"""
 
 import enum
 import functools
@@ -48,6 +51,7 @@ class Document(sa.TypeDecorator[Any]):
 
 
 def to_json(value: object) -> str:
+    """Return a value as the JSON text that a ``Document`` column stores."""
     return orjson.dumps(value, default=_plain).decode()
 
 
@@ -56,17 +60,18 @@ def _plain(value: Any) -> object:
 
 
 def word(words: type[enum.StrEnum]) -> sa.Enum:
-    """A plain string column, so that a later release can add words without a migration."""
+    """Return the type of an enum's column: a string, so that new members need no migration."""
     return sa.Enum(words, native_enum=False, length=32, values_callable=lambda e: list(map(str, e)))
 
 
 def column(name: str, kind: Any, *, nullable: bool = False, **options: Any) -> sa.Column[Any]:
-    """Unlike SQLAlchemy's, a column is NOT NULL unless it says otherwise."""
+    """Return a column that, unlike SQLAlchemy's default, is NOT NULL unless it says otherwise."""
     return sa.Column(name, kind, nullable=nullable, **options)
 
 
 metadata = sa.MetaData()
 
+# The change feed. The one row of "revision" is also the lock that every writer takes.
 revision = sa.Table(
     "revision",
     metadata,
@@ -80,6 +85,7 @@ feed = sa.Table(
     column("entry", TEXT),
 )
 
+# Hosts, and the services that run the cloud.
 hosts = sa.Table(
     "hosts",
     metadata,
@@ -126,6 +132,7 @@ cells = sa.Table(
     column("disabled", sa.Boolean),
     column("unreachable", sa.Boolean),
 )
+# Where Nova has each of its instances. Its rows are InstanceLocation records.
 residents = sa.Table(
     "residents",
     metadata,
@@ -141,6 +148,7 @@ heartbeats = sa.Table(
     column("seen_at", sa.Double),
     column("heard_at", sa.Double, nullable=True),
 )
+# The clock on which silence is measured. See liveness.py.
 listening = sa.Table(
     "listening",
     metadata,
@@ -149,6 +157,7 @@ listening = sa.Table(
     column("advanced_at", sa.Double),
 )
 
+# Providers, and who holds what of them.
 providers = sa.Table(
     "providers",
     metadata,
@@ -201,6 +210,7 @@ allocations = sa.Table(
     column("amount", sa.Integer),
 )
 
+# The servers that the conductor builds, and the work on them.
 servers = sa.Table(
     "servers",
     metadata,
@@ -267,6 +277,7 @@ actions = sa.Table(
     column("busy_roots", Document(frozenset[str])),
     column("events", Document(tuple[Event, ...])),
 )
+# Its rows are Overcommit records. See allocations/overcommit.py.
 shortfalls = sa.Table(
     "shortfalls",
     metadata,
@@ -274,6 +285,7 @@ shortfalls = sa.Table(
     column("amounts", Document(Resources)),
 )
 
+# The catalog, and the credentials of the API.
 flavors = sa.Table(
     "flavors",
     metadata,
@@ -326,12 +338,14 @@ signing_keys = sa.Table(
     "signing_keys", metadata, column("purpose", NAME, primary_key=True), column("secret", NAME)
 )
 
+# The traits and resource classes that were created through the Placement API.
 custom_names = sa.Table(
     "custom_names",
     metadata,
     column("kind", sa.String(32), primary_key=True),
     column("name", NAME, primary_key=True),
 )
+# The registry behind the bare metal API.
 baremetal_nodes = sa.Table(
     "baremetal_nodes",
     metadata,
@@ -354,6 +368,7 @@ baremetal_nodes = sa.Table(
     column("provision_updated_at", sa.Double, nullable=True),
     column("resource_class", sa.String(LONGEST_RESOURCE_CLASS), nullable=True),
 )
+# The schedulers' decision log. Each row holds many decisions.
 decision_pages = sa.Table(
     "decision_pages",
     metadata,

@@ -25,6 +25,7 @@ class ServiceRecord:
 
 
 async def record(store: Store, running: Sequence[ServiceRecord]) -> None:
+    """Record that services are running now, and forget those not seen for a week."""
     rows = [asdict(service) | {"seen_at": store.clock()} for service in running]
 
     async def transaction(connection: AsyncConnection) -> None:
@@ -37,6 +38,7 @@ async def record(store: Store, running: Sequence[ServiceRecord]) -> None:
 
 
 async def withdraw(store: Store, uuids: Collection[str]) -> None:
+    """Remove the records of services that are stopping."""
     await store.database.write(lambda c: sql.delete_in(c, services.c.uuid, uuids))
 
 

@@ -1,4 +1,4 @@
-"""One process's door to the database."""
+"""The ``Store``, through which one process reads and writes the database."""
 
 import asyncio
 import contextlib
@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 
 class Store:
+    """One process's access to the database. It runs concurrent reads, and writes, in batches."""
+
     def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
         self.clock = clock
         self.database = Database(settings)
@@ -53,6 +55,7 @@ class Store:
         return self._reader.submit(lookup)
 
     async def close(self) -> None:
+        """Finish the reads and writes that are waiting, then close the connections."""
         await self._writer.finish()
         await self._reader.finish()
         await self.database.close()

@@ -33,6 +33,8 @@ _FLAVORS_OF_INSTANCES = f"""
 
 @dataclass(frozen=True)
 class UsedFlavor:
+    """A flavor that is defined or that servers have, with a phrase that says where it was found."""
+
     where: str
     vcpus: int
     memory_mb: int
@@ -42,6 +44,8 @@ class UsedFlavor:
 
 @dataclass
 class InUse:
+    """What Nova's databases hold that kilonova might not support."""
+
     flavors: list[UsedFlavor] = field(default_factory=list)
     aggregate_keys: list[tuple[str, str]] = field(default_factory=list)  # aggregate's name, key
     hosts_with_port_devices: list[str] = field(default_factory=list)
@@ -49,11 +53,11 @@ class InUse:
 
 
 async def read_in_use(settings: Settings) -> InUse:
-    """A database that the bridge could not follow is listed, and the rest are still read."""
+    """Read the API database and every cell's. One that cannot be read is listed in ``unread``."""
     found, cells = InUse(), TablePoller(tables.CELL_MAPPINGS)
 
     async def read_api(snapshot: AsyncConnection) -> None:
-        cells.take(await cells.look(snapshot, None))
+        cells.apply(await cells.poll(snapshot, None))
         found.flavors = await _flavors(snapshot)
         keys = await rows_of(
             snapshot,
@@ -115,7 +119,7 @@ async def _flavors(snapshot: AsyncConnection) -> list[UsedFlavor]:
 
 
 async def _embedded_flavors(snapshot: AsyncConnection) -> list[UsedFlavor]:
-    """An instance keeps the flavor that it was built with, and is moved by that."""
+    """Return the flavors of instances. Each is moved with the copy that it was built with."""
     flavors = []
     rows = await rows_of(snapshot, _FLAVORS_OF_INSTANCES)
     for count, uuid, name, text, vcpus, memory_mb, root_gb in rows:

@@ -1,7 +1,8 @@
-"""Which of a cell's compute services have stopped reporting.
+"""Finding which of a cell's compute services have stopped reporting.
 
 A service is heard when its ``report_count`` moves, so nobody's clock matters. Silence is measured
-on a clock that runs only while the cell is being read, so an outage of its database ages no host.
+on a clock that runs only while the cell is being read, so an outage of its database marks no host
+down.
 """
 
 from collections.abc import Sequence
@@ -21,6 +22,8 @@ _BEATS = sa.text(
 
 
 class HeartbeatTracker:
+    """Follows the report counts of one cell's services, and keeps the set of ``silent`` hosts."""
+
     def __init__(self, settings: Settings) -> None:
         options = settings.default
         self._down_time = options.service_down_time
@@ -30,22 +33,26 @@ class HeartbeatTracker:
         self._interval = min(options.report_interval, self._down_time / 2) / 2
         self._longest_step = 2 * (self._interval + settings.bridge.poll_interval)
         self._seconds = 0.0
-        self._taken_at: float | None = None
-        self._heard: dict[str, tuple[int, float, float]] = {}  # count, when, and in doubt until
+        self._applied_at: float | None = None
+        # By host UUID: its report count, when that last moved, and until when it is unconfirmed.
+        self._heard: dict[str, tuple[int, float, float]] = {}
         self.silent: set[str] = set()
-        self.doubted: set[str] = set()
-        """The silent ones that are known only by a timestamp, and have had no time to report."""
+        self.unconfirmed: set[str] = set()
+        """The silent hosts that are known only by a timestamp, and have had no time to report."""
 
     def is_due(self, at: float) -> bool:
-        return self._taken_at is None or at >= self._taken_at + self._interval
+        """Return whether it is time to read the report counts again."""
+        return self._applied_at is None or at >= self._applied_at + self._interval
 
-    async def look(self, snapshot: AsyncConnection, now: datetime) -> Sequence[Any]:
+    async def poll(self, snapshot: AsyncConnection, now: datetime) -> Sequence[Any]:
+        """Return each service's host, its report count, and the age of its last report."""
         return (await snapshot.execute(_BEATS, {"now": now})).all()
 
-    def take(self, beats: Sequence[Any], at: float) -> None:
-        if self._taken_at is not None:
-            self._seconds += min(at - self._taken_at, self._longest_step)
-        self._taken_at, seconds = at, self._seconds
+    def apply(self, beats: Sequence[Any], at: float) -> None:
+        """Update the silent hosts from the rows that ``poll`` returned."""
+        if self._applied_at is not None:
+            self._seconds += min(at - self._applied_at, self._longest_step)
+        self._applied_at, seconds = at, self._seconds
         before, self._heard = self._heard, {}
         for name, count, age in beats:
             uuid = host_uuid(name)
@@ -55,4 +62,4 @@ class HeartbeatTracker:
             self._heard[uuid] = last if last[0] == count else (count, seconds, seconds)
         limit = seconds - self._down_time
         self.silent = {uuid for uuid, (_, when, _) in self._heard.items() if when < limit}
-        self.doubted = {uuid for uuid in self.silent if seconds < self._heard[uuid][2]}
+        self.unconfirmed = {uuid for uuid in self.silent if seconds < self._heard[uuid][2]}

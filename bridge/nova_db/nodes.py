@@ -24,13 +24,15 @@ LOG = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class ComputeNodeRow:
+    """What scheduling needs from a row of ``compute_nodes``."""
+
     uuid: str  # its root provider's too
     link: NodeLink
     hypervisor: Hypervisor
     topology: NumaTopology | None
 
 
-# Nova counts down without a floor.
+# Nova's counters can fall below zero.
 _Count = Annotated[int, pydantic.Field(lt=2**31), pydantic.AfterValidator(lambda n: max(n, 0))]
 
 
@@ -44,6 +46,7 @@ _Kinds = pydantic.RootModel[tuple[tuple[str, str, str], ...]]
 
 
 def compute_nodes(settings: Settings) -> Table[ComputeNodeRow]:
+    """Describe the table. The settings give the allocation ratios that a row leaves unset."""
     options = settings.default
     usual_cpu_ratio = options.cpu_allocation_ratio or options.initial_cpu_allocation_ratio
     usual_ram_ratio = options.ram_allocation_ratio or options.initial_ram_allocation_ratio
@@ -61,7 +64,7 @@ def compute_nodes(settings: Settings) -> Table[ComputeNodeRow]:
         ram_ratio: float | None,
     ) -> ComputeNodeRow:
         def parsed(column: str, parse: Callable[[], T], blank: T) -> T:
-            """One driver's mistake must not stop the whole cloud's bridge."""
+            """Parse a column, or warn: one driver's mistake must not stop the whole bridge."""
             try:
                 return parse()
             except (pydantic.ValidationError, InvalidProvider) as error:
@@ -99,7 +102,7 @@ def _kinds(text: str) -> tuple[tuple[str, str, str], ...]:
 
 @functools.lru_cache(maxsize=1024)
 def _in_order(cpu_info: str) -> str:
-    """libvirt's driver lists features as a set has them. Sorted, equal hosts share a profile."""
+    """Sort a CPU's features, which libvirt's driver leaves unordered, so that equal hosts match."""
     try:
         fields = orjson.loads(cpu_info)
         return orjson.dumps(fields | {"features": sorted(fields["features"])}).decode()

@@ -1,4 +1,4 @@
-"""Each of Nova's databases has a reader of its own, so that one that hangs delays no other."""
+"""The readers of Nova's databases. Each database has its own, so one that hangs delays no other."""
 
 import abc
 import asyncio
@@ -22,39 +22,47 @@ from .source import NoSchema, Schema, UnknownSchema
 from .table_poller import Found, TablePoller
 
 LOG = logging.getLogger(__name__)
-# A row is stamped before its commit, and by another machine. A sweep finds what is later than this.
+# A row is stamped before its commit, and by another machine's clock, so each poll looks back this
+# far. A row that shows up later still is found by the next sweep.
 _OVERLAP = timedelta(seconds=10)
 
 
 class DatabaseReader(abc.ABC):
-    """Times are ``time.monotonic``."""
+    """Polls the tables of one database, and applies their changes to a ``NovaState``.
+
+    A sweep compares every row, and the polls between sweeps only recent ones. Times are from
+    ``time.monotonic``.
+    """
 
     def __init__(
-        self, settings: Settings, name: str, schema: Schema, watches: Sequence[TablePoller[Any]]
+        self, settings: Settings, name: str, schema: Schema, pollers: Sequence[TablePoller[Any]]
     ) -> None:
         self.name = name
         self.read_at: float | None = None  # when the latest read that succeeded began
         self.started_at = time.monotonic()
-        self._owed_since = self.started_at  # since when an answer has been due
+        self._due_since = self.started_at  # since when an answer has been due
         self._is_answering = False
-        self._settings, self._schema, self._watches = settings, schema, watches
+        self._settings, self._schema, self._pollers = settings, schema, pollers
         self._since: datetime | None = None
         self._next_sweep = 0.0
         self._problem: str | None = None
 
     @property
     def is_unreachable(self) -> bool:
-        """A read that is merely long, as the first of a large cell is, does not count."""
-        is_overdue = time.monotonic() - self._owed_since > self._settings.bridge.max_lag
+        """Whether the database has failed, or been silent, for longer than ``max_lag``.
+
+        A read that is merely long, as the first of a large cell is, does not count.
+        """
+        is_overdue = time.monotonic() - self._due_since > self._settings.bridge.max_lag
         return is_overdue and (self._problem is not None or not self._is_answering)
 
-    async def follow(self, heard: Callable[[], None]) -> None:
-        """Read for ever. Only a schema that is not known ends it."""
+    async def follow(self, after_read: Callable[[], None]) -> None:
+        """Poll until cancelled, calling ``after_read`` after each try. An unknown schema raises."""
         options = self._settings.bridge
         try:
             while True:
                 await self._try_to_read()
-                heard()
+                after_read()
                 await asyncio.sleep(options.poll_interval)
         finally:
             await self._close()
@@ -77,28 +85,28 @@ class DatabaseReader(abc.ABC):
         began = time.monotonic()
         since = None if began >= self._next_sweep else self._since
 
-        async def look(snapshot: AsyncConnection) -> tuple[datetime, list[Found[Any]]]:
+        async def poll(snapshot: AsyncConnection) -> tuple[datetime, list[Found[Any]]]:
             if since is None:
-                shapes = [watch.table for watch in self._watches]
+                shapes = [poller.table for poller in self._pollers]
                 await self._schema.check(snapshot, shapes, options.accepted_revisions)
             # A clock that runs ahead would skip changes, so the earlier of the two is taken.
             theirs = await snapshot.scalar(sa.text("SELECT UTC_TIMESTAMP()"))
             now = min(theirs, datetime.now(UTC).replace(tzinfo=None, microsecond=0))
             self._is_answering = True
-            found = [await watch.look(snapshot, since) for watch in self._watches]
-            await self._look_further(snapshot, now, found)
+            found = [await poller.poll(snapshot, since) for poller in self._pollers]
+            await self._poll_extra(snapshot, now, found)
             return now, found
 
         try:
             async with asyncio.timeout(READ_SECONDS if since else None):
-                now, found = await database.snapshot(look)
+                now, found = await database.snapshot(poll)
         except (UnknownSchema, NoSchema) as error:
             fatal = self._schema is source.API or isinstance(error, UnknownSchema)
             message = f"The database {database.address.shown} {error}"
             raise (UnknownSchema if fatal else Unavailable)(message) from None
-        self._take([c for w, f in zip(self._watches, found, strict=True) for c in w.take(f)])
+        self._apply([c for w, f in zip(self._pollers, found, strict=True) for c in w.apply(f)])
         self.read_at, self._since = began, now - _OVERLAP
-        self._owed_since = time.monotonic() + options.poll_interval
+        self._due_since = time.monotonic() + options.poll_interval
         if since is None:
             self._next_sweep = time.monotonic() + options.sweep_interval
 
@@ -108,22 +116,24 @@ class DatabaseReader(abc.ABC):
     @abc.abstractmethod
     async def _close(self) -> None: ...
 
-    async def _look_further(  # noqa: B027
+    async def _poll_extra(  # noqa: B027
         self, snapshot: AsyncConnection, now: datetime, found: Sequence[Found[Any]]
     ) -> None:
-        """Read what no watch does, from the same snapshot."""
+        """Read what no table poller does, from the same snapshot."""
 
     @abc.abstractmethod
-    def _take(self, changes: Sequence[tuple[Any, Any]]) -> None:
-        """Put the changes of a read that succeeded into the picture."""
+    def _apply(self, changes: Sequence[tuple[Any, Any]]) -> None:
+        """Apply the changes of a read that succeeded to the state."""
 
 
 class ApiReader(DatabaseReader):
+    """Reads the cell mappings and the aggregates from Nova's API database."""
+
     def __init__(self, settings: Settings, state: NovaState) -> None:
-        self._picture, self._api = state, source.api_database(settings)
-        watches = [TablePoller(table) for table in tables.OF_API]
-        self.mappings, *self._aggregates = watches
-        super().__init__(settings, "the API database", source.API, watches)
+        self._state, self._api = state, source.api_database(settings)
+        pollers = [TablePoller(table) for table in tables.OF_API]
+        self.mappings, *self._aggregates = pollers
+        super().__init__(settings, "the API database", source.API, pollers)
 
     async def _database(self) -> Database:
         return self._api
@@ -131,27 +141,29 @@ class ApiReader(DatabaseReader):
     async def _close(self) -> None:
         await self._api.close()
 
-    def _take(self, changes: Sequence[tuple[Any, Any]]) -> None:
+    def _apply(self, changes: Sequence[tuple[Any, Any]]) -> None:
         if changes:
-            self._picture.set_aggregates(*self._aggregates)
+            self._state.set_aggregates(*self._aggregates)
 
 
 class CellReader(DatabaseReader):
+    """Reads the services, compute nodes, instances and migrations of one cell."""
+
     def __init__(
         self, settings: Settings, state: NovaState, mapping: tables.CellMappingRow
     ) -> None:
-        self.mapping, self.pulse = mapping, HeartbeatTracker(settings)
-        self._picture = state
+        self.mapping, self.heartbeats = mapping, HeartbeatTracker(settings)
+        self._state = state
         self._open: tuple[str, Database] | None = None
         self._beats: Sequence[Any] | None = None
-        watches = [TablePoller(table) for table in (*tables.OF_CELL, compute_nodes(settings))]
-        super().__init__(settings, f"the cell {mapping.name!r}", source.CELL, watches)
+        pollers = [TablePoller(table) for table in (*tables.OF_CELL, compute_nodes(settings))]
+        super().__init__(settings, f"the cell {mapping.name!r}", source.CELL, pollers)
 
     def withdraw(self) -> None:
-        """Take the cell's rows out of the picture."""
-        for watch in self._watches:
-            for record in watch:
-                self._picture.swap(self.mapping.uuid, record, None)
+        """Remove the cell's rows from the state."""
+        for poller in self._pollers:
+            for record in poller:
+                self._state.replace_row(self.mapping.uuid, record, None)
 
     async def _database(self) -> Database:
         if self._open is None or self._open[0] != self.mapping.url:
@@ -166,16 +178,16 @@ class CellReader(DatabaseReader):
             self._open = None
             await closing[1].close()
 
-    async def _look_further(
+    async def _poll_extra(
         self, snapshot: AsyncConnection, now: datetime, found: Sequence[Found[Any]]
     ) -> None:
-        services, *_ = found  # a new one is judged before it is mirrored
-        due = services or self.pulse.is_due(time.monotonic())
-        self._beats = await self.pulse.look(snapshot, now) if due else None
+        services, *_ = found  # a new service's liveness is read before it is mirrored
+        due = services or self.heartbeats.is_due(time.monotonic())
+        self._beats = await self.heartbeats.poll(snapshot, now) if due else None
 
-    def _take(self, changes: Sequence[tuple[Any, Any]]) -> None:
+    def _apply(self, changes: Sequence[tuple[Any, Any]]) -> None:
         for old, new in changes:
-            self._picture.swap(self.mapping.uuid, old, new)
+            self._state.replace_row(self.mapping.uuid, old, new)
         if self._beats is not None:
-            self.pulse.take(self._beats, time.monotonic())
-            self._picture.set_silent(self.mapping.uuid, self.pulse.silent)
+            self.heartbeats.apply(self._beats, time.monotonic())
+            self._state.set_silent(self.mapping.uuid, self.heartbeats.silent)

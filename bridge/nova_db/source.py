@@ -34,6 +34,8 @@ class NoSchema(Unavailable):
 
 
 class TableShape(Protocol):
+    """A table's name, and the columns that the bridge needs it to have."""
+
     @property
     def name(self) -> str: ...
 
@@ -43,13 +45,18 @@ class TableShape(Protocol):
 
 @dataclass(frozen=True)
 class Schema:
+    """One kind of Nova database, and the revisions of it that the bridge can read."""
+
     what: str
     revisions: tuple[str, ...]  # alembic's, oldest first
 
     async def check(
         self, connection: AsyncConnection, tables: Iterable[TableShape], accepted: Collection[str]
     ) -> None:
-        """The error finishes a sentence that starts with the database."""
+        """Raise unless the database is at a known revision and has the tables' columns.
+
+        The error's text finishes a sentence that starts with the database's name.
+        """
         found: defaultdict[str, set[str]] = defaultdict(set)
         for table, column in await rows_of(
             connection,
@@ -87,10 +94,12 @@ CELL = Schema(
 
 
 async def rows_of(connection: AsyncConnection, sql: str) -> Sequence[Any]:
+    """Return the rows of a query that has no parameters."""
     return (await connection.exec_driver_sql(sql)).all()
 
 
 def api_database(settings: Settings) -> Database:
+    """Return Nova's API database, for reading only."""
     if (url := settings.api_database.connection) is None:
         raise SettingsError(
             "[api_database] connection is not set. Give --config-file the nova.conf that "
@@ -101,6 +110,7 @@ def api_database(settings: Settings) -> Database:
 
 
 def cell_database(settings: Settings, name: str, url: str) -> Database:
+    """Return a cell's database, for reading only, from the URL in its mapping."""
     where = f"The mapping of the cell {name!r}"
     return _read_only(settings, _filled_in(url, settings.database.connection, where), where)
 
@@ -113,7 +123,7 @@ def _read_only(settings: Settings, url: str, where: str) -> Database:
 
 
 def _filled_in(template: str, base: str | None, where: str) -> str:
-    """A cell's URL may name parts of ``[database] connection`` in braces."""
+    """Fill in a cell's URL, which may name parts of ``[database] connection`` in braces."""
     if "{" not in template:
         return template
     problem = f"{where}: {hide_password(template)} is a template"

@@ -21,6 +21,8 @@ _MAX_IDS = 1000
 
 @dataclass(frozen=True, eq=False)
 class Table(Generic[R]):
+    """One of Nova's tables: which rows and columns to read, and the record to make of a row."""
+
     name: str
     reads: tuple[str, ...]  # the arguments of ``record``
     record: Callable[..., R]
@@ -30,10 +32,13 @@ class Table(Generic[R]):
 
     @property
     def columns(self) -> Sequence[str]:
+        """Every column that the table must have."""
         return ("id", *self.reads, *self.tests, *self.stamps)
 
 
 class TablePoller(Generic[R]):
+    """Keeps a copy of one table's records, and finds the rows that have changed."""
+
     def __init__(self, table: Table[R]) -> None:
         self.table = table
         self._rows: dict[int, tuple[int, R]] = {}
@@ -54,8 +59,8 @@ class TablePoller(Generic[R]):
     def __iter__(self) -> Iterator[R]:
         return (record for _, record in self._rows.values())
 
-    async def look(self, snapshot: AsyncConnection, since: datetime | None) -> Found[R]:
-        """Return what differs from the rows in hand: among those stamped since then, or in all."""
+    async def poll(self, snapshot: AsyncConnection, since: datetime | None) -> Found[R]:
+        """Return the rows that differ from the copy: among those stamped since then, or in all."""
         digests: Mapping[int, Any]
         if since and self.table.stamps:
             digests = {
@@ -81,8 +86,8 @@ class TablePoller(Generic[R]):
                 found[id_] = digest, self.table.record(*values)
         return found
 
-    def take(self, found: Found[R]) -> list[tuple[R | None, R | None]]:
-        """Keep what a look found. Return each record that it altered, as it was and as it is."""
+    def apply(self, found: Found[R]) -> list[tuple[R | None, R | None]]:
+        """Update the copy with what ``poll`` found. Return each changed record, old and new."""
         changes = []
         for id_, row in found.items():
             old_digest, old = self._rows.pop(id_, (0, None))

@@ -14,12 +14,14 @@ _HOSTS = uuid.UUID("6b696c6f-6e6f-4661-8000-686f73747300")
 
 @functools.lru_cache(maxsize=2**17)
 def host_uuid(name: str) -> str:
-    """Nova's rows refer to a host by its name, in any letter case, so its UUID comes from it."""
+    """Derive a host's UUID from its name, by which Nova's rows refer to it in any letter case."""
     return str(uuid.uuid5(_HOSTS, name.lower()))
 
 
 @dataclass(frozen=True, slots=True)
 class CellMappingRow:
+    """A cell, with the URL of its database."""
+
     uuid: str
     name: str
     disabled: bool
@@ -32,6 +34,8 @@ class CellMappingRow:
 
 @dataclass(frozen=True, slots=True)
 class ServiceRow:
+    """A nova-compute service, which stands for a host."""
+
     host_uuid: str
     host: str
     disabled: bool
@@ -45,6 +49,8 @@ class ServiceRow:
 
 @dataclass(frozen=True, slots=True)
 class InstanceRow:
+    """An instance that is on a host."""
+
     uuid: str
     host_uuid: str
     may_be_moving: bool  # Nova leaves some migrations unfinished for ever
@@ -56,6 +62,8 @@ class InstanceRow:
 
 @dataclass(frozen=True, slots=True)
 class MigrationRow:
+    """The hosts at the ends of a move that is under way, or the one that an evacuation left."""
+
     instance_uuid: str
     ends: frozenset[str] = frozenset()
     vacated: frozenset[str] = frozenset()

@@ -1,4 +1,7 @@
-"""Copying everything in a stock Placement's database into the store, and back."""
+"""Copying everything in a stock Placement's database into the store, and back.
+
+Start with ``copying.py``. ``sides.py`` puts both databases behind one interface.
+"""
 
 from .copying import Outcome, Report, copy
 from .differences import Difference, DifferenceKind

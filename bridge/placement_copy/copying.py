@@ -11,6 +11,8 @@ from .sides import Side
 
 
 class Outcome(enum.StrEnum):
+    """How a copy ended."""
+
     EQUAL = "equal"
     COPIED = "copied"
     DIFFERENT = "different"  # in a dry run
@@ -21,6 +23,8 @@ class Outcome(enum.StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Report:
+    """The outcome of a copy, with what it read and the differences that it found."""
+
     outcome: Outcome
     source: Contents
     # What was done. After any other outcome than "copied", what is still to be done.
@@ -28,6 +32,10 @@ class Report:
 
 
 async def copy(source: Side, destination: Side, *, overwrite: bool, dry_run: bool) -> Report:
+    """Make the destination equal to the source, then read both again to verify that.
+
+    Without ``overwrite``, a copy that would change or remove anything is refused.
+    """
     original = await source.read()
     before, wanted = await destination.read(), destination.as_stored(original)
     found = differences(before, wanted)
@@ -45,6 +53,6 @@ async def copy(source: Side, destination: Side, *, overwrite: bool, dry_run: boo
         await destination.replace(before, wanted)
         if faults := differences(await destination.read(), wanted):
             return Report(Outcome.UNVERIFIED, original, faults)
-    if delta := differences(original, await source.read()):
-        return Report(Outcome.SOURCE_CHANGED, original, delta)
+    if changed := differences(original, await source.read()):
+        return Report(Outcome.SOURCE_CHANGED, original, changed)
     return Report(Outcome.COPIED if found else Outcome.EQUAL, original, found)

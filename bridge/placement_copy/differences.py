@@ -9,6 +9,8 @@ from ...store.placement.contents import Contents, ProviderFacts, unequal
 
 
 class DifferenceKind(enum.StrEnum):
+    """What a copy would do to one item."""
+
     ADD = "add"
     CHANGE = "change"
     REMOVE = "remove"
@@ -16,6 +18,8 @@ class DifferenceKind(enum.StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Difference:
+    """A provider, consumer, trait or resource class that differs between the two sides."""
+
     kind: str
     key: str  # a UUID, or a name
     old: object  # None for what is only in the source
@@ -38,6 +42,8 @@ class Difference:
 
 
 def differences(old: Contents, new: Contents) -> list[Difference]:
+    """Return each item that is not the same in both contents."""
+
     def names(some: frozenset[str]) -> dict[str, str]:
         return {name: name for name in some}
 

@@ -1,4 +1,4 @@
-"""From stock Placement's rows to its contents. A row that makes no sense stops the copy."""
+"""Turning stock Placement's rows into ``Contents``. An inconsistent row stops the copy."""
 
 import functools
 from collections import defaultdict
@@ -17,7 +17,9 @@ from . import tables
 Rows: TypeAlias = Mapping[sa.TableClause, Sequence[Any]]
 
 
-class Damaged(KilonovaError):
+class DamagedDatabase(KilonovaError):
+    """A row of Placement's is invalid, or contradicts another."""
+
     def __init__(self, problem: str) -> None:
         super().__init__(
             printable(f"Placement's database cannot be copied: {problem}. Mend that row first.")
@@ -34,10 +36,14 @@ class _Names(dict[int, str]):
             self.update({key: canonical(uuid) for key, uuid in self.items() if uuid})
 
     def __missing__(self, key: int) -> str:
-        raise Damaged(f"a row refers to the id {key} in {self._table}, which does not exist")
+        raise DamagedDatabase(
+            f"a row refers to the id {key} in {self._table}, which does not exist"
+        )
 
 
 def contents_of(rows: Rows) -> Contents:
+    """Return the contents that the rows of Placement's tables stand for."""
+
     def custom(table: sa.TableClause) -> frozenset[str]:
         return frozenset(name for _, name in rows[table] if name.startswith(CUSTOM))
 
@@ -58,9 +64,9 @@ def _providers(rows: Rows, uuids: _Names) -> dict[str, ProviderFacts]:
     found: dict[str, ProviderFacts] = {}
     for key, _, name, generation, parent, _ in rows[tables.providers]:
         if uuids[key] in found:
-            raise Damaged(f"two providers have the UUID {uuids[key]}")
+            raise DamagedDatabase(f"two providers have the UUID {uuids[key]}")
         if not name:
-            raise Damaged(f"the provider {uuids[key]} has no name")
+            raise DamagedDatabase(f"the provider {uuids[key]} has no name")
         found[uuids[key]] = ProviderFacts(
             name,
             None if parent is None else uuids[parent],
@@ -77,7 +83,7 @@ def _root(key: int, parents: Mapping[int, int | None], uuids: _Names) -> str:
     seen = {key}
     while (parent := parents.get(key)) is not None:
         if parent in seen:
-            raise Damaged(f"the provider {uuids[parent]} is its own ancestor")
+            raise DamagedDatabase(f"the provider {uuids[parent]} is its own ancestor")
         seen.add(key := parent)
     return uuids[key]
 
@@ -89,7 +95,7 @@ def _inventories(rows: Rows, uuids: _Names) -> defaultdict[int, dict[str, Invent
         try:
             found[provider][classes[kind]] = shared(*figures)
         except ValueError as error:
-            raise Damaged(f"in the {classes[kind]} of {uuids[provider]}, {error}") from None
+            raise DamagedDatabase(f"in the {classes[kind]} of {uuids[provider]}, {error}") from None
     return found
 
 
@@ -101,7 +107,7 @@ def _sets(pairs: Sequence[Any], names: _Names) -> defaultdict[int, set[str]]:
 
 
 def _consumers(rows: Rows, uuids: _Names) -> dict[str, ConsumerFacts]:
-    """A consumer that holds nothing is a leftover, which Placement's API does not show."""
+    """Return the consumers. One that holds nothing is left out, as Placement's API leaves it."""
     classes, projects, users, types = (
         _Names(rows, table)
         for table in (tables.classes, tables.projects, tables.users, tables.consumer_types)
@@ -110,17 +116,19 @@ def _consumers(rows: Rows, uuids: _Names) -> dict[str, ConsumerFacts]:
     for uuid, provider, kind, amount in rows[tables.allocations]:
         resources, name = held.setdefault(uuid, {}).setdefault(uuids[provider], {}), classes[kind]
         if amount < 1 or name in resources:
-            raise Damaged(f"the {name} of the consumer {uuid} is below 1, or is there twice")
+            raise DamagedDatabase(
+                f"the {name} of the consumer {uuid} is below 1, or is there twice"
+            )
         resources[name] = amount
     found: dict[str, ConsumerFacts] = {}
     for uuid, project, user, kind, generation in rows[tables.consumers]:
         if allocations := held.pop(uuid, None):
             if (key := canonical(uuid)) in found:
-                raise Damaged(f"two consumers have the UUID {key}")
+                raise DamagedDatabase(f"two consumers have the UUID {key}")
             its_type = None if kind is None else types[kind]
             found[key] = ConsumerFacts(
                 projects[project], users[user], its_type, generation, allocations
             )
     if held:
-        raise Damaged(f"{min(held)} has allocations, and no row in consumers")
+        raise DamagedDatabase(f"{min(held)} has allocations, and no row in consumers")
     return found

@@ -23,9 +23,11 @@ from .writing import Rewrite
 
 
 class Side(Protocol):
+    """The source or the destination of a copy."""
+
     @property
     def name(self) -> str:
-        """What a sentence calls it."""
+        """The name by which messages refer to this side."""
 
     async def read(self) -> Contents:
         """Read everything from one snapshot."""
@@ -34,11 +36,13 @@ class Side(Protocol):
         """Return what would be read back, if these contents were written."""
 
     async def replace(self, before: Contents, after: Contents) -> None:
-        """Write the differences in one transaction, unless it has ceased to hold ``before``."""
+        """Write the differences in one transaction, unless the side no longer holds ``before``."""
 
 
 @dataclass(frozen=True)
 class OurSide:
+    """kilonova's store, as one side of a copy."""
+
     store: Store
     progress: Progress
     name: str = "the store"
@@ -66,11 +70,14 @@ class OurSide:
 
 @dataclass(frozen=True)
 class StockSide:
+    """A stock Placement's database, as one side of a copy."""
+
     database: Database
     progress: Progress
     name: str = "Placement"
 
     async def check(self) -> None:
+        """Raise unless the database answers, and has a schema of Placement's that is known."""
         address = self.database.address
         if address.file and not address.file.is_file():  # SQLite would make an empty one
             raise KilonovaError(f"Placement's database, {address.shown}, does not exist.")
@@ -83,7 +90,7 @@ class StockSide:
             return contents_of(await self.database.snapshot(self._rows))
 
     def as_stored(self, contents: Contents) -> Contents:
-        """On MariaDB and MySQL a ratio is a FLOAT, which gives back six digits."""
+        """Round the ratios as MariaDB and MySQL would, whose FLOAT gives back six digits."""
         if self.database.address.dialect is not MARIADB:
             return contents
         providers = {
@@ -113,7 +120,10 @@ def _rounded(inventory: Inventory) -> Inventory:
 
 
 def _is_to_do(side: Side, found: Contents, before: Contents, after: Contents) -> bool:
-    """A transaction whose commit went unconfirmed is run again, and may find its work done."""
+    """Return whether the write is still needed, or raise if something else wrote first.
+
+    A transaction whose commit went unconfirmed is run again, and may find its work done.
+    """
     if found == before:
         return True
     if found == after:

@@ -10,7 +10,7 @@ from ...text import quoted
 
 # Alembic's names for the schema that brought consumer types, and for one with fewer indexes.
 REVISIONS = ("422ece571366", "a082b8bb98d0")
-FIGURES = ("total", "reserved", "allocation_ratio", "min_unit", "max_unit", "step_size")
+INVENTORY_COLUMNS = ("total", "reserved", "allocation_ratio", "min_unit", "max_unit", "step_size")
 
 
 def _table(name: str, *columns: str) -> sa.TableClause:
@@ -26,7 +26,7 @@ providers = _table(
     "parent_provider_id",
     "root_provider_id",
 )
-inventories = _table("inventories", "resource_provider_id", "resource_class_id", *FIGURES)
+inventories = _table("inventories", "resource_provider_id", "resource_class_id", *INVENTORY_COLUMNS)
 provider_traits = _table("resource_provider_traits", "resource_provider_id", "trait_id")
 memberships = _table("resource_provider_aggregates", "resource_provider_id", "aggregate_id")
 consumers = _table("consumers", "uuid", "project_id", "user_id", "consumer_type_id", "generation")
@@ -52,6 +52,8 @@ def dated(table: sa.TableClause) -> sa.TableClause:
 
 
 async def check_schema(connection: AsyncConnection, shown: str) -> None:
+    """Raise unless this is a Placement database at a known revision, with every column used."""
+
     def columns(synchronous: Any) -> dict[str, set[str]]:
         inspector = sa.inspect(synchronous)
         wanted = {"alembic_version", *(table.name for table in ALL)}

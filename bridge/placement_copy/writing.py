@@ -1,4 +1,4 @@
-"""Making stock Placement's tables hold some contents. Rows that are right stay as they are."""
+"""Writing ``Contents`` into stock Placement's tables. Rows that are right stay as they are."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import astuple
@@ -20,7 +20,7 @@ _LONGEST_NAME = 200
 
 
 class Rewrite:
-    """One transaction's edits. ``before`` is what that transaction read."""
+    """The edits that turn ``before``, which this transaction read, into ``after``."""
 
     def __init__(self, connection: AsyncConnection, before: Contents, after: Contents) -> None:
         self._connection, self._before, self._after = connection, before, after
@@ -28,6 +28,7 @@ class Rewrite:
         self._ids: dict[sa.TableClause, dict[str, int]] = {}
 
     async def run(self, progress: Progress) -> None:
+        """Write the names, then the providers and the consumers that refer to them."""
         await self._add_names()
         await self._replace_providers()
         await self._replace_parts()
@@ -72,7 +73,7 @@ class Rewrite:
         await self._number(tables.classes)
 
     async def _replace_providers(self) -> None:
-        """Names are unique and parents must exist, row by row, so the order matters."""
+        """Write the providers, so that after each row names are unique and parents exist."""
         before, after, table = self._before.providers, self._after.providers, tables.providers
         ids, changed = await self._number(table), unequal(before, after)
         kept = {uuid: after[uuid] for uuid in changed if uuid in after}
@@ -176,7 +177,7 @@ class Rewrite:
     async def _insert(
         self, table: sa.TableClause, rows: Sequence[Iterable[Any]], skip: int = 0
     ) -> None:
-        """A row has the table's columns in order, from the one at ``skip``. It may stop short."""
+        """Insert rows. Each gives the columns in order from ``skip`` on, and may stop short."""
         names = ["created_at", *table.columns.keys()[skip:]]
         for some in batches(rows):
             values = [dict(zip(names, (self._now, *row), strict=False)) for row in some]

@@ -44,9 +44,9 @@ async def enrol(
                 "inventories.",
                 *(key, aggregate.name),
             )
-    entangled = _entangled(fleet)
-    first = [host for host in fleet.hosts if host.name in entangled]
-    rest = [host for host in fleet.hosts if host.name not in entangled]
+    tied = _hosts_tied_by_claims(fleet)
+    first = [host for host in fleet.hosts if host.name in tied]
+    rest = [host for host in fleet.hosts if host.name not in tied]
     parts = [_Enrol(fleet, first, memberships, fleet.consumers)] + [
         _Enrol(fleet, rest[n : n + _HOSTS_IN_A_TRANSACTION], memberships)
         for n in range(0, len(rest), _HOSTS_IN_A_TRANSACTION)
@@ -54,7 +54,7 @@ async def enrol(
     try:
         if await store.feed.revision():
             for part in parts:
-                await store.read(part)  # a rehearsal: what a lookup edits is thrown away
+                await store.read(part)  # a dry run, as the edits of a read are discarded
         for part in parts:
             await store.write(part)
             advance(len(part.hosts))
@@ -70,7 +70,7 @@ def _addition(fleet: Fleet, group: FleetGroup) -> Add[Any]:
     return Add(GROUPS, GroupRecord(group.uuid, group.name, *owner, group.policy, most))
 
 
-def _entangled(fleet: Fleet) -> set[str]:
+def _hosts_tied_by_claims(fleet: Fleet) -> set[str]:
     """Name the hosts that a claim ties to something else, which must be enrolled together."""
     owners = {provider.uuid: host.name for host in fleet.hosts for provider in host.providers}
     names = {owners.get(uuid) for consumer in fleet.consumers for uuid in consumer.allocations}
@@ -83,6 +83,8 @@ def _entangled(fleet: Fleet) -> set[str]:
 
 @dataclass(frozen=True, slots=True)
 class _Enrol:
+    """The change that enrols some of a fleet's hosts, with its aggregates and sharing providers."""
+
     fleet: Fleet
     hosts: Sequence[FleetHost]
     memberships: Mapping[str, set[str]]
@@ -110,12 +112,14 @@ class _Enrol:
             if namesake is None:
                 unit.aggregates.put(AggregateInfo(wanted.uuid, wanted.name, wanted.metadata))
         added: set[str] = set()
-        for pool in self.fleet.pools:
-            stored = unit.providers.first("name", pool.name)
-            _check_same("pool", pool.name, pool.uuid, stored, unit.providers.get(pool.uuid))
+        for sharing in self.fleet.pools:
+            stored = unit.providers.first("name", sharing.name)
+            _check_same(
+                "pool", sharing.name, sharing.uuid, stored, unit.providers.get(sharing.uuid)
+            )
             if stored is None:
-                trees.put_provider(unit, pool)
-                added.add(pool.uuid)
+                trees.put_provider(unit, sharing)
+                added.add(sharing.uuid)
         for entry in self.hosts:
             added.update(self._enrol_host(unit, entry))
         for entry in self.hosts:

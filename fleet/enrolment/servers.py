@@ -1,4 +1,4 @@
-"""A fleet file's instance as a stored server."""
+"""Storing a fleet file's instances as servers, and its other consumers, with their claims."""
 
 from ...objects.errors import Conflict
 from ...objects.messages.servers import Status
@@ -10,6 +10,7 @@ from ..parsing.specs import request_spec
 
 
 def add_server(unit: UnitOfWork, fleet: Fleet, instance: FleetInstance) -> None:
+    """Store an instance as an active server, with a RequestSpec and its claim."""
     node = unit.providers[instance.node_uuid]
     if unit.servers.get(instance.uuid) or unit.consumers.get(instance.uuid):
         raise Conflict(f'The server {instance.uuid}, listed on "{node.name}", exists already.')
@@ -42,6 +43,7 @@ def add_server(unit: UnitOfWork, fleet: Fleet, instance: FleetInstance) -> None:
 
 
 def add_consumer(unit: UnitOfWork, fleet: Fleet, consumer: FleetConsumer) -> None:
+    """Store a consumer that holds allocations but is not one of our servers."""
     if unit.consumers.get(consumer.uuid):
         raise Conflict(f"The consumer {consumer.uuid} exists already.")
     owner = _owner(fleet, consumer)

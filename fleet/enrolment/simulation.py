@@ -17,6 +17,8 @@ from ..model import FleetFaults, FleetHost
 
 @dataclass(frozen=True, slots=True)
 class Simulation:
+    """The parts of a host's entry in a fleet file that its simulated agent needs."""
+
     inventories: Mapping[str, Inventory]
     traits: frozenset[str]
     faults: FleetFaults
@@ -33,6 +35,8 @@ class Simulation:
 
 @dataclass(frozen=True, slots=True)
 class SimulatedHost:
+    """An enrolled host, how to simulate it, and the UUIDs of the servers that run on it."""
+
     host: Host
     simulation: Simulation
     guests: Sequence[str]
@@ -40,6 +44,7 @@ class SimulatedHost:
 
 @functools.cache
 def simulations() -> pydantic.TypeAdapter[Simulation]:
+    """Return the parser of stored ``Simulation`` records, which is built on first use."""
     return pydantic.TypeAdapter(Simulation)
 
 
@@ -53,7 +58,11 @@ async def simulated_hosts(store: Store) -> list[SimulatedHost]:
 
 
 def follow_edits(unit: UnitOfWork, before: Simulation, entry: FleetHost) -> None:
-    """Apply the edits to a known host's entry that its agent would take for an operator's."""
+    """Store the edits that were made to a known host's entry in the fleet file.
+
+    These are the edits that its agent would not push, as it would take the stored values for an
+    operator's.
+    """
     plain = [Provider("", entry.name, "", inventories=before.inventories, traits=before.traits)]
     listed = {provider.name: provider for provider in entry.providers}
     classes = {name for provider in entry.providers for name in provider.inventories}

@@ -1,4 +1,4 @@
-"""The scheduler's side of the store: claiming its picks, and finding where others are."""
+"""The scheduler's changes: claiming the hosts that it chose, and locating other instances."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ Choices: TypeAlias = list[tuple[Candidate, ...]]
 
 @dataclass(frozen=True, slots=True)
 class Claimant:
-    """Who asks. A request that comes again with the same key claims nothing more."""
+    """The request that a claim is for. A repeat with the same key claims nothing more."""
 
     key: str
     instance_uuids: tuple[str, ...]
@@ -57,7 +57,7 @@ class Claim:
     claimant: Claimant
     choices: Choices
     group: ServerGroup | None = None
-    listed: frozenset[str] = frozenset()  # hosts that have a member on the caller's word
+    listed: frozenset[str] = frozenset()  # hosts that the caller says have a member
     guest: PendingNumaClaim | None = None  # what each instance takes of its node's NUMA cells
 
     def declare(self, prefetch: Prefetch) -> None:
@@ -97,14 +97,14 @@ class Claim:
             )
             ledger.allocate(unit, consumer)
             if self.guest:
-                numa.expect(unit, choices[0].root_uuid, uuid, self.guest)
+                numa.reserve(unit, choices[0].root_uuid, uuid, self.guest)
         return self.choices
 
 
 def merged(source: Allocations, destination: Allocations, sums_in_place: bool) -> Allocations:
-    """Return what an instance holds while it moves, as Nova reckons it.
+    """Return what an instance holds while it moves, as Nova computes it.
 
-    A provider that both ends use is charged once, for what it has given already.
+    A provider that both ends use is charged once, with the amounts that it has given already.
     """
     if not (sums_in_place and destination.keys() <= source.keys()):
         return {**destination, **source}
@@ -116,7 +116,7 @@ def merged(source: Allocations, destination: Allocations, sums_in_place: bool) -
 
 @dataclass(frozen=True, slots=True)
 class Locations:
-    """Hosts, by UUID."""
+    """The UUIDs of the hosts on which a group's members and other instances are."""
 
     members: Counter[str]  # how many of the group's other members each has
     instances: Mapping[str, set[str]]  # where each instance that was asked about is
@@ -135,7 +135,7 @@ class Locate:
         ledger.declare_group(prefetch, self.group)
         prefetch.consumers.update(self.own, self.others)
         prefetch.fences.update(self.others)
-        prefetch.residents.update(self.own, self.others)
+        prefetch.locations.update(self.own, self.others)
 
     def apply(self, unit: UnitOfWork) -> Locations:
         members = ledger.members_by_host(unit, self.group, self.own) if self.group else Counter()

@@ -31,11 +31,11 @@ def allocate(unit: UnitOfWork, consumer: Consumer, *, check: bool = True) -> Non
     if held != consumer.allocations:
         _count(unit, held, -1)
         if check:
-            _check_room(unit, consumer.allocations, held)
+            _check_capacity(unit, consumer.allocations, held)
         _count(unit, consumer.allocations, +1)
         if held:
             left = _roots(unit, held) - _roots(unit, consumer.allocations)
-            numa.forget(unit, left, consumer.uuid)
+            numa.release(unit, left, consumer.uuid)
     if not consumer.allocations:
         unit.consumers.delete(consumer.uuid)
     elif before is None:
@@ -45,6 +45,7 @@ def allocate(unit: UnitOfWork, consumer: Consumer, *, check: bool = True) -> Non
 
 
 def release(unit: UnitOfWork, consumer_uuid: str) -> None:
+    """Remove a consumer with all of its allocations, if it exists."""
     if consumer := unit.consumers.get(consumer_uuid):
         allocate(unit, replace(consumer, allocations={}))
 
@@ -55,10 +56,11 @@ def overlaid(allocations: Allocations, changes: Allocations) -> Allocations:
 
 
 def declare_group(prefetch: Prefetch, group: ServerGroup | None) -> None:
+    """Ask for the rows that are needed to find the hosts of a server group's members."""
     if group:
         prefetch.consumers.update(group.members)
         prefetch.fences.update(group.members)
-        prefetch.residents.update(group.members)
+        prefetch.locations.update(group.members)
         prefetch.groups.update([group.uuid] if group.uuid else [])
 
 
@@ -66,17 +68,18 @@ def members_by_host(
     unit: UnitOfWork, group: ServerGroup, apart_from: Collection[str]
 ) -> Counter[str]:
     """Count a group's members on each host. One that is moving counts on both of its hosts."""
-    return Counter(host for hosts in _whereabouts(unit, group, apart_from) for host in hosts)
+    return Counter(host for hosts in _hosts_of_members(unit, group, apart_from) for host in hosts)
 
 
 def members_to_join(
     unit: UnitOfWork, group: ServerGroup, apart_from: Collection[str]
 ) -> Counter[str]:
-    """The same, for a claim that is about to be made.
+    """Count a group's members on each host, for a claim that is about to be made.
 
-    A move may end on either of its hosts, so joining it on one could split an affinity group.
+    A move may end on either of its hosts, so joining it on one could split an affinity group. That
+    is refused with ``NoValidHost``.
     """
-    members = _whereabouts(unit, group, apart_from)
+    members = _hosts_of_members(unit, group, apart_from)
     if group.policy == AFFINITY and len(members) == 1 and len(members[0]) > 1:
         raise NoValidHost(
             "The affinity group's other server is moving between two hosts. "
@@ -86,17 +89,17 @@ def members_to_join(
 
 
 def hosts_of(unit: UnitOfWork, consumer_uuid: str) -> set[str]:
-    """Return the hosts on which a consumer holds anything, or its migration does for it.
+    """Return the hosts on which a consumer, or its migration, holds anything.
 
-    For one of Nova's instances, what Nova says of it is taken in too.
+    For one of Nova's instances, the location that the bridge reported counts too.
     """
     operation = unit.operations.get(consumer_uuid)
     holders = (consumer_uuid, operation.uuid) if operation else (consumer_uuid,)
     consumers = filter(None, map(unit.consumers.get, holders))
     providers = (unit.providers[uuid] for each in consumers for uuid in each.allocations)
     hosts = {provider.host_uuid for provider in providers if provider.host_uuid}
-    resident = unit.residents.get(consumer_uuid)
-    return hosts - resident.vacated | resident.hosts if resident else hosts
+    location = unit.locations.get(consumer_uuid)
+    return hosts - location.vacated | location.hosts if location else hosts
 
 
 def admit(unit: UnitOfWork, group: ServerGroup, members: Counter[str], node_uuid: str) -> None:
@@ -109,7 +112,7 @@ def admit(unit: UnitOfWork, group: ServerGroup, members: Counter[str], node_uuid
     members[node.host_uuid] += 1
 
 
-def _whereabouts(
+def _hosts_of_members(
     unit: UnitOfWork, group: ServerGroup, apart_from: Collection[str]
 ) -> list[set[str]]:
     """Return the hosts of each member that has any."""
@@ -121,7 +124,7 @@ def _whereabouts(
     return [hosts for uuid, hosts in members.items() if hosts and uuid not in excluded]
 
 
-def _check_room(unit: UnitOfWork, wanted: Allocations, held: Allocations) -> None:
+def _check_capacity(unit: UnitOfWork, wanted: Allocations, held: Allocations) -> None:
     for uuid, resources in wanted.items():
         provider = unit.providers.get(uuid)
         if provider is None:
@@ -146,6 +149,7 @@ def _check_room(unit: UnitOfWork, wanted: Allocations, held: Allocations) -> Non
 
 
 def _count(unit: UnitOfWork, allocations: Allocations, sign: int) -> None:
+    """Add allocations to the usage totals, or with a ``sign`` of -1 take them off."""
     roots = _roots(unit, allocations)
     for uuid in roots.union(allocations):
         usage = unit.usage(uuid)

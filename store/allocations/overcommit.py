@@ -1,4 +1,7 @@
-"""How far a provider has shrunk below its claims. The audit tells that from an overcommit."""
+"""Recording how far a provider's capacity has fallen below its claims.
+
+With this record, the audit can tell a provider that shrank from a claim that went past capacity.
+"""
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -19,18 +22,18 @@ async def record(
     connection: AsyncConnection,
     providers: RowSet[Provider],
     usages: RowSet[Usage],
-    shortfalls: RowSet[Overcommit],
+    overcommits: RowSet[Overcommit],
 ) -> None:
-    """Bring the shortfalls in line with a transaction's edits. Mostly there is nothing to do."""
+    """Update the overcommit records after a transaction's edits. Usually none is affected."""
     affected = [
         uuid
         for uuid in {*providers.edited, *usages.edited}
         if excess(providers.get(uuid), usages.get(uuid))
         or excess(providers.stored(uuid), usages.stored(uuid))
     ]
-    await shortfalls.fetch(connection, "provider_uuid", affected)
+    await overcommits.fetch(connection, "provider_uuid", affected)
     for uuid in affected:
-        before, after, known = providers.stored(uuid), providers.get(uuid), shortfalls.get(uuid)
+        before, after, known = providers.stored(uuid), providers.get(uuid), overcommits.get(uuid)
         amounts = {}
         for name, over in excess(after, usages.get(uuid)).items():
             if before and after and name in before.inventories:
@@ -39,9 +42,9 @@ async def record(
             else:  # the inventory came with its claims, as when a used machine is adopted
                 amounts[name] = over
         if any(amounts.values()):
-            shortfalls.put(Overcommit(uuid, amounts))
+            overcommits.put(Overcommit(uuid, amounts))
         else:
-            shortfalls.delete(uuid)
+            overcommits.delete(uuid)
 
 
 def _capacity(provider: Provider, resource_class: str) -> int:

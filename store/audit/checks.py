@@ -1,4 +1,4 @@
-"""Checking the books, all from one snapshot. Work that is under way is no fault."""
+"""The audit's checks, which all read one snapshot. Work that is under way is not a fault."""
 
 import enum
 import re
@@ -24,6 +24,8 @@ from .snapshot import AuditSnapshot, take_snapshot
 
 
 class Check(enum.StrEnum):
+    """The rules that the audit checks."""
+
     USAGE = "usage"  # the totals equal the sum of the claims
     CAPACITY = "capacity"  # no claim went past capacity
     CLAIM = "claim"  # each server's claim matches its host and its flavor
@@ -34,31 +36,35 @@ class Check(enum.StrEnum):
 
 @dataclass(frozen=True, slots=True, order=True)
 class AuditFault:
+    """One record that breaks a rule."""
+
     check: Check
     uuid: str  # of the provider, consumer, server or group at fault
     message: str
 
 
 async def audit(store: Store) -> list[AuditFault]:
-    unit = await take_snapshot(store)
-    return sorted([*_providers(unit), *_owners(unit), *_servers(unit)])
+    """Return every fault in the store, sorted. Nothing is changed or locked."""
+    snapshot = await take_snapshot(store)
+    return sorted([*_providers(snapshot), *_owners(snapshot), *_servers(snapshot)])
 
 
-def _providers(unit: AuditSnapshot) -> Iterator[AuditFault]:
+def _providers(snapshot: AuditSnapshot) -> Iterator[AuditFault]:
+    """Check each provider's totals against its claims, and its claims against its capacity."""
     claimed: defaultdict[str, Counter[str]] = defaultdict(Counter)
     consumers: Counter[str] = Counter()
-    for allocations in unit.allocations.values():
-        consumers.update({p.root_uuid for p in map(unit.providers.get, allocations) if p})
+    for allocations in snapshot.allocations.values():
+        consumers.update({p.root_uuid for p in map(snapshot.providers.get, allocations) if p})
         for uuid, resources in allocations.items():
             claimed[uuid].update(resources)
-    busy = Counter(root for action in unit.open_actions for root in action.busy_roots)
+    busy = Counter(root for action in snapshot.open_actions for root in action.busy_roots)
 
-    for uuid in claimed.keys() - unit.providers.keys():
+    for uuid in claimed.keys() - snapshot.providers.keys():
         yield AuditFault(
             Check.USAGE, uuid, "There are claims on this provider, which does not exist."
         )
-    for uuid, provider in unit.providers.items():
-        usage, name = unit.usages.get(uuid) or Usage(uuid), provider.name
+    for uuid, provider in snapshot.providers.items():
+        usage, name = snapshot.usages.get(uuid) or Usage(uuid), provider.name
         figures = [
             *((c, usage.used.get(c, 0), claimed[uuid][c]) for c in {*usage.used, *claimed[uuid]}),
             ("consumers", usage.consumers, consumers[uuid]),
@@ -69,7 +75,7 @@ def _providers(unit: AuditSnapshot) -> Iterator[AuditFault]:
             if recorded != actual:
                 message = f'"{name}" records {recorded} {what}, but its rows add up to {actual}.'
                 yield AuditFault(Check.USAGE, uuid, message)
-        shrunk = unit.shortfalls[uuid].amounts if uuid in unit.shortfalls else {}
+        shrunk = snapshot.overcommits[uuid].amounts if uuid in snapshot.overcommits else {}
         for what, over in excess(provider, Usage(uuid, claimed[uuid])).items():
             if (unexplained := over - shrunk.get(what, 0)) > 0:
                 yield AuditFault(
@@ -80,29 +86,34 @@ def _providers(unit: AuditSnapshot) -> Iterator[AuditFault]:
                 )
 
 
-def _owners(unit: AuditSnapshot) -> Iterator[AuditFault]:
-    """A consumer that is neither our server nor our migration is another caller's business."""
-    for uuid in unit.allocations:
-        consumer, server = unit.consumers.get(uuid), unit.servers.get(uuid)
-        migrating = consumer and consumer.type == MIGRATION and consumer.claim_key in unit.servers
+def _owners(snapshot: AuditSnapshot) -> Iterator[AuditFault]:
+    """Find claims of ours that have no owner. Other callers' consumers are not judged."""
+    for uuid in snapshot.allocations:
+        consumer, server = snapshot.consumers.get(uuid), snapshot.servers.get(uuid)
+        migrating = (
+            consumer and consumer.type == MIGRATION and consumer.claim_key in snapshot.servers
+        )
         if consumer is None:
             problem = "These allocations have no consumer."
-        elif server and server.host_uuid is None and uuid not in unit.operations:
+        elif server and server.host_uuid is None and uuid not in snapshot.operations:
             problem = f"The server is {server.status} and on no host, but holds a claim."
-        elif server is None and uuid in unit.created:
+        elif server is None and uuid in snapshot.created:
             problem = "The claim's server has no record."
-        elif uuid not in unit.migrations and (migrating or uuid in unit.claiming_migrations):
+        elif uuid not in snapshot.migrations and (
+            migrating or uuid in snapshot.claiming_migrations
+        ):
             problem = "The migration has ended, but still holds a claim."
         else:
             continue
         yield AuditFault(Check.OWNER, uuid, problem)
 
 
-def _servers(unit: AuditSnapshot) -> Iterator[AuditFault]:
+def _servers(snapshot: AuditSnapshot) -> Iterator[AuditFault]:
+    """Check each server's operation and claim, and the policy of each group."""
     groups: defaultdict[tuple[str, str, int], dict[str, set[str]]] = defaultdict(dict)
-    for uuid, server in unit.servers.items():
-        operation = unit.operations.get(uuid)
-        migration = unit.migrations.get(operation.uuid) if operation else None
+    for uuid, server in snapshot.servers.items():
+        operation = snapshot.operations.get(uuid)
+        migration = snapshot.migrations.get(operation.uuid) if operation else None
         if not operation and server.status not in (Status.ACTIVE, Status.ERROR, Status.DELETED):
             message = f"The server is in {server.status}, with no operation to end that."
             yield AuditFault(Check.OPERATION, uuid, message)
@@ -111,15 +122,17 @@ def _servers(unit: AuditSnapshot) -> Iterator[AuditFault]:
         try:
             spec = _read(server.request_spec)
             if migration and operation:
-                problems = list(_of_move(unit, server, migration, operation.step))
+                problems = list(_of_move(snapshot, server, migration, operation.step))
             else:
-                problems = list(_at_rest(unit, server, spec))
+                problems = list(_at_rest(snapshot, server, spec))
         except (KilonovaError, ValueError) as error:
             yield AuditFault(Check.CLAIM, uuid, f"The server's request cannot be read: {error}")
             continue
         yield from (AuditFault(Check.CLAIM, uuid, problem) for problem in problems)
         if spec.group and spec.group.uuid:
-            hosts = unit.hosts_of(uuid) | (unit.hosts_of(migration.uuid) if migration else set())
+            hosts = snapshot.hosts_of(uuid) | (
+                snapshot.hosts_of(migration.uuid) if migration else set()
+            )
             groups[spec.group.uuid, spec.group.policy, spec.group.max_per_host][uuid] = hosts
     for (uuid, policy, most), members in groups.items():
         yield from (
@@ -127,46 +140,48 @@ def _servers(unit: AuditSnapshot) -> Iterator[AuditFault]:
         )
 
 
-def _at_rest(unit: AuditSnapshot, server: Server, spec: SpecView) -> Iterator[str]:
+def _at_rest(snapshot: AuditSnapshot, server: Server, spec: SpecView) -> Iterator[str]:
     if server.host_uuid is None:  # a build may hold the scheduler's claim before it has a host
         if server.status is Status.ACTIVE:
             yield "The server is ACTIVE on no host."
         return
-    node = unit.providers.get(server.node_uuid or "")
+    node = snapshot.providers.get(server.node_uuid or "")
     if node is None or node.host_uuid != server.host_uuid:
         yield "The server's node is not one of its host's."
     else:
-        yield from _of_claim(unit, "server", unit.allocations.get(server.uuid), node.uuid, spec)
+        yield from _of_claim(
+            snapshot, "server", snapshot.allocations.get(server.uuid), node.uuid, spec
+        )
 
 
 def _of_move(
-    unit: AuditSnapshot, server: Server, migration: Migration, step: Step
+    snapshot: AuditSnapshot, server: Server, migration: Migration, step: Step
 ) -> Iterator[str]:
     old = _read(with_flavor(server.request_spec, migration.old_flavor))
     source, destination = migration.source, migration.destination
     # Once a move is being undone, the server has the source's claim again.
     returned = step is Step.RESTORE or (
-        step in (Step.DISCARD, Step.DESTROY) and migration.uuid not in unit.allocations
+        step in (Step.DISCARD, Step.DESTROY) and migration.uuid not in snapshot.allocations
     )
-    if source.node_uuid in unit.providers:  # else that host's service has been deleted
+    if source.node_uuid in snapshot.providers:  # else that host's service has been deleted
         whose, uuid = ("server", server.uuid) if returned else ("migration", migration.uuid)
-        yield from _of_claim(unit, whose, unit.allocations.get(uuid), source.node_uuid, old)
-    if destination and destination.node_uuid in unit.providers and not returned:
+        yield from _of_claim(snapshot, whose, snapshot.allocations.get(uuid), source.node_uuid, old)
+    if destination and destination.node_uuid in snapshot.providers and not returned:
         new = _read(with_flavor(server.request_spec, migration.new_flavor))
-        held = ledger.overlaid(unit.allocations.get(server.uuid, {}), migration.pooled)
-        yield from _of_claim(unit, "server", held, destination.node_uuid, new)
+        held = ledger.overlaid(snapshot.allocations.get(server.uuid, {}), migration.pooled)
+        yield from _of_claim(snapshot, "server", held, destination.node_uuid, new)
     if server.node_uuid not in {end.node_uuid for end in (source, destination) if end}:
         yield "The server is on neither end of its move."
 
 
 def _of_claim(
-    unit: AuditSnapshot, whose: str, held: Allocations | None, node_uuid: str, spec: SpecView
+    snapshot: AuditSnapshot, whose: str, held: Allocations | None, node_uuid: str, spec: SpecView
 ) -> Iterator[str]:
-    node = unit.providers[node_uuid]
+    node = snapshot.providers[node_uuid]
     if not held:
         yield f'The {whose} holds no claim on "{node.name}".'
         return
-    for provider in filter(None, map(unit.providers.get, held)):
+    for provider in filter(None, map(snapshot.providers.get, held)):
         if provider.root_uuid != node_uuid and not provider.is_pool:
             yield f'The {whose} belongs on "{node.name}", but has a claim on "{provider.name}".'
     totals: Counter[str] = Counter()
@@ -178,7 +193,7 @@ def _of_claim(
         name.startswith("CUSTOM_") and name not in wanted and inventory.total == 1 == totals[name]
         for name, inventory in node.inventories.items()
     )
-    # A PCI device's class is its host's to name, and one that was adopted may have no claim.
+    # The host chooses a PCI device's resource class, and an adopted device may have no claim.
     others = sum(amount for name, amount in totals.items() if name not in wanted)
     matches = all(totals[name] == amount for name, amount in wanted.items())
     if not (whole_node or (matches and others <= _devices(spec))):

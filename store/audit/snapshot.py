@@ -18,9 +18,11 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class AuditSnapshot:
+    """The rows that the audit reads, by UUID."""
+
     providers: Mapping[str, Provider]
     usages: Mapping[str, Usage]
-    shortfalls: Mapping[str, Overcommit]
+    overcommits: Mapping[str, Overcommit]
     consumers: Mapping[str, Consumer]  # without their allocations
     allocations: Mapping[str, Allocations]  # by consumer
     servers: Mapping[str, Server]  # a deleted one only if it has a claim
@@ -31,6 +33,7 @@ class AuditSnapshot:
     created: Set[str]  # consumers that we built as servers
 
     def hosts_of(self, consumer_uuid: str) -> set[str]:
+        """Return the hosts on which a consumer holds anything."""
         providers = map(self.providers.get, self.allocations.get(consumer_uuid, ()))
         return {provider.host_uuid for provider in providers if provider and provider.host_uuid}
 
@@ -57,7 +60,7 @@ async def _read(connection: AsyncConnection) -> AuditSnapshot:
     return AuditSnapshot(
         providers=await rows(schema.providers, Provider),
         usages=await rows(schema.usages, Usage),
-        shortfalls=await rows(schema.shortfalls, Overcommit),
+        overcommits=await rows(schema.shortfalls, Overcommit),
         consumers=await rows(schema.consumers, Consumer),
         allocations=allocations,
         servers=await rows(schema.servers, Server, living),

@@ -10,6 +10,8 @@ from ..engine.unit_of_work import Prefetch, TableSpec, UnitOfWork
 
 @dataclass(frozen=True, slots=True)
 class PasswordRecord:
+    """The hash of a user's password from one source."""
+
     id: str
     user_name: str
     source: str
@@ -18,6 +20,8 @@ class PasswordRecord:
 
 @dataclass(frozen=True, slots=True)
 class Key:
+    """A secret in hexadecimal, stored under its purpose."""
+
     purpose: str
     secret: str
 
@@ -33,20 +37,22 @@ class SigningKey:
         prefetch.rows(KEYS, "purpose", ["tokens"])
 
     def apply(self, unit: UnitOfWork) -> bytes:
-        keys = unit.page(KEYS)
+        keys = unit.row_set(KEYS)
         key = keys.get("tokens") or keys.put(Key("tokens", secrets.token_hex(32)))
         return bytes.fromhex(key.secret)
 
 
 @dataclass(frozen=True, slots=True)
 class Passwords:
+    """Look up a user's password hashes from every source."""
+
     user_name: str
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.rows(PASSWORDS, "user_name", [self.user_name])
 
     def apply(self, unit: UnitOfWork) -> list[PasswordRecord]:
-        return unit.page(PASSWORDS).where("user_name", self.user_name)
+        return unit.row_set(PASSWORDS).where("user_name", self.user_name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +68,6 @@ class SetPassword:
 
     def apply(self, unit: UnitOfWork) -> None:
         key = hashlib.sha256(f"{self.user_name}:{self.source}".encode()).hexdigest()
-        unit.page(PASSWORDS).put(
+        unit.row_set(PASSWORDS).put(
             PasswordRecord(key, self.user_name, self.source[-255:], self.hashed)
         )

@@ -1,4 +1,4 @@
-"""What a new server is described with: flavors, images and server groups."""
+"""Flavors, images and server groups: their records, and the changes that get and edit them."""
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
@@ -15,6 +15,8 @@ R = TypeVar("R")
 
 @dataclass(frozen=True, slots=True)
 class FlavorRecord:
+    """A stored flavor."""
+
     id: str
     name: str
     vcpus: int
@@ -28,6 +30,7 @@ class FlavorRecord:
     projects: frozenset[str] = frozenset()  # who may use it, if it is not public
 
     def as_object(self) -> Flavor:
+        """Return the versioned ``Flavor`` that goes into a RequestSpec."""
         return Flavor(
             flavorid=self.id,
             name=self.name,
@@ -43,6 +46,8 @@ class FlavorRecord:
 
 @dataclass(frozen=True, slots=True)
 class ImageRecord:
+    """The stored metadata of an image."""
+
     id: str
     name: str | None
     owner: str | None
@@ -60,6 +65,8 @@ class ImageRecord:
 
 @dataclass(frozen=True, slots=True)
 class GroupRecord:
+    """A stored server group. Its members are the consumers that name it."""
+
     id: str
     name: str
     project_id: str
@@ -75,9 +82,12 @@ class _OfferRecord:
 
 @dataclass(frozen=True, eq=False)
 class CatalogTable(TableSpec[R]):
+    """The table of one kind of item, with the noun that errors call the item by."""
+
     noun: str
 
     def missing(self, key: str) -> NotFound:
+        """Return the error for an item that does not exist."""
         return NotFound(f"There is no {self.noun} {key[:255]}.")
 
 
@@ -91,59 +101,66 @@ Item = TypeVar("Item", FlavorRecord, ImageRecord, GroupRecord)
 
 @dataclass(frozen=True, slots=True)
 class Get(Generic[R]):
-    shelf: CatalogTable[R]
+    """Look up an item by its id, or raise ``NotFound``."""
+
+    table: CatalogTable[R]
     id: str
 
     def declare(self, prefetch: Prefetch) -> None:
-        prefetch.rows(self.shelf, "id", [self.id])
+        prefetch.rows(self.table, "id", [self.id])
 
     def apply(self, unit: UnitOfWork) -> R:
-        if (item := unit.page(self.shelf).get(self.id)) is None:
-            raise self.shelf.missing(self.id)
+        if (item := unit.row_set(self.table).get(self.id)) is None:
+            raise self.table.missing(self.id)
         return item
 
 
 @dataclass(frozen=True, slots=True)
 class Edit(Generic[R]):
-    """Replace an item with what ``edit`` makes of it. None deletes it."""
+    """Replace an item with what ``edit`` returns for it. If that is None, delete the item."""
 
-    shelf: CatalogTable[R]
+    table: CatalogTable[R]
     id: str
     edit: Callable[[R], R | None]
 
     def declare(self, prefetch: Prefetch) -> None:
-        prefetch.rows(self.shelf, "id", [self.id])
+        prefetch.rows(self.table, "id", [self.id])
 
     def apply(self, unit: UnitOfWork) -> R:
-        stored = Get(self.shelf, self.id).apply(unit)
+        stored = Get(self.table, self.id).apply(unit)
         if (edited := self.edit(stored)) is None:
-            unit.page(self.shelf).delete(self.id)
+            unit.row_set(self.table).delete(self.id)
             return stored
-        return unit.page(self.shelf).put(edited)
+        return unit.row_set(self.table).put(edited)
 
 
 @dataclass(frozen=True, slots=True)
 class Add(Generic[Item]):
-    shelf: CatalogTable[Item]
+    """Add an item, unless its id, or a flavor's name, is taken."""
+
+    table: CatalogTable[Item]
     item: Item
 
     def declare(self, prefetch: Prefetch) -> None:
-        prefetch.rows(self.shelf, "id", [self.item.id])
+        prefetch.rows(self.table, "id", [self.item.id])
         if isinstance(self.item, FlavorRecord):
-            prefetch.rows(self.shelf, "name", [self.item.name])
+            prefetch.rows(self.table, "name", [self.item.name])
 
     def apply(self, unit: UnitOfWork) -> Item:
-        page, item, noun = unit.page(self.shelf), self.item, self.shelf.noun
-        if page.get(item.id):
+        rows, item, noun = unit.row_set(self.table), self.item, self.table.noun
+        if rows.get(item.id):
             raise Conflict(f"The {noun} {item.id} exists already.")
-        if isinstance(item, FlavorRecord) and page.first("name", item.name):
+        if isinstance(item, FlavorRecord) and rows.first("name", item.name):
             raise Conflict(f'A {noun} named "{item.name}" exists already.')
-        return page.put(item)
+        return rows.put(item)
 
 
 @dataclass(frozen=True, slots=True)
 class AddOnce:
-    """Add each item that has not been offered before, unless its id or its name is taken."""
+    """Add each item the first time that it is offered, unless its id or its name is taken.
+
+    A default item that an operator has deleted therefore stays deleted after a restart.
+    """
 
     additions: Sequence[Add[FlavorRecord] | Add[ImageRecord] | Add[GroupRecord]]
 
@@ -153,7 +170,7 @@ class AddOnce:
             prefetch.rows(_OFFERS, "id", [addition.item.id])
 
     def apply(self, unit: UnitOfWork) -> None:
-        offered = unit.page(_OFFERS)
+        offered = unit.row_set(_OFFERS)
         for addition in self.additions:
             if offered.get(addition.item.id) is None:
                 offered.put(_OfferRecord(addition.item.id))

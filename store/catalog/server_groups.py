@@ -15,6 +15,7 @@ from .items import GROUPS, Edit
 
 
 async def delete_group(store: Store, uuid: str) -> None:
+    """Delete a server group, and remove it from its servers' requests and claims."""
     servers, consumers = schema.servers.c, schema.consumers.c
 
     async def prepare(connection: AsyncConnection) -> _DeleteGroup:

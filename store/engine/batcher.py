@@ -1,4 +1,4 @@
-"""Group work: take whatever is waiting and run it together. There is no timer."""
+"""Running whatever changes are waiting as one batch. No timer holds a change back."""
 
 import asyncio
 from collections import deque
@@ -14,7 +14,10 @@ MAX_IN_A_BATCH = 512
 
 
 class Batcher:
-    """``run`` returns, for each change, its result or the exception that refused it."""
+    """Queues changes, and passes them to ``run`` one batch at a time.
+
+    ``run`` returns, for each change, its result or the exception that refused it.
+    """
 
     def __init__(self, run: Callable[[Sequence[Change[Any]]], Awaitable[list[Any]]]) -> None:
         self._run = run
@@ -22,6 +25,7 @@ class Batcher:
         self._task: asyncio.Task[None] | None = None
 
     def submit(self, change: Change[T]) -> asyncio.Future[T]:
+        """Queue a change, and return the future of its result."""
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._waiting.append((change, future))
         if self._task is None:
@@ -29,6 +33,7 @@ class Batcher:
         return future
 
     async def finish(self) -> None:
+        """Wait until every queued change has been run."""
         if self._task:
             await self._task
 

@@ -1,4 +1,4 @@
-"""Connections and transactions, and what to do while the database is away."""
+"""Connections and transactions, with retries while the database is unreachable."""
 
 import asyncio
 import contextlib
@@ -27,12 +27,12 @@ SNAPSHOT_SECONDS = 300.0
 
 
 class Database:
-    """Runs work on a connection. The work may be run again, so it has to be repeatable."""
+    """A pool of connections that runs work. Work may be retried, so it has to be repeatable."""
 
     def __init__(self, settings: Settings, address: DatabaseAddress | None = None) -> None:
         self.address = address or DatabaseAddress.from_settings(settings)
         self._dialect = self.address.dialect
-        own = settings.kilonova_database  # beside it, [database] is tuned for Nova
+        own = settings.kilonova_database  # if this is set, [database] is tuned for Nova
         # Transactions are begun by hand. That gives SQLite its BEGIN IMMEDIATE, and makes a lone
         # read one round trip in place of three.
         self._engine = create_async_engine(
@@ -45,36 +45,39 @@ class Database:
         )
         sa.event.listen(self._engine.sync_engine, "connect", self._prepare)
         self._turn = asyncio.Lock() if self._dialect is SQLITE else contextlib.nullcontext()
-        self._failing: Sequence[str] | None = None  # how the transaction that failed began
+        self._failing: Sequence[str] | None = None  # the BEGIN of the transaction that failed
 
     async def read(self, work: Work[T]) -> T:
         """Run statements that need not agree with each other."""
-        return await self._persist(work, (), READ_SECONDS)
+        return await self._run_with_retries(work, (), READ_SECONDS)
 
     async def snapshot(self, work: Work[T]) -> T:
         """Run reads that all see the same moment."""
-        return await self._persist(work, self._dialect.begin_snapshot, SNAPSHOT_SECONDS)
+        return await self._run_with_retries(work, self._dialect.begin_snapshot, SNAPSHOT_SECONDS)
 
     async def write(self, work: Work[T], limit: float | None = WRITE_SECONDS) -> T:
         """Run one transaction, and return once it is durable."""
         async with self._turn:
-            return await self._persist(work, self._dialect.begin_writing, limit)
+            return await self._run_with_retries(work, self._dialect.begin_writing, limit)
 
     async def reach(self, keep_trying: bool) -> None:
-        """Return once the database answers. Try for ever, or only once."""
-        patience = math.inf if keep_trying else 0
-        await self._persist(lambda c: c.exec_driver_sql("SELECT 1"), (), READ_SECONDS, patience)
+        """Return once the database answers. With ``keep_trying``, wait for that without a limit."""
+        timeout = math.inf if keep_trying else 0
+        await self._run_with_retries(
+            lambda c: c.exec_driver_sql("SELECT 1"), (), READ_SECONDS, timeout
+        )
 
     async def close(self) -> None:
         await self._engine.dispose()
 
-    async def _persist(
+    async def _run_with_retries(
         self,
         work: Work[T],
         begin: Sequence[str],
         limit: float | None,
-        patience: float = TIMEOUT_SECONDS,
+        timeout: float = TIMEOUT_SECONDS,
     ) -> T:
+        """Run work, giving each try ``limit`` seconds. Retry for ``timeout`` seconds."""
         loop = asyncio.get_running_loop()
         deadline: float | None = None
         while True:
@@ -83,7 +86,7 @@ class Database:
                     result = await work(connection)
             except _Outage as outage:
                 problem = f"Cannot use the database {self.address.shown}: {outage}"
-                deadline = deadline or loop.time() + patience
+                deadline = deadline or loop.time() + timeout
                 if loop.time() >= deadline:
                     raise Unavailable(f"{problem}.") from None
                 if self._failing is None:

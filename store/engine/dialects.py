@@ -16,6 +16,8 @@ _CONNECT_SECONDS = 5
 
 @dataclass(frozen=True)
 class Dialect:
+    """One kind of database's driver, and the statements that begin a session or a transaction."""
+
     driver: str
     on_connect: tuple[str, ...]
     begin_writing: tuple[str, ...]
@@ -75,6 +77,7 @@ class DatabaseAddress:
 
     @classmethod
     def from_settings(cls, settings: Settings) -> "DatabaseAddress":
+        """Return the address of the store: a configured URL, or else a file in the state folder."""
         own = settings.kilonova_database.connection
         section = "kilonova_database" if own else "database"
         text = own or settings.database.connection
@@ -83,7 +86,7 @@ class DatabaseAddress:
 
     @classmethod
     def of(cls, text: str, where: str) -> "DatabaseAddress":
-        """``where`` says what gave the URL, for an error to name."""
+        """Parse a URL. ``where`` names its origin, for an error to quote."""
         try:
             return cls._parse(text)
         except (sa.exc.ArgumentError, ValueError, OSError) as error:
@@ -117,6 +120,7 @@ class DatabaseAddress:
 
     @property
     def file(self) -> Path | None:
+        """The path of an SQLite database, or None for a database server."""
         return Path(str(self.url.database)) if self.dialect is SQLITE else None
 
 
@@ -149,7 +153,7 @@ def _mariadb_arguments(options: dict[str, str]) -> dict[str, Any]:
 
 
 def _mariadb_tls(options: dict[str, str]) -> ssl.SSLContext:
-    """The server's certificate is always verified. Its name is checked where PyMySQL would."""
+    """Return a TLS context that always verifies the certificate, and its name if PyMySQL would."""
     context = ssl.create_default_context(
         cafile=options.pop("ssl_ca", None), capath=options.pop("ssl_capath", None)
     )

@@ -1,4 +1,4 @@
-"""The rows of one table that a transaction has in hand, edited in memory and written together."""
+"""The rows of one table that a transaction has fetched, edited in memory and written together."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -14,17 +14,17 @@ from . import sql
 from .sql import Writes
 
 R = TypeVar("R")
-Journal: TypeAlias = list[tuple["RowSet[Any]", str, Any]]
-"""What each edit overwrote, so that one change's edits can be taken back."""
+UndoLog: TypeAlias = list[tuple["RowSet[Any]", str, Any]]
+"""The row that each edit overwrote, so that one change's edits can be undone."""
 
 
 class RowSet(Generic[R]):
-    """Only rows that were fetched are here: one that was not asked for reads as absent."""
+    """The fetched rows of one table, by key. A row that was not fetched reads as absent."""
 
-    def __init__(self, table: sa.Table, record: Callable[..., R], journal: Journal) -> None:
+    def __init__(self, table: sa.Table, record: Callable[..., R], undo_log: UndoLog) -> None:
         self.table = table
         self._record = record
-        self._journal = journal
+        self._undo_log = undo_log
         self._key = table.columns[0]
         self._stored: dict[str, R] = {}
         self._rows: dict[str, R] = {}
@@ -47,9 +47,11 @@ class RowSet(Generic[R]):
 
     @property
     def edited(self) -> Collection[str]:
+        """The keys of the rows that were put or deleted, even if that was undone."""
         return self._edited.keys()
 
     def where(self, column: str, value: object) -> list[R]:
+        """Return the fetched rows that have a value in a column."""
         if column not in self._lookups:
             lookup = self._lookups[column] = defaultdict(dict)
             for key, row in self._rows.items():
@@ -57,6 +59,7 @@ class RowSet(Generic[R]):
         return [self._rows[key] for key in self._lookups[column].get(value, ())]
 
     def first(self, column: str, value: object) -> R | None:
+        """Return one fetched row that has a value in a column, if there is any."""
         return next(iter(self.where(column, value)), None)
 
     def put(self, row: R) -> R:
@@ -67,7 +70,7 @@ class RowSet(Generic[R]):
         self._edit(key, None)
 
     def restore(self, key: str, row: R | None) -> None:
-        """Set a row without a journal entry."""
+        """Set or remove a row without adding to the undo log."""
         for column, lookup in self._lookups.items():
             if key in self._rows:
                 del lookup[getattr(self._rows[key], column)][key]
@@ -86,23 +89,28 @@ class RowSet(Generic[R]):
     async def fetch(
         self, connection: AsyncConnection, column: str, values: Collection[str]
     ) -> None:
+        """Fetch the rows that have one of the values in a column, unless they are here already."""
         wanted = set(values) - self._asked[column]
         if column == self._key.name:
             wanted -= self._rows.keys()
         self._asked[column] |= wanted
-        await self._take(connection, await sql.select_in(connection, self.table.c[column], wanted))
+        await self._add_fetched(
+            connection, await sql.select_in(connection, self.table.c[column], wanted)
+        )
 
     async def fetch_null(self, connection: AsyncConnection, column: str) -> None:
+        """Fetch the rows in which a column is NULL."""
         query = self.table.select().where(self.table.c[column].is_(None))
-        await self._take(connection, (await connection.execute(query)).all())
+        await self._add_fetched(connection, (await connection.execute(query)).all())
 
-    async def _take(self, connection: AsyncConnection, rows: Sequence[Any]) -> None:
+    async def _add_fetched(self, connection: AsyncConnection, rows: Sequence[Any]) -> None:
         fresh = [row for row in rows if row[0] not in self._stored]
         for row, record in zip(fresh, await self._records(connection, fresh), strict=True):
             self._stored[row[0]] = record
             self.restore(row[0], record)
 
     async def write(self, writes: Writes, changes: dict[str, R | None]) -> None:
+        """Delete the rows that are gone, and add the new and the edited ones to ``writes``."""
         names = self.table.columns.keys()
         gone: list[str] = []
         new: list[dict[str, Any]] = []
@@ -121,7 +129,7 @@ class RowSet(Generic[R]):
         return [self._record(*row) for row in rows]
 
     def _edit(self, key: str, row: R | None) -> None:
-        self._journal.append((self, key, self._rows.get(key)))
+        self._undo_log.append((self, key, self._rows.get(key)))
         self._edited[key] = None
         self.restore(key, row)
 
@@ -129,8 +137,8 @@ class RowSet(Generic[R]):
 class ConsumerRowSet(RowSet[Consumer]):
     """Consumers, each read and written with its rows of the allocations table."""
 
-    def __init__(self, journal: Journal) -> None:
-        super().__init__(schema.consumers, Consumer, journal)
+    def __init__(self, undo_log: UndoLog) -> None:
+        super().__init__(schema.consumers, Consumer, undo_log)
 
     async def write(self, writes: Writes, changes: dict[str, Consumer | None]) -> None:
         await super().write(writes, changes)

@@ -1,4 +1,4 @@
-"""Set-at-a-time SQL: one statement reads or deletes any number of rows."""
+"""Statements that read, write or delete any number of rows in few round trips."""
 
 import contextlib
 import functools
@@ -25,6 +25,7 @@ async def select_in(
 async def delete_in(
     connection: AsyncConnection, column: sa.Column[Any], values: Collection[str]
 ) -> None:
+    """Delete the rows of a column's table in which it has one of the values."""
     for chunk in _chunks(values):
         await connection.execute(_delete_in(column, connection.dialect.name), chunk)
 
@@ -55,7 +56,7 @@ def _delete_in(column: sa.Column[Any], dialect: str) -> sa.Executable:
 
 
 Rows: TypeAlias = Sequence[Mapping[str, Any]]
-"""Each has every column of its table."""
+"""Rows to write. Each has a value for every column of its table."""
 
 # Past these, a statement for each table is quicker, and the driver keeps it within a packet.
 _MAX_ROWS_IN_A_BLOCK = 24
@@ -63,7 +64,10 @@ _MAX_TEXT_IN_A_BLOCK = 250_000
 
 
 class Writes:
-    """What is added here is not visible in the transaction until ``together`` ends."""
+    """Inserts and upserts that are collected, and then sent together.
+
+    The transaction does not see them until ``together`` ends.
+    """
 
     def __init__(self, connection: AsyncConnection) -> None:
         self.connection = connection
@@ -77,6 +81,7 @@ class Writes:
         self._add(table, rows, replaces=True)
 
     async def send(self) -> None:
+        """Execute what was collected. On MariaDB, a few small writes go as one block."""
         batches, self._batches = self._batches, []
         # A lone claim writes to five tables, and its time goes on round trips.
         if len(batches) > 1 and getattr(self.connection.dialect, "is_mariadb", False):
@@ -101,12 +106,14 @@ class Writes:
 
 @contextlib.asynccontextmanager
 async def together(connection: AsyncConnection) -> AsyncIterator[Writes]:
+    """Collect writes, and send them when the block ends."""
     writes = Writes(connection)
     yield writes
     await writes.send()
 
 
 async def upsert(connection: AsyncConnection, table: sa.Table, rows: Rows) -> None:
+    """Insert rows at once, replacing those that have the same key."""
     async with together(connection) as writes:
         writes.upsert(table, rows)
 

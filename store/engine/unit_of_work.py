@@ -1,4 +1,8 @@
-"""The books: every row that a batch of changes needs, fetched with a fixed number of statements."""
+"""The unit of work: the rows that a batch of changes needs, fetched and written together.
+
+Each ``Change`` names its rows in a ``Prefetch``. The ``UnitOfWork`` fetches them all with a fixed
+number of statements, the changes edit them in memory, and only the differences are written.
+"""
 
 import contextlib
 from collections import defaultdict
@@ -27,7 +31,7 @@ from ..records import (
     Step,
 )
 from . import sql
-from .row_set import ConsumerRowSet, Journal, RowSet
+from .row_set import ConsumerRowSet, RowSet, UndoLog
 from .sql import Writes
 
 R = TypeVar("R")
@@ -44,10 +48,10 @@ class TableSpec(Generic[R]):
 
 @dataclass
 class Prefetch:
-    """What to fetch, by UUID unless it says otherwise. Each row brings those it refers to."""
+    """The rows to fetch, by UUID unless a field says otherwise. Each brings those it refers to."""
 
     servers: set[str] = field(default_factory=set)  # with its operation, move, claims and hosts
-    operations: set[str] = field(default_factory=set)  # all of its servers
+    operations: set[str] = field(default_factory=set)  # with every server of the operation
     fences: set[str] = field(default_factory=set)  # a server's operation, and its move's claim
     consumers: set[str] = field(default_factory=set)  # with the providers it holds
     groups: set[str] = field(default_factory=set)  # every member's consumer
@@ -57,7 +61,7 @@ class Prefetch:
     nodes: set[str] = field(default_factory=set)  # a provider, with its host
     trees: set[str] = field(default_factory=set)  # the whole tree that a provider is in
     tree_names: set[str] = field(default_factory=set)
-    hostless: bool = False  # every provider that no host reports, which shared pools are
+    hostless: bool = False  # every provider that no host reports, as most sharing providers are
     host_trees: set[str] = field(default_factory=set)  # all of a host's providers
     topologies: set[str] = field(default_factory=set)  # a node's NUMA cells
     hosts: set[str] = field(default_factory=set)
@@ -66,11 +70,11 @@ class Prefetch:
     aggregates: set[str] = field(default_factory=set)
     aggregate_names: set[str] = field(default_factory=set)
     cells: set[str] = field(default_factory=set)
-    residents: set[str] = field(default_factory=set)
+    locations: set[str] = field(default_factory=set)  # where Nova has an instance
     migrations: set[str] = field(default_factory=set)
     actions: set[str] = field(default_factory=set)
-    open_actions: bool = False  # of every server in hand
-    every_agent: bool = False  # of every host in hand
+    open_actions: bool = False  # of every server that is fetched
+    every_agent: bool = False  # of every host that is fetched
     others: defaultdict[tuple[TableSpec[Any], str], set[str]] = field(
         default_factory=lambda: defaultdict(set)
     )
@@ -80,13 +84,13 @@ class Prefetch:
         self.servers.update(server_uuids)
         self.open_actions = True
 
-    def rows(self, sheet: TableSpec[Any], column: str, values: Iterable[str] = ()) -> None:
-        """Ask for rows of a table that scheduling does not read. See ``Books.page``."""
-        self.others[sheet, column].update(values)
+    def rows(self, spec: TableSpec[Any], column: str, values: Iterable[str] = ()) -> None:
+        """Ask for rows of a table that scheduling does not read. See ``UnitOfWork.row_set``."""
+        self.others[spec, column].update(values)
 
 
 class Change(Protocol[T_co]):
-    """One member of a group commit, or of a group of reads.
+    """A write or a lookup that the store runs in a batch with others.
 
     It is applied again if the transaction is retried, even after a commit whose outcome was lost,
     so applying it twice must be harmless.
@@ -96,67 +100,72 @@ class Change(Protocol[T_co]):
         """Name the rows that ``apply`` will look at."""
 
     def apply(self, unit: "UnitOfWork") -> T_co:
-        """Check and edit the books. To refuse, raise: this change's edits alone are undone."""
+        """Check and edit the rows. To refuse, raise: this change's edits alone are undone."""
 
 
 class UnitOfWork:
+    """The rows that one transaction has fetched, with a ``RowSet`` for each table."""
+
     def __init__(self, now: float) -> None:
         self.now = now
-        journal: Journal = []
-        self._journal = journal
-        self.hosts = RowSet(schema.hosts, Host, journal)
-        self.agents = RowSet(schema.agents, Agent, journal)
-        self.aggregates = RowSet(schema.aggregates, AggregateInfo, journal)
-        self.cells = RowSet(schema.cells, Cell, journal)
-        self.residents = RowSet(schema.residents, InstanceLocation, journal)
-        self.providers = RowSet(schema.providers, Provider, journal)
-        self.usages = RowSet(schema.usages, Usage, journal)
-        self.topologies = RowSet(schema.topologies, NodeTopology, journal)
-        self.consumers = ConsumerRowSet(journal)
-        self.servers = RowSet(schema.servers, Server, journal)
-        self.operations = RowSet(schema.operations, Operation, journal)
-        self.migrations = RowSet(schema.migrations, Migration, journal)
-        self.actions = RowSet(schema.actions, Action, journal)
-        self._shortfalls = RowSet(schema.shortfalls, Overcommit, journal)
+        undo_log: UndoLog = []
+        self._undo_log = undo_log
+        self.hosts = RowSet(schema.hosts, Host, undo_log)
+        self.agents = RowSet(schema.agents, Agent, undo_log)
+        self.aggregates = RowSet(schema.aggregates, AggregateInfo, undo_log)
+        self.cells = RowSet(schema.cells, Cell, undo_log)
+        self.locations = RowSet(schema.residents, InstanceLocation, undo_log)
+        self.providers = RowSet(schema.providers, Provider, undo_log)
+        self.usages = RowSet(schema.usages, Usage, undo_log)
+        self.topologies = RowSet(schema.topologies, NodeTopology, undo_log)
+        self.consumers = ConsumerRowSet(undo_log)
+        self.servers = RowSet(schema.servers, Server, undo_log)
+        self.operations = RowSet(schema.operations, Operation, undo_log)
+        self.migrations = RowSet(schema.migrations, Migration, undo_log)
+        self.actions = RowSet(schema.actions, Action, undo_log)
+        self._overcommits = RowSet(schema.shortfalls, Overcommit, undo_log)
         self._others: dict[TableSpec[Any], RowSet[Any]] = {}
 
-    def page(self, sheet: TableSpec[R]) -> RowSet[R]:
-        if sheet not in self._others:
-            self._others[sheet] = RowSet(sheet.table, sheet.record, self._journal)
-        return self._others[sheet]
+    def row_set(self, spec: TableSpec[R]) -> RowSet[R]:
+        """Return the rows that were asked for with ``Prefetch.rows``."""
+        if spec not in self._others:
+            self._others[spec] = RowSet(spec.table, spec.record, self._undo_log)
+        return self._others[spec]
 
     def usage(self, provider_uuid: str) -> Usage:
+        """Return a provider's usage, which is empty if none is stored."""
         return self.usages.get(provider_uuid) or Usage(provider_uuid)
 
     @contextlib.contextmanager
     def all_or_nothing(self) -> Iterator[None]:
         """Undo the edits made inside if it raises."""
-        mark = len(self._journal)
+        mark = len(self._undo_log)
         try:
             yield
         except Exception:
-            while len(self._journal) > mark:
-                page, key, row = self._journal.pop()
-                page.restore(key, row)
+            while len(self._undo_log) > mark:
+                row_set, key, row = self._undo_log.pop()
+                row_set.restore(key, row)
             raise
 
     async def fetch(self, connection: AsyncConnection, prefetch: Prefetch) -> None:
+        """Fetch the rows that were asked for, and those that they refer to."""
         await self._fetch_servers(connection, prefetch)
         await self._fetch_providers(connection, prefetch)
         await self._fetch_hosts(connection, prefetch)
-        for (sheet, column), values in prefetch.others.items():
-            await self.page(sheet).fetch(connection, column, values)
+        for (spec, column), values in prefetch.others.items():
+            await self.row_set(spec).fetch(connection, column, values)
 
     async def write(self, writes: Writes) -> FeedEntry | None:
         """Write what changed. Return the feed's entry, if scheduling reads any of it."""
-        await overcommit.record(writes.connection, self.providers, self.usages, self._shortfalls)
-        pages: list[RowSet[Any]] = [
-            page for page in vars(self).values() if isinstance(page, RowSet)
+        await overcommit.record(writes.connection, self.providers, self.usages, self._overcommits)
+        row_sets: list[RowSet[Any]] = [
+            row_set for row_set in vars(self).values() if isinstance(row_set, RowSet)
         ]
-        changes = {page: page.changes() for page in (*pages, *self._others.values())}
-        for page, rows in changes.items():
+        changes = {row_set: row_set.changes() for row_set in (*row_sets, *self._others.values())}
+        for row_set, rows in changes.items():
             if rows:
-                await page.write(writes, rows)
+                await row_set.write(writes, rows)
         entry = FeedEntry(
             providers=tuple(changes[self.providers]),
             hosts=tuple(changes[self.hosts]),
@@ -234,4 +243,4 @@ class UnitOfWork:
         await self.aggregates.fetch(connection, "uuid", prefetch.aggregates)
         await self.aggregates.fetch(connection, "name", prefetch.aggregate_names)
         await self.cells.fetch(connection, "uuid", prefetch.cells)
-        await self.residents.fetch(connection, "uuid", prefetch.residents)
+        await self.locations.fetch(connection, "uuid", prefetch.locations)

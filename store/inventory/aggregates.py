@@ -19,6 +19,8 @@ from . import trees
 
 @dataclass(frozen=True, slots=True)
 class HostAggregate:
+    """An aggregate with the names of its hosts."""
+
     aggregate: AggregateInfo
     hosts: frozenset[str] = frozenset()  # by name
 
@@ -27,12 +29,15 @@ Edit = Callable[[HostAggregate], HostAggregate | None]
 
 
 async def read_aggregates(connection: AsyncConnection) -> dict[str, AggregateInfo]:
+    """Return every aggregate, by UUID."""
     return {
         row[0]: AggregateInfo(*row) for row in await connection.execute(schema.aggregates.select())
     }
 
 
 async def list_aggregates(store: Store) -> list[HostAggregate]:
+    """Return every aggregate with its hosts, in order of name."""
+
     async def read(connection: AsyncConnection) -> list[HostAggregate]:
         aggregates = await read_aggregates(connection)
         members: dict[str, set[str]] = {uuid: set() for uuid in aggregates}
@@ -47,6 +52,8 @@ async def list_aggregates(store: Store) -> list[HostAggregate]:
 
 @dataclass(frozen=True, slots=True)
 class CreateAggregate:
+    """Add an aggregate with no hosts, unless its name is taken."""
+
     aggregate: AggregateInfo
 
     def declare(self, prefetch: Prefetch) -> None:
@@ -58,7 +65,7 @@ class CreateAggregate:
 
 
 async def edit_aggregate(store: Store, uuid: str, edit: Edit, default_zone: str) -> HostAggregate:
-    """Make an aggregate what ``edit`` makes of it. None deletes it."""
+    """Replace an aggregate with what ``edit`` returns for it. If that is None, delete it."""
 
     async def prepare(connection: AsyncConnection) -> _Rewrite:
         aggregates = await read_aggregates(connection)

@@ -18,21 +18,23 @@ def _node(*row: Any) -> BareMetalNode:
     return BareMetalNode(**dict(zip(nodes.columns.keys(), row, strict=True)))
 
 
-_SHEET = TableSpec(nodes, _node)
+_NODES = TableSpec(nodes, _node)
 _UNIQUE = ("name", "instance_uuid")
 
 
 @dataclass(frozen=True, slots=True)
 class FindNode:
+    """Look up a node by its UUID or its name, or raise ``NotFound``."""
+
     name_or_uuid: str
 
     def declare(self, prefetch: Prefetch) -> None:
-        prefetch.rows(_SHEET, "uuid", [self.name_or_uuid.lower()])
-        prefetch.rows(_SHEET, "name", [self.name_or_uuid])
+        prefetch.rows(_NODES, "uuid", [self.name_or_uuid.lower()])
+        prefetch.rows(_NODES, "name", [self.name_or_uuid])
 
     def apply(self, unit: UnitOfWork) -> BareMetalNode:
-        page = unit.page(_SHEET)
-        node = page.get(self.name_or_uuid.lower()) or page.first("name", self.name_or_uuid)
+        rows = unit.row_set(_NODES)
+        node = rows.get(self.name_or_uuid.lower()) or rows.first("name", self.name_or_uuid)
         if node is None:
             raise NotFound(f"There is no node {self.name_or_uuid[:255]!r}.")
         return node
@@ -40,14 +42,16 @@ class FindNode:
 
 @dataclass(frozen=True, slots=True)
 class AddNode:
+    """Register a node, unless its UUID, its name or its instance is taken."""
+
     node: BareMetalNode
 
     def declare(self, prefetch: Prefetch) -> None:
         for name in ("uuid", *_UNIQUE):
-            prefetch.rows(_SHEET, name, filter(None, [getattr(self.node, name)]))
+            prefetch.rows(_NODES, name, filter(None, [getattr(self.node, name)]))
 
     def apply(self, unit: UnitOfWork) -> BareMetalNode:
-        stored = unit.page(_SHEET).get(self.node.uuid)
+        stored = unit.row_set(_NODES).get(self.node.uuid)
         if stored and stored.created_at != self.node.created_at:
             raise Conflict(f"There is a node {self.node.uuid} already.")
         return stored or _put(unit, self.node)
@@ -55,7 +59,10 @@ class AddNode:
 
 @dataclass(frozen=True, slots=True)
 class EditNode:
-    """``edit`` sees the node under the writers' lock, so no other process can come between."""
+    """Replace a node with what ``edit`` returns for it.
+
+    ``edit`` sees the node under the writers' lock, so no other process can come between.
+    """
 
     name_or_uuid: str
     edit: Callable[[BareMetalNode], BareMetalNode]
@@ -64,7 +71,7 @@ class EditNode:
     def declare(self, prefetch: Prefetch) -> None:
         FindNode(self.name_or_uuid).declare(prefetch)
         for name in _UNIQUE:
-            prefetch.rows(_SHEET, name, [*self.may_take, *map(str.lower, self.may_take)])
+            prefetch.rows(_NODES, name, [*self.may_take, *map(str.lower, self.may_take)])
 
     def apply(self, unit: UnitOfWork) -> BareMetalNode:
         before = FindNode(self.name_or_uuid).apply(unit)
@@ -77,6 +84,8 @@ class EditNode:
 
 @dataclass(frozen=True, slots=True)
 class RemoveNode:
+    """Delete a node. One that is in use has to be in maintenance."""
+
     name_or_uuid: str
 
     def declare(self, prefetch: Prefetch) -> None:
@@ -86,20 +95,22 @@ class RemoveNode:
         node = FindNode(self.name_or_uuid).apply(unit)
         if (node.instance_uuid or node.provision_state == "active") and not node.maintenance:
             raise Conflict(f"The node {node.uuid} is in use. Delete its server first.")
-        unit.page(_SHEET).delete(node.uuid)
+        unit.row_set(_NODES).delete(node.uuid)
 
 
 def _put(unit: UnitOfWork, node: BareMetalNode) -> BareMetalNode:
-    page = unit.page(_SHEET)
+    rows = unit.row_set(_NODES)
     for name in _UNIQUE:
         value = getattr(node, name)
-        if value and (other := page.first(name, value)) and other.uuid != node.uuid:
+        if value and (other := rows.first(name, value)) and other.uuid != node.uuid:
             raise Conflict(f'The node {other.uuid} has the {name} "{value}" already.')
-    return page.put(node)
+    return rows.put(node)
 
 
 @dataclass(frozen=True, slots=True)
 class NodeListing:
+    """The filters, the order and the page of a listing of nodes."""
+
     limit: int
     equal: Mapping[str, object] = field(default_factory=dict)  # by column
     associated: bool | None = None
@@ -109,6 +120,7 @@ class NodeListing:
 
 
 async def list_nodes(store: Store, listing: NodeListing) -> list[BareMetalNode]:
+    """Return one page of the nodes that match."""
     order = (_sortable(nodes.c[listing.sort_key]), nodes.c.uuid)
     query = (
         nodes.select()
@@ -136,6 +148,7 @@ async def list_nodes(store: Store, listing: NodeListing) -> list[BareMetalNode]:
 
 
 async def any_nodes(store: Store) -> bool:
+    """Return whether any node is registered."""
     query = sa.select(nodes.c.uuid).limit(1)
     return await store.database.read(lambda connection: connection.scalar(query)) is not None
 

@@ -1,4 +1,4 @@
-"""Registering hosts, and an operator's switches on them."""
+"""Registering, disabling, forcing down and deleting hosts."""
 
 from dataclasses import dataclass, replace
 
@@ -62,6 +62,8 @@ class RegisterHost:
 
 @dataclass(frozen=True, slots=True)
 class SetDisabled:
+    """Disable or enable a host, by its name."""
+
     name: str
     disabled: bool
     reason: str | None = None
@@ -78,6 +80,8 @@ class SetDisabled:
 
 @dataclass(frozen=True, slots=True)
 class SetForcedDown:
+    """Set or clear an operator's mark that a host is down."""
+
     host_uuid: str
     forced_down: bool
 
@@ -96,7 +100,7 @@ async def delete_host(store: Store, host_uuid: str) -> None:
 
     async def prepare(connection: AsyncConnection) -> _DeleteHost:
         living = sa.and_(servers.host_uuid == host_uuid, servers.status != Status.DELETED)
-        resident = await connection.scalar(sa.select(servers.uuid).where(living).limit(1))
+        remaining_server = await connection.scalar(sa.select(servers.uuid).where(living).limit(1))
         owned = sa.select(providers.uuid).where(providers.host_uuid == host_uuid)
         # A move's claim on the host that it is leaving has its server as its key.
         busy = sa.select(operations.server_uuid).where(
@@ -104,10 +108,10 @@ async def delete_host(store: Store, host_uuid: str) -> None:
             consumers.uuid == claims.consumer_uuid,
             operations.server_uuid.in_([consumers.uuid, consumers.claim_key]),
         )
-        resident = resident or await connection.scalar(busy.limit(1))
-        beats = schema.heartbeats
-        await connection.execute(beats.delete().where(beats.c.host_uuid == host_uuid))
-        return _DeleteHost(host_uuid, frozenset(await connection.scalars(owned)), resident)
+        remaining_server = remaining_server or await connection.scalar(busy.limit(1))
+        heartbeats = schema.heartbeats
+        await connection.execute(heartbeats.delete().where(heartbeats.c.host_uuid == host_uuid))
+        return _DeleteHost(host_uuid, frozenset(await connection.scalars(owned)), remaining_server)
 
     await store.write_exclusively(prepare)
 
@@ -116,7 +120,7 @@ async def delete_host(store: Store, host_uuid: str) -> None:
 class _DeleteHost:
     host_uuid: str
     providers: frozenset[str]
-    resident: str | None
+    remaining_server: str | None
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.host_trees.add(self.host_uuid)
@@ -125,17 +129,17 @@ class _DeleteHost:
 
     def apply(self, unit: UnitOfWork) -> None:
         host = trees.known_host(unit, self.host_uuid)
-        if self.resident:
+        if self.remaining_server:
             raise Conflict(
-                f'"{host.name}" still has servers, such as {self.resident}. '
+                f'"{host.name}" still has servers, such as {self.remaining_server}. '
                 "Move, evacuate or delete them, and let their moves end."
             )
-        doomed = [p for p in unit.providers if p.root_uuid in self.providers]
-        gone = {provider.uuid for provider in doomed}
+        removed = [p for p in unit.providers if p.root_uuid in self.providers]
+        gone = {provider.uuid for provider in removed}
         for consumer in list(unit.consumers):
             kept = {uuid: held for uuid, held in consumer.allocations.items() if uuid not in gone}
             ledger.allocate(unit, replace(consumer, allocations=kept), check=False)
-        for provider in doomed:
+        for provider in removed:
             trees.remove_provider(unit, provider)
         unit.agents.delete(host.uuid)
         unit.hosts.delete(host.uuid)

@@ -16,12 +16,12 @@ from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..records import InstanceLocation
 from ..store import Store
 
-Kind: TypeAlias = Literal["cells", "aggregates", "hosts", "topologies", "links", "residents"]
+Kind: TypeAlias = Literal["cells", "aggregates", "hosts", "topologies", "links", "locations"]
 
 
 @dataclass(frozen=True, slots=True)
 class NodeLink:
-    """What makes a root provider a compute node: its host, and the load that Nova reports."""
+    """The host of a root provider that is a compute node, and the load that Nova reports for it."""
 
     host_uuid: str
     instances: int | None = 0
@@ -31,18 +31,18 @@ class NodeLink:
 
 @dataclass
 class Mirrored:
-    """Each kind of record, by UUID."""
+    """Every record that the bridge keeps in the store, by kind and then by UUID."""
 
     cells: dict[str, Cell] = field(default_factory=dict)
     aggregates: dict[str, AggregateInfo] = field(default_factory=dict)
     hosts: dict[str, Host] = field(default_factory=dict)
     topologies: dict[str, NumaTopology] = field(default_factory=dict)
     links: dict[str, NodeLink] = field(default_factory=dict)
-    residents: dict[str, InstanceLocation] = field(default_factory=dict)
+    locations: dict[str, InstanceLocation] = field(default_factory=dict)
 
 
 async def read_mirrored(store: Store) -> Mirrored:
-    """Refuse a store that has hosts of its own, which mirroring would remove."""
+    """Read every mirrored record. Refuse a store with hosts of its own, which would be removed."""
     providers, usages = schema.providers.c, schema.usages.c
     load = (sa.func.coalesce(count, 0) for count in (usages.io_ops, usages.failed_builds))
     links = (
@@ -74,13 +74,14 @@ async def read_mirrored(store: Store) -> Mirrored:
 
 
 async def unlinked_roots(store: Store) -> set[str]:
+    """Return the UUIDs of the root providers that belong to no host."""
     providers = schema.providers.c
     query = sa.select(providers.uuid).filter_by(host_uuid=None, parent_uuid=None)
     return set(await store.database.read(lambda connection: connection.scalars(query)))
 
 
 @dataclass(frozen=True, slots=True)
-class Reflect:
+class WriteMirrored:
     """Store records of one kind as they are given. None removes one. No claim is touched."""
 
     kind: Kind
@@ -105,7 +106,10 @@ class Reflect:
 
 
 def _link(unit: UnitOfWork, root_uuid: str, link: NodeLink | None) -> None:
-    """The generations stay as they are: nova-compute holds them, and cannot see this change."""
+    """Give a provider tree its host and its load, or with None take them away.
+
+    The generations stay as they are: nova-compute holds them, and cannot see this change.
+    """
     if not (tree := unit.providers.where("root_uuid", root_uuid)):
         return
     for provider in tree:

@@ -26,13 +26,13 @@ def reshape(
     consumers: Sequence[Consumer],
     removed: Iterable[Provider] = (),
 ) -> None:
-    """Make the providers and the consumers what is given, or raise.
+    """Store providers and consumers as they are given, in one step, or raise.
 
     Only the end state has to be valid. The caller declares them all, with the providers that the
     consumers are to hold, and checks generations. Each that changes gains one generation.
     """
     before = {consumer.uuid: unit.consumers.get(consumer.uuid) for consumer in consumers}
-    # What moves is let go first, so that it neither pins the old inventory nor fills the new.
+    # What moves is released first, so that it neither holds the old inventory nor fills the new.
     for consumer in consumers:
         if stored := before[consumer.uuid]:
             staying = _common(stored.allocations, consumer.allocations)
@@ -63,26 +63,26 @@ async def find_hosted_sharing_providers(store: Store) -> list[str]:
 
 @dataclass(frozen=True, slots=True)
 class ReadSurroundings:
-    """Look up a host's providers, and the pools that share an aggregate with them or are named."""
+    """Look up a host's providers, and sharing providers that are named or in their aggregates."""
 
     host_uuid: str
     named: Collection[str]  # names or UUIDs
-    hosted_pools: Collection[str]
+    hosted_sharing: Collection[str]  # from ``find_hosted_sharing_providers``
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.host_trees.add(self.host_uuid)
-        prefetch.providers.update(self.hosted_pools)
+        prefetch.providers.update(self.hosted_sharing)
         prefetch.hostless = True
 
     def apply(self, unit: UnitOfWork) -> list[Provider]:
         own = trees.ReadTrees(self.host_uuid).apply(unit)
         aggregates = {uuid for provider in own for uuid in provider.aggregates}
-        hosted = filter(None, map(unit.providers.get, self.hosted_pools))
+        hosted = filter(None, map(unit.providers.get, self.hosted_sharing))
         return own + [
-            pool
-            for pool in (*unit.providers.where("host_uuid", None), *hosted)
-            if pool.is_pool and pool.host_uuid != self.host_uuid
-            if pool.aggregates & aggregates or pool.name in self.named or pool.uuid in self.named
+            other
+            for other in (*unit.providers.where("host_uuid", None), *hosted)
+            if other.is_pool and other.host_uuid != self.host_uuid
+            if other.aggregates & aggregates or other.name in self.named or other.uuid in self.named
         ]
 
 
@@ -150,7 +150,7 @@ class ReportTrees:
 
 
 def _apply(unit: UnitOfWork, host: Host, edit: TreeEdit, holders: Mapping[str, list[str]]) -> None:
-    changed, removed = trees.vetted(unit, host, edit.changed, edit.removed)
+    changed, removed = trees.checked_edits(unit, host, edit.changed, edit.removed)
     consumers = _moved_consumers(unit, edit, holders)
     roots = trees.roots_of(unit, (*changed, *removed))
     before = {consumer.uuid: unit.consumers[consumer.uuid].allocations for consumer in consumers}
@@ -167,7 +167,10 @@ def _apply(unit: UnitOfWork, host: Host, edit: TreeEdit, holders: Mapping[str, l
 def _moved_consumers(
     unit: UnitOfWork, edit: TreeEdit, holders: Mapping[str, list[str]]
 ) -> list[Consumer]:
-    """A reshape is stale if any claim that it could bear on has come, gone or changed."""
+    """Return the consumers that a reshape moves, with their new allocations.
+
+    The reshape is stale if any claim that it could affect has come, gone or changed.
+    """
     if edit.held is None:
         return []
     present = (uuid for provider in _reshaped(edit) for uuid in holders.get(provider, ()))
@@ -175,11 +178,14 @@ def _moved_consumers(
         consumer = unit.consumers.get(uuid)
         if (consumer.allocations if consumer else None) != edit.held.get(uuid):
             raise StaleGeneration(f'The claims on "{edit.node}" changed during its reshape.')
-    if strangers := edit.moved.keys() - edit.held.keys():
-        raise InvalidProvider(f'{min(strangers)} holds nothing on "{edit.node}".')
+    if unlisted := edit.moved.keys() - edit.held.keys():
+        raise InvalidProvider(f'{min(unlisted)} holds nothing on "{edit.node}".')
     return [replace(unit.consumers[uuid], allocations=to) for uuid, to in edit.moved.items()]
 
 
 def _reshaped(edit: TreeEdit) -> list[str]:
-    """A pool's other consumers are no part of one node's reshape."""
+    """Return the providers whose consumers a reshape has to know.
+
+    Sharing providers are left out, as their other consumers are no part of one node's reshape.
+    """
     return [*edit.removed, *(p.uuid for p in edit.changed if not p.is_pool)]

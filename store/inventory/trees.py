@@ -39,7 +39,7 @@ class UpdateTrees:
 
     def apply(self, unit: UnitOfWork) -> None:
         host = known_host(unit, self.host_uuid)
-        changed, removed = vetted(unit, host, self.changed, self.removed)
+        changed, removed = checked_edits(unit, host, self.changed, self.removed)
         roots = roots_of(unit, (*changed, *removed))
         for provider in removed:
             remove_provider(unit, provider)
@@ -48,14 +48,14 @@ class UpdateTrees:
         check_trees(unit, roots)
 
 
-def vetted(
+def checked_edits(
     unit: UnitOfWork, host: Host, changed: Iterable[Provider], removed: Mapping[str, int]
 ) -> tuple[list[Provider], list[Provider]]:
     """Check that a host may make these edits. Return the providers to put, and those to remove."""
-    doomed = [stored for stored in map(unit.providers.get, removed) if stored]
-    for stored in doomed:
-        _check_claim_to(stored, host, removed[stored.uuid])
-    return [_as_stored(unit, host, provider, removed) for provider in changed], doomed
+    to_remove = [stored for stored in map(unit.providers.get, removed) if stored]
+    for stored in to_remove:
+        _check_may_edit(stored, host, removed[stored.uuid])
+    return [_as_stored(unit, host, provider, removed) for provider in changed], to_remove
 
 
 def roots_of(unit: UnitOfWork, providers: Sequence[Provider]) -> set[str]:
@@ -65,11 +65,13 @@ def roots_of(unit: UnitOfWork, providers: Sequence[Provider]) -> set[str]:
 
 
 def check_trees(unit: UnitOfWork, root_uuids: Iterable[str]) -> None:
+    """Check the ancestry of every provider under these roots."""
     for uuid in root_uuids:
         check_ancestry(unit, unit.providers.where("root_uuid", uuid))
 
 
 def known_host(unit: UnitOfWork, host_uuid: str) -> Host:
+    """Return a host, or raise ``NotFound``."""
     if (host := unit.hosts.get(host_uuid)) is None:
         raise NotFound(f"The host {host_uuid} is not registered.")
     return host
@@ -94,6 +96,7 @@ def put_provider(unit: UnitOfWork, provider: Provider) -> None:
 
 
 def remove_provider(unit: UnitOfWork, provider: Provider) -> None:
+    """Remove a provider with its usage, unless it has allocations."""
     if unit.usage(provider.uuid).used:
         raise Conflict(f'"{provider.name}" cannot be removed: it has allocations.')
     unit.providers.delete(provider.uuid)
@@ -101,7 +104,7 @@ def remove_provider(unit: UnitOfWork, provider: Provider) -> None:
 
 
 def check_ancestry(unit: UnitOfWork, providers: Iterable[Provider]) -> None:
-    """Each provider's parents must lead, without a cycle, to the root that it names."""
+    """Check that each provider's parents lead, without a cycle, to the root that it names."""
     for provider in providers:
         seen, top = {provider.uuid}, provider
         while top.parent_uuid is not None:
@@ -119,8 +122,9 @@ def check_ancestry(unit: UnitOfWork, providers: Iterable[Provider]) -> None:
 def _as_stored(
     unit: UnitOfWork, host: Host, provider: Provider, removed: Collection[str]
 ) -> Provider:
+    """Check a provider that a host reports, and return it with the owner that it is to have."""
     if stored := unit.providers.get(provider.uuid):
-        _check_claim_to(stored, host, provider.generation)
+        _check_may_edit(stored, host, provider.generation)
         if stored.host_uuid is None:  # its driver saw it as a lone root, which it may not be
             root, parent = stored.root_uuid, stored.parent_uuid
             return replace(provider, host_uuid=None, root_uuid=root, parent_uuid=parent)
@@ -128,21 +132,21 @@ def _as_stored(
         raise StaleGeneration(f'"{provider.name}" has been removed.')
     elif provider.parent_uuid is None:
         if provider.is_pool and NODE_TRAIT not in provider.traits:
-            rival = unit.providers.first("name", provider.name)
-            if rival and _is_free_pool(rival) and rival.uuid not in removed:
+            namesake = unit.providers.first("name", provider.name)
+            if namesake and _is_hostless_sharing(namesake) and namesake.uuid not in removed:
                 raise StaleGeneration(f'The pool "{provider.name}" has been made already.')
             return replace(provider, host_uuid=None)
         provider = replace(provider, aggregates=provider.aggregates | host.aggregates)
     return replace(provider, host_uuid=host.uuid)
 
 
-def _is_free_pool(provider: Provider) -> bool:
-    """Any host's driver may edit a pool that is in no host's tree."""
+def _is_hostless_sharing(provider: Provider) -> bool:
+    """Return whether this is a sharing provider outside hosts' trees, which any driver may edit."""
     return provider.host_uuid is None and provider.is_pool
 
 
-def _check_claim_to(stored: Provider, host: Host, generation: int) -> None:
-    if stored.host_uuid != host.uuid and not _is_free_pool(stored):
+def _check_may_edit(stored: Provider, host: Host, generation: int) -> None:
+    if stored.host_uuid != host.uuid and not _is_hostless_sharing(stored):
         raise Conflict(f'The provider "{stored.name}" does not belong to "{host.name}".')
     if stored.generation != generation:
         raise StaleGeneration(

@@ -13,7 +13,11 @@ from ..engine.database import Database, cause_of
 VERSION_TABLE = "kilonova_version"
 _LOCK = 0x6B696C6F
 # Nova's API database has Placement's tables too, so Nova's come first.
-_TELLTALES = {"compute_nodes": "Nova", "cell_mappings": "Nova", "resource_providers": "Placement"}
+_FOREIGN_TABLES = {
+    "compute_nodes": "Nova",
+    "cell_mappings": "Nova",
+    "resource_providers": "Placement",
+}
 _OWN = "Give kilonova a database of its own, in [kilonova_database] connection."
 
 
@@ -37,7 +41,7 @@ async def upgrade(database: Database) -> None:
 
 
 async def check_is_ours(database: Database) -> None:
-    """For the ``[database]`` of a nova.conf, which is Nova's even while it is empty."""
+    """Refuse the ``[database]`` of a nova.conf, even an empty one, unless it has our schema."""
     if await _revision(database) is None:
         raise SchemaError(
             f"The configuration has [api_database], so {database.address.shown} is taken to be "
@@ -46,6 +50,7 @@ async def check_is_ours(database: Database) -> None:
 
 
 async def check(database: Database) -> None:
+    """Raise ``SchemaError`` unless the schema is at least as new as this release's."""
     found = await _revision(database)
     if found is None or found < latest():
         state = (
@@ -80,7 +85,7 @@ def _check_format(file: Path) -> None:
 
 def _current(connection: sa.Connection) -> str | None:
     if not (inspector := sa.inspect(connection)).has_table(VERSION_TABLE):
-        for table, owner in _TELLTALES.items():
+        for table, owner in _FOREIGN_TABLES.items():
             if inspector.has_table(table):
                 raise SchemaError(f"The database is {owner}'s: it has the table {table}. {_OWN}")
         return None
@@ -90,7 +95,7 @@ def _current(connection: sa.Connection) -> str | None:
 
 
 def _upgrade(connection: sa.Connection) -> None:
-    with _alone(connection):
+    with _migration_lock(connection):
         found = _current(connection)
         if found is not None and found >= latest():
             return
@@ -110,7 +115,7 @@ def _upgrade(connection: sa.Connection) -> None:
 
 
 @contextlib.contextmanager
-def _alone(connection: sa.Connection) -> Iterator[None]:
+def _migration_lock(connection: sa.Connection) -> Iterator[None]:
     """Keep two migrations from running at once. SQLite's write lock does so already."""
     if connection.dialect.name == "postgresql":
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK)))

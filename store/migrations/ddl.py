@@ -1,4 +1,4 @@
-"""What migrations are written in. Released migrations use these, so they never change meaning."""
+"""The types and operations that migrations use. Released ones rely on them, so never alter one."""
 
 from typing import Any
 
@@ -27,6 +27,7 @@ def create_table(name: str, key: dict[str, Any], optional: set[str], /, **column
 
 
 def create_index(table: str, column: str, unique: bool = False) -> None:
+    """Index one column, under the name that SQLAlchemy would give the index."""
     op.create_index(f"ix_{table}_{column}", table, [column], unique=unique, if_not_exists=True)
 
 

@@ -17,7 +17,7 @@ from .providers import check_nothing_used_is_lost
 
 @dataclass(frozen=True, slots=True)
 class ConsumerAllocations:
-    """All that one consumer is to hold. Early microversions have no way to say the rest."""
+    """All that one consumer is to hold. The defaults are for early microversions."""
 
     consumer_uuid: str
     allocations: Allocations
@@ -38,51 +38,63 @@ class InventoryUpdate:
 
 @dataclass(frozen=True, slots=True)
 class Allocate:
-    """Only the outcome is judged, so consumers may swap, and inventory may move under them."""
+    """Replace consumers' allocations, and providers' inventories, all or none.
 
-    holdings: Sequence[ConsumerAllocations]
-    restocks: Mapping[str, InventoryUpdate] = field(default_factory=dict)
+    Only the end state is checked, so consumers may swap, and inventory may move under them.
+    """
+
+    consumers: Sequence[ConsumerAllocations]
+    inventory_updates: Mapping[str, InventoryUpdate] = field(default_factory=dict)
 
     def declare(self, prefetch: Prefetch) -> None:
-        prefetch.providers.update(self.restocks)
-        for holding in self.holdings:
-            prefetch.servers.add(holding.consumer_uuid)
-            prefetch.providers.update(holding.allocations)
+        prefetch.providers.update(self.inventory_updates)
+        for wanted in self.consumers:
+            prefetch.servers.add(wanted.consumer_uuid)
+            prefetch.providers.update(wanted.allocations)
 
     def apply(self, unit: UnitOfWork) -> None:
-        for uuid, restock in self.restocks.items():
+        for uuid, update in self.inventory_updates.items():
             if unit.providers.get(uuid) is None:
                 raise UnknownProvider(f"The resource provider {uuid} does not exist.")
-            ProviderWithUsage.of(unit, uuid).expect(restock.generation)
-        changes = [_consumer_after(unit, holding) for holding in self.holdings]
+            ProviderWithUsage.of(unit, uuid).expect(update.generation)
+        changes = [_consumer_after(unit, wanted) for wanted in self.consumers]
 
         touched = {uuid for pair in changes for one in pair for uuid in one.allocations}
         used_before = {uuid: unit.usage(uuid).used for uuid in touched}
-        with counted(unit, with_roots(unit, {*touched, *self.restocks}), self._steps(changes)):
+        with counted(
+            unit, with_roots(unit, {*touched, *self.inventory_updates}), self._steps(changes)
+        ):
             for _, after in changes:
                 ledger.allocate(unit, after, check=False)
                 if after.allocations:  # Placement counts even a write that changes nothing
                     unit.consumers.put(after)
-            for holding in self.holdings:
-                for uuid, resources in holding.allocations.items():
-                    stock = (self.restocks.get(uuid) or unit.providers[uuid]).inventories
-                    _check_fit(resources, stock, unit.usage(uuid), used_before[uuid])
-            for uuid, restock in self.restocks.items():
-                check_nothing_used_is_lost(ProviderWithUsage.of(unit, uuid), restock.inventories)
-                put_provider(unit, replace(unit.providers[uuid], inventories=restock.inventories))
+            for wanted in self.consumers:
+                for uuid, resources in wanted.allocations.items():
+                    inventories = (
+                        self.inventory_updates.get(uuid) or unit.providers[uuid]
+                    ).inventories
+                    _check_fit(resources, inventories, unit.usage(uuid), used_before[uuid])
+            for uuid, update in self.inventory_updates.items():
+                check_nothing_used_is_lost(ProviderWithUsage.of(unit, uuid), update.inventories)
+                put_provider(unit, replace(unit.providers[uuid], inventories=update.inventories))
 
     def _steps(self, changes: Sequence[tuple[Consumer, Consumer]]) -> Counter[str]:
-        """Placement counts the claims once, and writes inventory both before and after them."""
+        """Return how far each provider's generation rises.
+
+        Placement counts the claims once, and writes inventory both before and after them.
+        """
         steps = Counter(
             {uuid for old, new in changes for uuid in new.allocations or old.allocations}
         )
-        for uuid, restock in self.restocks.items():
-            steps[uuid] += 2 if restock.inventories else 1
+        for uuid, update in self.inventory_updates.items():
+            steps[uuid] += 2 if update.inventories else 1
         return steps
 
 
 @dataclass(frozen=True, slots=True)
 class ReleaseConsumer:
+    """Delete all of a consumer's allocations."""
+
     consumer_uuid: str
 
     def declare(self, prefetch: Prefetch) -> None:
@@ -97,46 +109,47 @@ class ReleaseConsumer:
 
 
 def no_allocations(consumer_uuid: str) -> NotFound:
+    """Return Placement's error for a consumer that holds nothing."""
     return NotFound(f"No allocations for consumer '{consumer_uuid[:64]}'.")
 
 
-def _consumer_after(unit: UnitOfWork, holding: ConsumerAllocations) -> tuple[Consumer, Consumer]:
-    """Return a consumer as it is and as it would be, unless that is out of the question."""
-    uuid = holding.consumer_uuid
+def _consumer_after(unit: UnitOfWork, wanted: ConsumerAllocations) -> tuple[Consumer, Consumer]:
+    """Return a consumer as it is and as it would be, or raise if the change is not allowed."""
+    uuid = wanted.consumer_uuid
     stored = unit.consumers.get(uuid)
     actual = consumer_generation(stored) if stored else None
-    if holding.checks_generation and holding.generation != actual:
-        expected, given = ("null" if n is None else n for n in (actual, holding.generation))
+    if wanted.checks_generation and wanted.generation != actual:
+        expected, given = ("null" if n is None else n for n in (actual, wanted.generation))
         raise StaleGeneration(
             f"There is a consumer generation conflict - expected {expected} but got {given}, "
             f"for {uuid}. Read its allocations again."
         )
-    for provider_uuid in holding.allocations:
+    for provider_uuid in wanted.allocations:
         if unit.providers.get(provider_uuid) is None:
             raise InvalidRequest(
                 f"Allocation for resource provider '{provider_uuid}' that does not exist."
             )
-    before = stored or Consumer(uuid, holding.project_id, holding.user_id, type=None)
+    before = stored or Consumer(uuid, wanted.project_id, wanted.user_id, type=None)
     after = replace(
         before,
-        project_id=holding.project_id,
-        user_id=holding.user_id,
-        type=holding.type or before.type,
+        project_id=wanted.project_id,
+        user_id=wanted.user_id,
+        type=wanted.type or before.type,
         generation=stored.generation + 1 if stored else 0,
-        allocations=holding.allocations,
+        allocations=wanted.allocations,
     )
     _protect_server(unit, before, after)
     return before, after
 
 
 def _protect_server(unit: UnitOfWork, before: Consumer, after: Consumer) -> None:
-    """The claim of one of our own servers may be rearranged, but it stays what and where it is."""
+    """Refuse to change the owner, type, node or amounts of a claim of one of our own servers."""
     # Only a move of ours gives a migration's consumer a key.
     is_our_move = before.type == MIGRATION and before.claim_key is not None
     if not (is_our_move or unit.servers.get(before.uuid)):
         return
 
-    def essence(consumer: Consumer) -> object:
+    def fixed_parts(consumer: Consumer) -> object:
         totals: Counter[tuple[str | None, str]] = Counter()
         for uuid, resources in consumer.allocations.items():
             provider = unit.providers[uuid]
@@ -144,7 +157,7 @@ def _protect_server(unit: UnitOfWork, before: Consumer, after: Consumer) -> None
             totals.update({(node, name): amount for name, amount in resources.items()})
         return consumer.project_id, consumer.user_id, consumer.type, totals
 
-    if essence(before) != essence(after):
+    if fixed_parts(before) != fixed_parts(after):
         raise Conflict(
             f"The consumer {before.uuid} belongs to a server of this cloud, so its owner, type, "
             "node and amounts stay as they are. Change the server through the Compute API."
@@ -154,12 +167,12 @@ def _protect_server(unit: UnitOfWork, before: Consumer, after: Consumer) -> None
 
 
 def _check_fit(
-    wanted: Resources, stock: Mapping[str, Inventory], usage: Usage, used_before: Resources
+    wanted: Resources, inventories: Mapping[str, Inventory], usage: Usage, used_before: Resources
 ) -> None:
-    """A provider that has shrunk keeps its consumers, but its usage may not grow."""
+    """Check amounts against inventory. A provider that has shrunk keeps its usage, but no more."""
     for name, amount in wanted.items():
         where = f"'{name}' on resource provider '{usage.provider_uuid}'"
-        if (inventory := stock.get(name)) is None:
+        if (inventory := inventories.get(name)) is None:
             raise ClaimRefused(f"Unable to allocate inventory: Inventory for {where} is missing.")
         if not inventory.allows_size(amount):
             raise ClaimRefused(

@@ -16,7 +16,7 @@ from .vocabulary import NameKind
 
 T = TypeVar("T")
 Progress: TypeAlias = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
-"""Given a title and a total, it yields a function that counts work as done."""
+"""A progress display. Given a title and a total, it yields a function that counts work done."""
 
 CUSTOM = "CUSTOM_"
 _BATCH = 5000
@@ -24,6 +24,8 @@ _BATCH = 5000
 
 @dataclass(frozen=True, slots=True)
 class ProviderFacts:
+    """All that the Placement API shows of a provider."""
+
     name: str
     parent_uuid: str | None
     root_uuid: str
@@ -35,6 +37,8 @@ class ProviderFacts:
 
 @dataclass(frozen=True, slots=True)
 class ConsumerFacts:
+    """All that the Placement API shows of a consumer."""
+
     project_id: str
     user_id: str
     type: str | None
@@ -44,6 +48,8 @@ class ConsumerFacts:
 
 @dataclass(frozen=True, slots=True)
 class Contents:
+    """Every provider and consumer of a Placement, by UUID, and its custom names."""
+
     providers: Mapping[str, ProviderFacts]
     consumers: Mapping[str, ConsumerFacts]
     traits: frozenset[str]  # the custom ones
@@ -56,13 +62,14 @@ def unequal(one: Mapping[str, T], other: Mapping[str, T]) -> list[str]:
 
 
 def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    """Short statements keep a long transaction from looking idle to the server."""
+    """Split items into batches. Short statements keep a long transaction from looking idle."""
     return (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
 
 
 async def read_tables(
     connection: AsyncConnection, tables: Sequence[sa.TableClause], title: str, progress: Progress
 ) -> dict[sa.TableClause, Sequence[Any]]:
+    """Return every row of some tables, showing progress under a title."""
     counts = (sa.select(sa.func.count()).select_from(table) for table in tables)
     total = sum([(await connection.execute(count)).scalar_one() for count in counts])
     rows: dict[sa.TableClause, Sequence[Any]] = {}
@@ -116,13 +123,13 @@ async def read_contents(connection: AsyncConnection, progress: Progress) -> Cont
     )
 
 
-def _provider(standing: ProviderWithUsage) -> ProviderFacts:
-    provider = standing.provider
+def _provider(current: ProviderWithUsage) -> ProviderFacts:
+    provider = current.provider
     return ProviderFacts(
         provider.name,
         provider.parent_uuid,
         provider.root_uuid,
-        standing.generation,
+        current.generation,
         provider.inventories,
         provider.traits,
         provider.aggregates,

@@ -29,9 +29,11 @@ class ProviderWithUsage:
 
     @property
     def generation(self) -> int:
+        """The generation that the Placement API shows."""
         return self.provider.generation - 1 + self.usage.generation
 
     def expect(self, generation: int) -> None:
+        """Raise ``StaleGeneration`` unless the provider is at this generation."""
         if generation != self.generation:
             raise StaleGeneration(
                 f'There is a resource provider generation conflict on "{self.provider.name}" '
@@ -41,7 +43,7 @@ class ProviderWithUsage:
 
 
 def consumer_generation(consumer: Consumer) -> int:
-    """Placement counts the write that made the consumer."""
+    """Return the generation that Placement shows, which counts the consumer's first write too."""
     return consumer.generation + 1
 
 
@@ -59,5 +61,5 @@ def counted(unit: UnitOfWork, watched: Iterable[str], steps: Mapping[str, int]) 
 
 
 def with_roots(unit: UnitOfWork, uuids: Iterable[str]) -> set[str]:
-    """A claim on a provider is also counted on its root."""
+    """Return providers' UUIDs with those of their roots, on which their claims also count."""
     return {one for uuid in uuids for one in (uuid, unit.providers[uuid].root_uuid)}

@@ -1,4 +1,4 @@
-"""Who holds what. The index knows only the totals, so these go to the database."""
+"""Looking up consumers and their allocations. The index has only totals, so these use SQL."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -48,6 +48,8 @@ class ReadHolders:
 
 @dataclass(slots=True)
 class UsageTotal:
+    """A number of consumers, and the sum of what they hold."""
+
     consumers: int = 0
     used: Counter[str] = field(default_factory=Counter)
 

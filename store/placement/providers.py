@@ -15,11 +15,14 @@ from .generations import ProviderWithUsage, counted, with_roots
 
 
 def no_such_provider(uuid: str, purpose: str = "") -> NotFound:
+    """Return Placement's error for a provider that does not exist."""
     return NotFound(f"No resource provider with uuid {uuid[:64]} found{purpose}.")
 
 
 @dataclass(frozen=True, slots=True)
 class CreateProvider:
+    """Add a provider with no inventory, as a root or under a parent."""
+
     uuid: str
     name: str
     parent_uuid: str | None = None
@@ -61,7 +64,7 @@ class EditProvider:
         prefetch.providers.add(self.uuid)
 
     def apply(self, unit: UnitOfWork) -> ProviderWithUsage:
-        before = _standing(unit, self.uuid)
+        before = _existing(unit, self.uuid)
         if self.generation is not None:
             before.expect(self.generation)
         edited = self.edit(before.provider)
@@ -74,6 +77,8 @@ class EditProvider:
 
 @dataclass(frozen=True, slots=True)
 class ParentChange:
+    """The parent that a provider is to have, and whether it may leave its present one."""
+
     parent_uuid: str | None
     may_leave_parent: bool
     tree: frozenset[str]  # the provider's tree as last seen, whose consumers have to be fetched
@@ -85,19 +90,19 @@ class UpdateProvider:
 
     uuid: str
     name: str
-    parentage: ParentChange | None = None
+    parent_change: ParentChange | None = None
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.trees.add(self.uuid)
         prefetch.provider_names.add(self.name)
-        if self.parentage:
-            prefetch.providers.update(filter(None, [self.parentage.parent_uuid]))
-            prefetch.consumers_on.update(self.parentage.tree)
+        if self.parent_change:
+            prefetch.providers.update(filter(None, [self.parent_change.parent_uuid]))
+            prefetch.consumers_on.update(self.parent_change.tree)
 
     def apply(self, unit: UnitOfWork) -> ProviderWithUsage:
-        provider = _standing(unit, self.uuid).provider
-        if self.parentage and self.parentage.parent_uuid != provider.parent_uuid:
-            self._move(unit, provider, self.parentage)
+        provider = _existing(unit, self.uuid).provider
+        if self.parent_change and self.parent_change.parent_uuid != provider.parent_uuid:
+            self._move(unit, provider, self.parent_change)
         if self.name != provider.name:
             _check_is_no_node(provider, "renamed")
             renamed = replace(unit.providers[self.uuid], name=self.name)
@@ -106,10 +111,12 @@ class UpdateProvider:
                 put_provider(unit, renamed)
         return ProviderWithUsage.of(unit, self.uuid)
 
-    def _move(self, unit: UnitOfWork, top: Provider, parentage: ParentChange) -> None:
+    def _move(self, unit: UnitOfWork, top: Provider, parent_change: ParentChange) -> None:
         refusal = f"Unable to save resource provider {self.uuid}"
-        parent = _parent(unit, parentage.parent_uuid, refusal) if parentage.parent_uuid else None
-        if top.parent_uuid and not parentage.may_leave_parent:
+        parent = (
+            _parent(unit, parent_change.parent_uuid, refusal) if parent_change.parent_uuid else None
+        )
+        if top.parent_uuid and not parent_change.may_leave_parent:
             move = "re-parenting" if parent else "un-parenting"
             raise InvalidRequest(
                 f"{refusal}: {move} a provider is not currently allowed. Use microversion 1.37."
@@ -126,7 +133,7 @@ class UpdateProvider:
                 f"{refusal}: while it or a provider below it has allocations, it cannot enter or "
                 "leave a host's tree."
             )
-        if not used <= parentage.tree:
+        if not used <= parent_change.tree:
             raise StaleGeneration(f"{refusal}: its tree has just changed. Try again.")
 
         # Each root counts the consumers in its tree, so they are taken off and put back.
@@ -135,7 +142,7 @@ class UpdateProvider:
         with counted(unit, with_roots(unit, {*moving, *held, root_uuid}), {}):
             for consumer in holders:
                 ledger.release(unit, consumer.uuid)
-            moving[top.uuid] = replace(top, parent_uuid=parentage.parent_uuid)
+            moving[top.uuid] = replace(top, parent_uuid=parent_change.parent_uuid)
             for provider in moving.values():
                 put_provider(unit, replace(provider, root_uuid=root_uuid, host_uuid=host_uuid))
             for consumer in holders:
@@ -144,6 +151,8 @@ class UpdateProvider:
 
 @dataclass(frozen=True, slots=True)
 class DeleteProvider:
+    """Delete a provider that has no children and no allocations."""
+
     uuid: str
 
     def declare(self, prefetch: Prefetch) -> None:
@@ -166,18 +175,19 @@ class DeleteProvider:
 
 
 def check_nothing_used_is_lost(
-    standing: ProviderWithUsage, inventories: Mapping[str, Inventory]
+    current: ProviderWithUsage, inventories: Mapping[str, Inventory]
 ) -> None:
-    if lost := standing.usage.used.keys() - inventories.keys():
+    """Raise ``InventoryInUse`` if new inventories lack a class that has allocations."""
+    if lost := current.usage.used.keys() - inventories.keys():
         standard = [name for name in os_resource_classes.STANDARDS if name in lost]
         names = ", ".join([*standard, *sorted(lost.difference(standard))])
         raise InventoryInUse(
-            f"Inventory for '{names}' on resource provider '{standing.provider.uuid}' in use: "
+            f"Inventory for '{names}' on resource provider '{current.provider.uuid}' in use: "
             "remove its allocations first."
         )
 
 
-def _standing(unit: UnitOfWork, uuid: str) -> ProviderWithUsage:
+def _existing(unit: UnitOfWork, uuid: str) -> ProviderWithUsage:
     if unit.providers.get(uuid) is None:
         raise no_such_provider(uuid)
     return ProviderWithUsage.of(unit, uuid)

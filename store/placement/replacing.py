@@ -28,7 +28,10 @@ _RUNNING_SECONDS = 120
 async def replace_contents(
     connection: AsyncConnection, before: Contents, after: Contents, now: float, progress: Progress
 ) -> FeedEntry | None:
-    """``before`` was read with the revision row locked. Return the feed's entry."""
+    """Write the differences between two contents, and return the feed's entry.
+
+    ``before`` must have been read with the revision row locked.
+    """
     consumers = unequal(before.consumers, after.consumers)
     await _protect_servers(connection, consumers)
     await _protect_live_claims(connection, consumers, now)
@@ -54,7 +57,10 @@ async def _protect_servers(connection: AsyncConnection, consumer_uuids: Sequence
 async def _protect_live_claims(
     connection: AsyncConnection, consumer_uuids: Sequence[str], now: float
 ) -> None:
-    """After a switch, Placement is the stale side. Copying it again would lose what came since."""
+    """Refuse to change a claim that a scheduler made, while any scheduler is running.
+
+    After a switch, Placement is the stale side. Copying it again would lose what came since.
+    """
     services, consumers = schema.services.c, schema.consumers.c
     running = (services.kind == "scheduler") & (services.seen_at >= now - _RUNNING_SECONDS)
     if host := await connection.scalar(sa.select(services.host).where(running).limit(1)):
@@ -78,14 +84,14 @@ async def _replace_names(connection: AsyncConnection, after: Contents) -> None:
 async def _replace_consumers(
     connection: AsyncConnection, uuids: Sequence[str], wanted: Mapping[str, ConsumerFacts]
 ) -> None:
-    page = ConsumerRowSet([])
-    await page.fetch(connection, "uuid", uuids)
+    rows = ConsumerRowSet([])
+    await rows.fetch(connection, "uuid", uuids)
     for uuid in uuids:
         if (facts := wanted.get(uuid)) is None:
-            page.delete(uuid)
+            rows.delete(uuid)
             continue
-        stored = page.get(uuid)
-        page.put(
+        stored = rows.get(uuid)
+        rows.put(
             Consumer(
                 uuid,
                 facts.project_id,
@@ -97,7 +103,7 @@ async def _replace_consumers(
             )
         )
     async with together(connection) as writes:
-        await page.write(writes, page.changes())
+        await rows.write(writes, rows.changes())
 
 
 async def _replace_providers(
@@ -132,15 +138,15 @@ async def _replace_providers(
 
     # No claim of ours put a provider over its capacity, so the audit is not to blame one.
     over = {p.uuid: excess(p, unit.usage(p.uuid)) for p in unit.providers}
-    short = [
+    overcommits = [
         {"provider_uuid": uuid, "amounts": amounts} for uuid, amounts in over.items() if amounts
     ]
-    await upsert(connection, schema.shortfalls, short)
+    await upsert(connection, schema.shortfalls, overcommits)
     return entry
 
 
 def _put_provider(unit: UnitOfWork, uuid: str, facts: ProviderFacts) -> Provider:
-    """Placement knows no hosts. A provider keeps its own, and in a new tree it takes the root's."""
+    """Store a provider. Placement knows no hosts, so it keeps its own, or takes its new root's."""
     stored, root = unit.providers.stored(uuid), unit.providers.stored(facts.root_uuid)
     linked = next((p for p in (stored, root) if p and p.root_uuid == facts.root_uuid), None)
     provider = replace(

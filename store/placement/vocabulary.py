@@ -1,7 +1,7 @@
 """The traits and resource classes that exist: standard, created through the API, or in use.
 
 Agents and fleet files use custom names without creating them. As use alone makes a name exist,
-deleting one cannot race with a provider taking it up, and no lock is shared with the books.
+deleting one cannot race with a provider that starts to use it, and needs no lock on providers.
 """
 
 import enum
@@ -18,12 +18,14 @@ from ..store import Store
 
 
 class NameKind(enum.StrEnum):
+    """The two kinds of name that can be custom."""
+
     TRAIT = "trait"
     RESOURCE_CLASS = "resource_class"
 
 
 class Vocabulary:
-    """The names of one kind."""
+    """The names of every trait, or of every resource class."""
 
     def __init__(self, kind: NameKind, store: Store, follower: Follower) -> None:
         self.standard = standard_traits() if kind is NameKind.TRAIT else standard_classes()
@@ -33,10 +35,12 @@ class Vocabulary:
         self._rows = custom_names.c.kind == kind.value
 
     async def everything(self) -> set[str]:
+        """Return the names that are standard, created or in use."""
         created = await self._store.database.read(self._created)
         return created | self.standard | await self.in_use()
 
     async def in_use(self) -> frozenset[str]:
+        """Return the names that some provider has."""
         index = await self._follower.current()
         if self._kind not in index.memo:
             index.memo[self._kind] = frozenset().union(*self._names_of_providers(index))
@@ -44,7 +48,7 @@ class Vocabulary:
         return names
 
     async def unknown(self, names: Iterable[str]) -> list[str]:
-        """Return those of the names that do not exist, asking no further than is needed."""
+        """Return those of the names that do not exist. The database is read only if needed."""
         missing = set(names) - self.standard
         if missing:
             missing -= await self.in_use()
@@ -53,7 +57,7 @@ class Vocabulary:
         return sorted(missing)
 
     async def create(self, name: str, *, instead_of: str | None = None) -> bool:
-        """Store a name, perhaps in another's place. Say whether it is new."""
+        """Store a name, perhaps in another's place. Return whether it is new."""
         used = name in await self.in_use()
 
         async def write(connection: AsyncConnection) -> bool:

@@ -229,7 +229,7 @@ async def test_groups_and_hints_see_old_servers_and_their_moves(nova, tmp_path):
 
             cell.update("instances", "TRUE", vm_state="deleted")
             await cloud.caught_up(cell)
-            assert (await read_mirrored(cloud.store)).residents == {}
+            assert (await read_mirrored(cloud.store)).locations == {}
 
 
 async def test_sweep_finds_what_no_timestamp_shows(nova, tmp_path):
@@ -238,14 +238,14 @@ async def test_sweep_finds_what_no_timestamp_shows(nova, tmp_path):
     node, purged = cell.add_host("a", **long_ago), cell.add_instance("a", **long_ago)
     async with beside(nova, tmp_path, sweep_interval=0.2) as cloud, cloud.bridged():
         await cloud.add_provider(node, "a")
-        assert list((await read_mirrored(cloud.store)).residents) == [purged]
+        assert list((await read_mirrored(cloud.store)).locations) == [purged]
         cell.sql("DELETE FROM instances")
         late = cell.add_instance("a", **long_ago)
         cell.update("compute_nodes", "TRUE", stats='{"io_workload": "5"}', **long_ago)
 
         async def is_found():
             stored = await read_mirrored(cloud.store)
-            return list(stored.residents) == [late] and stored.links[node].io_ops == 5
+            return list(stored.locations) == [late] and stored.links[node].io_ops == 5
 
         await eventually(lambda: host_of(cloud, node))
         await eventually(is_found)

@@ -23,7 +23,7 @@ from kilonova.scheduler.service import serve_scheduler
 from kilonova.store import open_store, schema
 from kilonova.store.allocations import ledger
 from kilonova.store.allocations.claims import Claim, Claimant
-from kilonova.store.allocations.numa import ARRIVAL_SECONDS, ReportTopology
+from kilonova.store.allocations.numa import PENDING_SECONDS, ReportTopology
 
 from tests.support.api import api_of
 from tests.support.clouds import flavor, host, new_uuid, spec
@@ -130,7 +130,7 @@ async def test_room_comes_back_with_the_claim_or_when_no_report_shows_the_guest(
     await cloud.select(spec(THREE), uuids=uuids)
     await cloud.store.write(Release(uuids[0]))
     assert await burst(cloud, 2) == ["a"]
-    later = cloud.store.clock() + ARRIVAL_SECONDS
+    later = cloud.store.clock() + PENDING_SECONDS
     cloud.store.clock = lambda: later
     assert await burst(cloud, 3) == ["a", "a"]
 

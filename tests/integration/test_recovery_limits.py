@@ -81,7 +81,7 @@ async def test_writer_that_stalls_with_the_lock_is_cut_off_and_starts_again(tmp_
 
 
 async def test_full_disk_refuses_writes_and_corrupts_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(Database._persist, "__defaults__", (0,))  # no waiting for space
+    monkeypatch.setattr(Database._run_with_retries, "__defaults__", (0,))  # no waiting for space
     async with cloud_of(tmp_path, BIG, conductor={"lease_time": 0.3}) as cloud:
         database, taken = cloud.store.database, []
         room = {"pages": (await cloud.rows(sa.text("PRAGMA page_count")))[0][0] + 25}
