@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import orjson
 
-from .base import NovaObject, Primitive
+from .base import DATA, NovaObject, Primitive
 from .constraints import Destination
 from .primitives import fields_of, with_fields
 from .request_spec import RequestSpec
@@ -45,13 +45,12 @@ class SerializedSpec:
 
     def replace(self, **fields: object) -> "SerializedSpec":
         """Return a copy with some fields replaced. A value may be an object or its primitive."""
-        if unknown := fields.keys() - RequestSpec.fields.keys():
-            raise TypeError(f"RequestSpec has no field {', '.join(sorted(unknown))}")
-        serialised = {
-            name: value.obj_to_primitive() if isinstance(value, NovaObject) else value
-            for name, value in fields.items()
-        }
-        return SerializedSpec(with_fields(self.primitive, **serialised))
+        data = self.primitive[DATA].copy()
+        for name, value in fields.items():
+            if name not in RequestSpec.fields:
+                raise TypeError(f"RequestSpec has no field {name}")
+            data[name] = value.obj_to_primitive() if isinstance(value, NovaObject) else value
+        return SerializedSpec(self.primitive | {DATA: data})
 
     def with_flavor(self, flavor: str) -> "SerializedSpec":
         """Return a copy with another flavor, which is given as stored JSON."""
