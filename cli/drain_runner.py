@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ..objects.messages.diagnostics import DrainPlan, PlannedMove, Stuck
+from ..objects.messages.diagnostics import DrainPlan, PlannedMove, UnmovableServer
 from ..objects.messages.servers import MoveKind
 from ..runtime.progress import progress
 from .diagnostics_client import DiagnosticsClient
@@ -38,7 +38,7 @@ class DrainRunner:
         self._tries: Counter[tuple[str, str]] = Counter()
         self._faults: dict[str, str] = {}
         self._moved: list[PlannedMove] = []
-        self._broken: list[Stuck] = []
+        self._broken: list[UnmovableServer] = []
 
     async def carry_out(self, plan: DrainPlan) -> DrainPlan:
         """Return the moves that were made, and the servers that remain or that a move broke."""
@@ -48,11 +48,15 @@ class DrainRunner:
         await self._disable(hosts)
         while True:
             plan = await self._cloud.ask(DrainPlan, "/drain", {"hosts": hosts})
-            work: list[PlannedMove | Stuck] = [s for s in plan.stuck if s.code in _LEFT_OVER]
+            work: list[PlannedMove | UnmovableServer] = [
+                s for s in plan.stuck if s.code in _LEFT_OVER
+            ]
             work += plan.moves
             if not (work := [each for each in work if self._tries[_key(each)] < MAX_TRIES]):
                 failed = [
-                    Stuck(m.server, m.source, "move.failed", self._faults.get(m.server.uuid, ""))
+                    UnmovableServer(
+                        m.server, m.source, "move.failed", self._faults.get(m.server.uuid, "")
+                    )
                     for m in plan.moves
                 ]
                 return DrainPlan(hosts, self._moved, [*plan.stuck, *failed, *self._broken])
@@ -67,7 +71,7 @@ class DrainRunner:
                 await self._compute.request("PUT", f"/os-services/{service['id']}", change)
 
     async def _round(
-        self, work: Sequence[PlannedMove | Stuck], advance: Callable[[int], None]
+        self, work: Sequence[PlannedMove | UnmovableServer], advance: Callable[[int], None]
     ) -> None:
         waiting = iter(work)
 
@@ -105,11 +109,11 @@ class DrainRunner:
             self._faults[uuid] = await self._fault(uuid)
         elif status == "ERROR":
             reason = f"It left {move.source}, and is in ERROR. {await self._fault(uuid)}"
-            self._broken.append(Stuck(move.server, str(host), "move.error", reason))
+            self._broken.append(UnmovableServer(move.server, str(host), "move.error", reason))
         else:
             self._moved.append(replace(move, destination=str(host)))
 
-    async def _finish(self, stuck: Stuck) -> None:
+    async def _finish(self, stuck: UnmovableServer) -> None:
         """Confirm a move that waits for it, or wait for a busy server.
 
         Only the next plan can say whether the move of a busy server is ours to confirm.
@@ -150,5 +154,5 @@ class DrainRunner:
         return "The move did not take place."
 
 
-def _key(work: PlannedMove | Stuck) -> tuple[str, str]:
+def _key(work: PlannedMove | UnmovableServer) -> tuple[str, str]:
     return work.server.uuid, "move" if isinstance(work, PlannedMove) else work.code

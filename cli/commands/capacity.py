@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Iterator
 
-from ...objects.messages.diagnostics import Capacity, Headroom, Scope, Supply
+from ...objects.messages.diagnostics import Capacity, Headroom, ResourceTotals, Scope
 from ...settings import Settings
 from ..diagnostics_client import open_diagnostics
 from ..terminal import counted, say, show_json, table
@@ -27,7 +27,7 @@ def _lines(title: str, scope: Scope) -> Iterator[str]:
     if not scope.hosts:
         return
     headings = "Resource", ">Total", ">Reserved", ">Capacity", ">Used", ">Use", ">Free", ">Stranded"
-    yield from table(headings, [(name, *_supply(s)) for name, s in scope.resources.items()], 2)
+    yield from table(headings, [(name, *_totals_row(s)) for name, s in scope.resources.items()], 2)
     if scope.flavors:
         yield ""
         yield from table(
@@ -35,11 +35,11 @@ def _lines(title: str, scope: Scope) -> Iterator[str]:
         )
 
 
-def _supply(supply: Supply) -> tuple[object, ...]:
-    use = f"{supply.used / supply.capacity:.0%}" if supply.capacity else None
+def _totals_row(totals: ResourceTotals) -> tuple[object, ...]:
+    use = f"{totals.used / totals.capacity:.0%}" if totals.capacity else None
     return (
-        *(supply.total, supply.reserved, supply.capacity),
-        *(supply.used, use, supply.free, supply.stranded),
+        *(totals.total, totals.reserved, totals.capacity),
+        *(totals.used, use, totals.free, totals.stranded),
     )
 
 

@@ -4,7 +4,7 @@ import textwrap
 from argparse import Namespace
 from collections.abc import Iterator
 
-from ...objects.messages.diagnostics import Branch, Holding, Tree, Trees
+from ...objects.messages.diagnostics import InventoryUsage, Tree, TreeProvider, Trees
 from ...providers.provider import MAX_AMOUNT
 from ...settings import Settings
 from ..diagnostics_client import open_diagnostics
@@ -28,11 +28,11 @@ async def tree(arguments: Namespace, settings: Settings) -> None:
 
 def _lines(shown: Tree) -> Iterator[str]:
     depths: dict[str | None, int] = {None: -4}
-    for branch in shown.providers:
-        depth = depths[branch.uuid] = depths[branch.parent_uuid] + 4
-        title = f"└ {branch.name}" if depth else f"{branch.name} ({_summary(shown)})"
+    for provider in shown.providers:
+        depth = depths[provider.uuid] = depths[provider.parent_uuid] + 4
+        title = f"└ {provider.name}" if depth else f"{provider.name} ({_summary(shown)})"
         yield " " * max(0, depth - 2) + title
-        yield from _details(branch, depth + 2)
+        yield from _details(provider, depth + 2)
     if shown.pools:
         yield f"  Shares: {', '.join(shown.pools)}"
     yield ""
@@ -45,24 +45,24 @@ def _summary(shown: Tree) -> str:
     return f"host {shown.host}, zone {shown.zone}, {state}, {counted(shown.servers, 'server')}"
 
 
-def _details(branch: Branch, indent: int) -> Iterator[str]:
+def _details(provider: TreeProvider, indent: int) -> Iterator[str]:
     rows = [
         (name, h.used, h.capacity, h.total, h.reserved, f"{h.allocation_ratio:g}", _units(h))
-        for name, h in branch.inventories.items()
+        for name, h in provider.inventories.items()
     ]
     headings = "Resource", ">Used", ">Capacity", ">Total", ">Reserved", ">Ratio", "Units"
     yield from table(headings, rows, indent) if rows else ()
-    if branch.traits:
+    if provider.traits:
         margin = " " * indent
-        listed = f"Traits: {' '.join(branch.traits)}"
+        listed = f"Traits: {' '.join(provider.traits)}"
         yield from textwrap.wrap(
             listed, 100, initial_indent=margin, subsequent_indent=margin + " " * 8
         )
-    if branch.aggregates:
-        yield f"{' ' * indent}Aggregates: {', '.join(branch.aggregates)}"
+    if provider.aggregates:
+        yield f"{' ' * indent}Aggregates: {', '.join(provider.aggregates)}"
 
 
-def _units(holding: Holding) -> str:
-    most = "any" if holding.max_unit == MAX_AMOUNT else f"{holding.max_unit:,}"
-    steps = f" by {holding.step_size:,}" if holding.step_size > 1 else ""
-    return f"{holding.min_unit:,} to {most}{steps}"
+def _units(inventory: InventoryUsage) -> str:
+    most = "any" if inventory.max_unit == MAX_AMOUNT else f"{inventory.max_unit:,}"
+    steps = f" by {inventory.step_size:,}" if inventory.step_size > 1 else ""
+    return f"{inventory.min_unit:,} to {most}{steps}"

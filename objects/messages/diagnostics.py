@@ -56,7 +56,7 @@ class Winner:
 
 
 @dataclass(frozen=True)
-class Miss:
+class FailedFilter:
     """A filter that a node fails."""
 
     code: str
@@ -69,7 +69,7 @@ class Verdict:
 
     host: str
     node: str
-    misses: Sequence[Miss]  # every filter that it fails
+    misses: Sequence[FailedFilter]  # every filter that it fails
     score: float | None = None  # if it fails none
 
 
@@ -128,7 +128,7 @@ class Decisions:
 
 
 @dataclass(frozen=True)
-class Supply:
+class ResourceTotals:
     """The totals of one resource class in a scope."""
 
     total: int
@@ -160,7 +160,7 @@ class Scope:
     name: str
     hosts: int
     available: int  # enabled and up
-    resources: Mapping[str, Supply]
+    resources: Mapping[str, ResourceTotals]
     flavors: Sequence[Headroom]
 
 
@@ -187,7 +187,7 @@ class PlannedMove:
 
 
 @dataclass(frozen=True)
-class Stuck:
+class UnmovableServer:
     """A server that a drain cannot move, and the reason."""
 
     server: ServerName
@@ -202,11 +202,11 @@ class DrainPlan:
 
     hosts: Sequence[str]
     moves: Sequence[PlannedMove]  # in the order in which to make them
-    stuck: Sequence[Stuck]
+    stuck: Sequence[UnmovableServer]
 
 
 @dataclass(frozen=True)
-class Holding:
+class InventoryUsage:
     """A provider's inventory of one resource class, and how much of it is used."""
 
     total: int
@@ -220,13 +220,13 @@ class Holding:
 
 
 @dataclass(frozen=True)
-class Branch:
+class TreeProvider:
     """One provider of a tree."""
 
     uuid: str
     name: str
     parent_uuid: str | None
-    inventories: Mapping[str, Holding]
+    inventories: Mapping[str, InventoryUsage]
     traits: Sequence[str]
     aggregates: Sequence[str]  # names, or UUIDs for those that only Placement knows
 
@@ -235,7 +235,7 @@ class Branch:
 class Tree:
     """A provider tree, with the host that reports it."""
 
-    providers: Sequence[Branch]  # the root first, and each parent before its children
+    providers: Sequence[TreeProvider]  # the root first, and each parent before its children
     pools: Sequence[str]  # the names of the sharing providers that it reaches
     servers: int
     # A tree that no agent reports, such as shared storage, has none of these.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...objects.errors import InvalidRequest, NoValidHost
-from ...objects.messages.diagnostics import Capacity, Headroom, Scope, Supply
+from ...objects.messages.diagnostics import Capacity, Headroom, ResourceTotals, Scope
 from ...objects.spec_view import SpecView
 from ...providers import Hosts
 from ..request.from_spec import query_for
@@ -27,8 +27,8 @@ async def capacity(sandbox: Sandbox, specs: Sequence[SpecView]) -> Capacity:
     for number, (name, rows) in enumerate(places):
         await sandbox.throttle()
         available = int(np.count_nonzero(scopes.available[rows]))
-        supplies = _supplies(sandbox, scopes, rows, is_fleet=not number)
-        reports.append(Scope(name, len(rows), available, supplies, [r[number] for r in headrooms]))
+        resources = _resource_totals(sandbox, scopes, rows, is_fleet=not number)
+        reports.append(Scope(name, len(rows), available, resources, [r[number] for r in headrooms]))
     first_aggregate = 1 + len(scopes.zones)
     return Capacity(reports[0], reports[1:first_aggregate], reports[first_aggregate:])
 
@@ -46,7 +46,9 @@ async def _headrooms(
     return [await counter.among(rows) for rows in places]
 
 
-def _supplies(sandbox: Sandbox, scopes: Scopes, rows: RowList, is_fleet: bool) -> dict[str, Supply]:
+def _resource_totals(
+    sandbox: Sandbox, scopes: Scopes, rows: RowList, is_fleet: bool
+) -> dict[str, ResourceTotals]:
     """Sum each resource class over some nodes, counting each sharing provider once."""
     index, forest = sandbox.index, sandbox.index.forest
     usable = rows[scopes.available[rows]]
@@ -73,9 +75,9 @@ def _supplies(sandbox: Sandbox, scopes: Scopes, rows: RowList, is_fleet: bool) -
             if is_freed:
                 sums[name][5] += free
 
-    supplies = {}
+    resources = {}
     for name in sorted(sums):
         total, reserved, most, used, unclaimed, free = map(int, sums[name])
         if total:
-            supplies[name] = Supply(total, reserved, most, used, free, unclaimed - free)
-    return supplies
+            resources[name] = ResourceTotals(total, reserved, most, used, free, unclaimed - free)
+    return resources

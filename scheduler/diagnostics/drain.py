@@ -13,7 +13,7 @@ import orjson
 
 from ...objects import read_spec
 from ...objects.errors import InvalidRequest, NoValidHost
-from ...objects.messages.diagnostics import DrainPlan, PlannedMove, ServerName, Stuck
+from ...objects.messages.diagnostics import DrainPlan, PlannedMove, ServerName, UnmovableServer
 from ...objects.messages.servers import MoveKind, Status
 from ...objects.spec_view import DestinationView
 from ...providers import Hosts, Mask
@@ -186,7 +186,7 @@ class _Planner:
                     _MovingServer(consumer, source, self._kinds(consumer, registered), request)
                 )
             except _CannotMove as why:
-                stuck.append(Stuck(_name(consumer), source.name, why.code, why.reason))
+                stuck.append(UnmovableServer(_name(consumer), source.name, why.code, why.reason))
 
         servers.sort(key=lambda server: server.sort_key)
         lookups = [self._store.read(m.request.locate) for m in servers if m.request.locate]
@@ -200,10 +200,10 @@ class _Planner:
 
     async def _move_all(
         self, servers: Sequence[tuple[_MovingServer, Locations | None]]
-    ) -> tuple[list[PlannedMove], list[Stuck]]:
+    ) -> tuple[list[PlannedMove], list[UnmovableServer]]:
         """Plan each move. A server that must be with another is retried once that one is placed."""
         moves: list[PlannedMove] = []
-        stuck: dict[str, Stuck] = {}
+        stuck: dict[str, UnmovableServer] = {}
         waiting = servers
         while waiting:
             placed = set()
@@ -212,7 +212,7 @@ class _Planner:
                 try:
                     moves.append(await self._move(server, found))
                 except _CannotMove as why:
-                    stuck[uuid] = Stuck(
+                    stuck[uuid] = UnmovableServer(
                         _name(server.consumer), server.source.name, why.code, why.reason
                     )
                 else:

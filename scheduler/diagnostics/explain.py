@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...objects.errors import NoValidHost
-from ...objects.messages.diagnostics import Explanation, Miss, Verdict
+from ...objects.messages.diagnostics import Explanation, FailedFilter, Verdict
 from ...objects.spec_view import SpecView
 from ...providers import Hosts
 from ...rpc import Context
@@ -58,12 +58,12 @@ async def _verdicts(
         await sandbox.throttle()
         one, score = Hosts(index, np.array([row])), None
         misses = [
-            Miss(rule.reason.code, rule.miss(one, query))
+            FailedFilter(rule.reason.code, rule.miss(one, query))
             for rule, passing in ranking.verdicts()
             if not passing[row]
         ]
         if not misses and await selector.fit(index.roots[row], query) is None:
-            misses.append(Miss(*NO_FIT))
+            misses.append(FailedFilter(*NO_FIT))
         if not misses:
             score = sum(each.points for each in ranking.weighing(row).scores())
         verdicts.append(Verdict(host_name(index, row), index.node(row).name, misses, score))

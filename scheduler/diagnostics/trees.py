@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from ...objects.errors import NotFound
-from ...objects.messages.diagnostics import Branch, FleetMap, Holding, Tree, Trees
+from ...objects.messages.diagnostics import FleetMap, InventoryUsage, Tree, TreeProvider, Trees
 from ...providers import Hosts, Provider
 from ...providers.index.index import Index
 from .sandbox import Sandbox
@@ -88,22 +88,22 @@ def _tree(sandbox: Sandbox, root: Provider) -> Tree:
     children: defaultdict[str | None, list[Provider]] = defaultdict(list)
     for member in sorted(forest.trees[root.uuid].values(), key=lambda m: m.name, reverse=True):
         children[member.parent_uuid].append(member)
-    branches, waiting = [], [root]
+    listed, waiting = [], [root]
     while waiting:
-        branches.append(_branch(index, waiting.pop()))
-        waiting += children[branches[-1].uuid]
+        listed.append(_tree_provider(index, waiting.pop()))
+        waiting += children[listed[-1].uuid]
     sharing_providers = sorted(shared.name for shared in forest.sharing_with(root.uuid))
     servers = forest.usage(root.uuid).consumers
     if (host := index.host_of(root.uuid)) is None:
-        return Tree(branches, sharing_providers, servers)
+        return Tree(listed, sharing_providers, servers)
     zone = index.zone_of(host.aggregates) or sandbox.default_zone
     state = Scopes.of(sandbox).state(index.rows[root.uuid])
-    return Tree(branches, sharing_providers, servers, host.name, zone, state, host.disabled_reason)
+    return Tree(listed, sharing_providers, servers, host.name, zone, state, host.disabled_reason)
 
 
-def _branch(index: Index, provider: Provider) -> Branch:
-    holdings = {
-        name: Holding(
+def _tree_provider(index: Index, provider: Provider) -> TreeProvider:
+    inventories = {
+        name: InventoryUsage(
             inventory.total,
             inventory.reserved,
             inventory.allocation_ratio,
@@ -118,4 +118,6 @@ def _branch(index: Index, provider: Provider) -> Branch:
     known = index.aggregates
     aggregates = sorted(known[uuid].name if uuid in known else uuid for uuid in provider.aggregates)
     traits = sorted(provider.traits)
-    return Branch(provider.uuid, provider.name, provider.parent_uuid, holdings, traits, aggregates)
+    return TreeProvider(
+        provider.uuid, provider.name, provider.parent_uuid, inventories, traits, aggregates
+    )
