@@ -80,6 +80,12 @@ class RabbitSettings(Section):
     heartbeat_timeout_threshold: int = Field(
         default=60, ge=0, lt=65535, description="The AMQP heartbeat timeout in seconds; 0 is none."
     )
+    kilonova_message_path: Literal["frames", "aio-pika"] = Field(
+        default="frames",
+        description="How messages are sent and received: with `frames` that kilonova handles at "
+        "the socket, or through the public API of `aio-pika`, which costs more CPU. "
+        "Processes on one bus may differ in this.",
+    )
     ssl: bool = Field(default=False, description="Connect over TLS.")
     ssl_ca_file: OptionalPath = Field(
         default=None, description="Who may sign the broker's certificate. Unset: the system's CAs."

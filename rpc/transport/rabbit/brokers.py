@@ -1,4 +1,4 @@
-"""The brokers of a transport URL, and getting a connection to one of them."""
+"""The brokers that a transport URL lists, and connecting to one of them."""
 
 import asyncio
 import logging
@@ -16,7 +16,9 @@ from yarl import URL
 from ....objects.errors import KilonovaError
 from ....settings import Settings
 from ....settings.sections.rabbit import RabbitSettings
-from .frames import Socket
+from .frame_path import FramePath
+from .message_path import MessagePath
+from .plain_path import PlainPath
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +36,8 @@ class Brokers:
         self._urls = [self._amqp_url(host, url.virtual_host or "/") for host in hosts]
         self._reported: set[str] = set()
 
-    async def connect(self) -> tuple[AbstractConnection, Socket]:
-        """Return a connection, as soon as a broker gives one."""
+    async def connect(self) -> tuple[AbstractConnection, MessagePath]:
+        """Return a connection and its message path, as soon as a broker accepts one."""
         _quieten_libraries()
         options = self.options
         pause = options.rabbit_retry_interval
@@ -62,15 +64,16 @@ class Brokers:
         log.error("Lost RabbitMQ at %s: %s. Reconnecting.", _describe(self._urls[0]), cause)
         self._reported.add("unreachable")
 
-    async def _open(self, url: URL) -> tuple[AbstractConnection, Socket]:
+    async def _open(self, url: URL) -> tuple[AbstractConnection, MessagePath]:
         connection = aio_pika.Connection(url, ssl_context=self._tls)
-        socket = connection.kwargs["transport_factory"] = Socket()
+        plain = self.options.kilonova_message_path == "aio-pika"
+        messages = PlainPath(connection) if plain else FramePath(connection)
         try:
             await connection.connect(timeout=CONNECT_TIMEOUT)
         except BaseException:
             await connection.close()
             raise
-        return connection, socket
+        return connection, messages
 
     def _report_failures(self, failures: dict[str, Exception]) -> None:
         # A refused login needs a person, so it is reported even in the middle of an outage.

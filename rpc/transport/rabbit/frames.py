@@ -1,8 +1,8 @@
-"""The AMQP frames that every call needs, read and written at the socket.
+"""Reading and writing, at the socket, the AMQP frames that every call needs.
 
-aiormq spends several tasks, locks and queues on each message, which costs more than all the rest
-of a call. So deliveries, publishes, confirms and acknowledgements pass it by. It keeps everything
-else: the handshake, heartbeats, channels, declarations and errors.
+aiormq spends several tasks, locks and queues on each message (``benchmarks/transport.py`` measures
+the cost). So the frame path keeps deliveries, publishes, confirms and acknowledgements away from
+it. aiormq still handles the handshake, heartbeats, channels, declarations and errors.
 """
 
 import asyncio
@@ -14,6 +14,8 @@ from aiormq.connection import TransportFactory
 from pamqp.encode import field_table
 from pamqp.header import ContentHeader
 from yarl import URL
+
+from .message_path import Outgoing
 
 _METHOD, _HEADER, _BODY = 1, 2, 3
 _BASIC = 60
@@ -33,12 +35,6 @@ _JSON_IN_UTF8 = b"\x10application/json\x05utf-8"
 _PERSISTENT_WITH_NO_PRIORITY = b"\x02\x00"
 
 
-class Outgoing(NamedTuple):
-    body: bytes
-    headers: dict[str, Any]
-    expiration: str | None
-
-
 class Incoming(NamedTuple):
     """A delivered or returned message. Most need only the body, so the rest is left unparsed."""
 
@@ -50,6 +46,12 @@ class Incoming(NamedTuple):
     def consumer_and_tag(self) -> tuple[str, int]:
         end = 1 + self.arguments[0]
         return self.arguments[1:end].decode(), int.from_bytes(self.arguments[end : end + 8])
+
+    def headers(self) -> dict[str, Any]:
+        """Return the headers, which are parsed only if they hold one that a consumer reads."""
+        if b"compression" in self.header or b"x-stream-offset" in self.header:
+            return self.properties().headers or {}
+        return {}
 
     def properties(self) -> Any:
         header = ContentHeader()
@@ -66,7 +68,7 @@ class FrameTap(asyncio.StreamReader):
         self.on_confirm: dict[int, Callable[[int, bool, bool], None]] = {}
         self._unread = b""
         self._partial: dict[int, _Partial] = {}
-        self._last_sign_of_life = 0.0
+        self._last_heartbeat = 0.0
 
     def feed_data(self, data: Any) -> None:
         data = self._unread + data
@@ -84,10 +86,11 @@ class FrameTap(asyncio.StreamReader):
         self._unread = data[start:]
         if not self.on_message:
             return
-        # A busy broker sends no heartbeats, and aiormq would take the quiet for a dead link.
+        # A busy broker sends no heartbeats, and aiormq would take the silence for a lost
+        # connection. So it is given a heartbeat in place of the frames that were taken out.
         now = asyncio.get_running_loop().time()
-        if now - self._last_sign_of_life > 0.5:
-            self._last_sign_of_life = now
+        if now - self._last_heartbeat > 0.5:
+            self._last_heartbeat = now
             super().feed_data(_HEARTBEAT)
 
     def _take(self, kind: int, channel: int, payload: bytes) -> bool:
@@ -121,6 +124,8 @@ class FrameTap(asyncio.StreamReader):
 
 
 class _Partial:
+    """A message whose frames have not all arrived."""
+
     __slots__ = ("arguments", "chunks", "header", "method", "missing")
 
     def __init__(self, method: int, arguments: bytes) -> None:
@@ -132,7 +137,7 @@ class _Partial:
 
 
 class Socket(TransportFactory):
-    """The socket under one aiormq connection. What is written in one loop turn leaves together."""
+    """The socket under one aiormq connection. It joins the writes of one loop turn into one."""
 
     def __init__(self) -> None:
         self.tap = FrameTap()
@@ -150,7 +155,7 @@ class Socket(TransportFactory):
 
     @property
     def backlog(self) -> int:
-        """Bytes that the broker has yet to take."""
+        """The number of bytes that the broker has not read yet."""
         return self._transport.get_write_buffer_size()
 
     def write(self, frames: bytes) -> None:

@@ -15,7 +15,7 @@ from ....settings.sections.rabbit import RabbitSettings
 from ...wire.envelope import new_id
 from ..base import Address, AddressKind
 
-_STAND_IN_SECONDS = 1800
+_PLACEHOLDER_SECONDS = 1800
 _TOPIC_OPTIONS = {
     "durable": "amqp_durable_queues or rabbit_quorum_queue",
     "auto_delete": "amqp_auto_delete",
@@ -106,13 +106,13 @@ class Topology:
             arguments["x-expires"] = ttl * 1000
         return Queue(name, self.exchange(address), quorum, False, arguments, True)
 
-    def stand_in(self, address: Address) -> Queue:
+    def placeholder(self, address: Address) -> Queue:
         """Nobody reads it. It keeps a fanout's exchange for a while after the last server has left.
 
         oslo.messaging declares an exchange once, and fails to publish if it has gone since.
         """
         queue = self.transient_queue(address, f"{address.name}_fanout_left_{new_id()}")
-        bounds = {"x-expires": _STAND_IN_SECONDS * 1000, "x-max-length": 1}
+        bounds = {"x-expires": _PLACEHOLDER_SECONDS * 1000, "x-max-length": 1}
         return replace(queue, arguments=queue.arguments | bounds)
 
     def stream(self, address: Address) -> Queue:

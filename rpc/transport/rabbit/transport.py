@@ -13,11 +13,10 @@ from ....objects.errors import KilonovaError
 from ....settings import Settings
 from ..base import Address, AddressKind, Offer, Subscription, Transport
 from .brokers import Brokers
-from .channels import Interrupted
 from .compression import HEADERS, compress
 from .connection import Connection
 from .consumer import QueueConsumer
-from .frames import Outgoing
+from .message_path import Interrupted, Outgoing
 from .topology import Queue, QueueNames, Topology
 
 log = logging.getLogger(__name__)
@@ -29,31 +28,32 @@ MAX_EXPIRATION_MS = 2**32 - 1
 
 
 class RabbitTransport(Transport):
+    """A bus on RabbitMQ. It reconnects, and declares its queues again, after any outage."""
+
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self._brokers = Brokers(settings)
         self._options = options = self._brokers.options
-        self._layout = Topology(settings.default.control_exchange, options)
+        self._topology = Topology(settings.default.control_exchange, options)
         self._names = QueueNames(options.hostname, options.processname)
         self._consumers: dict[str, QueueConsumer] = {}
         self._notification_queues: set[str] = set()
-        self._link: Connection | None = None
-        self._settled = asyncio.Event()  # connected, or closed for good
+        self._connection: Connection | None = None
+        self._usable_or_closed = asyncio.Event()
         self._changed = asyncio.Event()
 
     async def __aenter__(self) -> Self:
-        self._keeper = asyncio.create_task(self._stay_connected(await self._connect()))
+        self._reconnector = asyncio.create_task(self._stay_connected(await self._connect()))
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        self._keeper.cancel()
-        await asyncio.wait([self._keeper])
-        link, self._link = self._link, None
-        self._settled.set()
+        self._reconnector.cancel()
+        await asyncio.wait([self._reconnector])
+        connection, self._connection = self._connection, None
+        self._usable_or_closed.set()
         await super().__aexit__(*exc_info)
-        if link:
-            link.inbox.flush()
-            await link.close()
+        if connection:
+            await connection.close()
         self._names.release()
 
     def private_name(self) -> str:
@@ -65,91 +65,94 @@ class RabbitTransport(Transport):
         queue = self._queue(address, transient)
         Address(address.kind, queue.name).check()
         disposable = address.kind is AddressKind.FANOUT and not queue.is_stream
-        stand_in = self._layout.stand_in(address) if disposable else None
-        consumer = QueueConsumer(queue, offer, lambda tag: self._consumers.pop(tag, None), stand_in)
-        await self._persist(consumer.attach)
+        placeholder = self._topology.placeholder(address) if disposable else None
+        consumer = QueueConsumer(
+            queue, offer, lambda tag: self._consumers.pop(tag, None), placeholder
+        )
+        await self._retry(consumer.attach)
         self._consumers[consumer.tag] = consumer
-        if consumer.link is not self._link:
+        if consumer.connection is not self._connection:
             self._changed.set()
         return consumer
 
     async def publish(self, address: Address, body: bytes, expires: float | None = None) -> None:
-        exchange = None if address.kind is AddressKind.REPLY else self._layout.exchange(address)
+        exchange = None if address.kind is AddressKind.REPLY else self._topology.exchange(address)
         key = "" if address.kind is AddressKind.FANOUT else address.name
         if method := self._options.kombu_compression:
             body = compress(body, method)
         headers = {"compression": HEADERS[method]} if method else {}
         message = Outgoing(body, headers, None if expires is None else _milliseconds(expires))
 
-        async def publish_on(link: Connection) -> None:
+        async def publish_on(connection: Connection) -> None:
             if address.kind is AddressKind.NOTIFICATION and key not in self._notification_queues:
-                await link.declare(self._layout.topic_queue(address))
+                await connection.declare(self._topology.topic_queue(address))
                 self._notification_queues.add(key)
-            await link.publish(exchange, key, message)
+            await connection.publish(exchange, key, message)
 
-        await self._persist(publish_on)
+        await self._retry(publish_on)
 
     def _queue(self, address: Address, transient: bool) -> Queue:
-        layout = self._layout
+        topology = self._topology
         if address.kind is AddressKind.FANOUT:
             if self._options.rabbit_stream_fanout:
-                return layout.stream(address)
-            return layout.transient_queue(address, f"{address.name}_fanout_{self.private_name()}")
+                return topology.stream(address)
+            return topology.transient_queue(address, f"{address.name}_fanout_{self.private_name()}")
         if transient or address.kind is AddressKind.REPLY:
-            return layout.transient_queue(address, address.name)
-        return layout.topic_queue(address)
+            return topology.transient_queue(address, address.name)
+        return topology.topic_queue(address)
 
-    async def _persist(self, step: Callable[[Connection], Awaitable[None]]) -> None:
-        """Take a step, on one connection after another, until it gets through."""
+    async def _retry(self, step: Callable[[Connection], Awaitable[None]]) -> None:
+        """Run a step, and run it again on the next connection if this one is lost."""
         while True:
-            while self._link is None:
-                if self._settled.is_set():
+            while self._connection is None:
+                if self._usable_or_closed.is_set():
                     raise MessageDeliveryFailure("the transport is closed")
-                await self._settled.wait()
+                await self._usable_or_closed.wait()
             try:
-                return await step(self._link)
+                return await step(self._connection)
             except Interrupted as error:
                 log.debug("Trying again: %s", error)
                 await asyncio.sleep(RETRY_PAUSE)
 
     async def _connect(self) -> Connection:
         while True:
-            link = Connection(*await self._brokers.connect(), self._changed.set)
+            connection = Connection(*await self._brokers.connect(), self._changed.set)
             try:
-                await link.open(self._options.rabbit_qos_prefetch_count or DEFAULT_PREFETCH)
+                await connection.open(self._options.rabbit_qos_prefetch_count or DEFAULT_PREFETCH)
             except BaseException as error:
-                await link.close()
+                await connection.close()
                 if not isinstance(error, Interrupted):
                     raise
                 await asyncio.sleep(RETRY_PAUSE)
                 continue
-            link.incoming.on_consumer_cancel_callbacks.add(self._queue_was_deleted)
+            connection.messages.incoming.on_consumer_cancel_callbacks.add(self._queue_was_deleted)
             self._notification_queues.clear()
-            self._link = link
-            self._settled.set()
-            return link
+            self._connection = connection
+            self._usable_or_closed.set()
+            return connection
 
-    async def _stay_connected(self, link: Connection) -> None:
+    async def _stay_connected(self, connection: Connection) -> None:
         while True:
-            await self._keep_consumers_on(link)
-            self._link = None
-            self._settled.clear()
-            self._brokers.report_loss(str(link.loss))
-            await link.close()
+            await self._keep_consumers_on(connection)
+            self._connection = None
+            self._usable_or_closed.clear()
+            self._brokers.report_loss(str(connection.loss))
+            await connection.close()
             await asyncio.sleep(RETRY_PAUSE)
-            link = await self._connect()
+            connection = await self._connect()
 
-    async def _keep_consumers_on(self, link: Connection) -> None:
+    async def _keep_consumers_on(self, connection: Connection) -> None:
+        """Attach every consumer that is not reading, until the connection is lost."""
         reported: set[str] = set()
-        while link.loss is None:
+        while connection.loss is None:
             self._changed.clear()
             retry = None
             # Transient queues first: servers may be holding replies for one of them.
             for consumer in sorted(self._consumers.values(), key=lambda c: not c.queue.transient):
-                if consumer.link is link or link.loss is not None:
+                if consumer.connection is connection or connection.loss is not None:
                     continue
                 try:
-                    await consumer.attach(link)
+                    await consumer.attach(connection)
                 except Interrupted:
                     retry = REDECLARE_INTERVAL
                 except KilonovaError as error:
@@ -163,7 +166,7 @@ class RabbitTransport(Transport):
 
     def _queue_was_deleted(self, frame: spec.Basic.Cancel) -> None:
         if consumer := self._consumers.get(frame.consumer_tag or ""):
-            consumer.link = None
+            consumer.connection = None
             self._changed.set()
 
 

@@ -10,9 +10,11 @@ from oslo_config.cfg import ConfigOpts
 
 from tests.unit.rpc.endpoints import Desk
 
+COMMON_OPTIONS = {"rabbit_retry_interval": 0.1, "rabbit_retry_backoff": 0}
+
 
 def connect(url, **options):
-    options = {"rabbit_retry_interval": 0.1, "rabbit_retry_backoff": 0} | options
+    options = COMMON_OPTIONS | options
     return open_transport(Settings(default={"transport_url": url}, oslo_messaging_rabbit=options))
 
 

@@ -11,7 +11,7 @@ from kilonova.rpc import RPC_FAILURES, Context, RpcClient, RpcServer
 from kilonova.rpc.transport.base import Address, AddressKind
 from kilonova.rpc.wire.envelope import decode, encode
 from kilonova.testing import eventually
-from oslo_messaging import MessagingTimeout
+from oslo_messaging import MessageDeliveryFailure, MessagingTimeout
 
 from tests.unit.rpc.endpoints import Desk
 
@@ -111,6 +111,38 @@ async def test_servers_and_clients_heal_after_a_restart(rabbitmq, transport_url,
         await eventually(lambda: "after" in desk.notes)
     said = sorted(record.getMessage().split()[0] for record in caplog.records)
     assert said == ["Connected", "Connected", "Lost", "Lost"], caplog.text
+
+
+async def test_only_the_plain_path_publishes_through_aio_pika(
+    transport_url, message_path, monkeypatch
+):
+    keys, publish = [], aio_pika.Exchange.publish
+
+    async def recording(exchange, message, key, **options):
+        keys.append(key)
+        return await publish(exchange, message, key, **options)
+
+    monkeypatch.setattr(aio_pika.Exchange, "publish", recording)
+    async with our_server(transport_url), our_client(transport_url) as client:
+        assert await call(client, "echo", value=1) == 1
+    assert len(keys) == {"frames": 0, "aio-pika": 2}[message_path]
+
+
+async def test_a_message_has_the_properties_that_oslo_gives_it(transport_url, raw_channel):
+    queue = await raw_channel.declare_queue("reply_probe")
+    async with connect(transport_url) as bus:
+        await bus.publish(Address(AddressKind.REPLY, queue.name), b"{}", expires=60)
+    message = await queue.get()
+    assert (message.content_type, message.content_encoding) == ("application/json", "utf-8")
+    assert (message.delivery_mode, message.priority, message.expiration) == (2, 0, 60)
+
+
+async def test_a_message_that_the_broker_rejects_is_a_delivery_failure(transport_url, raw_channel):
+    full = {"x-max-length": 0, "x-overflow": "reject-publish"}
+    queue = await raw_channel.declare_queue("reply_full", arguments=full)
+    async with connect(transport_url) as bus:
+        with pytest.raises(MessageDeliveryFailure, match="RabbitMQ refused the message"):
+            await bus.publish(Address(AddressKind.REPLY, queue.name), b"{}")
 
 
 async def test_a_deleted_queue_is_declared_again(transport_url, raw_channel):

@@ -7,7 +7,7 @@ from kilonova.rpc import SchedulerAPI, client, server
 from kilonova.rpc.compute import ComputeAPI
 from kilonova.rpc.conductor import ConductorAPI
 from kilonova.rpc.transport import memory
-from kilonova.rpc.transport.rabbit import channels
+from kilonova.rpc.transport.rabbit import frame_path
 from kilonova.rpc.wire import envelope
 
 PAGE = Path(__file__).parents[3] / "docs/reference/rpc.md"
@@ -41,8 +41,8 @@ def limits():
         ("A reply's wait for the broker or its queue", f"{server.REPLY_TIMEOUT:g} s", "A log line"),
         ("The same, at shutdown", f"{server.LAST_REPLIES_TIMEOUT:g} s", "The reply is dropped"),
         (
-            "Data that the broker has not read",
-            f"{channels.MAX_UNSENT_BYTES:,} bytes",
+            "Data that the broker has not read, on the `frames` path",
+            f"{frame_path.MAX_UNSENT_BYTES:,} bytes",
             undeliverable,
         ),
         ("Messages in an in-process queue", f"{memory.MAX_BACKLOG:,}", undeliverable),

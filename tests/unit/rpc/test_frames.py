@@ -1,4 +1,4 @@
-"""Our frames, held to pamqp's reading and writing of them."""
+"""The frame path's frames, compared with how pamqp reads and writes them."""
 
 import asyncio
 
@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kilonova.rpc.transport.base import Unroutable
-from kilonova.rpc.transport.rabbit.channels import Inbox, Interrupted, Outbox
-from kilonova.rpc.transport.rabbit.frames import FrameTap, Outgoing, publish_frames
+from kilonova.rpc.transport.rabbit.frame_path import Inbox, Outbox
+from kilonova.rpc.transport.rabbit.frames import FrameTap, publish_frames
+from kilonova.rpc.transport.rabbit.message_path import Interrupted, Outgoing
 from oslo_messaging import MessageDeliveryFailure
 from pamqp import frame
 from pamqp.body import ContentBody
@@ -68,7 +69,7 @@ def test_pamqp_reads_a_publish_as_it_was_meant(body, key, expiration):
 def test_deliveries_are_taken_out_however_the_stream_is_cut(bodies, cut):
     async def read():
         socket, received = FakeSocket(), []
-        Inbox(socket, 1, 256).consumers["me"] = lambda tag, m: received.append((tag, m.body))
+        Inbox(socket, 1, 256).consumers["me"] = lambda tag, body, _: received.append((tag, body))
         other = frame.marshal(Basic.QosOk(), 1)
         stream = b"".join(delivery(tag, body) + other for tag, body in enumerate(bodies, 1))
         for at in range(0, len(stream), cut):
@@ -93,11 +94,11 @@ async def test_aiormq_hears_a_heartbeat_while_only_messages_arrive():
 
 async def test_one_ack_covers_many_unless_a_message_is_being_held():
     inbox = Inbox(socket := FakeSocket(), 1, 256)
-    inbox.consumers["me"] = lambda tag, _: None
+    inbox.consumers["me"] = lambda *_: None
     socket.tap.feed_data(b"".join(map(delivery, (1, 2, 3, 4))))
     for batch in ((2, 3), (1, 4)):
         for tag in batch:
-            inbox.accept(tag)
+            inbox.acknowledge(tag)
         inbox.flush()
     acks = [(ack.delivery_tag, ack.multiple) for ack in parse(socket.written)]
     assert acks == [(2, False), (3, False), (4, True)]

@@ -1,20 +1,73 @@
-"""The two busy channels of a connection: one publishes, and the other receives."""
+"""The message path that reads and writes frames at the socket, and so bypasses aiormq."""
 
 import asyncio
 from collections import OrderedDict
 from collections.abc import Callable
+from typing import Any
 
+import aio_pika
 from oslo_messaging import MessageDeliveryFailure
 
 from ..base import Unroutable
-from .frames import ACK, REJECT, Incoming, Outgoing, Socket, publish_frames, settle_frame
+from .frames import ACK, REJECT, Incoming, Socket, publish_frames, settle_frame
+from .message_path import Interrupted, MessagePath, Outgoing, Receive
 
 ACK_DELAY = 0.005
+DEFAULT_FRAME_MAX = 131_072
 MAX_UNSENT_BYTES = 64_000_000
 
 
-class Interrupted(Exception):
-    """The channel or the connection went away. The step can be taken again."""
+class FramePath(MessagePath):
+    """Opens the channels with aiormq, and then reads and writes their message frames itself.
+
+    It must be made before the connection connects, because it supplies the socket.
+    """
+
+    def __init__(self, connection: aio_pika.Connection) -> None:
+        self._connection = connection
+        self._socket = connection.kwargs["transport_factory"] = Socket()
+
+    async def open(self, prefetch: int) -> None:
+        assert self._connection.transport
+        amqp = self._connection.transport.connection
+        self.outgoing = await amqp.channel()
+        self.incoming = await amqp.channel(publisher_confirms=False)
+        await self.incoming.basic_qos(prefetch_count=prefetch)
+        frame_max = amqp.connection_tune.frame_max or DEFAULT_FRAME_MAX
+        self._outbox = Outbox(self._socket, self.outgoing.number, frame_max)
+        self._inbox = Inbox(self._socket, self.incoming.number, prefetch)
+
+    async def publish(self, exchange: str, key: str, message: Outgoing) -> None:
+        await self._outbox.publish(exchange, key, message)
+
+    async def consume(
+        self, queue: str, consumer_tag: str, arguments: dict[str, Any] | None, receive: Receive
+    ) -> None:
+        self._inbox.consumers[consumer_tag] = receive
+        await self.incoming.basic_consume(
+            queue, _never_called, consumer_tag=consumer_tag, arguments=arguments
+        )
+
+    async def cancel(self, consumer_tag: str) -> None:
+        await self.incoming.basic_cancel(consumer_tag)
+        del self._inbox.consumers[consumer_tag]
+
+    def acknowledge(self, delivery_tag: int) -> None:
+        self._inbox.acknowledge(delivery_tag)
+
+    def requeue(self, delivery_tag: int) -> None:
+        self._inbox.requeue(delivery_tag)
+
+    async def flush(self) -> None:
+        self._inbox.flush()
+        self._socket.flush()
+
+    def close(self, error: Callable[[], Exception]) -> None:
+        self._inbox.close()
+        self._outbox.close(error)
+
+    def abort(self) -> None:
+        self._socket.abort()
 
 
 class Outbox:
@@ -69,7 +122,7 @@ class Inbox:
     """Hands deliveries to their consumers, and acknowledges many of them with one frame."""
 
     def __init__(self, socket: Socket, channel: int, prefetch: int) -> None:
-        self.consumers: dict[str, Callable[[int, Incoming], None]] = {}
+        self.consumers: dict[str, Receive] = {}
         self._socket = socket
         self._channel = channel
         self._batch = max(prefetch // 4, 1)
@@ -78,14 +131,14 @@ class Inbox:
         self._closed = False
         socket.tap.on_message[channel] = self._delivered
 
-    def accept(self, tag: int) -> None:
+    def acknowledge(self, tag: int) -> None:
         self._due.append(tag)
         if len(self._due) >= self._batch:
             self.flush()
         elif len(self._due) == 1:
             asyncio.get_running_loop().call_later(ACK_DELAY, self.flush)
 
-    def give_back(self, tag: int) -> None:
+    def requeue(self, tag: int) -> None:
         self._unsettled -= 1
         self._settle(REJECT, tag, flag=True)
 
@@ -110,6 +163,10 @@ class Inbox:
         consumer, tag = message.consumer_and_tag()
         self._unsettled += 1
         if receive := self.consumers.get(consumer):
-            receive(tag, message)
+            receive(tag, message.body, message.headers)
         else:
-            self.give_back(tag)
+            self.requeue(tag)
+
+
+async def _never_called(message: object) -> None:
+    """Do nothing: aiormq needs a callback, but deliveries come through the inbox."""
