@@ -1,24 +1,22 @@
-"""The socket, and uvicorn on it in the service's own event loop."""
+"""Opening the API's port, and serving the APIs on it."""
 
-import asyncio
 import contextlib
 import errno
 import socket
 import ssl
-from collections.abc import AsyncIterator, Iterator
-
-import uvicorn
+from collections.abc import AsyncIterator
 
 from ..objects.errors import KilonovaError
 from ..settings.sections.api import ApiSettings
 from .app import open_app
 from .common.backend import Backend
+from .http_server import host_and_port, open_listener, serve_http
 
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 class PortTaken(KilonovaError):
-    pass
+    """Another program listens on the API's port."""
 
 
 def listen(options: ApiSettings) -> socket.socket:
@@ -32,9 +30,8 @@ def listen(options: ApiSettings) -> socket.socket:
                 f"[kilonova_api] cert_file ({options.cert_file}) and key_file must be a "
                 f"certificate and its unencrypted key, in PEM: {error.strerror}."
             ) from None
-    family = socket.AF_INET6 if ":" in options.listen else socket.AF_INET
     try:
-        listener = socket.create_server((options.listen, options.port), family=family)
+        return open_listener(options.listen, options.port)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise PortTaken(
@@ -44,47 +41,28 @@ def listen(options: ApiSettings) -> socket.socket:
         raise KilonovaError(
             f"Cannot listen on {options.listen}, port {options.port}: {error.strerror}."
         ) from None
-    # Connections inherit this. asyncio's own loop would not set it on a socket made this way.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
 
 
 def local_url(options: ApiSettings, listener: socket.socket) -> str:
+    """Return the URL at which this machine reaches the listener."""
     host = _ANY_ADDRESS.get(options.listen, options.listen)
     scheme = "https" if options.cert_file else "http"
-    return f"{scheme}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    return f"{scheme}://{host_and_port(host, listener.getsockname()[1])}"
 
 
 @contextlib.asynccontextmanager
 async def serve_api(backend: Backend, listener: socket.socket) -> AsyncIterator[None]:
-    """On leaving, the requests in hand are answered."""
+    """Serve the APIs while entered. On leaving, the running requests are answered first."""
     options = backend.settings.kilonova_api
-    async with open_app(backend) as app:
-        config = uvicorn.Config(
+    async with (
+        open_app(backend) as app,
+        serve_http(
             app,
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            proxy_headers=False,
+            listener,
             ssl_certfile=options.cert_file,
             ssl_keyfile=options.key_file,
             timeout_keep_alive=60,
             timeout_graceful_shutdown=int(backend.settings.default.rpc_response_timeout) + 1,
-        )
-        server = _Server(config)
-        # The socket is listening already, so a client that comes early only waits.
-        serving = asyncio.create_task(server.serve([listener]))
-        try:
-            yield
-        finally:
-            server.should_exit = True
-            await serving
-
-
-class _Server(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """The process handles signals, as it has other services to stop too."""
+        ),
+    ):
         yield

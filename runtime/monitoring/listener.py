@@ -1,18 +1,17 @@
-"""``/healthz``, ``/readyz`` and ``/metrics``, on a port of their own."""
+"""The web server for ``/healthz``, ``/readyz`` and ``/metrics``, on a port of its own."""
 
-import asyncio
 import contextlib
 import logging
 import os
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 
-import uvicorn
 from prometheus_client.exposition import choose_encoder
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, Router
 
+from ...api.http_server import host_and_port, open_listener, serve_http
 from ...objects.errors import KilonovaError
 from ...scheduler.loop import SchedulingLoop
 from ...settings.sections.monitoring import MonitoringSettings
@@ -26,27 +25,13 @@ LOG = logging.getLogger(__name__)
 async def serve_monitor(
     options: MonitoringSettings, monitor: Monitor, service: str
 ) -> AsyncIterator[None]:
+    """Serve the health checks and metrics while entered."""
     with _listen(options) as listener:
-        config = uvicorn.Config(
-            _routes(monitor, service),
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            proxy_headers=False,
-            limit_concurrency=100,
-            timeout_graceful_shutdown=1,
-        )
-        server, (address, port, *_) = _Server(config), listener.getsockname()
-        serving = asyncio.create_task(server.serve([listener]))
-        host = f"[{address}]" if ":" in address else address
-        LOG.info("Metrics and health checks are at http://%s:%d", host, port)
-        try:
+        app = _routes(monitor, service)
+        async with serve_http(app, listener, limit_concurrency=100, timeout_graceful_shutdown=1):
+            address = host_and_port(*listener.getsockname()[:2])
+            LOG.info("Metrics and health checks are at http://%s", address)
             yield
-        finally:
-            server.should_exit = True
-            await serving
 
 
 def _routes(monitor: Monitor, service: str) -> Router:
@@ -56,7 +41,7 @@ def _routes(monitor: Monitor, service: str) -> Router:
         nonlocal scheduler
         scheduler = SchedulerMetrics(loop)
 
-    monitor.on_placer = measure
+    monitor.on_scheduler = measure
 
     async def health(_: Request) -> Response:
         return JSONResponse({"service": service, "phase": monitor.phase})
@@ -79,19 +64,11 @@ def _routes(monitor: Monitor, service: str) -> Router:
 
 
 def _listen(options: MonitoringSettings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in options.listen else socket.AF_INET
     try:
-        return socket.create_server((options.listen, options.port), family=family)
+        return open_listener(options.listen, options.port)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise KilonovaError(
             f"[monitoring] cannot listen on {options.listen}, port {options.port}: {cause}. "
             "Each service on a machine needs a port of its own."
         ) from None
-
-
-class _Server(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """This goes on answering while the service stops."""
-        yield

@@ -1,4 +1,4 @@
-"""What a process knows of its own health."""
+"""The health of a process: its phase, and whether its broker and database respond."""
 
 import asyncio
 import contextlib
@@ -18,74 +18,79 @@ Phase = Literal["starting", "running", "stopping"]
 
 
 class Monitor:
-    """A service names its parts with ``watching``. Nothing is checked until someone asks."""
+    """Holds a process's phase, and probes its dependencies when ``check`` is called.
+
+    A service names its dependencies with ``watching`` or ``probing``.
+    """
 
     def __init__(self, options: MonitoringSettings) -> None:
         self.phase: Phase = "starting"
-        self.on_placer: Callable[[SchedulingLoop], None] | None = None
-        self.lags: Callable[[], Mapping[str, float]] = dict  # a bridge's, by database
+        self.on_scheduler: Callable[[SchedulingLoop], None] | None = None
+        self.lags: Callable[[], Mapping[str, float]] = dict  # the bridge's lag for each database
         self._timeout = options.check_timeout
         self._probes: dict[str, Callable[[], Awaitable[object]]] = {}
-        self._under_way: dict[str, asyncio.Task[bool]] = {}
+        self._running: dict[str, asyncio.Task[bool]] = {}
 
     def watching(
         self, transport: Transport, store: Store | None = None
     ) -> contextlib.AbstractAsyncContextManager[None]:
+        """Include the broker, and the database if one is given, in the checks while entered."""
         database = {"database": store.feed.revision} if store else {}
-        return self.probing({"broker": _Echo(transport), **database})
+        return self.probing({"broker": _BrokerProbe(transport), **database})
 
     @contextlib.asynccontextmanager
     async def probing(
         self, probes: Mapping[str, Callable[[], Awaitable[object]]]
     ) -> AsyncIterator[None]:
-        """A probe fails by raising."""
+        """Include these probes in the checks while entered. A probe fails by raising."""
         self._probes = dict(probes)
         try:
             yield
         finally:
             self._probes = {}
-            for probe in self._under_way.values():
+            for probe in self._running.values():
                 probe.cancel()
 
     def measure(self, loop: SchedulingLoop) -> None:
-        if self.on_placer:
-            self.on_placer(loop)
+        """Include a scheduler's metrics, if metrics are being served."""
+        if self.on_scheduler:
+            self.on_scheduler(loop)
 
     def is_ready(self, checks: Mapping[str, bool]) -> bool:
         return self.phase == "running" and all(checks.values())
 
     async def check(self) -> dict[str, bool]:
-        """Say whether each server answers now. Those who ask at once share one probe of it."""
+        """Return whether each dependency responds now. Concurrent callers share its probe."""
         for name, probe in self._probes.items():
-            if name not in self._under_way or self._under_way[name].done():
-                self._under_way[name] = asyncio.create_task(_succeeds(name, probe))
-        probes = {name: self._under_way[name] for name in self._probes}
+            if name not in self._running or self._running[name].done():
+                self._running[name] = asyncio.create_task(_succeeds(name, probe))
+        probes = {name: self._running[name] for name in self._probes}
         if probes:
             await asyncio.wait(probes.values(), timeout=self._timeout)
         return {name: p.done() and not p.cancelled() and p.result() for name, p in probes.items()}
 
 
-class _Echo:
-    """Sends this process a message. A broker that is connected but blocked fails that too."""
+class _BrokerProbe:
+    """Sends this process a message, which also fails on a broker that is connected but blocked."""
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self._address: Address | None = None
-        self._heard = asyncio.Event()
+        self._received = asyncio.Event()
 
     async def __call__(self) -> None:
         if self._address is None:
             address = Address(AddressKind.REPLY, f"reply_health_{self._transport.private_name()}")
-            await self._transport.consume(address, self._hear)
+            await self._transport.consume(address, self._receive)
             self._address = address
-        self._heard.clear()
-        while not self._heard.is_set():  # a broker that restarts loses the message
+        self._received.clear()
+        while not self._received.is_set():  # a broker that restarts loses the message
             await self._transport.publish(self._address, b"{}")
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._heard.wait(), 1)
+                await asyncio.wait_for(self._received.wait(), 1)
 
-    def _hear(self, _body: bytes) -> bool:
-        self._heard.set()
+    def _receive(self, _body: bytes) -> bool:
+        self._received.set()
         return True
 
 
