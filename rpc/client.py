@@ -1,4 +1,4 @@
-"""Calls and casts to a topic."""
+"""The RPC client, which sends calls and casts to a topic."""
 
 import asyncio
 from collections.abc import Mapping
@@ -6,10 +6,11 @@ from typing import Any
 
 from oslo_messaging import MessagingTimeout, RPCVersionCapError
 
+from ..objects.primitives import Json
 from .context import Context
 from .transport.base import Address, AddressKind, Transport
 from .versions import is_compatible
-from .wire.envelope import Json, encode, new_id
+from .wire.envelope import encode, new_id
 
 # Long enough for a queue's owner to reconnect after a broker restart, and short enough that
 # casting to a host that is gone does not hold up the sender.
@@ -68,12 +69,14 @@ class RpcClient:
         try:
             async with asyncio.timeout_at(started + allowed) as clock:
                 request["_reply_q"] = await transport.reply_queue()
-                await transport.send(address, encode(request), patience=timeout, expires=timeout)
+                await transport.send(
+                    address, encode(request), queue_timeout=timeout, expires=timeout
+                )
                 if allowed < timeout:
                     allowed = timeout
                     clock.reschedule(started + timeout)
-                    pending.expect_news(monitor_timeout)
-                return await pending.answer
+                    pending.expect_heartbeats(monitor_timeout)
+                return await pending.outcome
         except TimeoutError:
             raise MessagingTimeout(
                 f"{address.name} did not answer {method} within {allowed:g} s"
@@ -98,7 +101,9 @@ class RpcClient:
         allowed = min(self.timeout, expires or self.timeout)
         try:
             async with asyncio.timeout(allowed):
-                await self._transport.send(address, body, patience=CAST_TIMEOUT, expires=expires)
+                await self._transport.send(
+                    address, body, queue_timeout=CAST_TIMEOUT, expires=expires
+                )
         except TimeoutError:
             raise MessagingTimeout(
                 f"{method} could not be sent to {address.name} within {allowed:g} s"

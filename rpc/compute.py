@@ -5,16 +5,18 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from ..objects.messages.servers import Attempt, Route, Stage
+from ..objects.primitives import Json
 from ..settings import Settings
 from .client import RpcClient
 from .context import Context
 from .levels import RELEASES, SERVICE_VERSION, Levels
 from .transport.base import Transport
 from .versions import is_compatible
-from .wire.envelope import Json
 
 
 class ComputeAPI:
+    """Casts the steps of builds, deletes and moves to the agent of one host."""
+
     TOPIC = "kilonova-compute"
     VERSIONS: ClassVar[Mapping[str, str]] = {
         "1.0": "Builds and destroys",
@@ -26,9 +28,9 @@ class ComputeAPI:
         self._client = levels.govern("compute", RpcClient(transport, topic=self.TOPIC))
         # A move is only ever given to agents that are known to take it, so the oldest agent's cap
         # need not stop the others from being drained.
-        self._mover = RpcClient(transport, topic=self.TOPIC)
+        self._move_client = RpcClient(transport, topic=self.TOPIC)
         # After this long the step is sent again, or elsewhere, so an unread message is useless.
-        self._life = settings.conductor.lease_time
+        self._expires = settings.conductor.lease_time
 
     async def build_server(
         self,
@@ -68,20 +70,20 @@ class ComputeAPI:
         request_spec: Json,
         allocations: Mapping[str, Mapping[str, int]],
     ) -> None:
-        """Have a host do one stage of a move. The guest is described as it is at that end."""
+        """Have a host do one stage of a move. The arguments describe the guest on that host."""
         args = {"attempt": attempt, "stage": stage, "route": route, "name": name, "node": node}
-        await self._mover.cast(
+        await self._move_client.cast(
             context,
             "move_server",
             args | {"request_spec": request_spec, "allocations": allocations},
             version=self.MOVES,
             server=host,
-            expires=self._life,
+            expires=self._expires,
         )
 
     async def _cast(self, context: Context, host: str, method: str, /, **args: object) -> None:
         await self._client.cast(
-            context, method, args, version="1.0", server=host, expires=self._life
+            context, method, args, version="1.0", server=host, expires=self._expires
         )
 
 

@@ -11,17 +11,19 @@ import pydantic
 from ..objects import Flavor, ImageMeta, InstanceGroup
 from ..objects.errors import Conflict, NotFound
 from ..objects.messages.servers import Attempt, MigrationInfo, MoveKind, ServerInfo
+from ..objects.primitives import Json
 from ..settings import Settings
 from .client import RpcClient
 from .context import Context
 from .levels import Levels
 from .transport.base import Transport
-from .wire.envelope import Json
 
 _FIRST_POLL, _SLOWEST_POLL = 0.01, 0.5
 
 
 class ConductorAPI:
+    """Asks a conductor to build, move and delete servers, and sends it the agents' reports."""
+
     # Not "conductor", which a Nova on the same broker would be reading.
     TOPIC = "kilonova-conductor"
     VERSIONS: ClassVar[Mapping[str, str]] = {
@@ -76,7 +78,7 @@ class ConductorAPI:
         return _servers().validate_python(await self._call(context, "get_servers", uuids=uuids))
 
     async def wait_for_servers(self, context: Context, uuids: Sequence[str]) -> list[ServerInfo]:
-        """Describe servers once each is at rest, or is waiting to be confirmed or reverted."""
+        """Describe servers once each is idle, or is waiting to be confirmed or reverted."""
         settled: dict[str, ServerInfo] = {}
         pause = _FIRST_POLL
         while waiting := [each for each in dict.fromkeys(uuids) if each not in settled]:
@@ -116,10 +118,10 @@ class ConductorAPI:
         return await self._move(context, server_uuid, MoveKind.EVACUATION, host)
 
     async def confirm_resize(self, context: Context, server_uuid: str) -> None:
-        await self._ask(context, "decide_resize", server_uuid=server_uuid, keep=True)
+        await self._call_with_uuid(context, "decide_resize", server_uuid=server_uuid, keep=True)
 
     async def revert_resize(self, context: Context, server_uuid: str) -> None:
-        await self._ask(context, "decide_resize", server_uuid=server_uuid, keep=False)
+        await self._call_with_uuid(context, "decide_resize", server_uuid=server_uuid, keep=False)
 
     async def get_migrations(self, context: Context, uuids: Sequence[str]) -> list[MigrationInfo]:
         """Describe moves, with the reason for any that failed. Unknown UUIDs are left out."""
@@ -143,17 +145,20 @@ class ConductorAPI:
         return bool(kept)
 
     async def is_step_due(self, context: Context, host_uuid: str, attempt: Attempt) -> bool:
+        """Return whether the conductor still wants this host to do this step."""
         args = {"host_uuid": host_uuid, "attempt": attempt}
         return bool(await self._call_about_moves(context, "is_step_due", **args))
 
     async def find_disowned(
         self, context: Context, host_uuid: str, guests: Sequence[str]
     ) -> list[str]:
+        """Return those of a host's guests that the conductor says do not belong there."""
         return list(await self._call(context, "find_disowned", host_uuid=host_uuid, guests=guests))
 
     async def object_backport_versions(
         self, context: Context, objinst: Json, object_versions: Mapping[str, str]
     ) -> Json:
+        """Have the conductor convert an object to the versions that this process can read."""
         older: Json = await self._call(
             context, "object_backport_versions", objinst=objinst, object_versions=object_versions
         )
@@ -167,15 +172,15 @@ class ConductorAPI:
         host: str | None,
         flavor: Flavor | None = None,
     ) -> str:
-        return await self._ask(
+        return await self._call_with_uuid(
             context, "move_server", server_uuid=server_uuid, kind=kind, host=host, flavor=flavor
         )
 
-    async def _ask(self, context: Context, method: str, /, **args: object) -> str:
-        """Send a request under a UUID of its own, by which a repeat of it is known."""
-        own = str(uuid.uuid4())
-        await self._call_about_moves(context, method, uuid=own, **args)
-        return own
+    async def _call_with_uuid(self, context: Context, method: str, /, **args: object) -> str:
+        """Send a request with a new UUID, by which the conductor recognises a repeat."""
+        request_uuid = str(uuid.uuid4())
+        await self._call_about_moves(context, method, uuid=request_uuid, **args)
+        return request_uuid
 
     async def _call_about_moves(self, context: Context, method: str, /, **args: object) -> Any:
         if not self._client.can_send_version(self.MOVES):
@@ -187,6 +192,7 @@ class ConductorAPI:
 
 
 def too_old_for_moves(kind: str, cap: str | None, least: str) -> Conflict:
+    """Return the error for a move that a version cap forbids."""
     return Conflict(
         f"Servers cannot be moved while {kind} RPC is capped at {cap}: moves need {least}. "
         f"Finish the upgrade, or raise [upgrade_levels] {kind}."

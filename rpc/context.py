@@ -1,4 +1,4 @@
-"""Who is asking, and on behalf of which request."""
+"""The request context: who sent a message, and which request it belongs to."""
 
 import uuid
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""The client of the scheduler's answers to an operator's questions."""
+"""The client of the scheduler's diagnostics."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -15,17 +15,19 @@ from ..objects.messages.diagnostics import (
     FleetMap,
     Trees,
 )
+from ..objects.primitives import Json
 from ..settings import Settings
 from .client import RpcClient
 from .context import Context
 from .transport.base import Transport
-from .wire.envelope import Json
 
 A = TypeVar("A")
 
 
 class DiagnosticsAPI:
-    # A topic of its own, so that questions never queue with placements, nor reach a Nova.
+    """Asks a scheduler for explanations, capacity and drain plans. No call changes anything."""
+
+    # A topic of its own, so that diagnostics never queue with placements, nor reach a Nova.
     TOPIC = "kilonova-answers"
     VERSIONS: ClassVar[Mapping[str, str]] = {
         "1.0": "Explanations, past decisions, capacity, drain plans, trees and the fleet's map",
@@ -39,16 +41,18 @@ class DiagnosticsAPI:
     async def explain(
         self, context: Context, spec: RequestSpec | Json, host: str | None = None
     ) -> Explanation:
-        """Say what would become of a request, and what the rules make of ``host``."""
-        return await self._ask(context, Explanation, "explain", spec=spec, host=host)
+        """Say what would become of a request, and how the filters and weighers judge ``host``."""
+        return await self._call(context, Explanation, "explain", spec=spec, host=host)
 
     async def decisions(self, context: Context, server_uuid: str | None, limit: int) -> Decisions:
-        return await self._ask(
+        """Return the scheduler's recent decisions, about one server or about all."""
+        return await self._call(
             context, Decisions, "decisions", server_uuid=server_uuid, limit=limit
         )
 
     async def capacity(self, context: Context, specs: Sequence[RequestSpec | Json]) -> Capacity:
-        return await self._ask(context, Capacity, "capacity", specs=specs)
+        """Return how many more servers of each request would fit."""
+        return await self._call(context, Capacity, "capacity", specs=specs)
 
     async def drain(
         self,
@@ -58,19 +62,21 @@ class DiagnosticsAPI:
         aggregates: Sequence[str] = (),
     ) -> DrainPlan:
         """Plan to empty the hosts that any of these name. Nothing is changed."""
-        return await self._ask(
+        return await self._call(
             context, DrainPlan, "drain", hosts=hosts, zones=zones, aggregates=aggregates
         )
 
     async def trees(
         self, context: Context, host: str | None, marker: str | None, limit: int
     ) -> Trees:
-        return await self._ask(context, Trees, "trees", host=host, marker=marker, limit=limit)
+        """Return a page of provider trees, of one host or of all."""
+        return await self._call(context, Trees, "trees", host=host, marker=marker, limit=limit)
 
     async def fleet(self, context: Context) -> FleetMap:
-        return await self._ask(context, FleetMap, "fleet")
+        """Return a summary of every host."""
+        return await self._call(context, FleetMap, "fleet")
 
-    async def _ask(self, context: Context, shape: type[A], method: str, /, **args: object) -> A:
+    async def _call(self, context: Context, shape: type[A], method: str, /, **args: object) -> A:
         reply = await self._client.call(
             context,
             method,
@@ -83,6 +89,7 @@ class DiagnosticsAPI:
 
 
 def read_answer(shape: type[A], plain: object) -> A:
+    """Check the JSON of a diagnostic result, and build its dataclass."""
     answer: A = _adapter(shape).validate_python(plain)  # type: ignore[arg-type]
     return answer
 

@@ -1,4 +1,4 @@
-"""From a request's method, version and JSON arguments to a typed call on an endpoint."""
+"""Finding the endpoint method that a request names, and converting the request's arguments."""
 
 import inspect
 import re
@@ -10,9 +10,9 @@ from oslo_messaging import NoSuchMethod, Target, UnsupportedVersion
 from pydantic import TypeAdapter, ValidationError
 
 from ..objects.errors import InvalidRequest
+from ..objects.primitives import Json
 from .context import Context
 from .versions import is_compatible
-from .wire.envelope import Json
 
 Method = TypeVar("Method", bound=Callable[..., Awaitable[Any]])
 
@@ -50,6 +50,7 @@ class Signature:
         return {name: _validator(hints.get(name, Any)) for name in self._names}
 
     def convert(self, args: Json) -> Json:
+        """Return the arguments as their annotated types, or raise TypeError or InvalidRequest."""
         validators = self._validators
         method = self._method.__name__
         if not self._required <= args.keys():

@@ -1,18 +1,20 @@
-"""The part of the conductor's API through which an agent looks after its host."""
+"""The client through which an agent registers its host and reports on it to the conductor."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from ..objects.primitives import Json
 from ..settings import Settings
 from .client import RpcClient
 from .conductor import ConductorAPI
 from .context import Context
 from .levels import SERVICE_VERSION, Levels
 from .transport.base import Transport
-from .wire.envelope import Json
 
 
 class HostsAPI:
+    """The conductor's methods for an agent's registration, heartbeats and provider trees."""
+
     HEARTBEAT_TOPIC = "kilonova-heartbeat"
 
     def __init__(self, transport: Transport, settings: Settings, levels: Levels) -> None:
@@ -20,7 +22,7 @@ class HostsAPI:
         self._client = RpcClient(transport, topic=ConductorAPI.TOPIC, timeout=timeout)
         levels.govern("conductor", self._client)
         self._heartbeats = RpcClient(transport, topic=self.HEARTBEAT_TOPIC, timeout=timeout)
-        self._heartbeat_life = settings.default.report_interval
+        self._heartbeat_expires = settings.default.report_interval
         self._host_ip = settings.default.my_ip
 
     async def register_host(
@@ -40,28 +42,31 @@ class HostsAPI:
         return host["uuid"], host["name"]
 
     async def heartbeat(self, context: Context, host_uuid: str | None) -> None:
-        """Say that a host is alive. With None, a conductor checks that the queue is."""
+        """Report that a host is alive. A conductor sends None, to check that the queue works."""
         await self._heartbeats.cast(
             context,
             "heartbeat",
             {"host_uuid": host_uuid},
             version="1.0",
-            expires=self._heartbeat_life,
+            expires=self._heartbeat_expires,
         )
 
     @property
     def can_reshape(self) -> bool:
-        """Whether pools, allocations and ``report_trees`` are within the version cap."""
+        """Whether the version cap allows sharing providers, allocations and ``report_trees``."""
         return self._client.can_send_version("1.1")
 
     async def get_provider_tree(
-        self, context: Context, host_uuid: str, named_pools: Collection[str] = ()
+        self, context: Context, host_uuid: str, named_sharing: Collection[str] = ()
     ) -> list[Json]:
-        """Return the host's providers. From 1.1, add the pools around them, and those named."""
+        """Return the host's providers.
+
+        From version 1.1, add the sharing providers in their aggregates, and those that are named.
+        """
         args: Json = {"host_uuid": host_uuid}
         if self.can_reshape:
             return list(
-                await self._call_1_1(context, "get_surroundings", **args, named=[*named_pools])
+                await self._call_1_1(context, "get_surroundings", **args, named=[*named_sharing])
             )
         return list(await self._call(context, "get_provider_tree", **args))
 
@@ -82,6 +87,7 @@ class HostsAPI:
         changed: Sequence[object],
         removed: Mapping[str, int],
     ) -> None:
+        """Store changes to a host's providers in the form of version 1.0, which has no reshapes."""
         await self._call(
             context, "update_provider_tree", host_uuid=host_uuid, changed=changed, removed=removed
         )

@@ -37,6 +37,8 @@ SERVICE_VERSION = max(RELEASES)
 
 
 class CappedClient(Protocol):
+    """An RPC client whose version cap can be set."""
+
     version_cap: str | None
 
 
@@ -58,6 +60,7 @@ class Levels:
         return ", ".join(f"{kind} {self.cap(kind)}" for kind in KINDS)
 
     def cap(self, kind: str) -> str:
+        """Return the highest RPC version that may be sent to this kind of service."""
         oldest = min(self.oldest.get(kind, SERVICE_VERSION), SERVICE_VERSION)
         automatic: str = getattr(RELEASES[oldest], kind)
         return self._pinned[kind] or automatic
@@ -69,19 +72,19 @@ class Levels:
         return client
 
     def configure(self, settings: Settings) -> None:
-        """Take up ``[upgrade_levels]``. If any of it is wrong, nothing changes."""
+        """Apply ``[upgrade_levels]``. If any of it is wrong, nothing changes."""
         self._pinned = {kind: _pin(settings, kind) for kind in KINDS}
         self._apply()
 
     def learn(self, oldest: Mapping[str, int]) -> None:
-        """Take up the oldest registered service version of each kind."""
+        """Record the oldest registered service version of each kind, and update the caps."""
         before, self.oldest = str(self), oldest
         if str(self) != before:
             self._apply()
             LOG.info("The RPC versions to send are now: %s.", self)
 
     def meet(self, kind: str, version: int) -> None:
-        """Take note of one service at once, without waiting for the next survey."""
+        """Record one service's version at once, without waiting for the next periodic read."""
         if version < self.oldest.get(kind, version + 1):
             self.learn({**self.oldest, kind: version})
 
@@ -92,6 +95,7 @@ class Levels:
 
 
 def _pin(settings: Settings, kind: str) -> str | None:
+    """Return the version that ``[upgrade_levels]`` pins for a service, or None for auto."""
     level: str = (getattr(settings.upgrade_levels, kind) or "auto").lower()
     if level == "auto":
         return None

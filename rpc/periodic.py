@@ -1,4 +1,4 @@
-"""Work that a service repeats, or retries, while the others come and go."""
+"""Helpers that repeat work at an interval, or retry a call until a conductor replies."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ _SLOW_START_SECONDS = 10
 
 
 async def until_answered(request: Callable[[], Awaitable[T]]) -> T:
-    """Ask a conductor, however long it takes for one to be there."""
+    """Repeat a call to a conductor until one replies, however long that takes."""
     waiting = "Waiting for a conductor to answer."
     slow = asyncio.get_running_loop().call_later(_SLOW_START_SECONDS, LOG.warning, waiting)
     try:
@@ -33,10 +33,10 @@ async def until_answered(request: Callable[[], Awaitable[T]]) -> T:
 async def every(
     seconds: float, what: str, work: Callable[[], Awaitable[None]]
 ) -> AsyncIterator[None]:
-    """Repeat work while entered. A negative interval means never."""
+    """Repeat work while entered, or never if the interval is not positive."""
 
     async def repeat() -> None:
-        pause, failing = seconds * random.random(), False  # so that processes do not beat as one
+        pause, failing = seconds * random.random(), False  # random, to spread the load
         while seconds > 0:
             await asyncio.sleep(pause)
             pause = seconds * random.uniform(0.9, 1.0)

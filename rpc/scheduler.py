@@ -5,12 +5,12 @@ from types import MappingProxyType
 
 from ..objects import RequestSpec, Selection, load
 from ..objects.legacy import selection_from_legacy, spec_to_legacy
+from ..objects.primitives import Json
 from ..settings import Settings
 from .client import RpcClient
 from .context import Context
 from .transport.base import Transport
 from .versions import resolve_cap
-from .wire.envelope import Json
 
 _SINCE_QUEENS = """
     queens rocky stein train ussuri victoria wallaby xena yoga zed antelope bobcat caracal
@@ -19,7 +19,10 @@ _SINCE_QUEENS = """
 
 
 class SchedulerAPI:
-    """Speaks the highest version that ``version_cap``, a number or a release name, allows."""
+    """Calls a scheduler, whether it is kilonova's or Nova's.
+
+    It sends the highest version that ``version_cap``, a number or a release name, allows.
+    """
 
     TOPIC = "scheduler"
     VERSIONS = MappingProxyType(
@@ -62,7 +65,7 @@ class SchedulerAPI:
     ) -> list[list[Selection]]:
         """Return, for each instance, its chosen host and then (from 4.5) the alternates.
 
-        Pass ``spec`` as a primitive if you have one: serialising it is the dearest step.
+        Pass ``spec`` as a primitive if you have one: serialising it is the most costly step.
         """
         version, args = self._selection_request(spec, instance_uuids)
         reply = await self._client.call(
@@ -78,29 +81,30 @@ class SchedulerAPI:
         return [[load(choice, expected=Selection) for choice in choices] for choices in reply]
 
     async def update_aggregates(self, context: Context, aggregates: Sequence[object]) -> None:
-        await self._tell_all(context, "update_aggregates", "4.1", aggregates=list(aggregates))
+        await self._fanout(context, "update_aggregates", "4.1", aggregates=list(aggregates))
 
     async def delete_aggregate(self, context: Context, aggregate: object) -> None:
-        await self._tell_all(context, "delete_aggregate", "4.1", aggregate=aggregate)
+        await self._fanout(context, "delete_aggregate", "4.1", aggregate=aggregate)
 
     async def update_instance_info(self, context: Context, host: str, instances: object) -> None:
-        await self._tell_all(
+        await self._fanout(
             context, "update_instance_info", "4.2", host_name=host, instance_info=instances
         )
 
     async def delete_instance_info(self, context: Context, host: str, instance_uuid: str) -> None:
-        await self._tell_all(
+        await self._fanout(
             context, "delete_instance_info", "4.2", host_name=host, instance_uuid=instance_uuid
         )
 
     async def sync_instance_info(self, context: Context, host: str, uuids: Sequence[str]) -> None:
-        await self._tell_all(
+        await self._fanout(
             context, "sync_instance_info", "4.2", host_name=host, instance_uuids=list(uuids)
         )
 
     def _selection_request(
         self, spec: RequestSpec | Json, uuids: Sequence[str] | None
     ) -> tuple[str, Json]:
+        """Return the highest version that the cap allows, and the arguments in its form."""
         can_send = self._client.can_send_version
         args: Json = {"spec_obj": spec, "instance_uuids": uuids}
         if can_send("4.5"):
@@ -116,5 +120,5 @@ class SchedulerAPI:
         request_spec, filter_properties = spec_to_legacy(spec)
         return "4.0", {"request_spec": request_spec, "filter_properties": filter_properties}
 
-    async def _tell_all(self, context: Context, method: str, version: str, **args: object) -> None:
+    async def _fanout(self, context: Context, method: str, version: str, **args: object) -> None:
         await self._client.cast(context, method, args, version=version, fanout=True)

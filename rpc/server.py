@@ -1,4 +1,4 @@
-"""Serves endpoints on a topic."""
+"""The RPC server, which runs the requests of a topic and sends their replies."""
 
 import asyncio
 import logging
@@ -9,10 +9,11 @@ from typing import Any, Self
 from oslo_messaging import MessageDeliveryFailure, RPCDispatcherError
 
 from ..objects.errors import InvalidRequest, KilonovaError
+from ..objects.primitives import Json
 from .context import MAX_ID_LENGTH, Context, current_request_id
 from .dispatch import BaseApi, Endpoint, bind
 from .transport.base import Address, AddressKind, Subscription, Transport
-from .wire.envelope import Json, decode, encode, find_return_address, new_id
+from .wire.envelope import decode, encode, find_return_address, new_id
 from .wire.failures import dump_failure
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ REMEMBERED_PRIVATE = 16
 
 
 class RpcServer:
-    """Serves while entered. Leaving stops intake, finishes the work in hand, and replies.
+    """Serves endpoints while entered. On leaving, it finishes the running requests and replies.
 
     It reads the queue ``topic`` if ``shared``, ``topic.server`` if ``server`` is given, and the
     topic's fanout if ``fanout``. At most ``pool_size`` requests run at once; the rest wait on the
@@ -107,6 +108,7 @@ class RpcServer:
         return True
 
     def _is_repeat(self, request: Json) -> bool:
+        """Return whether this request was seen recently, and remember it."""
         unique_id = request.get("_unique_id")
         if not isinstance(unique_id, str):
             return False
@@ -138,9 +140,9 @@ class RpcServer:
             await self._reply(request, reply)
 
     async def _reply_in_two(self, request: Json, body: bytes) -> None:
-        answer = decode(body)
-        if answer["result"] is not None or answer["failure"] is not None:  # else it is a heartbeat
-            await self._reply(request, encode(answer | {"ending": False}))
+        reply = decode(body)
+        if reply["result"] is not None or reply["failure"] is not None:  # else it is a heartbeat
+            await self._reply(request, encode(reply | {"ending": False}))
         await self._reply(request, _encode_reply(request))
 
     async def _run(self, context: Context, request: Json) -> bytes | None:
@@ -180,7 +182,7 @@ class RpcServer:
         address = Address(AddressKind.REPLY, request["_reply_q"])
         try:
             async with asyncio.timeout(REPLY_TIMEOUT):
-                await self._transport.send(address, body, patience=REPLY_TIMEOUT)
+                await self._transport.send(address, body, queue_timeout=REPLY_TIMEOUT)
         except (TimeoutError, MessageDeliveryFailure, KilonovaError) as error:
             cause = str(error) or "the broker or the caller's queue is gone"
             log.warning("Dropped a reply to %r: %s", address.name[:60], cause)
@@ -218,9 +220,10 @@ def _is_call(request: Json) -> bool:
 
 
 def _wants_two_replies(request: Json) -> bool:
-    """Kilo's oslo.messaging reads nothing from the message that ends a reply.
+    """Return whether the caller needs the result and the ending in separate messages.
 
-    Later ones take either form. Libraries of Kilo's age are known by the keys that they lack.
+    Kilo's oslo.messaging reads nothing from the message that ends a reply, and later ones take
+    either form. A library of Kilo's age is recognised by the keys that its requests lack.
     """
     return (
         request.get("version") in ("4.0", "4.1", "4.2")

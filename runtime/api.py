@@ -1,4 +1,7 @@
-"""``kilonova api``, and the API's part in ``up``. Only this imports FastAPI, which is slow."""
+"""Assembling the API service, for ``kilonova api`` and ``kilonova up``.
+
+No other module of this package imports FastAPI, which is slow to load.
+"""
 
 import contextlib
 import logging
@@ -31,6 +34,8 @@ LOG = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class RunningApi:
+    """The URLs of an API that is being served, and its admin's credentials."""
+
     url: str
     local_url: str
     admin: Credentials | None  # None when users are Keystone's
@@ -38,6 +43,7 @@ class RunningApi:
 
 @contextlib.asynccontextmanager
 async def api_service(settings: Settings, levels: Levels, monitor: Monitor) -> AsyncIterator[str]:
+    """Run the API in a process of its own, and yield the text of its ``ready`` line."""
     bus = shared_bus(settings)
     with listen(settings.kilonova_api) as listener:
         async with (
@@ -51,7 +57,10 @@ async def api_service(settings: Settings, levels: Levels, monitor: Monitor) -> A
 
 
 def listen_anywhere(settings: Settings) -> socket.socket:
-    """If no port was asked for, several clouds can run side by side."""
+    """Listen on the API's port, or on a free one if the default port is taken.
+
+    So several clouds can run side by side, as long as no port or public URL was asked for.
+    """
     options = settings.kilonova_api
     try:
         return listen(options)
@@ -108,6 +117,7 @@ async def _run_api(
 
 
 def _flavor(name: str, size: FleetFlavor) -> FlavorRecord:
+    """Return the catalog's record of a fleet file's flavor."""
     others = dict(size.resources)
     sizes = [others.pop(standard, 0) for standard in ("VCPU", "MEMORY_MB", "DISK_GB")]
     specs = {f"resources:{kind}": str(amount) for kind, amount in others.items()}

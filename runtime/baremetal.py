@@ -22,7 +22,7 @@ from ..store.inventory.baremetal import any_nodes
 LOG = logging.getLogger(__name__)
 
 HOST = "baremetal"
-_LOOK_SECONDS = 0.5  # between looks for a first node
+_POLL_SECONDS = 0.5  # between checks for a first node
 _REPORT_SECONDS = 1.0
 _START_SECONDS = 30  # how long the rest of the cloud waits for the agent
 
@@ -36,8 +36,9 @@ async def simulate_baremetal(
     api_url: str,
     credentials: Credentials,
 ) -> AsyncIterator[None]:
-    """The agent starts with the first node, so a cloud that has none shows no trace of it.
+    """Run the bare metal agent while entered.
 
+    It starts when the first node is enrolled, so a cloud that has none shows no host for it.
     ``api_url`` is where this process already serves the APIs, without a prefix or a proxy.
     ``credentials`` are an admin's.
     """
@@ -48,7 +49,7 @@ async def simulate_baremetal(
 
     async def run() -> None:
         if not needed:
-            await _first_node(store)
+            await _wait_for_first_node(store)
         try:
             driver = IronicDriver(own, _connection(settings))
             async with serve_agent(own, transport, levels, driver, stored_identity(state), HOST):
@@ -70,16 +71,16 @@ async def simulate_baremetal(
         await asyncio.wait([agent])
 
 
-async def _first_node(store: Store) -> None:
+async def _wait_for_first_node(store: Store) -> None:
     while True:
-        await asyncio.sleep(_LOOK_SECONDS)
+        await asyncio.sleep(_POLL_SECONDS)
         with contextlib.suppress(Unavailable):
             if await any_nodes(store):
                 return
 
 
 def _connection(settings: Settings) -> httpx.AsyncHTTPTransport:
-    """Go by no proxy, and trust our own certificate alone, whatever name it was made out to."""
+    """Return a transport that uses no proxy, and trusts only our certificate, under any name."""
     trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     trust.check_hostname = False
     trust.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN

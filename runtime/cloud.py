@@ -25,6 +25,8 @@ from .versions import registered
 
 @dataclass(frozen=True)
 class Cloud:
+    """The parts of a cloud that is running in this process."""
+
     settings: Settings
     transport: Transport
     store: Store
@@ -43,7 +45,7 @@ async def run_cloud(
     levels: Levels | None = None,
     monitor: Monitor | None = None,
 ) -> AsyncIterator[Cloud]:
-    """Enrol a fleet, and enter once every host can be scheduled to.
+    """Enrol a fleet and run its services. Entering returns once every host can be scheduled to.
 
     ``if_new`` is enrolled only in a store that nothing has been written to.
     """

@@ -1,4 +1,4 @@
-"""``clouds.yaml``, by which clients find the cloud."""
+"""Reading and writing ``clouds.yaml``, by which OpenStack clients find the cloud."""
 
 import os
 import tempfile
@@ -20,7 +20,7 @@ def read_passwords(path: Path) -> dict[str, str]:
 
 
 def write_clouds(path: Path, url: str, users: Sequence[Credentials], ca_file: Path | None) -> None:
-    """The admin's cloud is ``kilonova``, and another user's is ``kilonova-NAME``."""
+    """Write an entry for each user: ``kilonova`` for the admin, ``kilonova-NAME`` for others."""
     clouds = {
         "kilonova" if user.username == "admin" else f"kilonova-{user.username}": {
             "auth": {

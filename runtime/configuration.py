@@ -1,4 +1,4 @@
-"""Settings from the command line's files and flags, and logging to match."""
+"""Loading the settings from the command line's files and flags, and starting the log."""
 
 from argparse import Namespace
 from collections import defaultdict
@@ -17,7 +17,8 @@ _FLAGS = {
 
 
 def configure(arguments: Namespace) -> Settings:
-    with held_records() as early:  # their format is itself a setting
+    """Load the settings, start logging as they say, and return them."""
+    with held_records() as early:  # the log's format is not known until this returns
         settings = read_settings(arguments)
     start_logging(settings.default, arguments.command, early)
     if (state := settings.default.state_path).exists() and not state.is_dir():
@@ -26,6 +27,7 @@ def configure(arguments: Namespace) -> Settings:
 
 
 def read_settings(arguments: Namespace) -> Settings:
+    """Return the settings of the configuration files, with the flags overriding them."""
     overrides: defaultdict[str, dict[str, object]] = defaultdict(dict)
     for flag, (section, option) in _FLAGS.items():
         if (value := getattr(arguments, flag, None)) is not None:

@@ -24,9 +24,9 @@ async def run_until_stopped(
     arguments: Namespace,
     settings: Settings,
 ) -> None:
-    """Print the service's ``ready`` line, and wait.
+    """Start a service, print its ``ready`` line, and run it until a signal comes.
 
-    On SIGTERM or Ctrl-C the service finishes its work in hand. A second signal does not wait.
+    On SIGTERM or Ctrl-C the service finishes its running work. A second signal ends it at once.
     SIGHUP reads ``[upgrade_levels]`` again.
     """
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
@@ -34,12 +34,12 @@ async def run_until_stopped(
 
     def stop() -> None:
         if task.cancelling():
-            _abandon()
+            _exit_at_once()
         monitor.phase = "stopping"
-        _tell_systemd("STOPPING=1")
+        _notify_systemd("STOPPING=1")
         task.cancel()
-        if patience := settings.default.graceful_shutdown_timeout:
-            loop.call_later(patience, _abandon)
+        if timeout := settings.default.graceful_shutdown_timeout:
+            loop.call_later(timeout, _exit_at_once)
 
     def reload() -> None:
         try:
@@ -63,7 +63,7 @@ async def run_until_stopped(
             gc.collect()
             gc.freeze()
             monitor.phase = "running"
-            _tell_systemd("READY=1")
+            _notify_systemd("READY=1")
             print(f"ready: {summary}", flush=True)
             await loop.create_future()
     except asyncio.CancelledError:
@@ -78,8 +78,11 @@ def _listener(settings: Settings, monitor: Monitor, name: str) -> AbstractAsyncC
     return serve_monitor(settings.monitoring, monitor, name)
 
 
-def _tell_systemd(state: str) -> None:
-    """Only a unit of ``Type=notify`` has this socket. An ``@`` marks an abstract address."""
+def _notify_systemd(state: str) -> None:
+    """Send a state to systemd, if this process is a unit of ``Type=notify``.
+
+    Only such a unit has the socket. An ``@`` marks an abstract address.
+    """
     if not (address := os.environ.get("NOTIFY_SOCKET")):
         return
     try:
@@ -90,6 +93,6 @@ def _tell_systemd(state: str) -> None:
         LOG.warning("Could not tell systemd %s: %s", state, error)
 
 
-def _abandon() -> None:
+def _exit_at_once() -> None:
     LOG.warning("Stopping with work in hand. What was committed is safe, and will be resumed.")
     os._exit(1)

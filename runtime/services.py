@@ -1,4 +1,7 @@
-"""``kilonova conductor``, ``scheduler`` and ``compute``: one service, in its own process."""
+"""Assembling ``kilonova conductor``, ``scheduler`` or ``compute`` in a process of its own.
+
+Each ``*_service`` runs its service while entered, and yields the text of its ``ready`` line.
+"""
 
 import contextlib
 from collections.abc import AsyncIterator
@@ -65,6 +68,7 @@ async def compute_service(
 
 
 def shared_bus(settings: Settings) -> Transport:
+    """Return the configured bus, or raise SettingsError if other processes cannot reach it."""
     if settings.default.transport_url.startswith("memory:"):
         raise SettingsError(
             "A service on its own needs a broker to meet the others on. In --config-file, set "

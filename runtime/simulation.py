@@ -22,6 +22,7 @@ _AGENTS_AT_ONCE = 250
 async def simulate(
     settings: Settings, transport: Transport, levels: Levels, hosts: Sequence[SimulatedHost]
 ) -> AsyncIterator[dict[str, FakeDriver]]:
+    """Run an agent for each host while entered, and yield the agents' drivers by host name."""
     drivers: dict[str, FakeDriver] = {}
     stacks = [contextlib.AsyncExitStack() for _ in range(min(_AGENTS_AT_ONCE, len(hosts)))]
     waiting, ignored = iter(hosts), IgnoredSettings(settings)
@@ -64,6 +65,7 @@ def _machine(simulated: SimulatedHost) -> FakeMachine:
 
 
 def _by_node(providers: Sequence[Provider]) -> dict[str, list[Provider]]:
+    """Group providers into trees, by the name of the root, which comes first in each."""
     trees: dict[str, list[Provider]] = {}
     for provider in providers:
         trees.setdefault(provider.root_uuid, []).append(provider)

@@ -1,4 +1,4 @@
-"""Telling the other services our version, and learning theirs."""
+"""Registering this process's service version, and reading those of the other services."""
 
 import contextlib
 import uuid
@@ -19,20 +19,20 @@ _WHAT = "The survey of service versions"
 async def registered(
     settings: Settings, store: Store, levels: Levels, kinds: Iterable[str]
 ) -> AsyncIterator[None]:
-    """Keep this process's services in the store's register, and its levels in step with it."""
+    """Keep this process's services registered in the store, and its version caps up to date."""
     options = settings.default
     ours = [
         services.ServiceRecord(str(uuid.uuid4()), kind, options.host, SERVICE_VERSION)
         for kind in kinds
     ]
 
-    async def survey() -> None:
+    async def refresh() -> None:
         await services.record(store, ours)
         levels.learn(await services.oldest_versions(store, options.service_down_time))
 
-    await survey()
+    await refresh()
     try:
-        async with every(options.report_interval, _WHAT, survey):
+        async with every(options.report_interval, _WHAT, refresh):
             yield
     finally:
         with contextlib.suppress(Unavailable):
@@ -43,12 +43,12 @@ async def registered(
 async def following_conductor(
     settings: Settings, transport: Transport, levels: Levels
 ) -> AsyncIterator[None]:
-    """The same for an agent, which has no database."""
+    """Keep an agent's version caps up to date through a conductor, as it has no database."""
     conductor = HostsAPI(transport, settings, levels)
 
-    async def survey() -> None:
+    async def refresh() -> None:
         levels.learn(await conductor.get_oldest_versions(Context()))
 
-    await until_answered(survey)
-    async with every(settings.default.service_down_time, _WHAT, survey):
+    await until_answered(refresh)
+    async with every(settings.default.service_down_time, _WHAT, refresh):
         yield

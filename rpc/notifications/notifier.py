@@ -1,4 +1,4 @@
-"""Notifications, in the form that oslo.messaging's listeners read."""
+"""Sending notifications, in the form that oslo.messaging's listeners read."""
 
 import asyncio
 import logging
@@ -12,17 +12,18 @@ from oslo_messaging import MessageDeliveryFailure
 
 from ...objects import RequestSpec
 from ...objects.errors import KilonovaError
+from ...objects.primitives import Json
 from ...settings import Settings
 from ..context import Context
 from ..transport.base import Address, AddressKind, Transport
-from ..wire.envelope import Json, encode, new_id
+from ..wire.envelope import encode, new_id
 from .payloads import unversioned_payload, versioned_payload
 
 log = logging.getLogger(__name__)
 
 SEND_TIMEOUT = 2.0
 _USES_ENVELOPE = {"messagingv2": True, "messaging": False}
-_BESIDE_THE_PLACE = re.compile(r"(?<=[/,])[^/,]*@|/*(\?.*)?$")  # a URL's logins, and its query
+_LOGINS_AND_QUERY = re.compile(r"(?<=[/,])[^/,]*@|/*(\?.*)?$")  # of a transport URL
 
 
 class Notifier:
@@ -62,7 +63,7 @@ class Notifier:
                 for envelope in self._envelopes:
                     for address in self._addresses:
                         body = encode(message | {"_unique_id": new_id()}, envelope=envelope)
-                        await self._transport.send(address, body, patience=0)
+                        await self._transport.send(address, body, queue_timeout=0)
         except (TimeoutError, MessageDeliveryFailure, KilonovaError) as error:
             if not self._failing:
                 log.warning("Notifications are being lost: %s", str(error) or "the bus is away")
@@ -97,7 +98,7 @@ class SelectionNotifier:
             if notifier.enabled and options.notification_format in (name, "both")
         ]
         wanted, ours = (
-            _BESIDE_THE_PLACE.sub("", url or settings.default.transport_url)
+            _LOGINS_AND_QUERY.sub("", url or settings.default.transport_url)
             for url in (settings.oslo_messaging_notifications.transport_url, None)
         )
         if self._formats and wanted != ours:

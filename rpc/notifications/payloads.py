@@ -1,10 +1,8 @@
-"""A RequestSpec primitive as the payload of Nova's two notification formats."""
+"""Converting a RequestSpec primitive to the payloads of Nova's two notification formats."""
 
 from typing import Any
 
-from ..wire.envelope import Json
-
-_DATA = "nova_object.data"
+from ...objects.primitives import Json, class_name_of, fields_of, is_primitive, make_primitive
 
 # For each object: its payload's name and version, and the fields that are copied to it.
 _PAYLOADS = {
@@ -49,30 +47,26 @@ _PAYLOADS = {
 
 def versioned_payload(spec: Json) -> Json:
     """Return a RequestSpecPayload."""
-    instance_uuid = spec[_DATA].get("instance_uuid")
+    instance_uuid = fields_of(spec).get("instance_uuid")
 
     def convert(value: Any) -> Any:
         if isinstance(value, list | tuple):
             return [convert(item) for item in value]
-        if not _is_object(value):
+        if not is_primitive(value):
             return value
-        kind, data = value["nova_object.name"], value[_DATA]
+        kind, data = class_name_of(value), fields_of(value)
         title, copied = _PAYLOADS[kind]
         name, version = title.split()
         fields = {field: data.get(field) for field in copied.split()}
         fields |= _derived_fields(kind, data, instance_uuid)
-        return {
-            "nova_object.name": name,
-            "nova_object.namespace": "nova",
-            "nova_object.version": version,
-            _DATA: {field: convert(item) for field, item in fields.items()},
-        }
+        return make_primitive(name, version, {key: convert(item) for key, item in fields.items()})
 
     payload: Json = convert(spec)
     return payload
 
 
 def _derived_fields(kind: str, data: Json, instance_uuid: str | None) -> Json:
+    """Return the payload's fields that are not plain copies of the object's."""
     match kind:
         case "RequestSpec":
             groups = _members(data.get("security_groups"))
@@ -96,7 +90,7 @@ def _derived_fields(kind: str, data: Json, instance_uuid: str | None) -> Json:
 
 def unversioned_payload(spec: Json) -> Json:
     """Return the legacy ``request_spec`` dict, with every object reduced to its fields."""
-    data = spec[_DATA]
+    data = fields_of(spec)
     flavor = _plain(data.get("flavor")) or {}
     for field in ("created_at", "updated_at", "deleted_at"):
         if flavor.get(field):
@@ -120,15 +114,10 @@ def unversioned_payload(spec: Json) -> Json:
 def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    if _is_object(value):
-        return {field: _plain(item) for field, item in value[_DATA].items()}
+    if is_primitive(value):
+        return {field: _plain(item) for field, item in fields_of(value).items()}
     return value
 
 
 def _members(object_list: Json | None) -> list[Json]:
-    return [item[_DATA] for item in object_list[_DATA].get("objects", ())] if object_list else []
-
-
-def _is_object(value: object) -> bool:
-    # A user's extra specs or hints may have this key, but never with a dict under it.
-    return isinstance(value, dict) and isinstance(value.get(_DATA), dict)
+    return [fields_of(item) for item in fields_of(object_list).get("objects", ())]

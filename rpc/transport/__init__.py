@@ -1,4 +1,8 @@
-"""Chooses the transport that ``transport_url`` names."""
+"""The buses that carry serialised messages between clients and servers.
+
+Start with ``base.py``, which has the interface. ``memory.py`` implements it within one process, and
+``rabbit/`` on RabbitMQ. ``open_transport`` chooses the one that ``transport_url`` names.
+"""
 
 from ...settings import Settings
 from .base import Transport

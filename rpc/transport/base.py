@@ -1,4 +1,4 @@
-"""What servers and clients need from a message bus."""
+"""The interface of a message bus, as servers and clients use it."""
 
 import asyncio
 from abc import ABC, abstractmethod
@@ -20,6 +20,8 @@ Offer = Callable[[bytes], bool]
 
 
 class AddressKind(Enum):
+    """How the messages sent to an address are queued."""
+
     TOPIC = auto()  # one queue, whose consumers compete
     FANOUT = auto()  # a copy for each consumer that is listening now
     REPLY = auto()  # one process's own queue
@@ -27,6 +29,8 @@ class AddressKind(Enum):
 
 
 class Address(NamedTuple):
+    """Where a message is sent: a kind of queue, and a name."""
+
     kind: AddressKind
     name: str
 
@@ -48,7 +52,7 @@ class Unroutable(MessageDeliveryFailure):  # type: ignore[misc]
 
 
 class Subscription(ABC):
-    """One consumer's hold on one queue."""
+    """One consumer's subscription to one queue."""
 
     @abstractmethod
     def resume(self) -> None:
@@ -88,9 +92,9 @@ class Transport(ABC):
         return new_id()
 
     async def send(
-        self, address: Address, body: bytes, *, patience: float, expires: float | None = None
+        self, address: Address, body: bytes, *, queue_timeout: float, expires: float | None = None
     ) -> None:
-        """Publish, giving a missing queue ``patience`` seconds to appear.
+        """Publish, giving a missing queue ``queue_timeout`` seconds to appear.
 
         After a broker restart, a sender may be back before the queue's owner is.
         """
@@ -99,10 +103,10 @@ class Transport(ABC):
             try:
                 return await self.publish(address, body, expires)
             except Unroutable:
-                if patience <= 0:
+                if queue_timeout <= 0:
                     raise
             await asyncio.sleep(RESEND_INTERVAL)
-            patience -= RESEND_INTERVAL
+            queue_timeout -= RESEND_INTERVAL
             if expires is not None:
                 expires = max(expires - RESEND_INTERVAL, 0)
 

@@ -13,7 +13,10 @@ MAX_BACKLOG = 100_000
 
 
 class MemoryTransport(Transport):
-    """Every message passes through ``route``: override it to drop, repeat or delay them."""
+    """A bus for services that share one process.
+
+    Every message passes through ``route``, which a test can override to drop, repeat or delay it.
+    """
 
     def __init__(self) -> None:
         super().__init__()

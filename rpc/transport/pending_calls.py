@@ -1,4 +1,4 @@
-"""The calls that are waiting for an answer."""
+"""The calls that are waiting for a reply."""
 
 import asyncio
 import logging
@@ -7,32 +7,34 @@ from typing import Any
 from oslo_messaging import MessageDeliveryFailure, MessagingTimeout
 
 from ...objects.errors import InvalidRequest
-from ..wire.envelope import Json, decode, find_return_address
+from ...objects.primitives import Json
+from ..wire.envelope import decode, find_return_address
 from ..wire.failures import load_failure
 
 log = logging.getLogger(__name__)
 
 
 class PendingCall:
-    """One call. ``answer`` gets its result, its failure, or a timeout after too long a silence."""
+    """One waiting call. ``outcome`` gets its result, its failure, or a heartbeat timeout."""
 
-    __slots__ = ("_result", "_silence", "_timer", "answer")
+    __slots__ = ("_result", "_silence", "_timer", "outcome")
 
     def __init__(self) -> None:
-        self.answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        self.outcome: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self._result: Any = None
         self._silence: float | None = None
         self._timer: asyncio.TimerHandle | None = None
 
-    def expect_news(self, silence: float | None) -> None:
-        """Fail the call unless a heartbeat or the answer comes within ``silence`` seconds."""
+    def expect_heartbeats(self, silence: float | None) -> None:
+        """Fail the call unless a heartbeat or the reply comes within ``silence`` seconds."""
         self._silence = silence
         if self._timer:
             self._timer.cancel()
         if silence is not None:
-            self._timer = self.answer.get_loop().call_later(silence, self._fall_silent)
+            self._timer = self.outcome.get_loop().call_later(silence, self._time_out)
 
     def receive(self, reply: Json) -> None:
+        """Take one message of the reply queue: a heartbeat, a result or a failure."""
         if reply.get("failure"):
             self.fail(load_failure(reply["failure"]))
             return
@@ -40,16 +42,16 @@ class PendingCall:
         if reply.get("result") is not None:
             self._result = reply["result"]
         if not reply.get("ending"):
-            self.expect_news(self._silence)
-        elif not self.answer.done():
-            self.answer.set_result(self._result)
+            self.expect_heartbeats(self._silence)
+        elif not self.outcome.done():
+            self.outcome.set_result(self._result)
 
     def fail(self, error: Exception) -> None:
-        if not self.answer.done():
-            self.answer.set_exception(error)
-            self.answer.exception()  # the caller may leave without looking
+        if not self.outcome.done():
+            self.outcome.set_exception(error)
+            self.outcome.exception()  # marks it as seen, in case the caller has left
 
-    def _fall_silent(self) -> None:
+    def _time_out(self) -> None:
         self.fail(MessagingTimeout(f"no reply or heartbeat came for {self._silence:g} s"))
 
 
@@ -60,17 +62,20 @@ class PendingCalls:
         self._calls: dict[str, PendingCall] = {}
 
     def expect(self, msg_id: str) -> PendingCall:
+        """Register a call that is about to be sent."""
         call = self._calls[msg_id] = PendingCall()
         return call
 
     def forget(self, msg_id: str) -> None:
-        self._calls.pop(msg_id).expect_news(None)
+        self._calls.pop(msg_id).expect_heartbeats(None)
 
     def abandon(self) -> None:
+        """Fail every waiting call, because the transport is closing."""
         for call in self._calls.values():
             call.fail(MessageDeliveryFailure("the transport was closed before the reply came"))
 
     def offer(self, body: bytes) -> bool:
+        """Take a message from the reply queue. It is always accepted."""
         try:
             reply = decode(body)
         except InvalidRequest as error:

@@ -9,8 +9,7 @@ import orjson
 from pydantic import BaseModel
 
 from ...objects.errors import InvalidRequest
-
-Json = dict[str, Any]
+from ...objects.primitives import Json
 
 # Just under the 16 MiB past which RabbitMQ 4 closes the publisher's channel.
 MAX_MESSAGE_BYTES = 16_000_000

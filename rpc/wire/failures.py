@@ -1,4 +1,4 @@
-"""Exceptions on the wire: the ``failure`` of a reply, written and read."""
+"""Writing an exception as the ``failure`` of a reply, and rebuilding it from one."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,10 +8,11 @@ from oslo_messaging import MessageDeliveryFailure, MessagingTimeout, RemoteError
 from oslo_utils.strutils import mask_password
 
 from ...objects.errors import KilonovaError
-from .envelope import Json, encode
+from ...objects.primitives import Json
+from .envelope import encode
 
 RPC_FAILURES = (MessagingTimeout, MessageDeliveryFailure, RemoteError)
-"""No answer came, or the other side failed in a way that it did not expect."""
+"""The errors that mean that no reply came, or that the server failed unexpectedly."""
 
 MAX_UNEXPECTED_TEXT = 2000
 
@@ -48,7 +49,7 @@ def load_failure(text: str) -> Exception:
 
 
 def _class_of(failure: Json) -> type[KilonovaError] | None:
-    known = {_path(kind): kind for kind in _family(KilonovaError)}
+    known = {_path(kind): kind for kind in _with_subclasses(KilonovaError)}
     for path in failure.get("kilonova_lineage", ()):
         if path in known:
             return known[path]
@@ -68,10 +69,10 @@ def _rebuild(kind: type[KilonovaError], message: str, attributes: Json) -> Kilon
     return error
 
 
-def _family(kind: type[KilonovaError]) -> Iterator[type[KilonovaError]]:
+def _with_subclasses(kind: type[KilonovaError]) -> Iterator[type[KilonovaError]]:
     yield kind
     for child in kind.__subclasses__():
-        yield from _family(child)
+        yield from _with_subclasses(child)
 
 
 def _path(kind: type) -> str:

@@ -27,8 +27,11 @@ def held_records() -> Iterator[list[logging.LogRecord]]:
 def start_logging(
     options: DefaultSettings, service: str, early: Iterable[logging.LogRecord] = ()
 ) -> None:
+    """Log to standard error from now on, starting with the ``early`` records."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Json(service, options.host) if options.use_json else _Text())
+    handler.setFormatter(
+        _JsonFormatter(service, options.host) if options.use_json else _TextFormatter()
+    )
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(options.use_json)
     logging.getLogger("kilonova").setLevel(logging.DEBUG if options.debug else logging.INFO)
@@ -39,16 +42,16 @@ def start_logging(
         handler.handle(record)
 
 
-class _Text(logging.Formatter):
+class _TextFormatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         request = f"[{printable(known)}] " if (known := current_request_id.get()) else ""
         heading = f"{self.formatTime(record)} {record.levelname} {record.name}"
-        # Indented, a line in someone's text cannot pass for a record.
+        # Later lines are indented, so that a line in a user's text cannot pass for a record.
         lines = map(printable, record.message.rstrip().split("\n"))
         return f"{heading} {request}" + "\n    ".join(lines)
 
 
-class _Json(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def __init__(self, service: str, host: str) -> None:
         super().__init__()
         self._origin = {"service": service, "host": host}

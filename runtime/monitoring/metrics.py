@@ -15,8 +15,10 @@ _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 
 
 
 class SchedulerMetrics(Collector):
+    """Collects a scheduler's decisions, latency and feed lag, and the totals of its fleet."""
+
     def __init__(self, loop: SchedulingLoop) -> None:
-        self._placer = loop
+        self._loop = loop
         self._latency = Histogram(
             "kilonova_decision_seconds",
             "From a request's arrival at the scheduler to its durable claim or its refusal.",
@@ -26,33 +28,33 @@ class SchedulerMetrics(Collector):
         loop.on_latency = self._latency.observe
 
     def collect(self) -> Iterator[Metric]:
-        tally = self._placer.stats
+        stats = self._loop.stats
         outcomes = {
-            "placed": tally.placements,
-            "refused": tally.refusals.total(),
-            "failed": tally.errors,
+            "placed": stats.placements,
+            "refused": stats.refusals.total(),
+            "failed": stats.errors,
         }
         yield _counter("decisions", "Requests for hosts.", "outcome", outcomes)
-        yield _counter("refusals", "Refusals, by their first reason.", "reason", tally.refusals)
+        yield _counter("refusals", "Refusals, by their first reason.", "reason", stats.refusals)
         yield CounterMetricFamily(
             "kilonova_claim_conflicts",
             "Claims that lost a race, and went again.",
-            tally.lost_claims,
+            stats.lost_claims,
         )
         yield from self._latency.collect()
         yield GaugeMetricFamily(
-            "kilonova_feed_lag_seconds", "Since the index last caught up.", tally.feed_seconds
+            "kilonova_feed_lag_seconds", "Since the index last caught up.", stats.feed_seconds
         )
         yield GaugeMetricFamily(
             "kilonova_feed_lag_revisions",
             "How far behind the index was when it last caught up.",
-            tally.feed_revisions,
+            stats.feed_revisions,
         )
-        yield from _fleet(self._placer.index)
+        yield from _fleet_metrics(self._loop.index)
 
 
 @dataclass(frozen=True, eq=False)
-class _Health(Collector):
+class _HealthMetrics(Collector):
     service: str
     ready: bool
     checks: Mapping[str, bool]
@@ -75,27 +77,28 @@ def registry_of(
     scheduler: SchedulerMetrics | None,
     lags: Mapping[str, float],
 ) -> CollectorRegistry:
+    """Return a registry with all that one scrape of this process reports."""
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_Health(service, ready, checks, lags))
+    registry.register(_HealthMetrics(service, ready, checks, lags))
     if scheduler:
         registry.register(scheduler)
     return registry
 
 
-def _fleet(index: Index) -> Iterator[Metric]:
+def _fleet_metrics(index: Index) -> Iterator[Metric]:
     states = dict.fromkeys(("up", "disabled", "down"), 0)
     for host in index.hosts.values():
         down = host.forced_down or host.uuid in index.silent_hosts
         states["down" if down else "disabled" if host.disabled else "up"] += 1
     yield _gauge("hosts", "Hosts. One that is down and disabled is down.", "state", states)
-    # A pool has a row of its own in the index, so each counts once.
+    # A sharing provider has a row of its own in the index, so it counts once.
     for figure, meaning in (
         ("capacity", "What may be claimed, after reserves and ratios."),
         ("used", "What is claimed."),
         ("free", "What is left. An overcommitted provider counts as 0."),
     ):
-        sums = {name: getattr(stock, figure).sum() for name, stock in index.inventories.items()}
+        sums = {name: getattr(columns, figure).sum() for name, columns in index.inventories.items()}
         yield _gauge(f"resource_{figure}", meaning, "resource_class", sums)
 
 

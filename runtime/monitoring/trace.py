@@ -13,11 +13,12 @@ LOG = logging.getLogger(__name__)
 
 
 def open_bus(settings: Settings) -> Transport:
+    """Return the configured transport, which logs each request if ``debug`` is set."""
     transport = open_transport(settings)
-    return _Traced(transport) if settings.default.debug else transport
+    return _TracedTransport(transport) if settings.default.debug else transport
 
 
-class _Traced(Transport):
+class _TracedTransport(Transport):
     def __init__(self, bus: Transport) -> None:
         super().__init__()
         self._bus = bus
@@ -48,7 +49,7 @@ class _Traced(Transport):
 
 
 def _log(address: Address, body: bytes) -> None:
-    """The arguments and the rest of the context stay out, as they may hold a token."""
+    """Log a request's method and id. The rest stays out, as it may hold a token."""
     try:
         request = decode(body)
     except InvalidRequest:

@@ -56,6 +56,8 @@ class DeclareMismatch(KilonovaError):
 
 @dataclass(frozen=True, slots=True)
 class Exchange:
+    """The name and properties with which an exchange is declared."""
+
     name: str
     type: str
     durable: bool
@@ -64,6 +66,8 @@ class Exchange:
 
 @dataclass(frozen=True, slots=True)
 class Queue:
+    """The name and properties with which a queue is declared, and the exchange it is bound to."""
+
     name: str
     exchange: Exchange
     durable: bool
@@ -77,7 +81,7 @@ class Queue:
 
 
 class Topology:
-    """What the settings make of each address."""
+    """Gives the exchange and the queue of each address, as the settings require them."""
 
     def __init__(self, exchange: str, options: RabbitSettings) -> None:
         self._options = options
@@ -100,6 +104,7 @@ class Topology:
         return Queue(address.name, topics, topics.durable, topics.auto_delete, arguments, False)
 
     def transient_queue(self, address: Address, name: str) -> Queue:
+        """Return a reply or fanout queue, which expires when it has long been unused."""
         quorum = self._options.rabbit_transient_quorum_queue
         arguments = self._arguments(quorum=quorum)
         if ttl := self._options.rabbit_transient_queues_ttl:
@@ -107,7 +112,7 @@ class Topology:
         return Queue(name, self.exchange(address), quorum, False, arguments, True)
 
     def placeholder(self, address: Address) -> Queue:
-        """Nobody reads it. It keeps a fanout's exchange for a while after the last server has left.
+        """Return an unread queue that keeps a fanout's exchange after its last server has left.
 
         oslo.messaging declares an exchange once, and fails to publish if it has gone since.
         """
@@ -116,6 +121,7 @@ class Topology:
         return replace(queue, arguments=queue.arguments | bounds)
 
     def stream(self, address: Address) -> Queue:
+        """Return the one stream from which all servers read a fanout."""
         exchange = self.exchange(address)
         arguments = {"x-queue-type": "stream"}
         if ttl := self._options.rabbit_transient_queues_ttl:
@@ -157,7 +163,7 @@ class QueueNames:
         try:
             descriptor = os.open(path, os.O_CREAT | os.O_RDONLY | os.O_NOFOLLOW, 0o600)
         except OSError:
-            if os.path.lexists(path):  # another user's
+            if os.path.lexists(path):  # another user holds this name
                 return False
             raise
         try:
