@@ -64,6 +64,7 @@ def _routes(monitor: Monitor, service: str) -> Router:
 
 
 def _listen(options: MonitoringSettings) -> socket.socket:
+    assert options.port is not None
     try:
         return open_listener(options.listen, options.port)
     except OSError as error:

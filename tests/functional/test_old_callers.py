@@ -228,7 +228,9 @@ async def test_kilos_own_libraries_get_the_answer_and_then_the_ending(start, vcp
         lambda body: not replies.append(decode(body)),
         transient=True,
     )
-    await cloud.transport.send(Address(AddressKind.TOPIC, "scheduler"), encode(request), patience=1)
+    await cloud.transport.send(
+        Address(AddressKind.TOPIC, "scheduler"), encode(request), queue_timeout=1
+    )
     await eventually(lambda: len(replies) == 2)
     said = [(bool(each["result"]), bool(each["failure"]), each["ending"]) for each in replies]
     assert said == [(vcpus == 1, vcpus > 1, False), (False, False, True)]

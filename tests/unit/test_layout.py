@@ -48,6 +48,7 @@ WITHOUT_RAW_PRIMITIVES = [
     "compute",
     "fleet",
     "providers",
+    "rpc",
     "runtime",
     "scheduler",
     "settings",
