@@ -30,30 +30,7 @@ MAY_IMPORT = {
     "cli": FIRST_FIVE | SERVICES | {"runtime"},
     "testing": set(),
 }
-WITHOUT_SQLALCHEMY = [
-    "cli",
-    "compute",
-    "fleet",
-    "objects",
-    "providers",
-    "rpc",
-    "runtime",
-    "scheduler",
-    "settings",
-    "testing",
-]
-WITHOUT_RAW_PRIMITIVES = [
-    "bridge",
-    "cli",
-    "compute",
-    "fleet",
-    "providers",
-    "rpc",
-    "runtime",
-    "scheduler",
-    "settings",
-    "testing",
-]
+MAY_USE_SQLALCHEMY = {"store", "bridge"}  # the bridge reads Nova's and Placement's databases
 PRIMITIVE_KEYS = {"NAME", "NAMESPACE", "VERSION", "DATA", "CHANGES"}
 
 
@@ -109,12 +86,12 @@ def test_package_imports_only_what_the_table_allows_and_relatively(package):
     assert faults(package, forbidden_imports) == []
 
 
-@pytest.mark.parametrize("package", WITHOUT_SQLALCHEMY)
+@pytest.mark.parametrize("package", sorted({*source.packages()} - MAY_USE_SQLALCHEMY))
 def test_package_leaves_sql_to_the_store(package):
     assert faults(package, sqlalchemy_imports) == []
 
 
-@pytest.mark.parametrize("package", WITHOUT_RAW_PRIMITIVES)
+@pytest.mark.parametrize("package", sorted({*source.packages()} - {"objects"}))
 def test_package_leaves_the_shape_of_a_primitive_to_objects(package):
     assert faults(package, raw_primitive_keys) == []
 
