@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import pydantic
 
-from ..rpc.diagnostics import read_answer
+from ..rpc.diagnostics import read_result
 from .remote import Remote, RemoteError, RemoteService, connect
 
 A = TypeVar("A")
@@ -27,7 +27,7 @@ class DiagnosticsClient:
         """Return the answer as a ``shape``. A body makes the request a POST."""
         method = "GET" if body is None else "POST"
         try:
-            return read_answer(shape, await self.diagnostics.request(method, path, body, asked))
+            return read_result(shape, await self.diagnostics.request(method, path, body, asked))
         except pydantic.ValidationError:
             raise RemoteError(
                 f"The answer from {self.diagnostics.url}{path} is not one that this release "

@@ -85,13 +85,13 @@ class DiagnosticsAPI:
             timeout=self._long_timeout,
             monitor_timeout=self._client.timeout,
         )
-        return read_answer(shape, reply)
+        return read_result(shape, reply)
 
 
-def read_answer(shape: type[A], plain: object) -> A:
+def read_result(shape: type[A], plain: object) -> A:
     """Check the JSON of a diagnostic result, and build its dataclass."""
-    answer: A = _adapter(shape).validate_python(plain)  # type: ignore[arg-type]
-    return answer
+    result: A = _adapter(shape).validate_python(plain)  # type: ignore[arg-type]
+    return result
 
 
 @functools.cache

@@ -12,7 +12,7 @@ import orjson
 
 from ...objects.errors import Unavailable
 from ...objects.messages.diagnostics import Decision, ServerName
-from ...rpc.diagnostics import read_answer
+from ...rpc.diagnostics import read_result
 from ...rpc.periodic import every
 from ...store import Store
 from ...store.queries import decisions
@@ -112,7 +112,7 @@ class DecisionLog:
                 plain = reversed(orjson.loads(page.entries))
                 wanted = [e for e in plain if server_uuid is None or server_uuid in e["servers"]]
                 found += [
-                    (page.scheduler, read_answer(DecisionEntry, each)) for each in wanted[:limit]
+                    (page.scheduler, read_result(DecisionEntry, each)) for each in wanted[:limit]
                 ]
                 found = sorted(found, key=lambda each: -each[1].at)[:limit]
                 await asyncio.sleep(0)
