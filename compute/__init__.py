@@ -1,4 +1,9 @@
-"""The compute agent, and the contract that its drivers keep."""
+"""The compute agent, which runs on each host, and the interface that its drivers implement.
+
+Start with ``agent.serve_agent``, which assembles an agent. ``manager`` handles the RPC calls that
+build, move and destroy guests, and ``tracker`` reports the host's provider trees. Both call a
+``driver.ComputeDriver``; ours are in ``drivers``. This module exports what a driver needs.
+"""
 
 from .driver import ComputeDriver, Guest
 from .tracker.inventories import machine_inventories

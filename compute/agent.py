@@ -1,4 +1,4 @@
-"""A compute agent's life: register, report, then serve until stopped."""
+"""Starts and runs a compute agent, and keeps the UUID that identifies it across restarts."""
 
 import contextlib
 import os
@@ -31,7 +31,10 @@ async def serve_agent(
     name: str,
     ignored: IgnoredSettings | None = None,
 ) -> AsyncIterator[ResourceTracker]:
-    """Enter once the host can be scheduled to."""
+    """Register a host, then send its heartbeats and reports and serve its RPC until exit.
+
+    The context is entered once the host can be scheduled to.
+    """
     conductor = HostsAPI(transport, settings, levels)
     options = settings.default
     async with contextlib.AsyncExitStack() as stack:
@@ -47,12 +50,12 @@ async def serve_agent(
                 await tracker.report(context)
                 await tracker.check_reported(context, freed)
 
-        guests = ComputeManager(
+        manager = ComputeManager(
             driver, ConductorAPI(transport, settings, levels), host_uuid, after_change=after_change
         )
 
         # Heartbeats start first, as a driver's first report can be slow. The queue comes before
-        # the report, so that no build is sent to a host that cannot hear it.
+        # the report, so that no build is sent to a host that cannot receive it.
         await enter(
             every(
                 options.report_interval,
@@ -61,22 +64,24 @@ async def serve_agent(
             )
         )
         await enter(
-            RpcServer(transport, [guests], topic=ComputeAPI.TOPIC, server=name, shared=False)
+            RpcServer(transport, [manager], topic=ComputeAPI.TOPIC, server=name, shared=False)
         )
         # Each repeats on its own, so that a driver that is stuck in one still does the other.
-        chores = {
-            f"The check of the guests on {name}": lambda: guests.remove_disowned(Context()),
+        tasks = {
+            f"The check of the guests on {name}": lambda: manager.remove_disowned(Context()),
             f"The report of {name}": lambda: tracker.report(Context()),
         }
-        for what, chore in chores.items():
-            await until_answered(chore)
-            await enter(every(options.update_resources_interval, what, chore))
+        for what, task in tasks.items():
+            await until_answered(task)
+            await enter(every(options.update_resources_interval, what, task))
         await enter(every(options.service_down_time, f"Registering {name}", registration.renew))
         yield tracker
 
 
 @dataclass
 class _Registration:
+    """Registers the host, and remembers which conductor RPC version it used."""
+
     conductor: HostsAPI
     levels: Levels
     driver: ComputeDriver
@@ -99,7 +104,7 @@ class _Registration:
 
 
 def stored_identity(state_path: Path) -> str:
-    """Read the file ``compute_id``, making it on the first start."""
+    """Return the agent's UUID from the file ``compute_id``, which the first start creates."""
     path = state_path / "compute_id"
     if not path.exists():
         state_path.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""What a compute driver is, and how one is loaded and called."""
+"""The interface that a compute driver implements, and the loading of the configured driver."""
 
 import abc
 import time
@@ -30,7 +30,10 @@ class Guest:
 
 
 class ComputeDriver(abc.ABC):
-    """A method may be a coroutine. Any other runs in a thread, so it is free to block."""
+    """The base class of drivers, which describe a host's resources and run its guests.
+
+    A method may be a coroutine. Any other method runs in a thread, so it is free to block.
+    """
 
     hypervisor = Hypervisor()  # its ``moves`` are those that the driver can do: none, by default
     # Under Nova's names, such as supports_image_type_qcow2. Each becomes a COMPUTE_* trait.
@@ -62,7 +65,7 @@ class ComputeDriver(abc.ABC):
     def list_guests(self) -> Sequence[str] | Awaitable[Sequence[str]]:
         """Return the UUIDs of the guests that this host has, stopped or half-moved ones too."""
 
-    # The stages of a move. Each may be asked for again after it was done, or was cut short.
+    # The stages of a move. Each may be called again after it finished, or was interrupted.
     # `guest` is the server as it is, or is to be, on this host.
 
     def prepare_move(self, guest: Guest, route: Route) -> Awaitable[None] | None:
@@ -91,6 +94,7 @@ class ComputeDriver(abc.ABC):
 
 
 def load_driver(settings: Settings) -> ComputeDriver:
+    """Create the driver that ``compute_driver`` names. Raises ``SettingsError``."""
     name, known = settings.default.compute_driver, entry_points(group=ENTRY_POINTS)
     where = settings.origin("default", "compute_driver") or "[DEFAULT]"
     if name not in known.names:

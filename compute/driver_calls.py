@@ -1,4 +1,4 @@
-"""Asking a driver about its machine, when it may never answer."""
+"""Calls a driver's methods, which may be coroutines, may block, or may never return."""
 
 import asyncio
 import concurrent.futures
@@ -32,13 +32,20 @@ class DriverStuck(KilonovaError):
 
 
 class DriverCalls:
-    """A thread cannot be stopped, so what is stuck in one is not asked again until it returns."""
+    """Calls a driver with a time limit, for the resource tracker.
+
+    A thread cannot be stopped, so a call that is stuck in one is not repeated until it returns.
+    """
 
     def __init__(self, driver: object) -> None:
         self._driver = driver
         self._running: dict[str, concurrent.futures.Future[Any]] = {}
 
     async def ask(self, subject: str, method: Callable[..., T | Awaitable[T]], *args: object) -> T:
+        """Return the method's result, or raise ``DriverStuck``.
+
+        ``subject`` identifies the call, and completes the message "The driver did not ...".
+        """
         seconds = getattr(self._driver, "report_timeout", REPORT_TIMEOUT)
         try:
             async with asyncio.timeout(seconds) as clock:

@@ -1,4 +1,4 @@
-"""The agent's RPC methods. Any of them may be asked twice, late, or out of order."""
+"""The agent's RPC methods. A call to any of them may arrive twice, late, or out of order."""
 
 import asyncio
 import logging
@@ -21,6 +21,8 @@ LOG = logging.getLogger(__name__)
 
 
 class ComputeManager:
+    """Builds, moves and destroys a host's guests, with one step at a time for each server."""
+
     target = Target(version=max(ComputeAPI.VERSIONS))
 
     def __init__(
@@ -31,7 +33,7 @@ class ComputeManager:
         *,
         after_change: Callable[[Context, set[str]], Awaitable[None]] | None = None,
     ) -> None:
-        """`after_change` is awaited after each spawn and destroy, before the result is reported.
+        """``after_change`` is awaited after each driver step, before the result is reported.
 
         It is given the consumers whose claims that result may free, and raises to prevent that.
         """
@@ -51,22 +53,23 @@ class ComputeManager:
         request_spec: Json,
         allocations: Allocations,
     ) -> None:
+        """Spawn a guest unless it is already here, and report the result."""
         uuid = attempt.server_uuid
-        guest = Guest(uuid, name, node, await self._load(context, request_spec), allocations)
-        async with self._turn(uuid):
+        guest = Guest(uuid, name, node, await self._load_spec(context, request_spec), allocations)
+        async with self._lock_for(uuid):
             was_here = uuid in await ask(self._driver.list_guests)
             # A build that came late would start a second copy of a server that is elsewhere now.
-            if not was_here and not await _ask_about(uuid, self._may_build(context, attempt)):
+            if not was_here and not await _ask_conductor(uuid, self._may_build(context, attempt)):
                 return
             failure = None if was_here else await _failure_of(self._spawn(guest))
-            await self._announce(context)
-            if await self._report(context, attempt, failure):
+            await self._report_change(context)
+            if await self._report_result(context, attempt, failure):
                 return
             if was_here:  # it may be the stopped copy of a move that came after this build
-                await _ask_about(uuid, self._remove_if_disowned(context, uuid))
+                await _ask_conductor(uuid, self._remove_if_disowned(context, uuid))
             else:
                 await ask(self._driver.destroy, uuid)
-                await self._announce(context)
+                await self._report_change(context)
 
     @rpc_method
     async def move_server(
@@ -80,46 +83,48 @@ class ComputeManager:
         request_spec: Json,
         allocations: Allocations,
     ) -> None:
+        """Run one stage of a move if it is still due, and report the result."""
         uuid = attempt.server_uuid
-        guest = Guest(uuid, name, node, await self._load(context, request_spec), allocations)
-        async with self._turn(uuid):
-            # A stage that came late could stop or remove a guest that has since come to stay.
+        guest = Guest(uuid, name, node, await self._load_spec(context, request_spec), allocations)
+        async with self._lock_for(uuid):
+            # A stage that came late could stop or remove a guest that has since been placed here.
             is_due = self._conductor.is_step_due(context, self._host_uuid, attempt)
-            if not await _ask_about(uuid, is_due):
+            if not await _ask_conductor(uuid, is_due):
                 return
-            failure = await _failure_of(self._do(stage, guest, route))
+            failure = await _failure_of(self._run_stage(stage, guest, route))
             freed = {Stage.RELEASE: [route.uuid], Stage.CLEAR: [uuid]}.get(stage, [])
-            if not await self._announce(context, *freed) and freed:
+            if not await self._report_change(context, *freed) and freed:
                 return
-            if not await self._report(context, attempt, failure):
-                await _ask_about(uuid, self._remove_if_disowned(context, uuid))
+            if not await self._report_result(context, attempt, failure):
+                await _ask_conductor(uuid, self._remove_if_disowned(context, uuid))
 
     @rpc_method
     async def destroy_server(self, context: Context, attempt: Attempt) -> None:
-        async with self._turn(attempt.server_uuid):
+        """Destroy a guest if there is one, and report the result."""
+        async with self._lock_for(attempt.server_uuid):
             failure = await _failure_of(ask(self._driver.destroy, attempt.server_uuid))
             # The claim is freed by the report, so the machine's new state must be known first.
-            # That of an interrupted move is held under the operation's UUID.
-            if await self._announce(context, attempt.server_uuid, attempt.operation):
-                await self._report(context, attempt, failure)
+            # The claim of an interrupted move is held under the operation's UUID.
+            if await self._report_change(context, attempt.server_uuid, attempt.operation):
+                await self._report_result(context, attempt, failure)
 
     async def remove_disowned(self, context: Context) -> None:
         """Destroy the guests that were deleted, or put elsewhere, while this host was away."""
         for uuid in await self._disowned(context, list(await ask(self._driver.list_guests))):
-            async with self._turn(uuid):
+            async with self._lock_for(uuid):
                 await self._remove_if_disowned(context, uuid)  # it may have come back meanwhile
 
     async def _remove_if_disowned(self, context: Context, uuid: str) -> None:
         if uuid in await ask(self._driver.list_guests) and await self._disowned(context, [uuid]):
             LOG.info("Destroying the guest %s, which no longer belongs here.", uuid)
             await ask(self._driver.destroy, uuid)
-            await self._announce(context)
+            await self._report_change(context)
 
-    async def _do(self, stage: Stage, guest: Guest, route: Route) -> None:
+    async def _run_stage(self, stage: Stage, guest: Guest, route: Route) -> None:
         driver = self._driver
         arriving = stage is Stage.PREPARE and not route.in_place
         if arriving and guest.uuid in await ask(driver.list_guests):
-            await ask(driver.destroy, guest.uuid)  # left from an earlier stay
+            await ask(driver.destroy, guest.uuid)  # left from an earlier time on this host
         methods = {
             Stage.PREPARE: driver.prepare_move,
             Stage.SEND: driver.send_guest,
@@ -137,7 +142,8 @@ class ComputeManager:
             # Conductor RPC 1.0 cannot be asked that. It has no moves, so ownership is enough.
             return not await self._disowned(context, [attempt.server_uuid])
 
-    async def _announce(self, context: Context, *freed: str) -> bool:
+    async def _report_change(self, context: Context, *freed: str) -> bool:
+        """Await ``after_change``, and return whether it succeeded."""
         if self._after_change is None:
             return True
         failure = await _failure_of(self._after_change(context, set(freed)))
@@ -152,7 +158,8 @@ class ComputeManager:
             await ask(self._driver.destroy, guest.uuid)
             raise
 
-    async def _load(self, context: Context, primitive: Json) -> RequestSpec:
+    async def _load_spec(self, context: Context, primitive: Json) -> RequestSpec:
+        """Load a RequestSpec, and have the conductor backport it if it is too new."""
         try:
             return load(primitive, expected=RequestSpec)
         except ObjectTooNew:
@@ -160,8 +167,11 @@ class ComputeManager:
             older = await self._conductor.object_backport_versions(context, primitive, ours)
             return load(older, expected=RequestSpec)
 
-    async def _report(self, context: Context, attempt: Attempt, failure: str | None) -> bool:
-        """Return whether the server is here. If the result is lost, the step will come again."""
+    async def _report_result(self, context: Context, attempt: Attempt, failure: str | None) -> bool:
+        """Send a step's result to the conductor, and return whether the server belongs here.
+
+        If the result is lost, the conductor sends the step again.
+        """
         if failure is not None:
             LOG.warning("The driver failed on the server %s: %s", attempt.server_uuid, failure)
         try:
@@ -171,24 +181,29 @@ class ComputeManager:
             return True
 
     async def _disowned(self, context: Context, guests: list[str]) -> list[str]:
+        """Return those of the guests that the conductor says do not belong on this host."""
         return (
             await self._conductor.find_disowned(context, self._host_uuid, guests) if guests else []
         )
 
-    def _turn(self, uuid: str) -> asyncio.Lock:
+    def _lock_for(self, uuid: str) -> asyncio.Lock:
         return self._locks.setdefault(uuid, asyncio.Lock())
 
 
-async def _ask_about(uuid: str, question: Awaitable[bool | None]) -> bool:
-    """No answer is a no: a step that is due comes again, and so does the check of the guests."""
+async def _ask_conductor(uuid: str, call: Awaitable[bool | None]) -> bool:
+    """Return the conductor's answer about a server, or False if the call fails.
+
+    False is safe: a step that is due is sent again, and the guests are checked periodically.
+    """
     try:
-        return bool(await question)
+        return bool(await call)
     except (KilonovaError, *RPC_FAILURES) as error:
         LOG.warning("Could not ask about the server %s: %s", uuid, error)
         return False
 
 
 async def _failure_of(work: Awaitable[object]) -> str | None:
+    """Await the work, and return its error's message, or None if it succeeded."""
     try:
         await work
     except Exception as error:

@@ -1,4 +1,8 @@
-"""Fleet files: the hosts, aggregates, flavors and servers of a simulated cloud."""
+"""Fleet files: the hosts, aggregates, flavors and servers of a simulated cloud.
+
+Start with ``model``, which has what a fleet is. ``parsing`` reads one from a file, ``enrolment``
+writes one into the store, and ``snapshot`` makes a file from a running cloud.
+"""
 
 from .model import (
     Fleet,

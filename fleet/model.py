@@ -33,7 +33,10 @@ class FleetAggregate:
 
 @dataclass(frozen=True, slots=True)
 class FleetHypervisor:
-    """Each of ``supported_instances`` is an architecture, a hypervisor type and a VM mode."""
+    """A host's hypervisor, CPU and PCI devices.
+
+    Each of ``supported_instances`` is an architecture, a hypervisor type and a VM mode.
+    """
 
     type: str = "QEMU"
     version: int = 8002002
@@ -57,7 +60,7 @@ class FleetFaults:
 
 @dataclass(frozen=True, slots=True)
 class FleetGroup:
-    """A server group. Here and below, an owner of None is the fleet's."""
+    """A server group. As for instances and consumers, an owner of None means the fleet's."""
 
     uuid: str
     name: str
@@ -80,7 +83,7 @@ class FleetInstance:
     group: FleetGroup | None
     project_id: str | None
     user_id: str | None
-    zone: str | None = None  # one that it asked for, and so may not leave
+    zone: str | None = None  # the zone that it asked for, and so may not leave
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +114,7 @@ class FleetHost:
     providers: tuple[Provider, ...]  # each node's tree in turn, parents first
     instances: tuple[FleetInstance, ...] = ()
 
-    # Of its first node's root, which on most hosts is the only provider:
+    # These describe its first node's root, which on most hosts is the only provider.
 
     @property
     def uuid(self) -> str | None:
@@ -128,7 +131,7 @@ class FleetHost:
 
 @dataclass(frozen=True, slots=True)
 class Fleet:
-    """A cloud. ``cell_uuid``, ``project_id`` and ``user_id`` serve whatever names none."""
+    """A whole cloud. ``cell_uuid``, ``project_id`` and ``user_id`` are defaults for its parts."""
 
     cell_uuid: str | None
     project_id: str

@@ -1,4 +1,8 @@
-"""Typed settings, read from INI files with Nova's option names."""
+"""Typed settings, read from INI files with Nova's option names.
+
+Start with ``options.Settings``, which lists every section; the larger ones are in ``sections``.
+``loading.load_settings`` fills it from files and flags, which ``parsing`` reads.
+"""
 
 from .loading import load_settings
 from .options import Settings

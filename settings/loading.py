@@ -1,4 +1,4 @@
-"""From files and flags to ``Settings``."""
+"""Builds ``Settings`` from configuration files and command-line flags."""
 
 import re
 from collections import defaultdict
@@ -25,7 +25,10 @@ Key = tuple[str, str]
 
 
 class InvalidOptions(SettingsError):
-    """``problems`` has each option at fault, with where a file set it and what is wrong."""
+    """Some options have invalid values.
+
+    ``problems`` has each option at fault, with where a file set it and what is wrong.
+    """
 
     def __init__(self, problems: Sequence[tuple[Key, str, str]]) -> None:
         super().__init__("\n".join(f"{at}: {text}" if at else text for _, at, text in problems))
@@ -110,6 +113,7 @@ def _explain(
     entries: Mapping[Key, IniEntry],
     origins: Mapping[Key, str],
 ) -> list[tuple[Key, str, str]]:
+    """Reword pydantic's errors, and return each with its option and where that was set."""
     problems = []
     for problem in error.errors():
         section, option, *_ = *map(str, problem["loc"]), "", ""

@@ -1,0 +1,6 @@
+"""Keeps the stored provider trees of a host in line with what its driver reports.
+
+Start with ``tracker.ResourceTracker.report``. It fetches the stored providers (``push``), gives the
+driver a tree for each node to edit (``nodes``), and sends the differences. ``reshape`` handles
+inventory that moves, and ``inventories`` applies allocation ratios and reserves.
+"""

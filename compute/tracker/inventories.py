@@ -1,4 +1,7 @@
-"""Ratios and reserves: the configuration beats what is stored, which beats the initial value."""
+"""Decides the allocation ratio and the reserved amount of an inventory.
+
+A value in the configuration wins over the stored one, which wins over the initial value.
+"""
 
 import logging
 import math
@@ -12,7 +15,7 @@ LOG = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class _Options:
+class _ClassOptions:
     """The names of the options that bear on one resource class."""
 
     resource_class: str
@@ -21,6 +24,7 @@ class _Options:
     reserve_unit: int = 1
 
     def reserved(self, settings: Settings) -> int:
+        """Return the configured reserve, in the unit of the resource class."""
         return math.ceil(int(getattr(settings.default, self.reserve)) / self.reserve_unit)
 
     def forced(self, settings: Settings) -> dict[str, tuple[str, float]]:
@@ -34,9 +38,9 @@ class _Options:
 
 
 _CLASSES = (
-    _Options("VCPU", "cpu_allocation_ratio", "reserved_host_cpus"),
-    _Options("MEMORY_MB", "ram_allocation_ratio", "reserved_host_memory_mb"),
-    _Options("DISK_GB", "disk_allocation_ratio", "reserved_host_disk_mb", reserve_unit=1024),
+    _ClassOptions("VCPU", "cpu_allocation_ratio", "reserved_host_cpus"),
+    _ClassOptions("MEMORY_MB", "ram_allocation_ratio", "reserved_host_memory_mb"),
+    _ClassOptions("DISK_GB", "disk_allocation_ratio", "reserved_host_disk_mb", reserve_unit=1024),
 )
 
 
@@ -48,20 +52,20 @@ def machine_inventories(
     for options, total in zip(_CLASSES, (vcpus, memory_mb, disk_gb), strict=True):
         if total == 0:
             continue
-        figures = {
+        fields = {
             "total": total,
             "max_unit": total,
             "reserved": options.reserved(settings),
             "allocation_ratio": getattr(settings.default, f"initial_{options.ratio}"),
         }
         if present := stored.get(options.resource_class):
-            figures["reserved"] = min(present.reserved, total)
-            figures["allocation_ratio"] = present.allocation_ratio
-        inventories[options.resource_class] = figures | dict(options.forced(settings).values())
+            fields["reserved"] = min(present.reserved, total)
+            fields["allocation_ratio"] = present.allocation_ratio
+        inventories[options.resource_class] = fields | dict(options.forced(settings).values())
     return inventories
 
 
-def with_stored_figures(initial: Inventory, stored: Inventory | None) -> Inventory:
+def with_stored_overrides(initial: Inventory, stored: Inventory | None) -> Inventory:
     """Keep the ratio and the reserve that an operator may have set through the API."""
     if stored is None or stored == initial:
         return initial
@@ -69,28 +73,28 @@ def with_stored_figures(initial: Inventory, stored: Inventory | None) -> Invento
     return replace(initial, reserved=reserved, allocation_ratio=stored.allocation_ratio)
 
 
-def configured_figures(settings: Settings) -> dict[str, dict[str, float]]:
+def configured_overrides(settings: Settings) -> dict[str, dict[str, float]]:
     """Return the fields that the configuration dictates, by resource class."""
     return {each.resource_class: dict(each.forced(settings).values()) for each in _CLASSES}
 
 
 class IgnoredSettings:
-    """Warns of each ratio or reserve that someone set in vain. Agents may share one."""
+    """Warns once of each ratio or reserve that has no effect. Agents may share one."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._said: set[str] = set()
+        self._warned: set[str] = set()
 
     def check(self, reported: Sequence[Provider], stored: Mapping[str, Provider]) -> None:
-        """Look at one node's providers, as its driver left them."""
+        """Log the warnings for one node's providers, as its driver left them."""
         for options in _CLASSES:
             for subject, warning in self._warnings(options, reported, stored):
-                if subject not in self._said:
-                    self._said.add(subject)
+                if subject not in self._warned:
+                    self._warned.add(subject)
                     LOG.warning("%s", warning)
 
     def _warnings(
-        self, options: _Options, reported: Sequence[Provider], stored: Mapping[str, Provider]
+        self, options: _ClassOptions, reported: Sequence[Provider], stored: Mapping[str, Provider]
     ) -> Iterator[tuple[str, str]]:
         name, default = options.resource_class, self._settings.default
         node = next(provider.name for provider in reported if provider.parent_uuid is None)

@@ -1,4 +1,7 @@
-"""What is stored of a host, cut into one tree for each node, and how a driver changed each."""
+"""Splits a host's stored providers into one tree for each node, and finds a driver's edits.
+
+It also has the table of the traits that a driver's capabilities put on each node.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -12,7 +15,7 @@ from ...providers.provider import SHARING_TRAIT
 from ...providers.tree import NODE_TRAIT, TreeEdit
 
 _IMAGE_TYPES = ("aki", "ami", "ari", "iso", "ploop", "qcow2", "raw", "vdi", "vhd", "vhdx", "vmdk")
-_NAMED_ALIKE = (
+_NAMED_LIKE_THEIR_TRAIT = (
     *("accelerators", "device_tagging", "mem_backing_file", "remote_managed_ports"),
     *("socket_pci_numa_affinity", "trusted_certs"),
     *("address_space_emulated", "address_space_passthrough"),
@@ -21,7 +24,7 @@ _NAMED_ALIKE = (
 )
 
 TRAITS: Mapping[str, str] = MappingProxyType(
-    {f"supports_{name}": f"COMPUTE_{name.upper()}" for name in _NAMED_ALIKE}
+    {f"supports_{name}": f"COMPUTE_{name.upper()}" for name in _NAMED_LIKE_THEIR_TRAIT}
     | {
         "supports_attach_interface": "COMPUTE_NET_ATTACH_INTERFACE",
         "supports_bfv_rescue": "COMPUTE_RESCUE_BFV",
@@ -38,15 +41,15 @@ TRAITS: Mapping[str, str] = MappingProxyType(
 
 
 def capability_traits(capabilities: Mapping[str, bool]) -> set[str]:
-    """Some capabilities, such as supports_evacuate, have no trait."""
+    """Return the traits for a driver's capabilities. Some, like supports_evacuate, have none."""
     return {TRAITS[name] for name, able in capabilities.items() if able and name in TRAITS}
 
 
 _CAPABILITY_TRAITS = frozenset(TRAITS.values())
 
 
-class Draft:
-    """One node's tree, for its driver to edit."""
+class NodeDraft:
+    """A copy of one node's provider tree, for its driver to edit."""
 
     def __init__(
         self,
@@ -61,7 +64,7 @@ class Draft:
             self.tree = ProviderTree(self.stored.values())
             self.root_uuid = self.tree.new_root(node, _as_uuid(node))
         else:
-            # The driver may add one of these itself, so they are cleared before it is asked.
+            # The driver may add a capability trait itself, so these are cleared before its call.
             fresh = replace(root, name=node, traits=root.traits - _CAPABILITY_TRAITS)
             self.tree = ProviderTree((self.stored | {root.uuid: fresh}).values())
             self.root_uuid = root.uuid
@@ -80,8 +83,8 @@ class Draft:
         now[root.uuid] = replace(root, traits=root.traits | {NODE_TRAIT})
         changed = [provider for uuid, provider in now.items() if provider != self.stored.get(uuid)]
         for provider in changed:
-            is_lone_pool = provider.is_pool and provider.parent_uuid is None
-            if provider.root_uuid != root.uuid and not is_lone_pool:
+            is_sharing_root = provider.is_pool and provider.parent_uuid is None
+            if provider.root_uuid != root.uuid and not is_sharing_root:
                 raise InvalidProvider(
                     f'"{provider.name}" is outside the tree of "{self.node}", '
                     f"so it must be a root with the trait {SHARING_TRAIT}."
@@ -90,14 +93,18 @@ class Draft:
         return TreeEdit(self.node, changed, removed)
 
 
-class Stored:
-    """A host's providers and the pools around them, indexed so that no node looks at the rest."""
+class StoredProviders:
+    """A host's stored providers, and the sharing providers that it can use.
+
+    They are indexed, so that the cost of drafting one node does not grow with the other nodes.
+    """
 
     def __init__(self, host_uuid: str, host_name: str, providers: Iterable[Provider]) -> None:
         self._host_name = host_name
         self._trees: defaultdict[str, list[Provider]] = defaultdict(list)
         self._roots: dict[str, Provider] = {}
-        self._pools: defaultdict[str, list[Provider]] = defaultdict(list)  # by any of their keys
+        # Each is listed under its UUID, its name, and each of its aggregates.
+        self._sharing: defaultdict[str, list[Provider]] = defaultdict(list)
         for provider in providers:
             if provider.host_uuid == host_uuid:
                 self._trees[provider.root_uuid].append(provider)
@@ -105,7 +112,7 @@ class Stored:
                     self._roots[provider.name] = provider
             if provider.is_pool:
                 for key in {provider.uuid, provider.name, *provider.aggregates}:
-                    self._pools[key].append(provider)
+                    self._sharing[key].append(provider)
 
     def match(self, listed: Iterable[str]) -> dict[str, Provider | None]:
         """Pair each node with its root. A change of letter case does not make a new node."""
@@ -124,19 +131,20 @@ class Stored:
         node: str,
         root: Provider | None,
         capabilities: Mapping[str, bool],
-        named_pools: Collection[str],
-    ) -> Draft:
+        sharing_keys: Collection[str],
+    ) -> NodeDraft:
+        """Return a node's tree, with the sharing providers in its aggregates or in the keys."""
         own = self._trees[root.uuid] if root else []
-        keys = {uuid for provider in own for uuid in provider.aggregates}.union(named_pools)
-        pools = {
-            pool.uuid: replace(pool, root_uuid=pool.uuid, parent_uuid=None)
+        keys = {uuid for provider in own for uuid in provider.aggregates}.union(sharing_keys)
+        sharing = {
+            provider.uuid: replace(provider, root_uuid=provider.uuid, parent_uuid=None)
             for key in keys
-            for pool in self._pools.get(key, ())
-            if root is None or pool.root_uuid != root.uuid
+            for provider in self._sharing.get(key, ())
+            if root is None or provider.root_uuid != root.uuid
         }
-        return Draft(node, [*own, *pools.values()], root, capabilities)
+        return NodeDraft(node, [*own, *sharing.values()], root, capabilities)
 
-    def leftovers(self, nodes: Mapping[str, Provider | None]) -> list[TreeEdit]:
+    def removals(self, nodes: Mapping[str, Provider | None]) -> list[TreeEdit]:
         """Return the edits that remove every node but these."""
         kept = {root.uuid for root in nodes.values() if root}
         return [

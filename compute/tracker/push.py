@@ -1,4 +1,4 @@
-"""The tracker's exchanges with the conductor, in whichever RPC version is allowed."""
+"""The resource tracker's calls to the conductor, in whichever RPC version is allowed."""
 
 import functools
 from collections.abc import Collection, Sequence
@@ -22,13 +22,16 @@ class VersionCapped(KilonovaError):
     """The work has to wait for the conductors to be upgraded."""
 
 
-class Pusher:
+class ReportClient:
+    """Reads one host's providers and allocations from the conductor, and pushes edits to it."""
+
     def __init__(self, conductor: HostsAPI, host_uuid: str) -> None:
         self._conductor = conductor
         self._host_uuid = host_uuid
 
-    async def providers(self, context: Context, named_pools: Collection[str]) -> list[Provider]:
-        found = await self._conductor.get_provider_tree(context, self._host_uuid, named_pools)
+    async def providers(self, context: Context, sharing_keys: Collection[str]) -> list[Provider]:
+        """Return the host's providers, and sharing providers in its aggregates or in the keys."""
+        found = await self._conductor.get_provider_tree(context, self._host_uuid, sharing_keys)
         return _providers().validate_python(found)
 
     def check_can_reshape(self) -> None:
@@ -36,22 +39,26 @@ class Pusher:
             raise VersionCapped(_WAITING.format("reshape"))
 
     async def allocations(self, context: Context, providers: Sequence[str]) -> dict[str, Any]:
+        """Return the allocations on these providers, by consumer, in the form that drivers edit."""
         return await self._conductor.get_allocations(context, providers) if providers else {}
 
     async def push(self, context: Context, edits: Sequence[TreeEdit]) -> list[EditRefusal]:
+        """Send the edits, and return a refusal for each node whose edit was not stored."""
         if not edits:
             return []
         if self._conductor.can_reshape:
             refusals = await self._conductor.report_trees(context, self._host_uuid, edits)
             return [EditRefusal(**refusal) for refusal in refusals]
-        too_new = {edit.node for edit in edits if edit.held is not None or _edits_a_pool(edit)}
+        too_new = {
+            edit.node for edit in edits if edit.held is not None or _edits_sharing_provider(edit)
+        }
         waiting = [
             EditRefusal(node, _WAITING.format("reshape or share a pool")) for node in too_new
         ]
         return waiting + await self._push_1_0(context, [e for e in edits if e.node not in too_new])
 
     async def _push_1_0(self, context: Context, edits: Sequence[TreeEdit]) -> list[EditRefusal]:
-        """Version 1.0 refuses a push as a whole, so halve it until each bad node stands alone."""
+        """Push with RPC 1.0, which refuses a push as a whole, halving it to find the bad nodes."""
         changed = [provider for edit in edits for provider in edit.changed]
         removed = {uuid: n for edit in edits for uuid, n in edit.removed.items()}
         try:
@@ -68,7 +75,7 @@ class Pusher:
         return []
 
 
-def _edits_a_pool(edit: TreeEdit) -> bool:
+def _edits_sharing_provider(edit: TreeEdit) -> bool:
     return any(p.is_pool and not p.parent_uuid and NODE_TRAIT not in p.traits for p in edit.changed)
 
 

@@ -1,4 +1,4 @@
-"""How a driver asks to move inventory, and the allocations that it is then given to edit."""
+"""Reshapes: how a driver asks to move inventory, and the checks on the allocations it edits."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,20 +10,23 @@ from ...providers.tree import check_allocations
 
 
 class ReshapeNeeded(KilonovaError):
-    """Inventory must move to another provider or class. Call again, with the allocations."""
+    """Raised by a driver that must move inventory to another provider or class.
+
+    The tracker then calls ``update_provider_tree`` again, with the allocations to edit.
+    """
 
     def __init__(self, message: str = "The driver must move inventory.") -> None:
         super().__init__(message)
 
 
-def holdings(allocations: Mapping[str, Any]) -> dict[str, Allocations]:
-    """Return what each consumer holds, from the form that drivers edit. Zeros are dropped."""
-    return {consumer: _holding(consumer, record) for consumer, record in allocations.items()}
+def by_consumer(allocations: Mapping[str, Any]) -> dict[str, Allocations]:
+    """Return each consumer's allocations, from the form that drivers edit. Zeros are dropped."""
+    return {consumer: _allocations_of(consumer, record) for consumer, record in allocations.items()}
 
 
 def moved(held: Mapping[str, Allocations], edited: Mapping[str, Any]) -> dict[str, Allocations]:
-    """Return the holdings that a driver changed. It may move claims, but not make or end them."""
-    wanted = holdings(edited)
+    """Return the allocations that a driver changed. It may not add or remove a consumer."""
+    wanted = by_consumer(edited)
     if added := wanted.keys() - held.keys():
         raise InvalidProvider(f"The reshape adds the consumer {added.pop()}.")
     if lost := [consumer for consumer in held if not wanted.get(consumer)]:
@@ -31,7 +34,7 @@ def moved(held: Mapping[str, Allocations], edited: Mapping[str, Any]) -> dict[st
     return {consumer: to for consumer, to in wanted.items() if to != held[consumer]}
 
 
-def _holding(consumer: str, record: Any) -> Allocations:
+def _allocations_of(consumer: str, record: Any) -> Allocations:
     try:
         held = {
             check_uuid(uuid): {name: n for name, n in on["resources"].items() if n != 0}

@@ -17,17 +17,19 @@ from ..driver import ComputeDriver
 from ..driver_calls import DriverCalls
 from . import reshape
 from .inventories import IgnoredSettings
-from .nodes import Draft, Stored
-from .push import Pusher
+from .nodes import NodeDraft, StoredProviders
+from .push import ReportClient
 
 LOG = logging.getLogger(__name__)
 
-_MAX_FRUITLESS_TRIES = 5
+_MAX_STALE_TRIES = 5
 
 Failures = dict[str, Exception]
 
 
 class ResourceTracker:
+    """Reports the provider tree of each of a host's nodes to the conductor."""
+
     def __init__(
         self,
         driver: ComputeDriver,
@@ -40,37 +42,38 @@ class ResourceTracker:
         self._driver = driver
         self._calls = DriverCalls(driver)
         self._conductor = conductor
-        self._pusher = Pusher(conductor, host_uuid)
+        self._client = ReportClient(conductor, host_uuid)
         self._host = host_uuid, host_name
         self._ignored = ignored or IgnoredSettings(driver.settings)
-        # A driver that makes a pool is shown it from then on, even with no aggregate in common.
-        self._made_pools: defaultdict[str, set[str]] = defaultdict(set)
-        self._turn = asyncio.Lock()
-        self._begun = self._finished = 0
+        # By node, the names and UUIDs of the sharing providers that its driver made. The driver
+        # is shown them from then on, even with no aggregate in common.
+        self._sharing_keys: defaultdict[str, set[str]] = defaultdict(set)
+        self._lock = asyncio.Lock()
+        self._started = self._finished = 0
 
     async def report(self, context: Context) -> None:
         """Bring the store in line with the machine. If they agree, nothing is sent.
 
         A node that fails is logged, and the rest go on. Callers that wait share the next report.
         """
-        arrived = self._begun
-        async with self._turn:
+        arrived = self._started
+        async with self._lock:
             if self._finished <= arrived:
-                self._begun += 1
+                self._started += 1
                 await self._report(context)
-                self._finished = self._begun
+                self._finished = self._started
 
     async def check_reported(self, context: Context, consumers: set[str]) -> None:
-        """Raise if one of these has a claim on a node whose last report was not stored."""
+        """Raise if one of these consumers has a claim on a node whose last report failed."""
         if not (consumers and (problems := self.problems)):
             return
-        providers = await self._pusher.providers(context, ())
+        providers = await self._client.providers(context, ())
         for root in providers:
             if root.parent_uuid is None and root.name in problems:
                 tree = [p.uuid for p in providers if p.root_uuid == root.uuid]
                 # Conductor RPC 1.0 does not say whose the claims are, so any may be theirs.
                 if not self._conductor.can_reshape or not consumers.isdisjoint(
-                    await self._pusher.allocations(context, tree)
+                    await self._client.allocations(context, tree)
                 ):
                     raise InvalidProvider(f'"{root.name}" was not reported. {problems[root.name]}')
 
@@ -78,15 +81,15 @@ class ResourceTracker:
         listed = await self._list_nodes()
         failures: Failures = {}
         stale: set[str] | None = None
-        fruitless = 0
+        stale_tries = 0
         while stale is None or stale:
-            if fruitless == _MAX_FRUITLESS_TRIES:
+            if stale_tries == _MAX_STALE_TRIES:
                 raise Unavailable(f'"{min(stale or ())}" keeps changing while it is reported.')
-            refusals = await self._try(context, listed, stale, failures)
+            refusals = await self._report_once(context, listed, stale, failures)
             failures |= {r.node: InvalidProvider(r.reason) for r in refusals if not r.stale}
-            # Someone else's edit has to survive, so these start again from it.
+            # Someone else's edit has to survive, so stale nodes start again from what is stored.
             before, stale = stale, {refusal.node for refusal in refusals if refusal.stale}
-            fruitless += stale == before
+            stale_tries += stale == before
         self._log(failures)
 
     async def _list_nodes(self) -> list[str]:
@@ -96,34 +99,36 @@ class ResourceTracker:
             raise InvalidProvider("The driver's get_available_nodes must return a list of names.")
         return list(listed)
 
-    async def _try(
+    async def _report_once(
         self, context: Context, listed: Sequence[str], only: set[str] | None, failures: Failures
     ) -> list[EditRefusal]:
-        named = set[str]().union(*self._made_pools.values())
-        stored = Stored(*self._host, await self._pusher.providers(context, named))
+        """Describe and push every node, or ``only`` some. Add the driver's errors to failures."""
+        named = set[str]().union(*self._sharing_keys.values())
+        stored = StoredProviders(*self._host, await self._client.providers(context, named))
         nodes = stored.match(listed)
         # Removals go first, as they may free a name.
-        edits = [edit for edit in stored.leftovers(nodes) if only is None or edit.node in only]
+        edits = [edit for edit in stored.removals(nodes) if only is None or edit.node in only]
 
-        def draft(node: str) -> Draft:
-            pools = self._made_pools.get(node, ())
-            return stored.draft(node, nodes[node], self._driver.capabilities, pools)
+        def draft(node: str) -> NodeDraft:
+            sharing = self._sharing_keys.get(node, ())
+            return stored.draft(node, nodes[node], self._driver.capabilities, sharing)
 
-        reshaping: list[Draft] = []
+        reshaping: list[NodeDraft] = []
         for node in nodes:
             try:
                 try:
                     if only is None or node in only:
                         edits.append(await self._describe(draft(node)))
                 except reshape.ReshapeNeeded:
-                    self._pusher.check_can_reshape()
-                    reshaping.append(draft(node))  # afresh: the first may be half edited
+                    self._client.check_can_reshape()
+                    reshaping.append(draft(node))  # the first draft may be half edited
             except Exception as error:
                 failures[node] = error
         edits += await self._reshape(context, reshaping, failures)
-        return await self._pusher.push(context, [edit for edit in edits if edit.changes_anything])
+        return await self._client.push(context, [edit for edit in edits if edit.changes_anything])
 
-    async def _describe(self, draft: Draft, *allocations: dict[str, Any]) -> TreeEdit:
+    async def _describe(self, draft: NodeDraft, *allocations: dict[str, Any]) -> TreeEdit:
+        """Have the driver edit a draft, and return the differences from what is stored."""
         update: Callable[..., Any] = self._driver.update_provider_tree
         await self._calls.ask(
             f'describe "{draft.node}"', update, draft.tree, draft.node, *allocations
@@ -131,16 +136,17 @@ class ResourceTracker:
         edit = draft.edit()
         for provider in edit.changed:
             if provider.root_uuid != draft.root_uuid and provider.uuid not in draft.stored:
-                self._made_pools[draft.node] |= _keys_of(provider, self._made_pools[draft.node])
+                self._sharing_keys[draft.node] |= _keys_of(provider, self._sharing_keys[draft.node])
         self._ignored.check(draft.own(), draft.stored)
         return edit
 
     async def _reshape(
-        self, context: Context, drafts: Sequence[Draft], failures: Failures
+        self, context: Context, drafts: Sequence[NodeDraft], failures: Failures
     ) -> list[TreeEdit]:
+        """Describe each node again, this time with its allocations for the driver to move."""
         nodes = {provider.uuid: draft.node for draft in drafts for provider in draft.own()}
         by_node: defaultdict[str, dict[str, Any]] = defaultdict(dict)
-        for consumer, record in (await self._pusher.allocations(context, list(nodes))).items():
+        for consumer, record in (await self._client.allocations(context, list(nodes))).items():
             for uuid in record["allocations"]:
                 if uuid in nodes:
                     by_node[nodes[uuid]][consumer] = copy.deepcopy(record)
@@ -149,7 +155,7 @@ class ResourceTracker:
             allocations = by_node[draft.node]
             LOG.info('Reshaping "%s", which has %d consumers.', draft.node, len(allocations))
             try:
-                held = reshape.holdings(allocations)
+                held = reshape.by_consumer(allocations)
                 edit = await self._describe(draft, allocations)
                 edits.append(replace(edit, held=held, moved=reshape.moved(held, allocations)))
             except Exception as error:
@@ -157,7 +163,7 @@ class ResourceTracker:
         return edits
 
     def _log(self, failures: Failures) -> None:
-        """Say each thing once, however many reports it lasts."""
+        """Log each node's problem when it starts and when it ends, not at every report."""
         problems = {node: str(error) or type(error).__name__ for node, error in failures.items()}
         for node, problem in problems.items():
             if problem != self.problems.get(node):
@@ -168,6 +174,9 @@ class ResourceTracker:
         self.problems = problems
 
 
-def _keys_of(pool: Provider, known: Collection[str]) -> set[str]:
-    """A UUID that is made up at each try would pile up, so only the first is kept."""
-    return set() if pool.name in known else {pool.name, pool.uuid}
+def _keys_of(provider: Provider, known: Collection[str]) -> set[str]:
+    """Return the name and UUID to remember a new sharing provider by.
+
+    A driver may make up a new UUID at each try. These would pile up, so only the first is kept.
+    """
+    return set() if provider.name in known else {provider.name, provider.uuid}

@@ -29,7 +29,7 @@ class AggregateReader:
     """Reads the file's aggregates, takes in hosts as they are read, and then checks the whole."""
 
     def __init__(self, node: Value | None) -> None:
-        self._register = NameRegistry("aggregate")
+        self._registry = NameRegistry("aggregate")
         self._drafts: dict[str, _AggregateDraft] = {}
         self._zones: dict[str, _AggregateDraft] = {}
         self._zone_of: dict[str, str] = {}
@@ -57,15 +57,17 @@ class AggregateReader:
         return frozenset(uuids)
 
     def uuids(self, fields: Mapping[str, Value]) -> frozenset[str]:
-        """Read the aggregates of a provider that is no host."""
+        """Read the UUIDs of the aggregates of a provider that is not a host."""
         return frozenset(
             map(self._uuid, fields["aggregates"].names() if "aggregates" in fields else ())
         )
 
     def of(self, host: str) -> Collection[str]:
+        """Return the UUIDs of the aggregates that a host is in."""
         return self._of_host.get(host, ())
 
     def finish(self, hosts: Collection[str]) -> tuple[FleetAggregate, ...]:
+        """Return the aggregates, after checking that each member is among ``hosts``."""
         for draft in self._drafts.values():
             for host, node in draft.hosts.items():
                 if host not in hosts:
@@ -106,8 +108,8 @@ class AggregateReader:
     def _make(
         self, name: str, metadata: dict[str, str], uuid: Value | None, entry: Value
     ) -> _AggregateDraft:
-        self._register.take_name(name, entry)
-        draft = _AggregateDraft(self._register.take_uuid(name, uuid, entry), name, metadata)
+        self._registry.take_name(name, entry)
+        draft = _AggregateDraft(self._registry.take_uuid(name, uuid, entry), name, metadata)
         self._drafts[name] = draft
         if ZONE in metadata:
             self._zones.setdefault(metadata[ZONE], draft)

@@ -1,4 +1,4 @@
-"""What a fleet's instances and other consumers hold, and whether it fits."""
+"""The allocations of a fleet's instances and other consumers, and the check that they fit."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -10,44 +10,48 @@ from .value import Value, guess
 
 
 class Claims:
+    """Makes or reads allocations, and counts them against each provider's inventory."""
+
     def __init__(self, overcommit: bool) -> None:
         self._overcommit = overcommit
         self._providers: dict[str, Provider] = {}  # by name, and by UUID
-        self._pools: defaultdict[str, list[Provider]] = defaultdict(list)  # by aggregate
+        self._sharing: defaultdict[str, list[Provider]] = defaultdict(list)  # by aggregate
         self._used: defaultdict[tuple[str, str], int] = defaultdict(int)
 
-    def offer(self, providers: Iterable[Provider]) -> None:
+    def add_providers(self, providers: Iterable[Provider]) -> None:
         for provider in providers:
             self._providers[provider.name] = self._providers[provider.uuid] = provider
             for aggregate in provider.aggregates if provider.is_pool else ():
-                self._pools[aggregate].append(provider)
+                self._sharing[aggregate].append(provider)
 
-    def within_reach(self, tree: Sequence[Provider], aggregates: Collection[str]) -> list[Provider]:
-        """Return a tree's providers, and then the pools that share an aggregate with them."""
+    def usable_providers(
+        self, tree: Sequence[Provider], aggregates: Collection[str]
+    ) -> list[Provider]:
+        """Return a tree's providers, and then the sharing providers in their aggregates."""
         shared = sorted({*aggregates, *(uuid for each in tree for uuid in each.aggregates)})
-        pools = (pool for uuid in shared for pool in self._pools.get(uuid, ()))
-        return list({provider.uuid: provider for provider in (*tree, *pools)}.values())
+        sharing = (each for uuid in shared for each in self._sharing.get(uuid, ()))
+        return list({provider.uuid: provider for provider in (*tree, *sharing)}.values())
 
     def place(
-        self, entry: Value, amounts: Iterable[tuple[str, int]], reach: Sequence[Provider]
+        self, entry: Value, amounts: Iterable[tuple[str, int]], usable: Sequence[Provider]
     ) -> Allocations:
-        """Take each amount from the first provider that has room for it."""
+        """Take each amount from the first provider that has enough of it free."""
         allocations: dict[str, dict[str, int]] = {}
         for name, amount in amounts:
-            holders = [provider for provider in reach if name in provider.inventories]
+            holders = [provider for provider in usable if name in provider.inventories]
             if not holders:
                 entry.fail(f"does not fit: it needs {name}, and the host has none.")
-            roomy = (
+            fitting = (
                 p for p in holders if p.inventories[name].fits(amount, self._used[p.uuid, name])
             )
-            provider = next(roomy, holders[0])
+            provider = next(fitting, holders[0])
             self._take(entry, provider, name, amount)
             held = allocations.setdefault(provider.uuid, {})
             held[name] = held.get(name, 0) + amount
         return allocations
 
     def read(self, node: Value, root: str | None = None) -> Allocations:
-        """Read amounts by provider. Under a root, a child may go by the rest of its name."""
+        """Read amounts by provider. A child of ``root`` may be named without the root's name."""
         allocations: dict[str, Resources] = {}
         for key, amounts in node.members().items():
             names = (f"{root}_{key}", key, key.lower()) if root else (key, key.lower())

@@ -1,4 +1,4 @@
-"""What a host says of itself besides its providers: its hypervisor, its CPU, its PCI devices."""
+"""Reads a host's hypervisor, CPU and PCI devices."""
 
 import json
 import re
@@ -18,17 +18,17 @@ _DEVICE_TYPES = ("type-PCI", "type-PF", "type-VF", "vdpa")
 _CPU_KEYS = ("arch", "model", "vendor", "features", "topology", "maxphysaddr")
 
 
-def read_hypervisor(node: Value | None, usual: FleetHypervisor) -> FleetHypervisor:
-    """Read a hypervisor, and take what is left out from the usual one."""
+def read_hypervisor(node: Value | None, default: FleetHypervisor) -> FleetHypervisor:
+    """Read a hypervisor, and take what is left out from ``default``."""
     fields = node.fields(("type", "version", "supported_instances")) if node else {}
     if "type" in fields:
-        usual = replace(usual, type=fields["type"].text())
+        default = replace(default, type=fields["type"].text())
     if "version" in fields:
-        usual = replace(usual, version=fields["version"].whole())
+        default = replace(default, version=fields["version"].whole())
     if "supported_instances" in fields:
         guests = tuple(map(_guest_kind, fields["supported_instances"].items()))
-        usual = replace(usual, supported_instances=guests)
-    return usual
+        default = replace(default, supported_instances=guests)
+    return default
 
 
 def read_cpu_info(node: Value) -> str:
@@ -63,11 +63,11 @@ def read_pci_pools(node: Value, listed: Mapping[str, Inventory]) -> dict[PciPool
         if missing := [key for key in _POOL_KEYS[:3] if key not in fields]:
             entry.fail(f"a pool needs a {missing[0]}.")
         vendor, product = _pci_id(fields["vendor_id"]), _pci_id(fields["product_id"])
-        name = usual = f"CUSTOM_PCI_{vendor}_{product}".upper()
+        name = default = f"CUSTOM_PCI_{vendor}_{product}".upper()
         if given := fields.get("resource_class"):
             name = read_class(given)
-        elif any(pool.resource_class == usual for pool in pools):
-            name = f"{usual}_{len(pools) + 1}"
+        elif any(pool.resource_class == default for pool in pools):
+            name = f"{default}_{len(pools) + 1}"
         if name in taken:
             entry.fail(f"the host has {name} already. Give this pool another resource_class.")
         taken.add(name)

@@ -31,6 +31,8 @@ Listing = tuple[list[Provider], list[Value]]
 
 
 class HostReader:
+    """Reads the list of hosts, with their nodes and instances."""
+
     def __init__(
         self,
         hypervisor: FleetHypervisor,
@@ -46,6 +48,7 @@ class HostReader:
         self._services = NameRegistry("service")
 
     def read(self, node: Value) -> tuple[FleetHost, ...]:
+        """Return every host. The limits on counts are checked before any host is made."""
         entries = [(entry, entry.fields(_KEYS, "host")) for entry in node.items()]
         total = 0
         for entry, fields in entries:
@@ -60,10 +63,11 @@ class HostReader:
         # Instances come last, as one may hold something on a provider that is listed later.
         hosts = [host for entry, fields in entries for host in self._expand(entry, fields)]
         for host, _ in hosts:
-            self._instances.offer(host.providers)
+            self._instances.add_providers(host.providers)
         return tuple(self._populate(host, listings) for host, listings in hosts)
 
     def _expand(self, entry: Value, fields: Fields) -> Iterator[tuple[FleetHost, list[Listing]]]:
+        """Yield each host that one entry stands for, with its nodes but no instances yet."""
         if "name" not in fields:
             entry.fail("a host needs a name.")
         names = names_of(fields, count_of(fields, MAX_HOSTS))
@@ -99,6 +103,7 @@ class HostReader:
             yield host(name=name, service_uuid=service_uuid, providers=providers), listings
 
     def _populate(self, host: FleetHost, listings: list[Listing]) -> FleetHost:
+        """Return the host with the instances of its nodes."""
         instances = tuple(
             instance
             for tree, entries in listings
@@ -109,6 +114,7 @@ class HostReader:
 
 
 def _host_of(fields: Fields, hypervisor: FleetHypervisor) -> partial[FleetHost]:
+    """Return a constructor with the fields that all the hosts of one entry share."""
     reason = fields["disabled_reason"].text() if "disabled_reason" in fields else None
     disabled, down, forced_down = (
         key in fields and fields[key].flag() for key in ("disabled", "down", "forced_down")
@@ -129,7 +135,7 @@ def _host_of(fields: Fields, hypervisor: FleetHypervisor) -> partial[FleetHost]:
 
 
 def _nodes(entry: Value, fields: Fields) -> list[Entry]:
-    """A host that lists no nodes is its own one node."""
+    """Return the entries of a host's nodes. A host that lists none is its own single node."""
     if "nodes" not in fields:
         return [(entry, fields)]
     for key in _OF_ONE_NODE:

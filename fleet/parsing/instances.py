@@ -1,4 +1,4 @@
-"""The servers that a fleet starts with, their groups, and the consumers that are no servers."""
+"""Reads the servers that a fleet starts with, their groups, and its other consumers."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -16,11 +16,13 @@ from .value import Value, guess
 MAX_INSTANCES = 2_000_000
 
 _OWNER = ("project_id", "user_id")
-_WANTS = ("flavor", "resources", "group", "zone")
-_KEYS = (*_WANTS, "name", "uuid", "count", "start", "allocations", *_OWNER)
+_REQUEST_KEYS = ("flavor", "resources", "group", "zone")
+_KEYS = (*_REQUEST_KEYS, "name", "uuid", "count", "start", "allocations", *_OWNER)
 
 
 class InstanceReader:
+    """Reads instances and other consumers, and claims their resources."""
+
     def __init__(
         self, flavors: Mapping[str, FleetFlavor], groups: Iterable[FleetGroup], claims: Claims
     ) -> None:
@@ -28,7 +30,7 @@ class InstanceReader:
         self._flavor_names = {name.casefold(): name for name in flavors}
         self._groups = {key: group for group in groups for key in (group.name, group.uuid)}
         self._claims = claims
-        self._register = NameRegistry("instance")
+        self._registry = NameRegistry("instance")
         self._expected = 0
 
     def expect(self, entries: list[Value], nodes: int) -> None:
@@ -38,15 +40,15 @@ class InstanceReader:
             if self._expected > MAX_INSTANCES:
                 entry.fail(f"the fleet passes the limit of {MAX_INSTANCES:,} instances.")
 
-    def offer(self, providers: Iterable[Provider]) -> None:
-        self._claims.offer(providers)
+    def add_providers(self, providers: Iterable[Provider]) -> None:
+        self._claims.add_providers(providers)
 
     def read(
         self, entries: list[Value], tree: Sequence[Provider], aggregates: Collection[str]
     ) -> list[FleetInstance]:
         """Read the instances of one node, whose host is in these aggregates."""
         instances: list[FleetInstance] = []
-        root, reach = tree[0], self._claims.within_reach(tree, aggregates)
+        root, usable = tree[0], self._claims.usable_providers(tree, aggregates)
         for entry in entries:
             fields = entry.fields(_KEYS, "instance")
             flavor, size = self._size(entry, fields)
@@ -63,9 +65,9 @@ class InstanceReader:
                     held = self._claims.read(fields["allocations"], root.name)
                 else:
                     asked = amounts_to_claim(tuple(size.items()), tuple(specs.items()))
-                    held = self._claims.place(entry, asked, reach)
+                    held = self._claims.place(entry, asked, usable)
                 # Servers on different hosts may share a name, as they may in Nova.
-                uuid = self._register.take_uuid(f"{root.name}/{name}", fields.get("uuid"), entry)
+                uuid = self._registry.take_uuid(f"{root.name}/{name}", fields.get("uuid"), entry)
                 resources = size or _sum(held)
                 instances.append(
                     FleetInstance(
@@ -75,18 +77,20 @@ class InstanceReader:
         return instances
 
     def consumers(self, node: Value | None) -> tuple[FleetConsumer, ...]:
+        """Read the consumers that are not servers."""
         consumers = []
         for entry in node.items() if node else ():
             fields = entry.fields(("uuid", "allocations", "type", *_OWNER))
             if "uuid" not in fields or "allocations" not in fields:
                 entry.fail("a consumer needs a uuid and allocations.")
-            uuid = self._register.take_uuid(fields["uuid"].uuid(), fields["uuid"], entry)
+            uuid = self._registry.take_uuid(fields["uuid"].uuid(), fields["uuid"], entry)
             kind = fields["type"].text().upper() if "type" in fields else None
             held = self._claims.read(fields["allocations"])
             consumers.append(FleetConsumer(uuid, held, kind, *_owner(fields)))
         return tuple(consumers)
 
     def _size(self, entry: Value, fields: Mapping[str, Value]) -> tuple[str | None, Resources]:
+        """Return an instance's flavor name, if it has one, and the resources that it asks for."""
         flavor = self._flavor_name(fields["flavor"]) if "flavor" in fields else None
         if "resources" in fields:
             return flavor, read_amounts(fields["resources"])
@@ -109,8 +113,8 @@ class InstanceReader:
 
 
 def read_groups(node: Value | None) -> tuple[FleetGroup, ...]:
-    """As in Nova, groups may share a name if each has its own UUID."""
-    groups, register = [], NameRegistry("group")
+    """Read the server groups. As in Nova, they may share a name if each has its own UUID."""
+    groups, registry = [], NameRegistry("group")
     for entry in node.items() if node else ():
         fields = entry.fields(("name", "policy", "max_server_per_host", "uuid", *_OWNER), "group")
         if "name" not in fields or "policy" not in fields:
@@ -118,11 +122,13 @@ def read_groups(node: Value | None) -> tuple[FleetGroup, ...]:
         name, policy = fields["name"].text(), fields["policy"].text().lower()
         if policy not in POLICIES:
             fields["policy"].expected(f"one of {', '.join(POLICIES)}")
-        most = fields.get("max_server_per_host")
-        if most and policy != "anti-affinity":
-            most.fail("applies only to anti-affinity.")
-        uuid = register.take_uuid(name, fields.get("uuid"), entry)
-        groups.append(FleetGroup(uuid, name, policy, most.whole(1) if most else 1, *_owner(fields)))
+        maximum = fields.get("max_server_per_host")
+        if maximum and policy != "anti-affinity":
+            maximum.fail("applies only to anti-affinity.")
+        uuid = registry.take_uuid(name, fields.get("uuid"), entry)
+        groups.append(
+            FleetGroup(uuid, name, policy, maximum.whole(1) if maximum else 1, *_owner(fields))
+        )
     return tuple(groups)
 
 

@@ -1,4 +1,4 @@
-"""Names and UUIDs: patterns for many at once, UUIDs for those left out, and no repeats."""
+"""Names and UUIDs: expands name patterns, derives missing UUIDs, and refuses duplicates."""
 
 import re
 from collections.abc import Mapping
@@ -15,14 +15,15 @@ _NUMBER = re.compile(r"\{n(?::0([1-9])d?)?\}")
 
 
 def derived_uuid(kind: str, name: str) -> str:
+    """Return the UUID of something that was given none. The same name gives the same UUID."""
     return str(uuid5(_NAMESPACE, f"{kind}:{name}"))
 
 
-def count_of(fields: Mapping[str, Value], most: int) -> int:
+def count_of(fields: Mapping[str, Value], maximum: int) -> int:
     """Say how many things one entry stands for."""
     if "count" not in fields:
         return 1
-    count = fields["count"].whole(0, most)
+    count = fields["count"].whole(0, maximum)
     for key in ("uuid", "service_uuid"):
         if count > 1 and key in fields:
             fields[key].fail(f"one UUID cannot serve a count of {count}. Leave it out.")
@@ -64,6 +65,7 @@ class NameRegistry:
         self._uuids: dict[str, str] = {}
 
     def take_name(self, name: str, node: Value) -> None:
+        """Record a name, and fail if it is already taken in any letter case."""
         # MariaDB compares names without regard to case.
         if (earlier := self._names.get(name.casefold())) is not None:
             node.fail(f"the {self._kind} {quoted(earlier)} already has this name.")

@@ -15,7 +15,7 @@ from .naming import derived_uuid
 from .resources import read_flavors
 from .syntax import BadSyntax, line_of, parse
 from .trees import TreeReader
-from .value import Mistake, Value, normal_key
+from .value import InvalidValue, Value, normal_key
 
 FORMAT = 1
 MAX_FILE_MIB = 256
@@ -36,8 +36,8 @@ def read_fleet(path: Path | str) -> Fleet:
         raise FleetError(printable(str(error))) from None
     except BadSyntax as error:
         line, problem = error.line, f"{error}."
-    except Mistake as error:
-        line, problem = line_of(text, error.route), str(error)
+    except InvalidValue as error:
+        line, problem = line_of(text, error.key_path), str(error)
     where = f"{path}, line {line}" if line else path
     raise FleetError(printable(f"{where}: {problem}"))
 
@@ -78,7 +78,7 @@ def _fleet(top: Value) -> Fleet:
     groups, trees = read_groups(fields.get("server_groups")), TreeReader(aggregates)
     instances = InstanceReader(flavors, groups, Claims(overcommit))
     pools = trees.pools(fields.get("pools"))
-    instances.offer(pools)
+    instances.add_providers(pools)
     hosts = HostReader(hypervisor, aggregates, trees, instances).read(fields["hosts"])
     project_id, user_id = (
         fields[key].text() if key in fields else derived_uuid(key, "fleet")

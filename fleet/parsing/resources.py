@@ -18,13 +18,16 @@ _FLAVOR_KEYS = ("resources", "extra_specs")
 
 def read_inventories(node: Value, nova: DefaultSettings) -> Mapping[str, Inventory]:
     """Read inventories by class. What is left out is what a Nova compute would report."""
-    usual = {
+    defaults = {
         "VCPU": (nova.reserved_host_cpus, nova.initial_cpu_allocation_ratio),
         "MEMORY_MB": (nova.reserved_host_memory_mb, nova.initial_ram_allocation_ratio),
         "DISK_GB": (0, nova.initial_disk_allocation_ratio),
     }
     return MappingProxyType(
-        {name: _inventory(one, *usual.get(name, (0, 1.0))) for name, one in _by_class(node).items()}
+        {
+            name: _inventory(one, *defaults.get(name, (0, 1.0)))
+            for name, one in _by_class(node).items()
+        }
     )
 
 
@@ -60,7 +63,10 @@ def read_traits(node: Value) -> frozenset[str]:
 
 
 def read_class(node: Value, *, custom: bool = False) -> str:
-    """With ``custom``, a name such as baremetal.gold means CUSTOM_BAREMETAL_GOLD, as in ironic."""
+    """Read the name of a resource class.
+
+    With ``custom``, a name such as baremetal.gold means CUSTOM_BAREMETAL_GOLD, as in ironic.
+    """
     name = node.text()
     if custom:
         name = "CUSTOM_" + re.sub(r"[^0-9A-Z]+", "_", name.upper()).removeprefix("CUSTOM_")
@@ -68,6 +74,7 @@ def read_class(node: Value, *, custom: bool = False) -> str:
 
 
 def read_amounts(node: Value) -> Resources:
+    """Read amounts by resource class. Zeros are dropped, and some amount must remain."""
     amounts = {name: amount.whole() for name, amount in _by_class(node).items()}
     if not any(amounts.values()):
         node.fail("needs some amount of a resource, such as VCPU: 1.")
@@ -75,6 +82,7 @@ def read_amounts(node: Value) -> Resources:
 
 
 def read_metadata(node: Value | None) -> dict[str, str]:
+    """Read a mapping from text to text."""
     members = node.members() if node else {}
     return {key: value.text(empty=True) for key, value in members.items()}
 
@@ -82,10 +90,10 @@ def read_metadata(node: Value | None) -> dict[str, str]:
 def read_flavors(node: Value | None) -> Mapping[str, FleetFlavor]:
     """Read flavors by name. Each is its amounts alone, or ``resources`` and ``extra_specs``."""
     flavors = {}
-    register = NameRegistry("flavor")
+    registry = NameRegistry("flavor")
     for name, flavor in (node.members() if node else {}).items():
         flavor.describes("flavor", name)
-        register.take_name(name, flavor)
+        registry.take_name(name, flavor)
         fields = {"resources": flavor}
         if any(
             normal_key(key) in _FLAVOR_KEYS or isinstance(member.value, dict)

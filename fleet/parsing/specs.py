@@ -1,4 +1,4 @@
-"""What a fleet file's instance asks for."""
+"""Builds the RequestSpec of a fleet's instance, and finds the amounts that it claims."""
 
 import functools
 from collections.abc import Sequence
@@ -30,9 +30,9 @@ def request_spec(
     if zone:
         spec.availability_zone = zone
     if group:
-        most = group.max_server_per_host if group.max_server_per_host > 1 else None
+        maximum = group.max_server_per_host if group.max_server_per_host > 1 else None
         spec.instance_group = InstanceGroup(
-            uuid=group.uuid, name=group.name, policy=group.policy, max_server_per_host=most
+            uuid=group.uuid, name=group.name, policy=group.policy, max_server_per_host=maximum
         )
     return orjson.dumps(spec.obj_to_primitive()).decode()
 

@@ -17,7 +17,7 @@ from ...text import quoted
 MAX_DEPTH = 32
 MAX_ALIASED_VALUES = 20_000_000
 
-Route: TypeAlias = Sequence[str | int]
+KeyPath: TypeAlias = Sequence[str | int]
 """The keys and indexes that lead from the top of a document to one value."""
 
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} deep"
@@ -36,6 +36,8 @@ class Null(str):
 
 
 class BadSyntax(Exception):
+    """The text is not valid YAML or JSON. ``line`` is None if it is not known."""
+
     def __init__(self, line: int | None, problem: str) -> None:
         super().__init__(problem)
         self.line = line
@@ -68,14 +70,17 @@ def parse(text: str) -> object:
         raise failure from None
 
 
-def line_of(text: str, route: Route) -> int | None:
-    """Find the line of a value, or of the nearest thing around it. This parses the text again."""
+def line_of(text: str, key_path: KeyPath) -> int | None:
+    """Return the line of a value, or of the nearest list or mapping around it.
+
+    This parses the text again, so that a valid file does not pay to keep the line of every value.
+    """
     events = _events(text)
     line = None
     try:
         event = next(e for e in events if isinstance(e, yaml.NodeEvent))
         line = _line(event)
-        for step in route:
+        for step in key_path:
             if not isinstance(event, yaml.CollectionStartEvent):
                 break
             for key, start, value in _members(event, events):
@@ -131,6 +136,7 @@ def _parse_yaml(text: str) -> object:
 
 
 def _events(text: str) -> Iterator[Any]:
+    """Return YAML's events, after mending the tabs and spaces that YAML would refuse."""
     text = text.replace("\u00a0", " ")  # pasted from a web page
     if "\t" in text:
         text = re.sub(r"(?m)^[ \t]+(?=#|$)", "", text)
@@ -152,7 +158,12 @@ class _Anchor:
 
 
 class _Builder:
-    """Builds values from YAML's events, so that limits apply before anything is expanded."""
+    """Builds plain values from YAML's events.
+
+    ``yaml.compose`` would do this with less code, but it keeps a node and two marks for every
+    value: on a file of 10,000 hosts it takes over three times the time and four times the memory.
+    Building from events also applies the limits before anything is nested or expanded.
+    """
 
     def __init__(self, events: Iterator[Any]) -> None:
         self._events = events

@@ -1,4 +1,4 @@
-"""Provider trees: a node or a pool, and the children under it."""
+"""Reads provider trees: a node or an entry of ``pools``, and the children under it."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -29,7 +29,7 @@ T = TypeVar("T")
 Fields = Mapping[str, Value]
 
 
-class _Shared(Generic[T]):
+class _Cached(Generic[T]):
     """Reads each distinct value once. A large fleet has few kinds of machine."""
 
     def __init__(self, read: Callable[[Value], T]) -> None:
@@ -51,13 +51,15 @@ class _Shared(Generic[T]):
 
 
 class TreeReader:
+    """Makes providers, and keeps their names and UUIDs unique across the file."""
+
     def __init__(self, aggregates: AggregateReader) -> None:
         self._aggregates = aggregates
-        self._register = NameRegistry("provider", namespace="host")
-        self._root_inventories = _Shared(partial(read_inventories, nova=DefaultSettings()))
+        self._registry = NameRegistry("provider", namespace="host")
+        self._root_inventories = _Cached(partial(read_inventories, nova=DefaultSettings()))
         unreserved = DefaultSettings(reserved_host_memory_mb=0)
-        self._inventories = _Shared(partial(read_inventories, nova=unreserved))
-        self._traits = _Shared(read_traits)
+        self._inventories = _Cached(partial(read_inventories, nova=unreserved))
+        self._traits = _Cached(read_traits)
         self._expected = 0
 
     def expect(self, entry: Value, fields: Fields, count: int, depth: int = 0) -> None:
@@ -71,6 +73,7 @@ class TreeReader:
             self.expect(child, its, count * count_of(its, MAX_PROVIDERS), depth + 1)
 
     def node_inventories(self, fields: Fields) -> Mapping[str, Inventory]:
+        """Read the inventories of a node's root, with one unit of its ``resource_class``."""
         listed = self._root_inventories(fields["inventories"]) if "inventories" in fields else {}
         if (given := fields.get("resource_class")) is None:
             return listed
@@ -90,8 +93,8 @@ class TreeReader:
         parent: Provider | None = None,
     ) -> list[Provider]:
         """Return a provider and its descendants, each before its children."""
-        self._register.take_name(name, fields.get("name") or entry)
-        uuid = self._register.take_uuid(name, fields.get("uuid"), entry)
+        self._registry.take_name(name, fields.get("name") or entry)
+        uuid = self._registry.take_uuid(name, fields.get("uuid"), entry)
         root_uuid, parent_uuid = (parent.root_uuid, parent.uuid) if parent else (uuid, None)
         top = Provider(uuid, name, root_uuid, parent_uuid, None, 0, inventories, traits, aggregates)
         tree = [top]
@@ -101,6 +104,7 @@ class TreeReader:
         return tree
 
     def pools(self, node: Value | None) -> tuple[Provider, ...]:
+        """Read the providers that belong to no host. Each is a sharing provider by default."""
         providers: list[Provider] = []
         for entry in node.items() if node else ():
             fields = entry.fields((*PROVIDER_KEYS, "shares"), "pool")
@@ -122,6 +126,7 @@ class TreeReader:
         traits: frozenset[str],
         parent: Provider | None,
     ) -> list[Provider]:
+        """Return the tree of a provider that is not a node's root, so reserves no memory."""
         inventories = self._inventories(fields["inventories"]) if "inventories" in fields else {}
         aggregates = self._aggregates.uuids(fields)
         return self.tree(name, entry, fields, inventories, traits, aggregates, parent)

@@ -1,4 +1,4 @@
-"""A value in a fleet file. It knows where it stands, so that a mistake can be pointed at."""
+"""A value in a fleet file, with its place in the file so that an error can name the line."""
 
 import math
 import re
@@ -8,7 +8,7 @@ from uuid import UUID
 
 from ...providers.provider import MAX_AMOUNT
 from ...text import did_you_mean, quoted
-from .syntax import Null, Route
+from .syntax import KeyPath, Null
 
 MAX_TEXT_LENGTH = 255
 
@@ -19,14 +19,16 @@ _WHOLE = re.compile(r"\+?([0-9]+|[0-9]{1,3}(?:[,_][0-9]{3})+)(?:\.00?)?")
 _JOINERS = re.compile(r"[\u200c\u200d\u3000\u00a0]")
 
 
-class Mistake(Exception):
-    def __init__(self, route: Route, problem: str) -> None:
+class InvalidValue(Exception):
+    """A value is wrong. ``key_path`` leads to it from the top of the file."""
+
+    def __init__(self, key_path: KeyPath, problem: str) -> None:
         super().__init__(problem)
-        self.route = route
+        self.key_path = key_path
 
 
 class Value:
-    """Each method reads the value as one type, or raises ``Mistake``."""
+    """One parsed value. Each method reads it as one type, or raises ``InvalidValue``."""
 
     __slots__ = ("_key", "_parent", "_subject", "value")
 
@@ -37,25 +39,27 @@ class Value:
         self._subject: tuple[str, str] | None = None
 
     def describes(self, kind: str, name: str) -> None:
-        """Have mistakes at or under this node name what it is, as in ``host "gpu-3"``."""
+        """Name this value in errors at or under it, as in ``host "gpu-3"``."""
         self._subject = kind, name
 
     def fail(self, problem: str) -> NoReturn:
-        route: list[str | int] = []
+        """Raise ``InvalidValue``, with a message that starts with where this value is."""
+        key_path: list[str | int] = []
         subjects: list[str] = []
         keys: list[str] = []
         node = self
         while node._parent is not None:
-            route.insert(0, node._key)
+            key_path.insert(0, node._key)
             if node._subject:
                 subjects.insert(0, f"{node._subject[0]} {quoted(node._subject[1])}")
             elif not subjects and isinstance(node._key, str):
                 keys.insert(0, node._key[:80])
             node = node._parent
         where = ", ".join(filter(None, [*subjects, ".".join(keys)]))
-        raise Mistake(route, f"{where}: {problem}" if where else problem)
+        raise InvalidValue(key_path, f"{where}: {problem}" if where else problem)
 
     def expected(self, what: str) -> NoReturn:
+        """Fail with the message "expected WHAT, but found ..."."""
         if isinstance(self.value, list | dict):
             found = "a list" if isinstance(self.value, list) else "a mapping"
         else:
@@ -81,22 +85,22 @@ class Value:
     def fields(self, known: Collection[str], kind: str = "") -> dict[str, "Value"]:
         """Read a mapping of known keys, in any letter case. A null is the same as no key.
 
-        With a ``kind``, it is a thing of that kind, which mistakes call by its ``name``.
+        With a ``kind``, such as "host", errors under this value give that kind and its ``name``.
         """
         if not isinstance(self.value, dict):
             self.expected(f"a mapping with keys such as {', '.join(list(known)[:3])}")
         found: dict[str, Value] = {}
-        strays = []
+        rejected = []
         for key, value in self.value.items():
             name = key if key in known else normal_key(key)
             if name not in known or name in found:
-                strays.append((name, Value(value, self, key)))
+                rejected.append((name, Value(value, self, key)))
             else:
                 found[name] = Value(value, self, key)
         if kind and "name" in found and isinstance(called := found["name"].value, str) and called:
             found["name"].value = str(called)
             self.describes(kind, called)
-        for name, stray in strays:
+        for name, stray in rejected:
             if name in known:
                 stray.fail("this key is given twice.")
             hint = guess(name, known) or f" The keys here are {', '.join(known)}."
@@ -115,6 +119,7 @@ class Value:
         return [Value(name, self, 0) for name in self.value.split(",") if name.strip()]
 
     def text(self, *, empty: bool = False, limit: int = MAX_TEXT_LENGTH) -> str:
+        """Read one line of printable text, without the spaces around it."""
         value = str(self.value).lower() if isinstance(self.value, bool) else self.value
         if not isinstance(value, str) or not (value.strip() or empty):
             self.expected("text")
@@ -124,14 +129,16 @@ class Value:
             self.expected(f"one line of at most {limit} printable characters")
         return str(value)
 
-    def whole(self, least: int = 0, most: int = MAX_AMOUNT) -> int:
+    def whole(self, minimum: int = 0, maximum: int = MAX_AMOUNT) -> int:
+        """Read a whole number, which may have separators between the thousands."""
         found = _WHOLE.fullmatch(self.value.strip()) if isinstance(self.value, str) else None
         number = int(found[1].replace(",", "")) if found and len(found[1]) < 40 else -1
-        if not least <= number <= most:
-            self.expected(f"a whole number from {least} to {most:,}")
+        if not minimum <= number <= maximum:
+            self.expected(f"a whole number from {minimum} to {maximum:,}")
         return number
 
     def number(self) -> float:
+        """Read a finite number that is not negative."""
         try:
             number = float(self.value) if isinstance(self.value, str) else math.nan
         except ValueError:
@@ -141,6 +148,7 @@ class Value:
         return number
 
     def flag(self) -> bool:
+        """Read true or false, in any of the usual spellings."""
         word = str(self.value).strip().lower() if isinstance(self.value, str | bool) else ""
         if word not in ("true", "yes", "on", "y", "1", "false", "no", "off", "n", "0"):
             self.expected("true or false")
@@ -155,6 +163,7 @@ class Value:
 
 
 def normal_key(key: str) -> str:
+    """Return a key in lower case, with underscores for its spaces and hyphens."""
     return re.sub(r"[\s-]+", "_", key.strip().lower())
 
 

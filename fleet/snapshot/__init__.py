@@ -1,4 +1,9 @@
-"""A fleet file from a running cloud, by reads alone."""
+"""Makes a fleet file from a running cloud, with GET requests only.
+
+Start with ``copying.take_snapshot``. ``placement`` and ``compute`` read the two APIs through
+``reader``. ``trees``, ``hosts`` and ``workloads`` turn the replies into the file's entries, and
+``writing`` saves the file.
+"""
 
 from .copying import Snapshot, take_snapshot
 from .reader import Get, Unread

@@ -1,4 +1,4 @@
-"""A cloud may hold what a fleet file cannot. Each such thing is changed, and the change is told."""
+"""Alters what a cloud may hold but a fleet file cannot, and records each change for the user."""
 
 import itertools
 import re
@@ -7,13 +7,15 @@ from collections.abc import Callable, Mapping
 
 from ...text import printable, quoted
 from ..parsing.naming import MAX_NAME_LENGTH
-from ..parsing.value import MAX_TEXT_LENGTH, Mistake, Value
+from ..parsing.value import MAX_TEXT_LENGTH, InvalidValue, Value
 
 _EXAMPLES = 3
 _PATTERN = re.compile(r"\{(n(?::0[1-9]d?)?|host)\}")
 
 
 class Changes:
+    """Makes names and text fit a fleet file. Call it to record any other change."""
+
     def __init__(self) -> None:
         self._cases: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._taken: defaultdict[str, set[str]] = defaultdict(set)
@@ -22,7 +24,8 @@ class Changes:
         self._cases[change][case] = None
 
     @property
-    def told(self) -> list[str]:
+    def summary(self) -> list[str]:
+        """One line for each kind of change, with a few examples."""
         lines = []
         for change, cases in self._cases.items():
             some = ", ".join(map(quoted, itertools.islice(cases, _EXAMPLES)))
@@ -34,7 +37,7 @@ class Changes:
         """Return one line of printable characters, which may be empty."""
         try:
             return Value(text).text(empty=True, limit=limit)
-        except Mistake:
+        except InvalidValue:
             self("Text that is too long or unprintable was cut or escaped", text)
             return printable(text).strip()[:limit].strip()
 
@@ -57,14 +60,17 @@ class Changes:
         return chosen
 
     def zone(self, zone: str) -> str:
+        """Return a zone's name without colons, which a fleet file refuses."""
         if ":" in zone:
             self("A colon in a zone's name became a hyphen", zone)
         return self.text(zone.replace(":", "-"))
 
     def metadata(self, pairs: Mapping[str, str | None]) -> dict[str, str]:
+        """Return metadata sorted by key, with each key and value as one printable line."""
         return {self.text(key) or "unnamed": self.text(pairs[key] or "") for key in sorted(pairs)}
 
     def is_known(self, name: str, check: Callable[[str], str]) -> bool:
+        """Say whether a trait or class passes ``check``. If not, record that it is left out."""
         try:
             check(name)
         except ValueError:

@@ -11,14 +11,17 @@ from .reader import MAX_ITEMS, CloudReader, Unread
 T = TypeVar("T")
 
 LISTINGS = 6
-# The first with a group's rules. It has UUIDs for hypervisors, and extra specs in a flavor.
+# The first microversion with a group's rules. It also has UUIDs for hypervisors, and extra specs
+# in a flavor.
 _VERSION = "2.64"
 _WITH_ZONES = "2.96"  # from which a server shows the zone that it asked for
 
 _Size = Annotated[int, BeforeValidator(lambda size: size or 0)]  # no swap is ""
 
 
-class SeenService(BaseModel):
+class CloudService(BaseModel):
+    """A compute service, as the API lists it."""
+
     id: UUID | None = None  # a service of a cell that is down has only a host and a status
     host: str
     zone: str | None = None
@@ -28,13 +31,15 @@ class SeenService(BaseModel):
     disabled_reason: str | None = None
 
 
-class _Agent(BaseModel):
+class _ServiceRef(BaseModel):
     host: str
 
 
-class SeenHypervisor(BaseModel):
+class CloudHypervisor(BaseModel):
+    """A hypervisor, as the API lists it. Its ID is the UUID of its root provider."""
+
     id: UUID
-    service: _Agent
+    service: _ServiceRef
     hypervisor_type: str | None = None
     hypervisor_version: int | None = None
     cpu_info: dict[str, Any] | str | None = None
@@ -42,14 +47,18 @@ class SeenHypervisor(BaseModel):
     status: str = "enabled"
 
 
-class SeenAggregate(BaseModel):
+class CloudAggregate(BaseModel):
+    """A host aggregate, as the API lists it."""
+
     uuid: UUID
     name: str
     hosts: list[str] | None = None
     metadata: dict[str, str | None] = {}
 
 
-class Size(BaseModel):
+class FlavorSize(BaseModel):
+    """The fields that a listed flavor and a server's copy of one have in common."""
+
     vcpus: int
     ram: int
     disk: _Size
@@ -57,17 +66,23 @@ class Size(BaseModel):
     extra_specs: dict[str, str] | None = None  # None if policy hides them
 
 
-class SeenFlavor(Size):
+class CloudFlavor(FlavorSize):
+    """A flavor, as the API lists it."""
+
     name: str
     ephemeral: _Size = Field(default=0, alias="OS-FLV-EXT-DATA:ephemeral")
 
 
-class ServerFlavor(Size):
+class ServerFlavor(FlavorSize):
+    """The copy of a flavor that a server keeps."""
+
     original_name: str
     ephemeral: _Size = 0
 
 
-class SeenServer(BaseModel):
+class CloudServer(BaseModel):
+    """A server, as the API lists it."""
+
     id: UUID
     name: str | None = None
     tenant_id: str | None = None
@@ -77,7 +92,9 @@ class SeenServer(BaseModel):
     flavor: Annotated[ServerFlavor | None, BeforeValidator(lambda given: given or None)] = None
 
 
-class SeenGroup(BaseModel):
+class CloudGroup(BaseModel):
+    """A server group, as the API lists it."""
+
     id: UUID
     name: str
     policy: str
@@ -88,17 +105,19 @@ class SeenGroup(BaseModel):
 
 
 class Listings(BaseModel):
-    """Each is None if it could not be read."""
+    """Everything that was read from the Compute API. A list is None if it could not be read."""
 
-    services: list[SeenService] | None
-    hypervisors: list[SeenHypervisor] | None
-    aggregates: list[SeenAggregate] | None
-    flavors: list[SeenFlavor] | None
-    servers: list[SeenServer] | None
-    groups: list[SeenGroup] | None
+    services: list[CloudService] | None
+    hypervisors: list[CloudHypervisor] | None
+    aggregates: list[CloudAggregate] | None
+    flavors: list[CloudFlavor] | None
+    servers: list[CloudServer] | None
+    groups: list[CloudGroup] | None
 
 
 async def read_compute(reader: CloudReader, advance: Callable[[int], None]) -> Listings:
+    """Read every listing, and record a gap for each that is refused."""
+
     async def listing(
         shape: type[list[T]], path: str, key: str, consequence: str, **query: str
     ) -> list[T] | None:
@@ -109,26 +128,26 @@ async def read_compute(reader: CloudReader, advance: Callable[[int], None]) -> L
 
     found = Listings(
         services=await listing(
-            list[SeenService],
+            list[CloudService],
             "/os-services",
             "services",
             "Whether a host is disabled or down is taken from its hypervisor or its traits.",
             binary="nova-compute",
         ),
         hypervisors=await listing(
-            list[SeenHypervisor],
+            list[CloudHypervisor],
             "/os-hypervisors/detail",
             "hypervisors",
             "Each tree of providers that looks like a node is a host, named after its root.",
         ),
         aggregates=await listing(
-            list[SeenAggregate],
+            list[CloudAggregate],
             "/os-aggregates",
             "aggregates",
             "Their names and metadata are missing, and zones are taken from the services.",
         ),
         flavors=await listing(
-            list[SeenFlavor], "/flavors/detail", "flavors", "They are missing.", is_public="none"
+            list[CloudFlavor], "/flavors/detail", "flavors", "They are missing.", is_public="none"
         ),
         servers=await reader.optional(
             "The servers",
@@ -143,30 +162,31 @@ async def read_compute(reader: CloudReader, advance: Callable[[int], None]) -> L
 
 
 def _note_gaps(reader: CloudReader, found: Listings) -> None:
+    """Record what is missing even from the listings that could be read."""
     flavors, servers = found.flavors or [], found.servers or []
     if any(flavor.extra_specs is None for flavor in flavors):
-        reader.miss("The extra specs", Unread("policy hides them"), "Flavors have none.")
-    sizes: list[Size | None] = [*flavors, *(server.flavor for server in servers)]
+        reader.record_gap("The extra specs", Unread("policy hides them"), "Flavors have none.")
+    sizes: list[FlavorSize | None] = [*flavors, *(server.flavor for server in servers)]
     if any(size and "pci_passthrough:alias" in (size.extra_specs or ()) for size in sizes):
-        reader.miss(
+        reader.record_gap(
             "The hosts' PCI devices",
             Unread("no API lists them"),
             "A flavor with pci_passthrough:alias fits nowhere until you add pci_pools.",
         )
     zones = {service.zone for service in found.services or () if service.zone}
     if len(zones) > 1 and servers and not any("zone" in s.model_fields_set for s in servers):
-        reader.miss(
+        reader.record_gap(
             "The zones that servers asked for",
             Unread(f"the compute API lacks microversion {_WITH_ZONES}"),
             "A drain may plan to take a server out of its zone.",
         )
 
 
-async def _servers(reader: CloudReader) -> list[SeenServer]:
-    async def at(version: str) -> list[SeenServer]:
+async def _servers(reader: CloudReader) -> list[CloudServer]:
+    async def at(version: str) -> list[CloudServer]:
         path = "/servers/detail"
         return await reader.pages(
-            list[SeenServer], "compute", version, path, "servers", all_tenants="true"
+            list[CloudServer], "compute", version, path, "servers", all_tenants="true"
         )
 
     try:
@@ -177,13 +197,13 @@ async def _servers(reader: CloudReader) -> list[SeenServer]:
     return await at(_VERSION)
 
 
-async def _groups(reader: CloudReader) -> list[SeenGroup]:
-    """These are paged by offset, with no link to the next page."""
-    groups: dict[UUID, SeenGroup] = {}
+async def _groups(reader: CloudReader) -> list[CloudGroup]:
+    """Read the server groups, which are paged by offset, with no link to the next page."""
+    groups: dict[UUID, CloudGroup] = {}
     while len(groups) <= MAX_ITEMS:
         query = {"all_projects": "true", "offset": str(known := len(groups))}
         page = await reader.one(
-            list[SeenGroup], "compute", _VERSION, "/os-server-groups", "server_groups", **query
+            list[CloudGroup], "compute", _VERSION, "/os-server-groups", "server_groups", **query
         )
         groups.update((group.id, group) for group in page)
         if len(groups) == known:

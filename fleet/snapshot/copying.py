@@ -1,4 +1,4 @@
-"""The steps of a snapshot."""
+"""Takes a snapshot: reads a cloud, and assembles the fleet file's document."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -8,7 +8,7 @@ from ..parsing.reading import FORMAT
 from .changes import Changes
 from .compute import LISTINGS, read_compute
 from .hosts import HostEntries
-from .placement import fill_providers, list_providers, read_owners, stand_in
+from .placement import fill_providers, list_providers, placeholder_consumer, read_owners
 from .reader import CloudReader, Get
 from .trees import Entry, TreeEntries, without_blanks
 from .workloads import Workloads
@@ -18,29 +18,31 @@ Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A fleet file's document, with lines on what could not be read and what was changed."""
+
     document: Entry
     unread: list[str]
     changed: list[str]
 
 
 async def take_snapshot(get: Get, concurrency: int, progress: Progress) -> Snapshot:
-    """Only the providers and some of their inventories must be readable."""
+    """Read a cloud. Only the providers and some of their inventories must be readable."""
     reader, changes = CloudReader(get, concurrency), Changes()
     providers = await list_providers(reader)
     with progress("Reading providers", len(providers)) as advance:
         providers = await fill_providers(reader, providers, advance)
-    # Second, so that a server which was built meanwhile is known by name.
+    # This comes second, so that a server which was built meanwhile is known by name.
     with progress("Reading the Compute API", LISTINGS) as advance:
         listings = await read_compute(reader, advance)
 
     trees = TreeEntries(providers, changes)
-    strangers = trees.holdings.keys() - {server.id for server in listings.servers or ()}
-    strangers -= {stand_in(provider.uuid) for provider in providers}
-    with progress("Reading consumers", len(strangers)) as advance:
-        owners = await read_owners(reader, strangers, advance)
+    non_servers = trees.allocations.keys() - {server.id for server in listings.servers or ()}
+    non_servers -= {placeholder_consumer(provider.uuid) for provider in providers}
+    with progress("Reading consumers", len(non_servers)) as advance:
+        owners = await read_owners(reader, non_servers, advance)
 
     hosts, workloads = HostEntries(trees, listings, changes), Workloads(listings, changes)
-    consumers = workloads.settle(trees, hosts.host_of, owners)
+    consumers = workloads.assign_consumers(trees, hosts.host_of, owners)
     document = without_blanks(
         format=FORMAT,
         allow_overcommit=True,
@@ -50,4 +52,4 @@ async def take_snapshot(get: Get, concurrency: int, progress: Progress) -> Snaps
         pools=hosts.pools(),
         consumers=consumers,
     )
-    return Snapshot(document | {"hosts": hosts.entries()}, reader.gaps, changes.told)
+    return Snapshot(document | {"hosts": hosts.entries()}, reader.gaps, changes.summary)

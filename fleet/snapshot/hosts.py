@@ -10,17 +10,19 @@ from ...settings.options import DefaultSettings
 from ..parsing.aggregates import ZONE
 from ..parsing.value import normal_key
 from .changes import Changes
-from .compute import Listings, SeenHypervisor, SeenService
-from .placement import SeenProvider
+from .compute import CloudHypervisor, CloudService, Listings
+from .placement import CloudProvider
 from .trees import DISABLED_TRAIT, Entry, TreeEntries, without_blanks
 
 
 class HostEntries:
+    """Assigns provider trees to hosts, and makes the file's hosts, pools and aggregates."""
+
     def __init__(self, trees: TreeEntries, listings: Listings, changes: Changes) -> None:
         self._trees, self._listings, self._changes = trees, listings, changes
         self._services = {service.host: service for service in listings.services or ()}
         self._hypervisors = {hypervisor.id: hypervisor for hypervisor in listings.hypervisors or ()}
-        self._nodes: defaultdict[str, list[SeenProvider]] = defaultdict(list)
+        self._nodes: defaultdict[str, list[CloudProvider]] = defaultdict(list)
         self.host_of: dict[UUID, str] = {}  # by root
         for root in trees.roots:
             if (host := self._host_of(root)) is not None:
@@ -31,9 +33,11 @@ class HostEntries:
         self._names = {host: changes.unique("host", host) for host in sorted({*self._nodes, *idle})}
 
     def entries(self) -> list[Entry]:
+        """Return an entry for each host."""
         return [self._entry(host) for host in self._names]
 
     def pools(self) -> list[Entry]:
+        """Return an entry for each tree that belongs to no host."""
         return [
             self._trees.entries[root.uuid] | {"shares": SHARING_TRAIT in root.traits}
             for root in self._trees.roots
@@ -41,6 +45,7 @@ class HostEntries:
         ]
 
     def aggregates(self) -> list[Entry]:
+        """Return the listed aggregates, and one for each zone that only the services show."""
         changes, entries, zone_of = self._changes, [], dict[str, str]()
         for aggregate in sorted(self._listings.aggregates or (), key=lambda each: each.name):
             metadata = changes.metadata(aggregate.metadata)
@@ -72,7 +77,7 @@ class HostEntries:
             for zone, its in unlisted.items()
         ]
 
-    def _host_of(self, root: SeenProvider) -> str | None:
+    def _host_of(self, root: CloudProvider) -> str | None:
         if hypervisor := self._hypervisors.get(root.uuid):
             return hypervisor.service.host
         computes = not self._trees.classes[root.uuid].isdisjoint(("VCPU", "PCPU"))
@@ -103,7 +108,7 @@ class HostEntries:
             return entry | nodes[0]
         return entry | {"nodes": nodes}
 
-    def _hardware(self, hypervisor: SeenHypervisor) -> Entry:
+    def _hardware(self, hypervisor: CloudHypervisor) -> Entry:
         cpu = hypervisor.cpu_info if isinstance(hypervisor.cpu_info, dict) else {}
         kind = self._changes.text(hypervisor.hypervisor_type or "")
         described = without_blanks(type=kind, version=hypervisor.hypervisor_version)
@@ -113,9 +118,10 @@ class HostEntries:
 
 
 def _likely_service(
-    host: str, roots: list[SeenProvider], hypervisor: SeenHypervisor | None
-) -> SeenService:
+    host: str, roots: list[CloudProvider], hypervisor: CloudHypervisor | None
+) -> CloudService:
+    """Infer the state of a service that was not listed, from its hypervisor or its traits."""
     if hypervisor:
-        return SeenService(host=host, status=hypervisor.status, state=hypervisor.state)
+        return CloudService(host=host, status=hypervisor.status, state=hypervisor.state)
     disabled = all(DISABLED_TRAIT in root.traits for root in roots)
-    return SeenService(host=host, status="disabled" if disabled else "enabled", state="up")
+    return CloudService(host=host, status="disabled" if disabled else "enabled", state="up")

@@ -19,7 +19,7 @@ JSON, or raises ``Unread``."""
 
 MAX_ITEMS = 2_000_000
 _PAUSES = (0.2, 1.0)
-_PASSING = (None, 429, 500, 502, 503, 504)
+_TRANSIENT_STATUSES = (None, 429, 500, 502, 503, 504)
 
 
 class Unread(KilonovaError):
@@ -31,28 +31,32 @@ class Unread(KilonovaError):
 
 
 class CloudReader:
+    """Reads and validates replies, retries brief failures, and records what was not read."""
+
     def __init__(self, get: Get, concurrency: int) -> None:
         self._get = get
         self._concurrency = concurrency
         self._adapters: dict[object, pydantic.TypeAdapter[Any]] = {}
-        self._misses: Counter[tuple[str, str, str]] = Counter()
+        self._gaps: Counter[tuple[str, str, str]] = Counter()
 
     @property
     def gaps(self) -> list[str]:
         """What could not be read, why, and what follows for the copy."""
         return [
             f"{what}{f' ({count:,} times)' if count > 1 else ''}: {cause}. {consequence}"
-            for (what, cause, consequence), count in self._misses.items()
+            for (what, cause, consequence), count in self._gaps.items()
         ]
 
-    def miss(self, what: str, error: Unread, consequence: str) -> None:
-        self._misses[what, str(error).rstrip("."), consequence] += 1
+    def record_gap(self, what: str, error: Unread, consequence: str) -> None:
+        """Record that something could not be read, and what follows for the snapshot."""
+        self._gaps[what, str(error).rstrip("."), consequence] += 1
 
     async def optional(self, what: str, reading: Awaitable[T], consequence: str) -> T | None:
+        """Return the result of a read. If it fails, record a gap and return None."""
         try:
             return await reading
         except Unread as error:
-            self.miss(what, error, consequence)
+            self.record_gap(what, error, consequence)
             return None
 
     async def one(
@@ -65,6 +69,7 @@ class CloudReader:
     async def pages(
         self, shape: type[list[M]], service: str, version: str, path: str, key: str, **query: str
     ) -> list[M]:
+        """Read the items under ``key`` from every page of a listing."""
         items: list[M] = []
         markers: set[str] = set()
         while len(items) <= MAX_ITEMS:
@@ -83,6 +88,7 @@ class CloudReader:
         raise Unread(f"there are more than {MAX_ITEMS:,}")
 
     async def each(self, items: Iterable[T], read: Callable[[T], Awaitable[None]]) -> None:
+        """Call ``read`` on every item, a limited number at a time."""
         waiting = iter(items)
 
         async def work() -> None:
@@ -106,9 +112,11 @@ class CloudReader:
             except Unread as error:
                 if error.status == 406:
                     raise Unread(f"the {service} API lacks microversion {version}", 406) from None
-                if error.status not in _PASSING or not (pauses or service == "placement"):
+                if error.status not in _TRANSIENT_STATUSES or not (
+                    pauses or service == "placement"
+                ):
                     raise
-                if not pauses:  # the rest would fail too, and a part would replace a whole file
+                if not pauses:  # the rest would fail too, and a partial file would be written
                     raise KilonovaError(
                         f"Placement fails at {path}, so nothing was written: {error}"
                     ) from None

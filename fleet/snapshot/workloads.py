@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from uuid import UUID
 
 from .changes import Changes
-from .compute import Listings, SeenFlavor, SeenServer, ServerFlavor
-from .placement import Owner
-from .trees import Entry, Holdings, TreeEntries, without_blanks
+from .compute import CloudFlavor, CloudServer, Listings, ServerFlavor
+from .placement import ConsumerOwner
+from .trees import ConsumerAllocations, Entry, TreeEntries, without_blanks
 
 
 class Workloads:
+    """Makes the file's flavors, server groups, instances and other consumers."""
+
     def __init__(self, listings: Listings, changes: Changes) -> None:
         self._changes = changes
         self._servers = {server.id: server for server in listings.servers or ()}
@@ -29,21 +31,21 @@ class Workloads:
                 uuid=str(group.id),
                 policy=group.policy,
                 max_server_per_host=group.rules.get("max_server_per_host"),
-                **self._owner(Owner(group.project_id, group.user_id)),
+                **self._owner(ConsumerOwner(group.project_id, group.user_id)),
             )
             for group in self._groups
         ]
 
-    def settle(
-        self, trees: TreeEntries, host_of: Mapping[UUID, str], owners: Mapping[UUID, Owner]
+    def assign_consumers(
+        self, trees: TreeEntries, host_of: Mapping[UUID, str], owners: Mapping[UUID, ConsumerOwner]
     ) -> list[Entry]:
         """Add each server to its node's entry, and return the other consumers."""
         others = []
-        for uuid, held in sorted(trees.holdings.items()):
-            server, owner = self._servers.get(uuid), owners.get(uuid, Owner())
+        for uuid, held in sorted(trees.allocations.items()):
+            server, owner = self._servers.get(uuid), owners.get(uuid, ConsumerOwner())
             kind = None if owner.consumer_type == "unknown" else owner.consumer_type
             if server:
-                owner = Owner(server.tenant_id, server.user_id)
+                owner = ConsumerOwner(server.tenant_id, server.user_id)
             entry = {
                 "uuid": str(uuid),
                 **self._owner(owner),
@@ -57,11 +59,11 @@ class Workloads:
                 continue
             # One that is being evacuated holds two nodes.
             node = next((n for n in nodes if server and host_of[n] == server.host), nodes[0])
-            described = self._server(server or SeenServer(id=uuid), held)
+            described = self._server(server or CloudServer(id=uuid), held)
             trees.entries[node].setdefault("instances", []).append(described | entry)
         return others
 
-    def _server(self, server: SeenServer, held: Holdings) -> Entry:
+    def _server(self, server: CloudServer, held: ConsumerAllocations) -> Entry:
         entry = without_blanks(
             name=self._changes.name(server.name or str(server.id)),
             group=(group := self._group_of.get(str(server.id))) and str(group),
@@ -75,13 +77,16 @@ class Workloads:
                 entry |= without_blanks(resources=without_blanks(**asked | {"DISK_GB": disk}))
         return entry
 
-    def _flavor(self, name: str, size: SeenFlavor | ServerFlavor) -> str | None:
-        """Return its name in the file. A server may keep a flavor that was edited or deleted."""
+    def _flavor(self, name: str, size: CloudFlavor | ServerFlavor) -> str | None:
+        """Add a flavor to the file unless it is there, and return its name in the file.
+
+        A server may keep a flavor that was edited or deleted, so one name can have several sizes.
+        """
         disk = size.disk + size.ephemeral + math.ceil(size.swap / 1024)
         resources = without_blanks(VCPU=size.vcpus, MEMORY_MB=size.ram, DISK_GB=disk)
         specs = self._changes.metadata(size.extra_specs or {})
         if not resources:
-            if isinstance(size, SeenFlavor):
+            if isinstance(size, CloudFlavor):
                 self._changes("A flavor with no CPU, memory or disk was left out", name)
             return None
         key = name, *resources.items(), *specs.items()
@@ -90,7 +95,7 @@ class Workloads:
             self.flavors[chosen] = without_blanks(resources=resources, extra_specs=specs)
         return self._flavor_names[key]
 
-    def _owner(self, owner: Owner) -> Entry:
+    def _owner(self, owner: ConsumerOwner) -> Entry:
         text = self._changes.text
         return without_blanks(
             project_id=text(owner.project_id or ""), user_id=text(owner.user_id or "")

@@ -16,7 +16,7 @@ from .copying import Snapshot
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Callable[[Snapshot], Fleet]]:
-    """Yield the function that writes. A path that will not do is refused at once."""
+    """Yield a function that writes a snapshot to ``path``. A bad path is refused at once."""
     target = path.resolve()
     if target.exists() and not target.is_file():
         raise FleetError(f"{path} is not a regular file.")

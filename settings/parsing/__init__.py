@@ -1,0 +1,1 @@
+"""Reads configuration files. Start with ``ini``; ``settings.loading`` puts the steps together."""

@@ -57,6 +57,7 @@ def read_entries(path: Path) -> Iterator[IniEntry]:
 
 
 def normal_name(name: str) -> str:
+    """Return a name in lower case, with underscores for its spaces and hyphens."""
     return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 

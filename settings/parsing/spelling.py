@@ -1,4 +1,4 @@
-"""Tells a mistake from the parts of a nova.conf that are not ours to judge."""
+"""Finds misspelt sections and options among those of a nova.conf that kilonova does not use."""
 
 import logging
 import re
@@ -15,7 +15,7 @@ _LISTED = 10
 
 
 def check_unused(entries: Iterable[IniEntry]) -> None:
-    """Raise for an entry that was meant for us, and warn once of those that nobody knows."""
+    """Raise for an entry that looks like a misspelling of ours, and warn of unknown ones."""
     ours = sections()
     headings: dict[str, IniEntry] = {}
     unknown: list[IniEntry] = []

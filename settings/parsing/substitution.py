@@ -13,7 +13,10 @@ _REFERENCE = re.compile(rf"[$\\]\$|\$({_NAME})|\$\{{({_NAME})\}}", re.IGNORECASE
 
 
 class Substitution:
-    """Expands values. A ``ValueError`` names no reference, which may be part of a password."""
+    """Expands the ``$name`` references in values.
+
+    Its ``ValueError`` never names the reference, which may be part of a password.
+    """
 
     def __init__(self, entries: Mapping[tuple[str, str], IniEntry]) -> None:
         self._entries = entries

@@ -1,0 +1,1 @@
+"""The models of the configuration's sections. Start with ``base.Section``."""

@@ -1,4 +1,4 @@
-"""Standing beside Nova: its API database, a database of our own, and the bridge between them."""
+"""The options for running beside Nova: its API database, our own database, and the bridge."""
 
 from typing import Annotated
 

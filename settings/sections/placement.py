@@ -1,4 +1,4 @@
-"""The one option that a copy reads from stock Placement's own file."""
+"""The one option that ``kilonova placement`` reads from stock Placement's own file."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from ..urls import check_database_url
 
 
 def placement_database(path: Path) -> tuple[str, str]:
-    """Return the URL of Placement's database, and the words for where it is set."""
+    """Return the URL of Placement's database, and where it is set, for use in errors."""
     entries = {(entry.section, entry.option): entry for entry in read_entries(path)}
     entry = entries.get(("placement_database", "connection"))
     if entry is None:

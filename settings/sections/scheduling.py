@@ -17,7 +17,7 @@ from .base import CommaList, Count, PositiveCount, Repeatable, Section
 
 
 def _left_off(feature: str) -> AfterValidator:
-    """For a switch of Nova's that changes decisions, and so cannot be passed over in silence."""
+    """Return a validator that refuses a Nova option which changes decisions and is unsupported."""
 
     def check(value: float) -> float:
         if value:
@@ -169,7 +169,7 @@ class PciAlias(BaseModel):
     live_migratable: bool | None = None
     resource_class: str | None = None
     traits: str | None = None
-    # Neither selects a pool.
+    # These two are accepted, but play no part in choosing a pool of devices.
     numa_policy: Literal["required", "legacy", "preferred", "socket"] | None = None
     capability_type: Literal["pci"] | None = None
 

@@ -15,6 +15,8 @@ from .state_file import State, StateFile
 
 
 class FakeDriver(ComputeDriver):
+    """Pretends to run and move guests on a ``FakeMachine``, and fails when it is told to."""
+
     def __init__(
         self, settings: Settings, machine: FakeMachine | None = None, guests: Iterable[str] = ()
     ) -> None:
@@ -24,10 +26,10 @@ class FakeDriver(ComputeDriver):
         self.guests = set(guests)
         self.stopped: set[str] = set()  # the guests that a move has stopped, or not started
         # An agent with a process to itself finds its guests again, as it would on a real machine.
-        self._journal = None
+        self._state_file = None
         if machine is None and settings.default.compute_driver:
-            self._journal = StateFile(settings.default.state_path / "fake_guests.log")
-            self.guests, self.stopped = self._journal.replay()
+            self._state_file = StateFile(settings.default.state_path / "fake_guests.log")
+            self.guests, self.stopped = self._state_file.replay()
         # Faults: how many more times each stage is to fail, and what a stage is to wait for.
         self.failures: Counter[Stage] = Counter()
         self.gates: dict[Stage, asyncio.Event] = {}
@@ -53,13 +55,13 @@ class FakeDriver(ComputeDriver):
     async def destroy(self, uuid: str) -> None:
         self.guests.discard(uuid)
         self.stopped.discard(uuid)
-        self._note(uuid, "gone")
+        self._record(uuid, "gone")
 
     async def list_guests(self) -> list[str]:
         return list(self.guests)
 
     async def prepare_move(self, guest: Guest, route: Route) -> None:
-        await self._enter(Stage.PREPARE)
+        await self._begin_stage(Stage.PREPARE)
         if self.machine.fail_builds:
             raise RuntimeError("This fake host is set to fail every build.")
         if not route.in_place:
@@ -68,42 +70,43 @@ class FakeDriver(ComputeDriver):
     async def send_guest(self, guest: Guest, route: Route) -> None:
         if guest.uuid in self.guests:
             self._stop(guest.uuid)  # first, so that a failure leaves it to be restored
-        await self._enter(Stage.SEND)
+        await self._begin_stage(Stage.SEND)
 
     async def receive_guest(self, guest: Guest, route: Route) -> None:
-        await self._enter(Stage.RECEIVE)
+        await self._begin_stage(Stage.RECEIVE)
         await asyncio.sleep(self.machine.build_seconds)
         self._run(guest.uuid)
 
     async def release_source(self, guest: Guest, route: Route) -> None:
-        await self._enter(Stage.RELEASE)
+        await self._begin_stage(Stage.RELEASE)
         if not route.in_place:
             await self.destroy(guest.uuid)
 
     async def clear_destination(self, guest: Guest, route: Route) -> None:
-        await self._enter(Stage.CLEAR)
+        await self._begin_stage(Stage.CLEAR)
         if not route.in_place:
             await self.destroy(guest.uuid)
 
     async def restore_guest(self, guest: Guest, route: Route) -> None:
-        await self._enter(Stage.RESTORE)
+        await self._begin_stage(Stage.RESTORE)
         self._run(guest.uuid)
 
     def _run(self, uuid: str) -> None:
         self.guests.add(uuid)  # a fake host that is restarted has forgotten what it was sent
         self.stopped.discard(uuid)
-        self._note(uuid, "running")
+        self._record(uuid, "running")
 
     def _stop(self, uuid: str) -> None:
         self.guests.add(uuid)
         self.stopped.add(uuid)
-        self._note(uuid, "stopped")
+        self._record(uuid, "stopped")
 
-    def _note(self, uuid: str, state: State) -> None:
-        if self._journal:
-            self._journal.note(uuid, state)
+    def _record(self, uuid: str, state: State) -> None:
+        if self._state_file:
+            self._state_file.record(uuid, state)
 
-    async def _enter(self, stage: Stage) -> None:
+    async def _begin_stage(self, stage: Stage) -> None:
+        """Wait for the stage's gate, if it has one, and raise if the stage is set to fail."""
         if gate := self.gates.get(stage):
             await gate.wait()
         if self.failures[stage] > 0:

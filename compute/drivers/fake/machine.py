@@ -12,7 +12,7 @@ from ....providers.host import Hypervisor
 from ....providers.provider import SHARING_TRAIT
 from ....settings import Settings
 from ....settings.sections.fake import ReportFault
-from ...tracker.inventories import configured_figures, machine_inventories, with_stored_figures
+from ...tracker.inventories import configured_overrides, machine_inventories, with_stored_overrides
 from .parts import Part, install
 
 _HYPERVISOR = Hypervisor("fake", 1000, (("x86_64", "kvm", "hvm"), ("x86_64", "qemu", "hvm")))
@@ -21,7 +21,11 @@ _SIZED_CLASSES = frozenset({"VCPU", "MEMORY_MB", "DISK_GB", "VGPU"})
 
 @dataclass(frozen=True, slots=True)
 class FakeMachine:
-    """One provider with ``inventories``, any ``trees``, or with neither the machine in [fake]."""
+    """The providers, hypervisor and faults of a fake host.
+
+    It has one provider if ``inventories`` is given, and any trees if ``trees`` is. With neither, it
+    is the machine that ``[fake]`` describes.
+    """
 
     name: str
     traits: frozenset[str]
@@ -49,47 +53,48 @@ class FakeMachine:
         return [self.name] if self.trees is None else list(self.trees)
 
     def describe(self, settings: Settings, tree: ProviderTree, node: str, allocations: Any) -> None:
+        """Edit a node's tree to match this machine, as ``update_provider_tree`` must."""
         if self.report_seconds:
             time.sleep(self.report_seconds)
         if self.trees is None and self.inventories is None:
-            parts = self._sized(settings, tree, node)
+            parts = self._parts_from_settings(settings, tree, node)
             gpus = {p.name for p in tree if re.fullmatch(rf"{re.escape(node)}_gpu\d+", p.name)}
             install(tree, parts, _SIZED_CLASSES, allocations, gpus - {part.name for part in parts})
         else:
-            parts = self._listed(settings, tree, node)
+            parts = self._parts_from_fleet(settings, tree, node)
             install(tree, parts, {name for p in parts for name in p.inventories}, allocations)
         if self.fail_reports:
-            _misbehave(self.fail_reports, tree, node)
+            _inject_fault(self.fail_reports, tree, node)
 
-    def _sized(self, settings: Settings, tree: ProviderTree, node: str) -> list[Part]:
+    def _parts_from_settings(self, settings: Settings, tree: ProviderTree, node: str) -> list[Part]:
         fake, root = settings.fake, tree.data(node)
         sizes = {"vcpus": fake.vcpus, "memory_mb": fake.memory_mb, "disk_gb": fake.disk_gb}
         own: dict[str, Any] = machine_inventories(settings, root.inventories, **sizes)
         parts = [Part(node, None, own, self.traits)]
         if fake.vgpus and not fake.gpus:
-            own["VGPU"] = _stocked(tree, node, "VGPU", fake.vgpus)
+            own["VGPU"] = _inventory(tree, node, "VGPU", fake.vgpus)
         for n in range(fake.gpus):
             name, share = f"{node}_gpu{n}", len(range(n, fake.vgpus, fake.gpus))
-            parts.append(Part(name, node, {"VGPU": _stocked(tree, name, "VGPU", share)}))
+            parts.append(Part(name, node, {"VGPU": _inventory(tree, name, "VGPU", share)}))
         if pool := fake.disk_pool:
             del own["DISK_GB"]
             aggregate = str(uuid.uuid5(uuid.NAMESPACE_URL, f"kilonova:disk-pool:{pool}"))
-            disk = {"DISK_GB": _stocked(tree, pool, "DISK_GB", fake.disk_gb)}
+            disk = {"DISK_GB": _inventory(tree, pool, "DISK_GB", fake.disk_gb)}
             parts.append(Part(pool, None, disk, frozenset([SHARING_TRAIT]), frozenset([aggregate])))
             tree.add_aggregates(node, aggregate)
         return parts
 
-    def _listed(self, settings: Settings, tree: ProviderTree, node: str) -> list[Part]:
-        """A fleet file's ratios and reserves are the initial values."""
+    def _parts_from_fleet(self, settings: Settings, tree: ProviderTree, node: str) -> list[Part]:
+        """Return the providers that were given. Their ratios and reserves are initial values."""
         plain = Provider("", node, "", inventories=self.inventories or {}, traits=self.traits)
         providers = [plain] if self.trees is None else self.trees[node]
         names = {provider.uuid: provider.name for provider in providers}
-        configured, parts = configured_figures(settings), []
+        configured, parts = configured_overrides(settings), []
         for provider in providers:
             stored = tree.data(provider.name).inventories if tree.exists(provider.name) else {}
             inventories: dict[str, Any] = {}
             for name, initial in provider.inventories.items():
-                inventories[name] = inventory = with_stored_figures(initial, stored.get(name))
+                inventories[name] = inventory = with_stored_overrides(initial, stored.get(name))
                 forced: dict[str, Any] = dict(configured.get(name, {}))
                 if provider.parent_uuid:
                     forced.pop("reserved", None)  # the host keeps it once, not once for each child
@@ -103,12 +108,12 @@ class FakeMachine:
         return parts
 
 
-def _stocked(tree: ProviderTree, provider: str, name: str, total: int) -> Inventory:
+def _inventory(tree: ProviderTree, provider: str, name: str, total: int) -> Inventory:
     stored = tree.data(provider).inventories.get(name) if tree.exists(provider) else None
-    return with_stored_figures(Inventory(total, max_unit=total), stored)
+    return with_stored_overrides(Inventory(total, max_unit=total), stored)
 
 
-def _misbehave(fault: ReportFault, tree: ProviderTree, node: str) -> None:
+def _inject_fault(fault: ReportFault, tree: ProviderTree, node: str) -> None:
     match fault:
         case "raise":
             raise RuntimeError("This fake host is set to fail every report.")

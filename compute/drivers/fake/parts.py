@@ -1,4 +1,4 @@
-"""Making a tree match a fake machine's parts, and moving claims when inventory has moved."""
+"""Edits a tree to match a fake machine's providers, and moves claims when inventory has moved."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -12,7 +12,7 @@ from ...tracker.reshape import ReshapeNeeded
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """A provider, by name. Its aggregates are only those that it starts in."""
+    """A provider that a fake machine should have. Its aggregates are only the initial ones."""
 
     name: str
     parent: str | None
@@ -29,7 +29,10 @@ def install(
     allocations: Any,
     gone: Collection[str] = (),
 ) -> None:
-    """Inventory of any class but these is an operator's, and stays."""
+    """Add or update the parts in a tree, and remove the providers that are ``gone``.
+
+    Inventory of any class outside ``classes`` is an operator's, and stays.
+    """
     lost = {(tree.data(name).uuid, each) for name in gone for each in tree.data(name).inventories}
     for name in gone:
         if tree.exists(name):
@@ -57,7 +60,7 @@ def install(
 def _move_claims(
     providers: Sequence[ProviderData], moved: Collection[tuple[str, str]], allocations: Any
 ) -> None:
-    """Each claim goes to the provider that has most room, the largest claims first."""
+    """Move each claim to the provider with the most free capacity, the largest claims first."""
     used: Counter[tuple[str, str]] = Counter()
     claims = []
     for record in allocations.values():
@@ -66,7 +69,7 @@ def _move_claims(
                 used[uuid, name] += amount
                 if (uuid, name) in moved:
                     claims.append((amount, uuid, name, record["allocations"]))
-    for amount, uuid, name, holding in sorted(claims, key=lambda claim: -claim[0]):
+    for amount, uuid, name, by_provider in sorted(claims, key=lambda claim: -claim[0]):
         room = {
             provider.uuid: provider.inventories[name].capacity - used[provider.uuid, name]
             for provider in providers
@@ -74,6 +77,6 @@ def _move_claims(
         }
         target = max(room, key=room.__getitem__)
         used[target, name] += amount
-        del holding[uuid]["resources"][name]
-        resources = holding.setdefault(target, {"resources": {}})["resources"]
+        del by_provider[uuid]["resources"][name]
+        resources = by_provider.setdefault(target, {"resources": {}})["resources"]
         resources[name] = resources.get(name, 0) + amount

@@ -1,4 +1,7 @@
-"""Bare metal: one agent for the nodes of an ironic."""
+"""The driver for bare metal: one agent manages the nodes of an ironic.
+
+Start with ``driver``. It deploys nodes through ``provisioning``, which calls ironic's ``client``.
+"""
 
 from .driver import IronicDriver
 

@@ -26,28 +26,32 @@ _FIRST_PAUSE_SECONDS = 0.05
 _MAX_FAULT_CHARACTERS = 500
 
 
-class _Page(pydantic.BaseModel):
+class _NodePage(pydantic.BaseModel):
     nodes: list[IronicNode]
     next: str | None = None
 
 
-class _Verdict(pydantic.BaseModel):
+class _Validation(pydantic.BaseModel):
     result: bool | None
     reason: str | None = None
 
 
-class _Verdicts(pydantic.BaseModel):
-    deploy: _Verdict
-    power: _Verdict
+class _Validations(pydantic.BaseModel):
+    deploy: _Validation
+    power: _Validation
 
 
-class Client:
-    """Raises ``Unavailable`` whenever there is no sound answer, so that none is taken as empty."""
+class IronicClient:
+    """Calls the Bare Metal API.
+
+    It raises ``Unavailable`` whenever there is no valid answer, so that an outage is never taken
+    for an empty list of nodes.
+    """
 
     def __init__(self, options: IronicSettings, transport: httpx.AsyncBaseTransport | None) -> None:
         self._options = options
         self._login = login_for(options)
-        trust = True if transport else _trust(options)  # a transport brings its own
+        trust = True if transport else _tls_context(options)  # a transport brings its own
         self._http = httpx.AsyncClient(transport=transport, timeout=options.timeout, verify=trust)
         self._version = "1.82" if options.shard else "1.46"  # the first with each filter
         self._fields = {"fields": ",".join(IronicNode.model_fields)}
@@ -58,10 +62,11 @@ class Client:
         await self._http.aclose()
 
     async def nodes(self, **filters: str) -> list[IronicNode]:
+        """Return every node that matches the filters, from all pages."""
         found: dict[str, IronicNode] = {}
         query = self._fields | filters
         while True:
-            page = self._parse(_Page, await self._request("GET", "/nodes", params=query))
+            page = self._parse(_NodePage, await self._request("GET", "/nodes", params=query))
             if page.next and (not page.nodes or page.nodes[-1].uuid in found):
                 raise self._outage("Ironic's list of nodes does not advance from page to page.")
             found |= {node.uuid: node for node in page.nodes}
@@ -77,17 +82,23 @@ class Client:
 
     async def faults(self, uuid: str) -> list[str]:
         """Return ironic's reasons why a node cannot be deployed."""
-        verdicts = self._parse(_Verdicts, await self._request("GET", f"/nodes/{uuid}/validate"))
-        return [f"{name}: {each.reason}" for name, each in verdicts if not each.result]
+        validations = self._parse(
+            _Validations, await self._request("GET", f"/nodes/{uuid}/validate")
+        )
+        return [f"{name}: {each.reason}" for name, each in validations if not each.result]
 
     async def patch(self, uuid: str, *operations: Mapping[str, object]) -> None:
         await self._request("PATCH", f"/nodes/{uuid}", json=operations)
 
     async def provision(self, uuid: str, target: str) -> None:
+        """Ask ironic to start moving a node to a provision state."""
         await self._request("PUT", f"/nodes/{uuid}/states/provision", json={"target": target})
 
     def pauses(self) -> Iterator[float]:
-        """Short at first, as fake hardware is done at once, and then the configured interval."""
+        """Yield the seconds to wait between polls, growing to the configured interval.
+
+        They are short at first, because fake hardware finishes at once.
+        """
         longest = self._options.api_retry_interval
         yield from (min(_FIRST_PAUSE_SECONDS * 2**step, longest) for step in range(6))
         yield from itertools.repeat(longest)
@@ -131,6 +142,7 @@ class Client:
         return parsed
 
     def _outage(self, problem: str) -> Unavailable:
+        """Return the error for an outage, and log it if the outage has just begun."""
         if not self._failing:
             LOG.warning("%s", problem)
         self._failing = True
@@ -138,6 +150,7 @@ class Client:
 
 
 def _fault(response: httpx.Response) -> str:
+    """Return the message in an error reply from ironic, or "" if there is none."""
     with contextlib.suppress(KeyError, TypeError, ValueError):
         fault = response.json()["error_message"]
         text = (json.loads(fault) if isinstance(fault, str) else fault)["faultstring"]
@@ -145,7 +158,7 @@ def _fault(response: httpx.Response) -> str:
     return ""
 
 
-def _trust(options: IronicSettings) -> ssl.SSLContext:
+def _tls_context(options: IronicSettings) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=options.cafile)
         if options.certfile:

@@ -12,7 +12,7 @@ from ....providers.host import Hypervisor
 from ....settings import Settings
 from ...driver import ComputeDriver, Guest
 from ...tracker.reshape import ReshapeNeeded
-from .client import Client
+from .client import IronicClient
 from .node import IronicNode
 from .provisioning import Provisioner
 from .resources import inventories_of, wholly_reserved
@@ -22,6 +22,8 @@ LOG = logging.getLogger(__name__)
 
 
 class IronicDriver(ComputeDriver):
+    """Reports ironic's nodes as providers, and deploys one server on each."""
+
     hypervisor = Hypervisor("ironic", 1, (("x86_64", "baremetal", "hvm"),))
     # A node has to be reserved for its cleaning before its server's claim is freed.
     reports_after_changes = True
@@ -31,10 +33,10 @@ class IronicDriver(ComputeDriver):
     ) -> None:
         super().__init__(settings)
         options = settings.ironic
-        share = {"conductor_group": options.conductor_group, "shard": options.shard}
-        self._share = {name: value for name, value in share.items() if value}
+        filters = {"conductor_group": options.conductor_group, "shard": options.shard}
+        self._filters = {name: value for name, value in filters.items() if value}
         self._reported = ReportedTraits(settings.default.state_path / "ironic_traits.json")
-        self._client = Client(options, transport)
+        self._client = IronicClient(options, transport)
         owner = settings.default.host.lower()  # a host keeps its identity when its case changes
         self._provisioner = Provisioner(self._client, owner, options.api_max_retries)
         self._nodes: dict[str, IronicNode] = {}
@@ -50,8 +52,8 @@ class IronicDriver(ComputeDriver):
         await self._client.close()
 
     async def get_available_nodes(self) -> list[str]:
-        """This one listing serves the whole report."""
-        nodes = await self._client.nodes(**self._share)
+        """List the nodes, and keep them, so that the rest of the report needs no request."""
+        nodes = await self._client.nodes(**self._filters)
         await asyncio.to_thread(self._reported.record, nodes)
         self._nodes = {node.uuid: node for node in nodes}
         return list(self._nodes)
@@ -70,7 +72,7 @@ class IronicDriver(ComputeDriver):
                 # The claim covers the whole node, and needs it unreserved to be written.
                 claims[0]["resources"] = {name: each.total for name, each in inventories.items()}
                 usable = True
-            elif claims:  # they cannot be carried over, so the old inventory stays, closed
+            elif claims:  # they cannot be carried over, so the old inventory stays, reserved
                 inventories, usable = dict(provider.inventories), False
         provider_tree.update_inventory(
             nodename, inventories if usable else wholly_reserved(inventories)
@@ -99,7 +101,10 @@ class IronicDriver(ComputeDriver):
             self._busy.discard(uuid)
 
     async def list_guests(self) -> list[str]:
-        """A listed guest counts as built, so one that a crash left half built is finished first."""
+        """List the deployed guests, and resume any deployment that a crash interrupted.
+
+        A listed guest counts as built, so a half-built one is left out until it is finished.
+        """
         guests = []
         for node in await self._client.nodes(associated="true"):
             if (uuid := node.instance_uuid) is None or not self._provisioner.owns(node):
@@ -123,6 +128,7 @@ class IronicDriver(ComputeDriver):
             self._resumed.pop(uuid, None)
 
     async def _interrupt(self, uuid: str) -> None:
+        """Cancel the resumed deployment of a guest, if there is one."""
         if task := self._resumed.pop(uuid, None):
             task.cancel()
             await asyncio.wait([task])

@@ -13,6 +13,8 @@ CLEANING = frozenset({"cleaning", "clean wait", "clean hold", "clean failed"})
 
 
 class IronicNode(pydantic.BaseModel, frozen=True):
+    """The fields of an ironic node that the driver reads."""
+
     uuid: str
     provision_state: str
     power_state: str | None
@@ -36,8 +38,10 @@ class IronicNode(pydantic.BaseModel, frozen=True):
 
     @property
     def half_built(self) -> bool:
+        """Say whether a server on this node has yet to be deployed successfully."""
         return self.provision_state in {"available", "deploy failed", *DEPLOYING}
 
     @property
     def owner(self) -> object:
+        """The host whose agent claimed the node, or None."""
         return (self.instance_info or {}).get(OWNER)

@@ -1,6 +1,6 @@
-"""Walking a node through ironic's provision states.
+"""Moves a node through ironic's provision states.
 
-Each walk looks at the node before every step, so it can start from wherever an earlier one
+Each operation reads the node before every step. So it can continue from wherever an earlier one
 stopped, and a request whose answer was lost does no harm.
 """
 
@@ -10,28 +10,33 @@ from collections.abc import Awaitable, Callable
 
 from ....objects.errors import Conflict, KilonovaError, Unavailable
 from ...driver import Guest
-from .client import Client
+from .client import IronicClient
 from .node import CLEANING, DEPLOYING, NOT_DEPLOYED, OWNER, IronicNode
 
 
 class Provisioner:
-    def __init__(self, client: Client, owner: str, most_retries: int) -> None:
+    """Claims, deploys and releases nodes for one agent."""
+
+    def __init__(self, client: IronicClient, owner: str, max_retries: int) -> None:
         self._client = client
         self._owner = owner
-        self._most_retries = most_retries
+        self._max_retries = max_retries
 
     def owns(self, node: IronicNode) -> bool:
         return node.instance_uuid is not None and node.owner == self._owner
 
     async def claim(self, guest: Guest) -> None:
-        """Ironic lets only one instance_uuid be set, whatever our own books say."""
+        """Reserve a node for a guest by setting its instance_uuid.
+
+        Ironic lets only one be set, so two servers cannot get a node whatever our ledger says.
+        """
 
         async def step() -> bool:
             node = await self._client.node(guest.node)
             if node.instance_uuid == guest.uuid and self.owns(node):
                 return True
             if not node.ready:
-                raise KilonovaError(f"The node {node.uuid} is {_obstacle(node)}.")
+                raise KilonovaError(f"The node {node.uuid} is {_why_not_ready(node)}.")
             info = _instance_info(guest, node) | {OWNER: self._owner}
             await self._client.patch(
                 node.uuid,
@@ -43,7 +48,7 @@ class Provisioner:
             )
             return True
 
-        await self._walk(step)
+        await self._repeat(step)
 
     async def deploy(self, node_uuid: str, guest_uuid: str) -> None:
         """Return once a claimed node is active. Ironic has its own limit on how long that takes."""
@@ -65,7 +70,7 @@ class Provisioner:
                 raise KilonovaError(f'The node {node_uuid} ended in "{state}": {cause}')
             return state == "active"
 
-        await self._walk(step)
+        await self._repeat(step)
 
     async def release(self, guest_uuid: str) -> None:
         """Return once the guest is off its node. Cleaning goes on without us."""
@@ -91,24 +96,24 @@ class Provisioner:
                 asked = True
             raise Conflict(f'The node {node.uuid} is still in "{state}".')
 
-        await self._walk(step)
+        await self._repeat(step)
 
-    async def _walk(self, step: Callable[[], Awaitable[bool]]) -> None:
-        """Repeat a step until it is done, bearing with a locked node or an absent ironic."""
-        setbacks = 0
+    async def _repeat(self, step: Callable[[], Awaitable[bool]]) -> None:
+        """Repeat a step until it is done. Retry while the node is locked or ironic is away."""
+        failures = 0
         for pause in self._client.pauses():
             try:
                 if await step():
                     return
-                setbacks = 0
+                failures = 0
             except (Conflict, Unavailable):
-                setbacks += 1
-                if setbacks > self._most_retries:
+                failures += 1
+                if failures > self._max_retries:
                     raise
             await asyncio.sleep(pause)
 
 
-def _obstacle(node: IronicNode) -> str:
+def _why_not_ready(node: IronicNode) -> str:
     if node.instance_uuid:
         return "taken by another server"
     if node.maintenance:
@@ -119,6 +124,7 @@ def _obstacle(node: IronicNode) -> str:
 
 
 def _instance_info(guest: Guest, node: IronicNode) -> dict[str, object]:
+    """Return what ironic needs to know of a guest to deploy it."""
     flavor, image = guest.spec.flavor, guest.spec.image
     info: dict[str, object] = {
         "display_name": guest.name,

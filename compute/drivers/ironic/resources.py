@@ -1,4 +1,4 @@
-"""What a node offers: all of itself to one server, or nothing."""
+"""The inventory of a bare metal node, which one server takes whole."""
 
 import re
 from collections.abc import Mapping

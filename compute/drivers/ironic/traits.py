@@ -1,4 +1,4 @@
-"""A node's traits, and the memory of which traits came from ironic and not from an operator."""
+"""A node's traits, and the record of which traits came from ironic and not from an operator."""
 
 import contextlib
 import os
@@ -14,7 +14,10 @@ from .node import IronicNode
 
 
 def traits_of(node: IronicNode) -> frozenset[str]:
-    """Leave out a trait that only a newer os-traits knows, as it would stop the whole report."""
+    """Return a node's traits, with one for each of its capabilities.
+
+    A trait that only a newer os-traits knows is left out, as it would stop the whole report.
+    """
     known = set()
     for trait in (*node.traits, *_capability_traits((node.properties or {}).get("capabilities"))):
         with contextlib.suppress(ValueError):
@@ -35,7 +38,11 @@ def _capability_traits(capabilities: object) -> Iterator[str]:
 
 
 class ReportedTraits:
-    """Kept in a file, so that a trait which a node loses while the agent is down is withdrawn."""
+    """The traits that the driver has reported for each node.
+
+    They are kept in a file, so that a trait which a node loses while the agent is down is
+    withdrawn.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -1,4 +1,4 @@
-"""Real guests, on a machine that libvirt manages."""
+"""The driver for real guests, on a machine that libvirt manages. Start with ``driver``."""
 
 from .driver import LibvirtDriver
 

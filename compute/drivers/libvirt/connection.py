@@ -19,6 +19,8 @@ class LibvirtFailure(KilonovaError):
 
 
 class LibvirtConnection:
+    """Opens libvirt when it is needed, and turns its errors into ours."""
+
     def __init__(self, uri: str) -> None:
         try:
             # An extra, which most machines that import kilonova do not have.
@@ -44,7 +46,7 @@ class LibvirtConnection:
 
     @contextlib.contextmanager
     def ignoring(self, *codes: str) -> Iterator[None]:
-        """Pass over the errors that have these names, after ``VIR_ERR_``."""
+        """Suppress the libvirt errors that have these names, without the prefix ``VIR_ERR_``."""
         try:
             yield
         except self.api.libvirtError as error:
@@ -63,7 +65,7 @@ class LibvirtConnection:
             return self._open
 
     def _connect(self) -> Any:
-        """libvirt has no timeout of its own, and would wait forever for a silent peer."""
+        """Open libvirt in a thread, as it has no timeout and would wait forever for a peer."""
         outcomes: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
         def attempt() -> None:

@@ -1,4 +1,4 @@
-"""The CPUs that guests get, as ``cpu_mode`` and its fellow options describe them."""
+"""The CPUs that guests get, as ``cpu_mode`` and the related options describe them."""
 
 import logging
 import re
@@ -31,6 +31,8 @@ class CpuCatalogue:
 
 @dataclass(frozen=True, slots=True)
 class GuestCpu:
+    """The CPU of one guest: its mode, its model, and the flags to add or disable."""
+
     mode: str  # libvirt's: custom, host-model or host-passthrough
     model: str | None
     flags: Flags  # all that the guest sees
@@ -40,9 +42,12 @@ class GuestCpu:
 
 @dataclass(frozen=True, slots=True)
 class GuestCpus:
+    """The CPUs that this host can give its guests, in order of preference."""
+
     choices: tuple[GuestCpu, ...]
 
     def traits(self) -> frozenset[str]:
+        """Return the traits that at least one of the CPUs has."""
         return traits_of(flag for cpu in self.choices for flag in cpu.flags)
 
     def choose(self, traits: frozenset[str]) -> GuestCpu:
@@ -56,7 +61,7 @@ class GuestCpus:
 
 
 def configured_cpus(settings: Settings, catalogue: CpuCatalogue) -> GuestCpus:
-    """Raises ``SettingsError`` for a CPU that this machine cannot give."""
+    """Return the configured CPUs. Raises ``SettingsError`` if this machine cannot give one."""
     mode, offered = settings.libvirt.cpu_mode, catalogue.offered
     models = _models(settings, catalogue)
     added, removed = _extra_flags(settings, catalogue)
@@ -125,7 +130,7 @@ def _extra_flags(settings: Settings, catalogue: CpuCatalogue) -> tuple[Flags, Fl
         catalogue.expand(_PLAIN_MODEL, frozenset(added | removed))
     except KilonovaError as error:
         raise refused(f"is refused: {str(error).rpartition(': ')[2]}") from None
-    # The offer leaves out some flags that do work, so only those that become traits are judged.
+    # libvirt does not list every flag that works, so only those that become traits are checked.
     offered = catalogue.offered
     if offered is not None and (lacking := flags_of(traits_of(added)) - offered):
         raise refused(f"adds {', '.join(sorted(lacking))}, which this host cannot give a guest")

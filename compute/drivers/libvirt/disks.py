@@ -26,6 +26,8 @@ class UnusableImage(KilonovaError):
 
 @dataclass(frozen=True, slots=True)
 class Disk:
+    """One disk file of a guest."""
+
     path: Path
     format: str
     grow_to: int | None = None  # bytes, where only the hypervisor can enlarge the format
@@ -55,7 +57,11 @@ def inspect_image(path: Path) -> tuple[str, int]:
 
 
 class GuestFolders:
-    """A folder is marked from before its guest is made until that runs, so a crash shows."""
+    """Creates and removes the folder of each guest.
+
+    A folder holds a marker file until its guest runs, which shows the builds that a crash
+    interrupted.
+    """
 
     def __init__(self, root: Path, image: Path | None) -> None:
         self._root = root
@@ -66,6 +72,7 @@ class GuestFolders:
         return shutil.disk_usage(self._root).total // GIB
 
     def unfinished(self) -> set[str]:
+        """Return the UUIDs of the guests whose folders still have the marker."""
         return {mark.parent.name for mark in self._root.glob(f"*/{_UNFINISHED}")}
 
     def begin(self, uuid: str, flavor: Flavor) -> list[Disk]:
@@ -82,9 +89,10 @@ class GuestFolders:
         ]
 
     def finish(self, uuid: str) -> None:
+        """Remove the marker, once the guest runs."""
         folder = self._folder(uuid)
         (folder / _UNFINISHED).unlink()
-        _flush(folder)  # a mark that came back after a power cut would condemn a good guest
+        _flush(folder)  # if the mark came back after a power cut, the guest would be removed
 
     def remove(self, uuid: str) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -95,7 +103,10 @@ class GuestFolders:
 
 
 def _copy(image: Path, path: Path, size: int) -> Disk:
-    """A copy, unlike an overlay, stays sound when the image is replaced. Size 0 is the image's."""
+    """Copy the image to a root disk of ``size`` bytes. A size of 0 keeps the image's.
+
+    A copy, unlike an overlay, stays valid when the image is replaced.
+    """
     image_format, image_size = inspect_image(image)
     if 0 < size < image_size:
         raise InvalidRequest(

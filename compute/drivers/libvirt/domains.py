@@ -15,6 +15,7 @@ NAMESPACE = "urn:kilonova:guest:1"
 def domain_xml(
     guest: Guest, *, agent: str, arch: str, virt_type: str, cpu: GuestCpu, disks: Sequence[Disk]
 ) -> str:
+    """Return the definition of a guest's domain, marked with the UUID of its agent."""
     flavor = guest.spec.flavor
     domain = Element("domain", type=virt_type)
     SubElement(domain, "name").text = f"kilonova-{guest.uuid}"
@@ -35,7 +36,7 @@ def domain_xml(
 
 
 def agent_of(metadata: str) -> str | None:
-    """Read the mark, as libvirt returns it for ``NAMESPACE``."""
+    """Return the agent's UUID from a domain's metadata for ``NAMESPACE``."""
     return fromstring(metadata).get("agent")
 
 

@@ -1,4 +1,4 @@
-"""The driver: reports the machine, and starts and ends this agent's domains."""
+"""The libvirt driver: reports the machine, and starts and destroys this agent's domains."""
 
 import logging
 import time
@@ -28,6 +28,8 @@ LOG = logging.getLogger(__name__)
 
 
 class LibvirtDriver(ComputeDriver):
+    """Runs each guest as a libvirt domain, and leaves alone the domains that others made."""
+
     capabilities = MappingProxyType(
         {"supports_image_type_qcow2": True, "supports_image_type_raw": True}
     )
@@ -127,10 +129,13 @@ class LibvirtDriver(ComputeDriver):
 
 
 def _required_traits(spec: RequestSpec) -> frozenset[str]:
-    """Read them as the scheduler did: from the flavor, the image and the request's groups."""
+    """Return the traits that a request needs, read as the scheduler reads them.
+
+    They come from the flavor, the image and the request's groups.
+    """
     request = resource_request(read_spec(spec.obj_to_primitive()))
-    terms = (request.root_traits, *(demand.traits for demand in request.groups))
-    return frozenset(trait for each in terms for any_of in each.required for trait in any_of)
+    constraints = (request.root_traits, *(demand.traits for demand in request.groups))
+    return frozenset(trait for each in constraints for any_of in each.required for trait in any_of)
 
 
 def _checked_image(settings: Settings) -> Path | None:

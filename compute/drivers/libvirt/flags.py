@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from types import MappingProxyType
 
-# After HW_CPU_X86_. A flag may stand for several traits, but a trait has only one flag.
+# Each flag has the names of its traits, without the prefix HW_CPU_X86_. A flag may stand for
+# several traits, but a trait has only one flag.
 _SUFFIXES = {
     "3dnow": "3DNOW",
     "abm": "ABM",
@@ -69,6 +70,7 @@ FLAG_OF_TRAIT = MappingProxyType(
 
 
 def libvirt_name(flag: str) -> str:
+    """Return a CPU flag as libvirt spells it."""
     return _OTHER_SPELLINGS.get(flag.lower(), flag.lower())
 
 
@@ -78,5 +80,5 @@ def traits_of(flags: Iterable[str]) -> frozenset[str]:
 
 
 def flags_of(traits: Iterable[str]) -> frozenset[str]:
-    """A trait that is no CPU feature asks for no flag."""
+    """Return the CPU flags that the traits stand for. Other traits are ignored."""
     return frozenset(FLAG_OF_TRAIT[trait] for trait in traits if trait in FLAG_OF_TRAIT)

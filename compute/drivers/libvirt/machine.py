@@ -20,6 +20,8 @@ _VIRT_TYPES = ("kvm", "qemu", "test")  # best first
 
 @dataclass(frozen=True, slots=True)
 class LibvirtMachine:
+    """The facts about a machine that are read once, when the driver starts."""
+
     arch: str
     virt_type: str
     hypervisor: Hypervisor
@@ -27,6 +29,7 @@ class LibvirtMachine:
 
 
 def read_machine(connection: LibvirtConnection, settings: Settings) -> LibvirtMachine:
+    """Ask libvirt about the machine. Raises if it cannot run x86 guests."""
     with connection.to("describe the machine") as libvirt:
         capabilities = ElementTree.fromstring(libvirt.getCapabilities())
         arch = capabilities.findtext("host/cpu/arch", "unknown")
@@ -89,6 +92,7 @@ def _expand(connection: LibvirtConnection, arch: str, cpu: Element) -> frozenset
 def _baseline(
     connection: LibvirtConnection, arch: str, model: str, flags: frozenset[str]
 ) -> frozenset[str]:
+    """Return every flag of a CPU model with some flags added, as libvirt expands it."""
     cpu = Element("cpu")
     ElementTree.SubElement(cpu, "arch").text = arch
     ElementTree.SubElement(cpu, "model").text = model
@@ -103,7 +107,7 @@ def _baseline(
 
 
 def _cpu_info(cpu: Element, flags: frozenset[str] | None, node_info: list[Any]) -> str:
-    """The host's own CPU, whatever guests get, in the form of the hypervisor API."""
+    """Return the host's own CPU, not its guests', as the JSON of the hypervisor API."""
     cells, sockets, cores, threads = node_info[4:8]
     info: dict[str, object] = {
         "arch": cpu.findtext("arch"),
