@@ -14,6 +14,8 @@ _USER = re.compile(r"([\w.@-]{1,64}):([\w.@-]{1,64}):(admin|member)(?::(.+))?")
 
 @dataclass(frozen=True, slots=True)
 class User:
+    """One of the REST API's built-in users."""
+
     name: str
     project: str
     is_admin: bool

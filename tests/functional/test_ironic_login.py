@@ -2,10 +2,7 @@
 
 import contextlib
 import json
-import socket
-import threading
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 import pytest
@@ -24,20 +21,21 @@ PASSWORD = {
 }
 
 
-class Keystone(HTTPServer):
-    """Gives a token for the password "hush", unless ``fault`` has another status and body."""
+class Keystone:
+    """Gives a token for the password "hush", unless ``fault`` has another reply or an error."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), KeystoneHandler)
-        self.url = f"http://127.0.0.1:{self.server_port}/"
         self.lifetime, self.fault, self.logins, self.tokens = 3600, None, [], []
 
-    def answer(self, login):
+    def __call__(self, request):
+        login = json.loads(request.content)["auth"]
         self.logins.append(login)
+        if isinstance(self.fault, Exception):
+            raise self.fault
         if self.fault:
-            return *self.fault, {}
+            return httpx.Response(self.fault[0], json=self.fault[1])
         if login["identity"]["password"]["user"]["password"] != "hush":
-            return 401, {}, {}
+            return httpx.Response(401)
         self.tokens.append(f"token-{len(self.tokens)}")
         endpoints = [
             {"url": f"http://{interface}.{region}.test", "interface": interface, "region": region}
@@ -49,19 +47,8 @@ class Keystone(HTTPServer):
             "methods": ["password"],
             "catalog": [{"type": "baremetal", "endpoints": endpoints}],
         }
-        return 201, {"token": token}, {"X-Subject-Token": self.tokens[-1]}
-
-
-class KeystoneHandler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        known = self.path == "/v3/auth/tokens"
-        status, body, headers = self.server.answer(request["auth"]) if known else (404, {}, {})
-        self.send_response(status)
-        for header in headers.items():
-            self.send_header(*header)
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+        headers = {"X-Subject-Token": self.tokens[-1]}
+        return httpx.Response(201, json={"token": token}, headers=headers)
 
 
 class Ironic:
@@ -76,10 +63,7 @@ class Ironic:
 
 @pytest.fixture
 def keystone():
-    with Keystone() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield server
-        server.shutdown()
+    return Keystone()
 
 
 @pytest.fixture
@@ -89,9 +73,13 @@ def ironic():
 
 @pytest.fixture
 async def connect(tmp_path, keystone, ironic):
+    def answer(request):
+        is_login = request.url == "http://keystone.test/v3/auth/tokens"
+        return keystone(request) if is_login else ironic(request)
+
     def connect(**options):
-        settings = settings_for(tmp_path, ironic=PASSWORD | {"auth_url": keystone.url} | options)
-        return stack.enter_async_context(IronicDriver(settings, httpx.MockTransport(ironic)))
+        settings = settings_for(tmp_path, ironic=PASSWORD | options)
+        return stack.enter_async_context(IronicDriver(settings, httpx.MockTransport(answer)))
 
     async with contextlib.AsyncExitStack() as stack:
         yield connect
@@ -149,12 +137,10 @@ async def test_a_keystone_that_gives_no_token_is_an_outage(connect, keystone, fa
         await (await connect()).list_guests()
 
 
-async def test_a_keystone_that_is_down_is_an_outage(connect):
-    with socket.socket() as unanswered:
-        unanswered.bind(("127.0.0.1", 0))
-        driver = await connect(auth_url=f"http://127.0.0.1:{unanswered.getsockname()[1]}")
-        with pytest.raises(Unavailable, match="Cannot reach Keystone"):
-            await driver.list_guests()
+async def test_a_keystone_that_is_down_is_an_outage(connect, keystone):
+    keystone.fault = httpx.ConnectError("refused")
+    with pytest.raises(Unavailable, match="Cannot reach Keystone"):
+        await (await connect()).list_guests()
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 
 import httpx
 import pydantic
-from keystoneauth1.exceptions import ConnectionError as KeystoneUnreachable
 
 from ....objects.errors import Conflict, KilonovaError, Unavailable
 from ....settings import SettingsError
@@ -58,7 +57,6 @@ class IronicClient:
         self._failing = False
 
     async def close(self) -> None:
-        self._login.close()
         await self._http.aclose()
 
     async def nodes(self, **filters: str) -> list[IronicNode]:
@@ -107,13 +105,13 @@ class IronicClient:
         access = None
         try:
             async with asyncio.timeout(self._options.timeout):
-                access = await self._login.access()
+                access = await self._login.access(self._http)
                 response = await self._send(access, method, path, content)
                 if response.status_code == httpx.codes.UNAUTHORIZED:
                     rejected, access = access, None
-                    access = await self._login.access(rejected)
+                    access = await self._login.access(self._http, rejected)
                     response = await self._send(access, method, path, content)
-        except (httpx.HTTPError, KeystoneUnreachable, TimeoutError) as error:
+        except (httpx.HTTPError, TimeoutError) as error:
             place = f"ironic at {access.endpoint}" if access else "Keystone, to log in to ironic"
             raise self._outage(f"Cannot reach {place}: {type(error).__name__}.") from None
         if response.is_success:

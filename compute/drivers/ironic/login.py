@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import ssl
 from dataclasses import dataclass, field
 
 import httpx
@@ -14,6 +13,7 @@ from keystoneauth1.session import Session
 from ....objects.errors import KilonovaError, Unavailable
 from ....settings import SettingsError
 from ....settings.sections.ironic import IronicSettings
+from .keystone_session import session_over
 
 _RENEWAL_SECONDS = 60  # how long before its end a token is replaced
 
@@ -32,11 +32,8 @@ class FixedLogin:
     def __init__(self, access: Access) -> None:
         self._access = access
 
-    async def access(self, rejected: Access | None = None) -> Access:
+    async def access(self, http: httpx.AsyncClient, rejected: Access | None = None) -> Access:
         return self._access
-
-    def close(self) -> None:
-        pass
 
 
 class KeystoneLogin:
@@ -46,29 +43,25 @@ class KeystoneLogin:
         self._options = options
         auth_url = _url(options.auth_url, "auth_url").removesuffix("/v3") + "/v3"
         self._password = v3.Password(auth_url, **options.password_arguments())
-        self._session = _session(options)
         self._override = options.endpoint_override and _endpoint(options.endpoint_override)
         self._lock = asyncio.Lock()
         self._current: tuple[AccessInfo, Access] | None = None
 
-    async def access(self, rejected: Access | None = None) -> Access:
+    async def access(self, http: httpx.AsyncClient, rejected: Access | None = None) -> Access:
         """Return the current access, after a new login if it is ``rejected`` or nearly expired."""
         async with self._lock:
             if self._current:
                 token, access = self._current
                 if access is not rejected and not token.will_expire_soon(_RENEWAL_SECONDS):
                     return access
-            self._current = await asyncio.to_thread(self._log_in)  # keystoneauth blocks
+            self._current = await asyncio.to_thread(self._log_in, session_over(http))
             return self._current[1]
 
-    def close(self) -> None:
-        self._session.session.close()
-
-    def _log_in(self) -> tuple[AccessInfo, Access]:
+    def _log_in(self, session: Session) -> tuple[AccessInfo, Access]:
         # keystoneauth's own messages may quote the reply, and so a token. None is passed on.
         keystone = f"Keystone at {self._password.token_url}"
         try:
-            token = self._password.get_auth_ref(self._session)
+            token = self._password.get_auth_ref(session)
             if token.auth_token and token.expires:
                 endpoint = self._override or self._look_up(token)
                 return token, Access(endpoint, {"X-Auth-Token": token.auth_token})
@@ -114,20 +107,6 @@ def login_for(options: IronicSettings) -> FixedLogin | KeystoneLogin:
         headers = {"Authorization": f"Basic {secret}"}
         return FixedLogin(Access(_endpoint(options.endpoint_override), headers))
     return KeystoneLogin(options)
-
-
-def _session(options: IronicSettings) -> Session:
-    # Keystone is checked against the system's authorities, as ironic is, not those of certifi.
-    system = ssl.get_default_verify_paths()
-    authorities = options.cafile or system.cafile or system.capath
-    certificate = str(options.certfile), str(options.keyfile or options.certfile)
-    return Session(
-        verify=not options.insecure and (str(authorities) if authorities else True),
-        cert=certificate if options.certfile else None,
-        timeout=options.timeout,
-        redirect=False,  # the password would be sent wherever a redirect led
-        app_name="kilonova",
-    )
 
 
 def _endpoint(text: str | None) -> str:
