@@ -1,7 +1,7 @@
 """One FastAPI application that serves every API on one port.
 
-Each API is a package that exports a ``frame.Api``: a prefix, a router, and an error format.
-Before a handler runs, ``edge.Edge`` has, in this order:
+Each API is a package that exports a ``common.mount.Api``: a prefix, a router, and an error format.
+Before a handler runs, ``RequestMiddleware`` has, in this order:
 
 1. checked the token, itself or with Keystone, unless the path is in ``Api.public`` (401, 503);
 2. chosen the microversion from ``Api.microversions`` (400, 406), which the response will echo;
@@ -50,6 +50,7 @@ _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 @contextlib.asynccontextmanager
 async def open_app(backend: Backend) -> AsyncIterator[FastAPI]:
+    """Build the application, and keep what its APIs use open until the context ends."""
     tokens = await Tokens.load(backend)
     served = (
         identity.API,
@@ -95,7 +96,7 @@ async def open_app(backend: Backend) -> AsyncIterator[FastAPI]:
 
 
 async def _raise_to_middleware(request: Request, error: Exception) -> NoReturn:
-    """Stand in for FastAPI's own handlers, which would answer in FastAPI's format."""
+    """Pass an error on to the middleware, as FastAPI's own handlers would use its own format."""
     if isinstance(error, HTTPException) and error.detail in ("Not Found", "Method Not Allowed"):
         routes = list(iter_route_contexts(request.app.routes))
         allowed = ", ".join(

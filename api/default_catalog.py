@@ -1,4 +1,4 @@
-"""What a new cloud has to build servers from."""
+"""The flavors and the image that a new cloud starts with."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,10 @@ IMAGE_ID = "6b696c6f-6e6f-4661-8000-000000000003"
 
 
 async def default_catalog(store: Store, more: Iterable[FlavorRecord] = ()) -> None:
-    """Each is added once. ``more`` comes first, so that it wins a name that is in both."""
+    """Add the default flavors and image, each only once in the life of the cloud.
+
+    The flavors in ``more`` are added first, so they win a name that a default also has.
+    """
     usual = (
         FlavorRecord("1", "m1.tiny", 1, 512, 1),
         FlavorRecord("2", "m1.small", 1, 2048, 20),

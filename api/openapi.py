@@ -1,4 +1,4 @@
-"""The root of the port, and the OpenAPI document."""
+"""The route at the root of the port, and the OpenAPI document."""
 
 import functools
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ router = APIRouter()
 
 @router.get("/", include_in_schema=False)
 async def home(request: Request) -> Response:
+    """Show the dashboard to a browser, and redirect any other client to the API's docs."""
     browser = "text/html" in request.headers.get("Accept", "").lower()
     response = dashboard.page() if browser else RedirectResponse("docs")
     response.headers["Vary"] = "Accept"
@@ -28,7 +29,7 @@ ROOT = Api("", router, render_error, public=frozenset({"", "/docs", "/openapi.js
 
 
 def describe(app: FastAPI, apis: Sequence[Api]) -> None:
-    """Add to the document what the edge does, which FastAPI cannot see."""
+    """Add to the OpenAPI document what FastAPI cannot see: tokens, microversions and errors."""
     generate = app.openapi
 
     @functools.cache

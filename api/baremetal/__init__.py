@@ -1,4 +1,8 @@
-"""The Bare Metal API: a registry of nodes whose hardware is simulated."""
+"""The Bare Metal API: a registry of nodes whose hardware is simulated.
+
+Start with ``nodes``. It, ``listing``, ``states`` and ``traits`` hold the handlers, and ``hardware``
+holds the state machine.
+"""
 
 import json
 

@@ -54,6 +54,8 @@ Document = Annotated[dict[str, Any], AfterValidator(_within_limits)]
 
 
 class Settable(Body):
+    """The fields of a node that a caller may set."""
+
     driver: Literal["fake-hardware"]
     name: NodeName | None = None
     resource_class: ResourceClass | None = None
@@ -68,14 +70,18 @@ class Settable(Body):
 
     @classmethod
     def of(cls, node: BareMetalNode) -> Self:
+        """Return a stored node's fields, without validating them again."""
         values = {name: getattr(node, name) for name in cls.model_fields}
         return cls.model_construct(**values | {n: json.loads(values[n]) for n in DOCUMENTS})
 
     def node_fields(self) -> dict[str, object]:
+        """Return the fields as a ``BareMetalNode`` holds them, with documents as JSON text."""
         values = {name: getattr(self, name) for name in Settable.model_fields}
         reason = self.maintenance_reason if self.maintenance else None
         return values | {n: _text(values[n]) for n in DOCUMENTS} | {"maintenance_reason": reason}
 
 
 class NewNode(Settable):
+    """The body of a request to enrol a node."""
+
     uuid: Uuid | None = None

@@ -1,4 +1,7 @@
-"""The simulated machine. Each action is one write, so no process is ever in the middle of one."""
+"""The provision and power states of a simulated machine.
+
+Each action is one write, so no process is ever in the middle of one.
+"""
 
 import json
 from types import MappingProxyType
@@ -23,6 +26,7 @@ _OUTCOMES = MappingProxyType(
 
 
 def provisioned(node: BareMetalNode, action: Action) -> BareMetalNode:
+    """Return a node as a provision action leaves it, or refuse if its state forbids the action."""
     state = node.provision_state
     if (outcome := _OUTCOMES.get((state, action))) is None:
         possible = " or ".join(known for start, known in _OUTCOMES if start == state)
@@ -42,10 +46,12 @@ def provisioned(node: BareMetalNode, action: Action) -> BareMetalNode:
 
 
 def powered(node: BareMetalNode, action: PowerAction) -> BareMetalNode:
+    """Return a node as a power action leaves it."""
     return node.but(power_state="power off" if action.endswith("off") else "power on")
 
 
 def deploy_fault(node: BareMetalNode) -> str | None:
+    """Return why a node cannot be deployed, or None if it can."""
     wanted = json.loads(node.instance_info).get("traits", [])
     if isinstance(wanted, list) and all(trait in node.traits for trait in wanted):
         return None

@@ -1,4 +1,4 @@
-"""Lists of nodes."""
+"""The handlers that list nodes, with their filters, order and paging."""
 
 from collections.abc import Sequence
 from typing import Annotated, Literal

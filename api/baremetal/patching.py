@@ -1,4 +1,4 @@
-"""JSON Patch, with the three operations that ironic takes."""
+"""Changing a node with a JSON Patch, which may use the three operations that ironic takes."""
 
 import re
 from collections.abc import Sequence
@@ -18,12 +18,15 @@ MAX_OPERATIONS = 256
 
 
 class PatchOperation(Body):
+    """One operation of a JSON Patch."""
+
     op: Literal["add", "replace", "remove"]
     path: Annotated[str, Field(max_length=1024, pattern=r"^(/[^/]+)+$")]
     value: Any = None
 
     @property
     def steps(self) -> list[str]:
+        """The keys and indexes of the path, unescaped."""
         return [jsonpointer.unescape(step) for step in self.path.split("/")[1:]]
 
     @model_validator(mode="after")
@@ -36,6 +39,7 @@ class PatchOperation(Body):
 
 
 def patched(node: BareMetalNode, operations: Sequence[PatchOperation]) -> BareMetalNode:
+    """Return a node with a whole patch applied, or refuse the patch."""
     values = dict(Settable.of(node))
     try:
         for operation in operations:

@@ -1,4 +1,4 @@
-"""A node's provision state, power and maintenance."""
+"""The handlers for a node's provision state, power, maintenance and validation."""
 
 from fastapi import APIRouter, Request, Response
 
@@ -22,14 +22,20 @@ _STATES = (
 
 
 class ProvisionTarget(Body):
+    """The provision action to take."""
+
     target: hardware.Action
 
 
 class PowerTarget(Body):
+    """The power action to take."""
+
     target: hardware.PowerAction
 
 
 class Maintenance(Body):
+    """Why a node is put in maintenance."""
+
     reason: Reason | None = None
 
 

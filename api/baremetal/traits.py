@@ -1,4 +1,4 @@
-"""A node's traits."""
+"""The handlers for a node's traits."""
 
 from collections.abc import Iterable
 from typing import Annotated
@@ -21,6 +21,8 @@ Trait = Annotated[str, AfterValidator(check_trait)]
 
 
 class Traits(Body):
+    """The traits that replace all of a node's traits."""
+
     traits: Annotated[list[Trait], Field(max_length=MAX_TRAITS, fail_fast=True)]
 
 

@@ -39,10 +39,12 @@ _SINCE = MappingProxyType(
 
 
 def has(version: Version, feature: str) -> bool:
+    """Return whether a microversion has a feature. One that is not listed has always existed."""
     return version.minor >= _SINCE.get(feature, 1)
 
 
 def require(version: Version, features: Iterable[str]) -> None:
+    """Refuse with 406 any feature that the request's microversion lacks."""
     for feature in features:
         if not has(version, feature):
             needed = f"1.{_SINCE[feature]}"

@@ -1,4 +1,4 @@
-"""How a node is shown."""
+"""Turning a stored node into the JSON of a response."""
 
 import json
 import re
@@ -24,6 +24,7 @@ EVERYTHING = (*BareMetalNode.fields, *_ALWAYS_NULL)
 
 
 def chosen_fields(asked: str | None, version: Version, default: Sequence[str]) -> Sequence[str]:
+    """Return the fields that the ``fields`` parameter names, or the default if it is absent."""
     if asked is None:
         return default
     names = list(dict.fromkeys(asked.split(",")))
@@ -37,12 +38,14 @@ def chosen_fields(asked: str | None, version: Version, default: Sequence[str]) -
 def show(
     request: Request, node: BareMetalNode, fields: Sequence[str] = EVERYTHING
 ) -> dict[str, Any]:
+    """Return a node's fields and links, for the request's microversion."""
     return values(request.state.version, node, fields) | {
         "links": [{"rel": "self", "href": address(request, node)}]
     }
 
 
 def values(version: Version, node: BareMetalNode, fields: Sequence[str]) -> dict[str, Any]:
+    """Return those of a node's fields that a microversion has, with secrets masked."""
     shown = {name: _value(node, name) for name in fields if versions.has(version, name)}
     if shown.get("provision_state") == "available" and not versions.has(version, "available"):
         shown["provision_state"] = None
@@ -50,6 +53,7 @@ def values(version: Version, node: BareMetalNode, fields: Sequence[str]) -> dict
 
 
 def address(request: Request, node: BareMetalNode) -> str:
+    """Return a node's URL."""
     return f"{base_url(request)}/baremetal/v1/nodes/{node.uuid}"
 
 

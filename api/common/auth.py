@@ -1,4 +1,4 @@
-"""Who is calling, and whether they may."""
+"""The caller of a request, the checks of its roles, and the dependencies that supply it."""
 
 from dataclasses import dataclass
 from typing import Annotated, Protocol
@@ -14,6 +14,8 @@ ADMIN, MEMBER, READER, SERVICE = "admin", "member", "reader", "service"
 
 @dataclass(frozen=True, slots=True)
 class Caller:
+    """The user, project and roles that a valid token stands for."""
+
     user_id: str
     project_id: str  # empty if the token is for the system, a domain, or nothing
     roles: frozenset[str]  # in lower case, with those that they imply
@@ -23,7 +25,10 @@ class Caller:
         return ADMIN in self.roles
 
     def must_have(self, *roles: str) -> None:
-        """Any one of the roles will do. As in Nova and Placement, only a project's count."""
+        """Refuse with 403 unless the caller has one of the roles.
+
+        As in Nova and Placement, only roles in a project count.
+        """
         if not self.project_id:
             raise ApiError(403, "This needs a token that is scoped to a project.")
         if self.roles.isdisjoint(roles):
@@ -32,16 +37,20 @@ class Caller:
             )
 
     def may_see(self, project_id: str) -> bool:
+        """Return whether the caller may see what belongs to a project."""
         return self.is_admin or project_id == self.project_id
 
     def must_be_admin(self, what: str = "do this") -> None:
+        """Refuse with 403 unless the caller is an admin. ``what`` completes the message."""
         if not self.is_admin:
             raise ApiError(403, f"Only an admin may {what}.")
 
 
 class TokenValidator(Protocol):
+    """Finds the caller that a token stands for."""
+
     async def validate(self, token: str) -> Caller | None:
-        """Return None for a token that is unknown or has expired."""
+        """Return the token's caller, or None if the token is unknown or has expired."""
 
 
 async def _any_user(request: Request) -> Caller:
@@ -50,7 +59,7 @@ async def _any_user(request: Request) -> Caller:
 
 
 async def require_role(request: Request) -> None:
-    """A reader may only look. A public route has no caller."""
+    """Let admins and members through, and readers only for GET. A public route has no caller."""
     if caller := getattr(request.state, "caller", None):
         caller.must_have(ADMIN, MEMBER, *([READER] if request.method == "GET" else []))
 

@@ -1,4 +1,4 @@
-"""What handlers work with."""
+"""The settings, store and RPC clients that handlers use."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -14,6 +14,8 @@ from ...store import Store
 
 @dataclass(frozen=True)
 class Backend:
+    """Everything outside the API that a handler may call."""
+
     settings: Settings
     store: Store
     transport: Transport
@@ -24,6 +26,7 @@ class Backend:
     def of(
         cls, settings: Settings, store: Store, transport: Transport, levels: Levels | None = None
     ) -> "Backend":
+        """Build a backend, with a conductor client on the given transport."""
         levels = levels or Levels(settings)
         return cls(settings, store, transport, levels, ConductorAPI(transport, settings, levels))
 

@@ -1,4 +1,4 @@
-"""The types that requests are checked against, and the way that times are shown."""
+"""The types and checks for request bodies and parameters, and the format of times."""
 
 from datetime import UTC, datetime
 from typing import Annotated
@@ -10,6 +10,8 @@ from .errors import ApiError
 
 
 class Body(BaseModel):
+    """The base of every request body. It refuses unknown fields, and converts no types."""
+
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
@@ -24,6 +26,7 @@ Text = Annotated[str, Field(max_length=255)]
 
 
 def timestamp(seconds: float) -> str:
+    """Format a time as ISO 8601, in UTC and to the second."""
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 

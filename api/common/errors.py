@@ -1,4 +1,4 @@
-"""A refusal, before an API puts it in its own format."""
+"""The error that every API renders in its own format, and how other errors become it."""
 
 from collections.abc import Mapping
 
@@ -14,7 +14,11 @@ _MAX_PROBLEMS, _MAX_NAME_LENGTH = 5, 80
 
 
 class ApiError(Exception):
-    """``code`` is for an API whose errors have one. ``cause`` is what this was translated from."""
+    """An HTTP status and a message for the caller.
+
+    ``code`` is for an API whose errors have one. ``cause`` is the error that this one was
+    translated from.
+    """
 
     def __init__(
         self,
@@ -31,7 +35,7 @@ class ApiError(Exception):
 
 
 def translate(error: Exception) -> ApiError | None:
-    """Return None for an error that nobody expected."""
+    """Return the ``ApiError`` for an exception, or None if the exception is unexpected."""
     match error:
         case ApiError():
             return error
@@ -48,7 +52,7 @@ def translate(error: Exception) -> ApiError | None:
 
 
 def explain(error: RequestValidationError | ValidationError) -> str:
-    """Name the fields at fault. Their values are left out, as one may be a password."""
+    """Describe a validation error by its fields. Values are left out, as one may be a password."""
     sentences = []
     for problem in error.errors()[:_MAX_PROBLEMS]:
         where = ".".join(str(part)[:_MAX_NAME_LENGTH] for part in problem["loc"])

@@ -15,7 +15,7 @@ _NUMBER = re.compile(r"([0-9]{1,6})\.([0-9]{1,6})")
 
 
 class Version(NamedTuple):
-    """Compares with plain tuples: ``version >= (2, 88)``."""
+    """A microversion. It compares with plain tuples: ``version >= (2, 88)``."""
 
     major: int
     minor: int
@@ -26,6 +26,8 @@ class Version(NamedTuple):
 
 @dataclass(frozen=True)
 class Microversions:
+    """The range of microversions that one API serves, and the headers that choose one."""
+
     service: str  # as in "OpenStack-API-Version: compute 2.88"
     minimum: Version
     maximum: Version

@@ -1,4 +1,4 @@
-"""What every request passes before it reaches a handler, and every response after."""
+"""The middleware that authenticates a request, checks it, and renders any error."""
 
 import logging
 import re
@@ -22,7 +22,11 @@ _ESCAPE = re.compile(rb"\\(?:u[0-9a-fA-F]{4}|.)")
 
 
 class RequestMiddleware:
-    """The last of ``apis`` takes the paths that no other has. ``login_url`` is Keystone's."""
+    """Prepares each request for its API, in the steps that ``api.app`` lists.
+
+    The last of ``apis`` takes the paths that no other has. ``login_url`` is Keystone's URL, if
+    Keystone is in use.
+    """
 
     def __init__(
         self,
@@ -126,6 +130,7 @@ def _check_text(request: Request, body: bytes) -> None:
 
 
 def _replay(body: bytes, receive: Receive) -> Receive:
+    """Return a ``receive`` that gives the application the body that has already been read."""
     waiting = [{"type": "http.request", "body": body}]
 
     async def replay() -> Message:

@@ -1,4 +1,4 @@
-"""What one API gives the application."""
+"""The record by which an API is mounted in the application."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -13,13 +13,15 @@ from .microversions import Microversions
 
 @dataclass(frozen=True)
 class Api:
+    """One API: its prefix, its routes, its error format, and how the middleware treats it."""
+
     prefix: str  # such as "/placement". The router's paths follow it, and its root is ""
     router: APIRouter
     render_error: Callable[[Request, ApiError], Response]
     microversions: Microversions | None = None
     # Paths after the prefix that need no token. Every other one does.
     public: frozenset[str] = frozenset({""})
-    # Open while the API is served. What it yields is ``request.state.resources``.
+    # A context that is open while the API is served. It yields ``request.state.resources``.
     lifespan: Callable[[Backend], AbstractAsyncContextManager[object]] | None = None
     headers: Mapping[str, str] = field(default_factory=dict)  # on every response
     json_type: str | None = None  # a media type of its own that is to be read as JSON

@@ -1,4 +1,4 @@
-"""``limit`` and ``marker``, and the link to the next page."""
+"""The ``limit`` and ``marker`` parameters, and the link to the next page."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,11 +13,13 @@ from .backend import base_url
 
 @dataclass(frozen=True)
 class Pager:
+    """The page that a request asks for."""
+
     request: Request
     window: Window
 
     def next_path(self, items: Sequence[dict[str, Any]]) -> str | None:
-        """A full page may have another after it."""
+        """Return the path and query of the next page, or None if this page is not full."""
         if not items or len(items) != self.window.limit:
             return None
         kept = [pair for pair in self.request.query_params.multi_items() if pair[0] != "marker"]
@@ -25,7 +27,7 @@ class Pager:
         return f"{quote(self.request.scope['path'])}?{query}"
 
     def page(self, name: str, items: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        """Return a page as the Compute API has it."""
+        """Return a page in the Compute API's format, with a link if another may follow."""
         if path := self.next_path(items):
             link = {"rel": "next", "href": base_url(self.request) + path}
             return {name: items, f"{name}_links": [link]}

@@ -1,4 +1,9 @@
-"""The Compute API, at microversions 2.1 to 2.88."""
+"""The Compute API, at microversions 2.1 to 2.88.
+
+Each resource has a module of handlers. They ask the conductor to build, move and delete servers,
+and use the store for the rest. Start with ``builds``, which creates a server, and ``versions``,
+which says how a field is tied to a microversion.
+"""
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import JSONResponse

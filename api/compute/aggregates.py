@@ -1,4 +1,4 @@
-"""Host aggregates."""
+"""``os-aggregates``: host aggregates, their hosts and their metadata."""
 
 import uuid
 from collections.abc import Mapping
@@ -33,36 +33,51 @@ _RATIOS = ("cpu_allocation_ratio", "ram_allocation_ratio", "disk_allocation_rati
 
 
 class Details(Body):
+    """The fields of an aggregate that can be changed."""
+
     name: Name | None = None
     availability_zone: Name | None = None
 
 
 class NewAggregate(Details):
+    """The fields of a new aggregate."""
+
     name: Name
 
 
 class CreateBody(Body):
+    """The body of a request to create an aggregate."""
+
     aggregate: NewAggregate
 
 
 class UpdateBody(Body):
+    """The body of a request to rename an aggregate or change its zone."""
+
     aggregate: Details
 
 
 class OneHost(Body):
+    """The host to add to an aggregate, or to remove from it."""
+
     host: Name
 
 
 class Metadata(Body):
+    """Changes to an aggregate's metadata. A null value removes its key."""
+
     metadata: Annotated[dict[Key, Text | None], Field(max_length=MAX_KEYS)]
 
 
 class AggregateAction(Body):
+    """One change to an aggregate's hosts or metadata."""
+
     add_host: OneHost | None = None
     remove_host: OneHost | None = None
     set_metadata: Metadata | None = None
 
     def __call__(self, stored: HostAggregate) -> HostAggregate:
+        """Return the aggregate as this action leaves it."""
         name = stored.aggregate.name
         if self.add_host:
             if (host := self.add_host.host) in stored.hosts:
@@ -129,6 +144,7 @@ async def _edit(backend: Backend, aggregate_id: str, edit: Edit) -> HostAggregat
 
 
 def _resolve(aggregate_id: str, known: Mapping[str, object]) -> str:
+    """Return the UUID of the aggregate that a UUID or an integer id refers to."""
     if not (
         found := aggregate_id if aggregate_id in known else uuid_with_number(aggregate_id, known)
     ):
@@ -137,7 +153,7 @@ def _resolve(aggregate_id: str, known: Mapping[str, object]) -> str:
 
 
 def _with(aggregate: AggregateInfo, changes: Mapping[str, str | None]) -> AggregateInfo:
-    """A value of None removes its key."""
+    """Return an aggregate with changes made to its metadata. A value of None removes its key."""
     if any(key != _ZONE and key.lower() == _ZONE for key in changes):
         raise InvalidRequest(f"Write {_ZONE} in lower case.")
     if ratio := next((key for key in _RATIOS if changes.get(key) is not None), None):

@@ -1,4 +1,4 @@
-"""Creating servers."""
+"""``POST /servers``: checking a request for new servers, and passing it to the conductor."""
 
 from fastapi import APIRouter, Request, Response
 
@@ -19,8 +19,8 @@ from .versions import check_fields
 
 router = APIRouter()
 
-# With this hint the scheduler runs its filters on a forced host, as `host` calls for. It is
-# stored with the server, but says nothing to a move, which never forces a host.
+# This hint makes the scheduler run its filters on a forced host, as the `host` field requires.
+# It is stored with the server, but has no effect on a move, which never forces a host.
 _CHECK_THE_HOST = {"_nova_check_type": ["build"]}
 
 
@@ -75,7 +75,11 @@ async def create_server(
 
 
 def _names(new: NewServer) -> list[str]:
-    """Nova builds fewer than ``max_count`` only to stay within a quota, and there are none."""
+    """Return a name for each server to build.
+
+    That is always ``max_count`` of them. Nova builds fewer only to stay within a quota, and
+    kilonova has no quotas.
+    """
     count = new.max_count or new.min_count
     if count < new.min_count:
         raise InvalidRequest("min_count may not be more than max_count.")
@@ -99,7 +103,7 @@ async def _check_zone(backend: Backend, zone: str) -> None:
 
 
 async def _host(backend: Backend, host: str, node: str) -> tuple[str, str]:
-    """Return the name and the zone of the host that is meant."""
+    """Return the name and zone of the host that a host's name, a node's name or both refer to."""
     default_zone = backend.settings.default.default_availability_zone
     found = await hosts_of_nodes(backend.store, host or None, node or None, default_zone, limit=2)
     if not found:

@@ -1,4 +1,4 @@
-"""A flavor's extra specs."""
+"""``os-extra_specs``: a flavor's extra specs."""
 
 import re
 from collections.abc import Mapping
@@ -28,6 +28,8 @@ Specs = Annotated[dict[Key, Text | Amount], Field(max_length=MAX_KEYS)]
 
 
 class SetExtraSpecs(Body):
+    """The extra specs to add to a flavor, or to change."""
+
     extra_specs: Specs
 
 
@@ -87,7 +89,7 @@ async def _set(store: Store, flavor_id: str, given: Mapping[str, str | int]) -> 
 
 
 def _check(key: str, value: str) -> None:
-    """Refuse now what would fail every build of the flavor."""
+    """Refuse a trait or resource spec that would make every build of the flavor fail."""
     if not (match := _PLACEMENT_KEY.fullmatch(key)):
         return
     if match[1] == "trait":

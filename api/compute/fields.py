@@ -1,4 +1,4 @@
-"""Values as the Compute API spells them."""
+"""The field types, integer ids and links that the Compute API's resources share."""
 
 import hashlib
 from collections.abc import Iterable
@@ -33,14 +33,16 @@ Key = Annotated[str, Field(pattern=r"^[a-zA-Z0-9_:. -]{1,255}$")]
 
 
 def number_of(uuid: str) -> int:
-    """Return the integer id that the API gives to what the store knows only by its UUID."""
+    """Return the integer id that the API shows for something that the store knows by UUID."""
     return int.from_bytes(hashlib.blake2b(uuid.encode(), digest_size=6).digest())
 
 
 def uuid_with_number(number: str, uuids: Iterable[str]) -> str | None:
+    """Return the one of ``uuids`` that has an integer id, or None."""
     return next((uuid for uuid in uuids if str(number_of(uuid)) == number), None)
 
 
 def links(request: Request, collection: str, key: str) -> list[Json]:
+    """Return the ``links`` field of one item of a collection."""
     href = f"{base_url(request)}/compute/v2.1/{collection}/{quote(key)}"
     return [{"rel": "self", "href": href}, {"rel": "bookmark", "href": href}]

@@ -1,4 +1,4 @@
-"""Flavors, and which projects may use a private one."""
+"""``flavors``: flavors, and which projects may use a private one."""
 
 import uuid
 from dataclasses import replace
@@ -41,6 +41,8 @@ Minimum = Annotated[int, Field(ge=0, le=MAX_AMOUNT)]
 
 
 class NewFlavor(Body):
+    """The fields of a new flavor."""
+
     id: FlavorId | Amount | None = None
     name: Name
     vcpus: Positive
@@ -54,27 +56,38 @@ class NewFlavor(Body):
 
 
 class CreateFlavor(Body):
+    """The body of a request to create a flavor."""
+
     flavor: NewFlavor
 
 
 class FlavorDescription(Body):
+    """A flavor's description, which is the only field that can be changed."""
+
     description: Description | None
 
 
 class UpdateFlavor(Body):
+    """The body of a request to change a flavor."""
+
     flavor: FlavorDescription
 
 
 class TenantAccess(Body):
+    """The project that gains or loses access. The Compute API calls a project a tenant here."""
+
     tenant: Name
 
 
 class FlavorAction(Body):
+    """A change to the projects that may use a private flavor."""
+
     add: TenantAccess | None = Field(default=None, alias="addTenantAccess")
     remove: TenantAccess | None = Field(default=None, alias="removeTenantAccess")
 
 
 async def visible_flavor(store: Store, caller: Caller, flavor_id: str) -> FlavorRecord:
+    """Return a flavor, or raise NotFound if the caller may not use it."""
     flavor = await store.read(Get(FLAVORS, flavor_id))
     if not (flavor.is_public or caller.is_admin or caller.project_id in flavor.projects):
         raise FLAVORS.missing(flavor_id)
@@ -82,7 +95,7 @@ async def visible_flavor(store: Store, caller: Caller, flavor_id: str) -> Flavor
 
 
 async def flavor_to_build(store: Store, caller: Caller, reference: str) -> Flavor:
-    """Return the flavor that a body's ``flavorRef``, an id or a URL, means."""
+    """Return the flavor that a body's ``flavorRef``, an id or a URL, refers to."""
     try:
         flavor = await visible_flavor(store, caller, reference.rpartition("/")[2])
     except NotFound as error:
@@ -91,6 +104,7 @@ async def flavor_to_build(store: Store, caller: Caller, reference: str) -> Flavo
 
 
 def check_flavor_fits_image(flavor: Flavor, min_ram: int, min_disk: int) -> None:
+    """Refuse a flavor that has less memory or disk than an image needs."""
     if flavor.memory_mb < min_ram:
         raise InvalidRequest(f"The image needs a flavor with {min_ram} MB of memory.")
     if 0 < flavor.root_gb < min_disk:  # a disk of 0 takes the image's size

@@ -1,4 +1,4 @@
-"""The scheduler hints of a new server."""
+"""Checking the scheduler hints of a new server."""
 
 from ...objects import InstanceGroup
 from ...objects.errors import InvalidRequest, NotFound
@@ -15,7 +15,7 @@ _FILTERS = {"same_host": "SameHostFilter", "different_host": "DifferentHostFilte
 
 
 async def hints_of(backend: Backend, caller: Caller, body: CreateServer) -> dict[str, list[str]]:
-    """Return the hints, having made sure that each will be heeded."""
+    """Return a request's hints. Refuse any that the scheduler would ignore."""
     given = body.legacy_hints | body.hints
     hints = {name: [value] if isinstance(value, str) else value for name, value in given.items()}
     for name in sorted(hints.keys() - {_GROUP}):
@@ -34,6 +34,7 @@ async def hints_of(backend: Backend, caller: Caller, body: CreateServer) -> dict
 async def group_of(
     store: Store, caller: Caller, hints: dict[str, list[str]]
 ) -> InstanceGroup | None:
+    """Return the server group that the ``group`` hint names, if there is that hint."""
     if (hint := hints.get(_GROUP)) is None:
         return None
     if len(hint) != 1:
@@ -51,7 +52,7 @@ async def group_of(
 
 
 async def _check_servers(store: Store, caller: Caller, hint: str, uuids: set[str]) -> None:
-    """A member may not aim at the host of another project's server."""
+    """Refuse servers that the caller cannot see, so a member cannot target another's host."""
     projects = await projects_of(store, uuids)
     known = {uuid for uuid, project in projects.items() if caller.may_see(project)}
     if unknown := uuids - known:

@@ -1,4 +1,4 @@
-"""What the lists of servers, migrations and actions share: their times, filters and pages."""
+"""The time filters, timestamps and links shared by lists of servers, migrations and actions."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -30,10 +30,11 @@ ChangedWhen = Annotated[TimeRange, Depends(_changed)]
 
 
 def precise_timestamp(seconds: float) -> str:
-    """Migrations and actions show microseconds, and no zone."""
+    """Format a time as migrations and actions show it, with microseconds and no zone."""
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")
 
 
 def next_links(pager: Pager, markers: Sequence[str]) -> list[Json]:
+    """Return the link to the next page, if there may be one, given each item's marker."""
     links: list[Json] = pager.page("", [{"id": marker} for marker in markers]).get("_links", [])
     return links

@@ -1,4 +1,4 @@
-"""Hypervisors: the root of each host's provider trees. Their figures come from the claims."""
+"""``os-hypervisors``: each is the root of a provider tree, with usage summed from claims."""
 
 from datetime import UTC, datetime
 
@@ -163,7 +163,7 @@ def _detail(version: Version, listed: ListedNode, now: float) -> Json:
 
 
 def _resource_fields(totals: ResourceTotals) -> dict[str, int]:
-    """As in Nova, what the host reserves counts as used, and ratios count for nothing."""
+    """Return the totals as Nova shows them: reserved counts as used, and ratios are ignored."""
 
     def of(*classes: str) -> tuple[int, int]:
         total = sum(totals.total[name] for name in classes)
@@ -193,7 +193,7 @@ def _servers(version: Version, listed: ListedNode) -> Json:
 
 
 def _uptime(listed: ListedNode, now: float) -> str | None:
-    """In the words of uptime(1), which clients take apart."""
+    """Return the uptime in the format of uptime(1), which clients parse."""
     if not listed.up or listed.agent.booted_at is None:
         return None
     days, minutes = divmod(max(0, int(now - listed.agent.booted_at)) // 60, 24 * 60)

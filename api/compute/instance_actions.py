@@ -1,4 +1,4 @@
-"""``os-instance-actions``: what was asked of a server. Only admins are shown hosts."""
+"""``os-instance-actions``: the history of requests on a server. Only admins are shown hosts."""
 
 from fastapi import APIRouter, Request
 
@@ -64,7 +64,7 @@ async def show_action(
 
 
 async def _server(backend: Backend, caller: Caller, version: Version, uuid: str) -> Server:
-    """From 2.21, a deleted server's actions can still be read."""
+    """Return the server whose actions are asked for. From 2.21, it may be a deleted one."""
     return await visible_server(backend.store, caller, uuid, even_deleted=version >= (2, 21))
 
 
@@ -94,6 +94,6 @@ def _event(request: Request, caller: Caller, server: Server, event: Event) -> Js
     }
     if caller.is_admin:
         return fields | {"host": event.host or "", "traceback": None}
-    if event.host and event.failure:  # a driver's own words may name anything
+    if event.host and event.failure:  # a driver's message may name hosts or paths
         fields["details"] = "The step failed on its host."
     return fields

@@ -1,4 +1,4 @@
-"""``os-migrations``: every move, for admins."""
+"""``os-migrations``: the list of every move, for admins."""
 
 import orjson
 from fastapi import APIRouter, Request
@@ -72,7 +72,7 @@ def _shown(migration: Migration) -> Json:
         "source_node": migration.source.node,
         "dest_compute": destination.host if destination else None,
         "dest_node": destination.node if destination else None,
-        "dest_host": None,  # the address that disks are copied to, which is the driver's affair
+        "dest_host": None,  # the address that disks are copied to, which only the driver knows
         "old_instance_type_id": _flavor_number(migration.old_flavor),
         "new_instance_type_id": _flavor_number(migration.new_flavor),
         "user_id": migration.user_id,

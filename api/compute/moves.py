@@ -1,4 +1,4 @@
-"""Actions on a server, all of which move it. Paths follow ``/compute/v2.1``."""
+"""``POST /servers/{id}/action``: resizing, migrating and evacuating a server."""
 
 import asyncio
 import contextlib
@@ -35,16 +35,24 @@ _POLL_SECONDS = 0.05
 
 
 class Resize(Body):
+    """The arguments of the ``resize`` action."""
+
     flavor: Name | int = Field(alias="flavorRef")
     disk_config: Literal["MANUAL"] = Field("MANUAL", alias="OS-DCF:diskConfig")
 
 
 class Migrate(Body):
+    """The arguments of the ``migrate`` action."""
+
     host: Name | None = None
 
 
 class LiveMigrate(Body):
-    """Whether disks are copied follows from the pools that the two hosts share."""
+    """The arguments of the ``os-migrateLive`` action.
+
+    The sharing providers that the two hosts have in common decide whether disks are copied,
+    whatever ``block_migration`` says.
+    """
 
     host: Name | None
     block_migration: Flag | Literal["auto"]
@@ -53,6 +61,8 @@ class LiveMigrate(Body):
 
 
 class Evacuate(Body):
+    """The arguments of the ``evacuate`` action."""
+
     host: Name | None = None
     shared: Flag = Field(False, alias="onSharedStorage")
     force: Flag = False
@@ -60,6 +70,8 @@ class Evacuate(Body):
 
 @dataclass(frozen=True)
 class _MoveRequest:
+    """One action on a server, with everything that its handler uses."""
+
     server: Server
     body: Any
     caller: Caller
@@ -68,7 +80,11 @@ class _MoveRequest:
     version: Version
 
     def read(self, model: type[B], *, old_only: tuple[str, int] | None = None, **spans: range) -> B:
-        """``old_only`` is a field that is required before a microversion, and gone from then on."""
+        """Validate the action's arguments against a model and the request's microversion.
+
+        ``old_only`` is a field that is required before a microversion, and refused from then on.
+        ``spans`` gives the microversions at which other fields exist.
+        """
         try:
             parsed = model.model_validate(self.body)
         except ValidationError as error:
@@ -93,6 +109,7 @@ async def act(
     backend: TheBackend,
     version: Microversion,
 ) -> Response:
+    """Resize, migrate or evacuate a server, or confirm or revert its resize."""
     actions = {
         "resize": _resize,
         "confirmResize": _confirm,
@@ -156,7 +173,7 @@ async def _migrate_live(action: _MoveRequest) -> Response:
 
 
 async def _refuse_if_unplaced(action: _MoveRequest, migration_uuid: str) -> None:
-    """Before 2.34, the answer says whether a host was found."""
+    """Wait until a host is chosen, and refuse if none is. Callers before 2.34 expect that."""
     backend = action.backend
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(backend.settings.default.rpc_response_timeout):

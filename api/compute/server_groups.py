@@ -1,4 +1,4 @@
-"""Server groups. A server is a member for as long as it holds a claim."""
+"""``os-server-groups``. A server is a member of its group for as long as it holds a claim."""
 
 import uuid
 from collections.abc import Sequence
@@ -36,10 +36,14 @@ Policy = Literal["affinity", "anti-affinity", "soft-affinity", "soft-anti-affini
 
 
 class GroupRules(Body):
+    """The rules of an anti-affinity group."""
+
     max_server_per_host: Positive | None = None
 
 
 class NewGroup(Body):
+    """The fields of a new server group."""
+
     name: Name
     policy: Policy | None = None
     policies: list[Policy] = Field(default=[], max_length=1)
@@ -47,10 +51,13 @@ class NewGroup(Body):
 
 
 class CreateGroup(Body):
+    """The body of a request to create a server group."""
+
     server_group: NewGroup
 
 
 async def visible_group(store: Store, caller: Caller, group_id: str) -> GroupRecord:
+    """Return a server group, or raise NotFound if it belongs to another project."""
     group = await store.read(Get(GROUPS, group_id))
     if not caller.may_see(group.project_id):
         raise GROUPS.missing(group_id)

@@ -31,7 +31,7 @@ Hints = Annotated[
 
 
 class BootDisk(Body):
-    """Clients spell out the ordinary case: a local disk, made from the server's image."""
+    """A local disk made from the server's image. That is the default, but clients spell it out."""
 
     uuid: Text
     source_type: Literal["image"]
@@ -41,6 +41,8 @@ class BootDisk(Body):
 
 
 class NewServer(Body):
+    """The fields of a new server."""
+
     name: Name
     flavor: Text | Amount = Field(alias="flavorRef")
     image: Text = Field(alias="imageRef")
@@ -51,7 +53,7 @@ class NewServer(Body):
     hypervisor_hostname: Name | None = None
     networks: Literal["auto", "none"] | Annotated[list[Any], Field(max_length=0)] = "none"
     block_device_mapping_v2: list[BootDisk] = Field(default=[], max_length=1)
-    # Clients send these empty when they have nothing to say.
+    # These are not supported, but clients send them empty when the user has not set them.
     metadata: Unsupported = None
     description: Unsupported = None
     tags: Unsupported = None
@@ -63,6 +65,8 @@ class NewServer(Body):
 
 
 class CreateServer(Body):
+    """The body of a request to create servers, with its scheduler hints."""
+
     server: NewServer
     hints: Hints = Field(default={}, alias="os:scheduler_hints")
     legacy_hints: Hints = Field(default={}, alias="OS-SCH-HNT:scheduler_hints")

@@ -116,7 +116,7 @@ def _detail(request: Request, version: Version, caller: Caller, listed: ListedSe
         if task == "deleting"
         else _MOVING_STATES.get(server.status, task),
         "OS-EXT-STS:power_state": _RUNNING if vm_state in ("active", "resized") else _NO_STATE,
-        # What kilonova does not keep, as Nova shows a server that has none of it.
+        # kilonova does not store these, so each has the value that Nova shows when it is unset.
         "addresses": {},
         "metadata": {},
         "tags": [],

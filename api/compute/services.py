@@ -1,4 +1,4 @@
-"""Services: each host's agent, and the conductors and schedulers."""
+"""``os-services``: each host's agent, and the conductors and schedulers."""
 
 from typing import Any, Literal
 
@@ -22,7 +22,8 @@ router = APIRouter(prefix="/os-services", dependencies=[Depends(require_admin)])
 AGENT = "nova-compute"
 _CONTROL_PLANE = {"conductor": "nova-conductor", "scheduler": "nova-scheduler"}
 
-# Before 2.53 the change is named in the URL: its span, the field that it needs, and its status.
+# Before 2.53 the change is named in the URL: its microversions, the fields that it needs, and
+# the status that it sets.
 _OLD_ACTIONS: dict[str, tuple[range, set[str], Literal["enabled", "disabled"] | None]] = {
     "enable": (before(53), set(), "enabled"),
     "disable": (before(53), set(), "disabled"),
@@ -32,6 +33,8 @@ _OLD_ACTIONS: dict[str, tuple[range, set[str], Literal["enabled", "disabled"] | 
 
 
 class ServiceChange(Body):
+    """A change to a compute service. Before 2.53, ``host`` and ``binary`` say which one."""
+
     status: Literal["enabled", "disabled"] | None = None
     disabled_reason: Text | None = None
     forced_down: Flag | None = None
@@ -40,6 +43,7 @@ class ServiceChange(Body):
 
 
 def service_id(version: Version, uuid: str) -> str | int:
+    """Return the id of a service or a hypervisor: its UUID from 2.53, and an integer before."""
     return uuid if version >= (2, 53) else number_of(uuid)
 
 
@@ -94,6 +98,7 @@ async def delete_service(service: str, backend: TheBackend, version: Microversio
 
 
 async def _agent(backend: Backend, version: Version, service: str) -> ListedHost:
+    """Return the host whose compute service has this id."""
     for listed in await _hosts(backend, uuid=service if version >= (2, 53) else None):
         if str(service_id(version, listed.host.uuid)) == service:
             return listed
@@ -110,6 +115,7 @@ async def _hosts(
 
 
 async def _control_plane(backend: Backend, version: Version) -> list[Json]:
+    """Return the conductors and schedulers, as the API shows them."""
     found = await services.list_services(backend.store, _CONTROL_PLANE)
     oldest = backend.store.clock() - backend.settings.default.service_down_time
     return [

@@ -18,20 +18,22 @@ MICROVERSIONS = Microversions(
 
 
 def since(minor: int) -> range:
+    """Return the minor versions from this one to the latest."""
     return range(minor, MICROVERSIONS.maximum.minor + 1)
 
 
 def before(minor: int) -> range:
+    """Return the minor versions before this one."""
     return range(MICROVERSIONS.minimum.minor, minor)
 
 
 def as_of(version: Version, spans: Spans, fields: Json) -> Json:
-    """Leave out of a response what its microversion lacks."""
+    """Return a response's fields without those that its microversion lacks."""
     return {k: v for k, v in fields.items() if k not in spans or version.minor in spans[k]}
 
 
 def check_fields(version: Version, spans: Spans, given: Iterable[str]) -> None:
-    """Refuse in a request what its microversion lacks."""
+    """Refuse with 400 a field or parameter that the request's microversion lacks."""
     for name in sorted(spans.keys() & given):
         if version.minor not in (span := spans[name]):
             raise ApiError(
@@ -40,6 +42,7 @@ def check_fields(version: Version, spans: Spans, given: Iterable[str]) -> None:
 
 
 def check_route(version: Version, span: range, advice: str = "") -> None:
+    """Refuse with 404 a route that the request's microversion lacks."""
     if version.minor not in span:
         message = f"This route is served from 2.{span[0]} to 2.{span[-1]}, not at {version}."
         raise ApiError(404, f"{message} {advice}".strip())

@@ -1,4 +1,4 @@
-"""Availability zones."""
+"""``os-availability-zone``: the zones, and for admins their hosts."""
 
 from collections import defaultdict
 

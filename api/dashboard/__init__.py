@@ -1,4 +1,7 @@
-"""The dashboard's static files. They hold no data: the page logs in, and reads ``/kilonova/v1``."""
+"""Serves the dashboard's files from ``static/``, where ``main.js`` is the place to start.
+
+The files hold no data: the page logs in, and reads ``/kilonova/v1``.
+"""
 
 import functools
 from importlib.resources import files
@@ -32,7 +35,7 @@ router = APIRouter(include_in_schema=False)
 
 
 def page() -> Response:
-    """Its links are relative to the root of the port."""
+    """Return the dashboard's page. Its links are relative to the root of the port."""
     return Response(_read("index.html"), media_type="text/html", headers=_HEADERS)
 
 

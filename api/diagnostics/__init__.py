@@ -1,4 +1,7 @@
-"""The operator's questions: why not, how many more, and what if. None changes anything."""
+"""The diagnostics API, for admins: explanations, capacity and drain plans.
+
+No route changes anything, and a scheduler does the work of each. Start with ``routes``.
+"""
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import JSONResponse

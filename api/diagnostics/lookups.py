@@ -1,4 +1,4 @@
-"""From the names in a question to the RequestSpec that a build would send."""
+"""Looking up the flavors, images, groups and servers that a diagnostics request names."""
 
 from ...objects import Flavor, InstanceGroup, RequestSpec
 from ...objects.errors import InvalidRequest
@@ -14,7 +14,7 @@ from ..image.images import image_to_build
 
 MAX_FLAVORS = 500
 _MAX_COMPARED = 20_000
-_PLACEHOLDER_UUID = "00000000-0000-4000-8000-000000000000"  # the instance that a question is about
+_PLACEHOLDER_UUID = "00000000-0000-4000-8000-000000000000"  # for a server that is never built
 
 
 async def spec(
@@ -26,6 +26,7 @@ async def spec(
     group: str | None,
     count: int,
 ) -> RequestSpec:
+    """Return the RequestSpec that a build with these names would send."""
     flavor_object = (await _find(store, FLAVORS, flavor)).as_object()
     built = _spec(caller, flavor_object)
     built.availability_zone, built.num_instances = zone, count
@@ -46,7 +47,7 @@ async def spec(
 
 
 async def flavor_specs(store: Store, caller: Caller, flavor: str | None) -> list[Json]:
-    """Return a spec for one flavor, or for each, the smallest first."""
+    """Return a RequestSpec's primitive for one flavor, or for each, the smallest first."""
     if flavor:
         records = [await _find(store, FLAVORS, flavor)]
     else:
@@ -60,7 +61,11 @@ async def flavor_specs(store: Store, caller: Caller, flavor: str | None) -> list
 
 
 async def server(store: Store, name: str) -> str:
-    """Return a server's UUID. One that is given as such may be another caller's instance."""
+    """Return the UUID of a named server.
+
+    A UUID is returned unchecked, as it may be an instance that another client of the scheduler
+    placed.
+    """
     try:
         return check_uuids([name], "server")[0]
     except InvalidRequest:

@@ -1,4 +1,4 @@
-"""Each route turns names into what they stand for, and asks a scheduler."""
+"""The diagnostics routes. Each looks up the names that it is given, and calls a scheduler."""
 
 from dataclasses import replace
 from typing import Annotated
@@ -39,6 +39,8 @@ Names = Annotated[
 
 
 class Drain(Body):
+    """The hosts to plan a drain of, by name, zone or aggregate."""
+
     hosts: Names
     zones: Names
     aggregates: Names
@@ -64,7 +66,7 @@ async def explain_request(
     host: AnyName = None,
     count: Annotated[int, Query(ge=1, le=MAX_INSTANCES)] = 1,
 ) -> Response:
-    """Where these servers would go, or why nowhere. `host` adds that host's own verdict."""
+    """Show where these servers would go, or why no host fits. `host` adds that host's result."""
     zone = zone or backend.settings.default.default_schedule_zone
     spec = await lookups.spec(backend.store, caller, flavor, image, zone, group, count)
     return _json(await scheduler.explain(context, spec, host))
@@ -74,7 +76,7 @@ async def explain_request(
 async def explain_server(
     backend: TheBackend, scheduler: Scheduler, context: RpcContext, server: str
 ) -> Response:
-    """The latest decision about a server, which is given by name or UUID."""
+    """Show the latest decision about a server, which is given by name or UUID."""
     found = await scheduler.decisions(context, await lookups.server(backend.store, server), 1)
     if not found.decisions:
         raise NotFound(
@@ -92,7 +94,7 @@ async def list_decisions(
     server: AnyName = None,
     limit: Annotated[int, Query(ge=1, le=MAX_DECISIONS)] = 50,
 ) -> Response:
-    """Recent placements and refusals, the latest first."""
+    """List recent placements and refusals, the latest first."""
     uuid = await lookups.server(backend.store, server) if server else None
     return _json(await scheduler.decisions(context, uuid, limit))
 
@@ -105,7 +107,7 @@ async def show_capacity(
     caller: Admin,
     flavor: AnyName = None,
 ) -> Response:
-    """Capacity and use by zone and aggregate, and how many more of each flavor fit."""
+    """Show capacity and use by zone and aggregate, and how many more of each flavor fit."""
     specs = await lookups.flavor_specs(backend.store, caller, flavor)
     capacity = await scheduler.capacity(context, specs)
     if flavor:
@@ -116,7 +118,7 @@ async def show_capacity(
 
 @router.post("/drain", response_model=DrainPlan)
 async def plan_drain(body: Drain, scheduler: Scheduler, context: RpcContext) -> Response:
-    """Where each server of these hosts would go. It is only a plan."""
+    """Plan where each server of these hosts would go. Nothing is moved."""
     if not (body.hosts or body.zones or body.aggregates):
         raise InvalidRequest("Name a host, a zone or an aggregate to drain.")
     return _json(await scheduler.drain(context, body.hosts, body.zones, body.aggregates))
@@ -130,16 +132,16 @@ async def show_trees(
     marker: AnyName = None,
     limit: Annotated[int, Query(ge=1, le=MAX_TREES)] = MAX_TREES,
 ) -> Response:
-    """Providers, inventory, use and traits: of one host, node or pool, or of all, in pages."""
+    """Show providers, inventory, use and traits: of one host, node or sharing provider, or all."""
     return _json(await scheduler.trees(context, host, marker, limit))
 
 
 @router.get("/fleet", response_model=FleetMap)
 async def show_fleet(scheduler: Scheduler, context: RpcContext) -> Response:
-    """Each node's zone, state and use, as columns."""
+    """Show each node's zone, state and use, as columns."""
     return _json(await scheduler.fleet(context))
 
 
 def _json(result: object) -> Response:
-    """The answer was checked as it came off the bus, and FastAPI would check it again."""
+    """Serialise a result directly. It was validated as it came off the bus, so FastAPI need not."""
     return Response(orjson.dumps(result), media_type="application/json")

@@ -1,4 +1,8 @@
-"""As much of Keystone v3 as stock clients need: a password gets a token and a catalog."""
+"""As much of Keystone v3 as stock clients need: a password gets a token and a catalog.
+
+Start with ``routes``. ``passwords`` and ``tokens`` serve the built-in users. When a real Keystone
+is configured, ``keystone`` and ``cache`` take their place.
+"""
 
 from http import HTTPStatus
 
@@ -11,6 +15,7 @@ from .routes import router
 
 
 def render_error(request: Request, error: ApiError) -> Response:
+    """Render an error in Keystone's format."""
     title = HTTPStatus(error.status).phrase
     body = {"error": {"code": error.status, "title": title, "message": error.message}}
     return JSONResponse(body, error.status)

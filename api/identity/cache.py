@@ -1,4 +1,4 @@
-"""Keystone's verdicts on good tokens, remembered for a while. Bad ones cannot crowd them out."""
+"""A cache of the tokens that Keystone has accepted."""
 
 import asyncio
 import hashlib
@@ -12,13 +12,18 @@ Check = Callable[[str], Awaitable[tuple[Caller, float] | None]]
 
 
 class TokenCache:
+    """Remembers valid tokens for a while, and drops the least recently used when it is full.
+
+    Invalid tokens are not kept, so they cannot push valid ones out.
+    """
+
     def __init__(self, check: Check, seconds: float, clock: Callable[[], float]) -> None:
         self._check, self._seconds, self._clock = check, seconds, clock
         self._cached: OrderedDict[bytes, tuple[Caller, float]] = OrderedDict()
         self._pending: dict[bytes, asyncio.Task[Caller | None]] = {}
 
     async def validate(self, token: str) -> Caller | None:
-        """Requests that bring the same new token share one question."""
+        """Return a token's caller, or None. Requests with the same new token share one check."""
         key = hashlib.sha256(token.encode()).digest()
         if cached := self._cached.pop(key, None):
             caller, until = cached
@@ -27,7 +32,7 @@ class TokenCache:
                 return caller
         if key not in self._pending:
             task = self._pending[key] = asyncio.create_task(self._check_and_cache(key, token))
-            # Everyone who waited for it may have left.
+            # Retrieve any error, as every request that waited for it may have been cancelled.
             task.add_done_callback(lambda done: done.cancelled() or done.exception())
         return await asyncio.shield(self._pending[key])
 

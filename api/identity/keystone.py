@@ -1,4 +1,4 @@
-"""Asking a real Keystone. Its client library blocks, so it runs in threads."""
+"""The client of a real Keystone. keystoneauth1 blocks, so its calls run in threads."""
 
 import asyncio
 import functools
@@ -19,7 +19,7 @@ from ..common.auth import Caller
 LOG = logging.getLogger(__name__)
 SUBJECT_HEADER = "X-Subject-Token"
 
-_TOKEN = re.compile(r"[!-~]{1,4096}")  # anything else is not worth a question
+_TOKEN = re.compile(r"[!-~]{1,4096}")  # anything else is not sent to Keystone
 _CHECKS_AT_ONCE, _LOGINS_AT_ONCE = 8, 2
 
 
@@ -39,6 +39,8 @@ class _TokenDetails(pydantic.BaseModel):
 
 
 class Keystone:
+    """Checks tokens with Keystone, and forwards users' logins to it."""
+
     def __init__(self, options: KeystoneSettings) -> None:
         if options.auth_section:
             raise _settings_error("auth_section is not supported. Put the login in this section")
@@ -51,10 +53,10 @@ class Keystone:
         # Passwords are slow to check, and anyone may send one, so tokens do not queue behind them.
         self._checks = ThreadPoolExecutor(_CHECKS_AT_ONCE, "keystone")
         self._logins = ThreadPoolExecutor(_LOGINS_AT_ONCE, "keystone-login")
-        self._last_problem: dict[ThreadPoolExecutor, str] = {}  # the latest that was logged
+        self._last_problem: dict[ThreadPoolExecutor, str] = {}  # the last one logged
 
     async def check(self, token: str) -> tuple[Caller, float] | None:
-        """Return whose a token is and when it expires, or None if Keystone does not accept it."""
+        """Return a token's caller and expiry time, or None if Keystone does not accept it."""
         if not _TOKEN.fullmatch(token):
             return None
         reply = await self._request(self._checks, "GET", headers={SUBJECT_HEADER: token})
@@ -68,7 +70,7 @@ class Keystone:
         return caller, found.expires_at.timestamp()
 
     async def log_in(self, request: object) -> tuple[str, dict[str, Any]] | None:
-        """Pass a user's login on. Return the token and what Keystone says of it, if it agrees."""
+        """Forward a user's login. Return the token and its details, or None if it is refused."""
         reply = await self._request(self._logins, "POST", json=request, authenticated=False)
         if reply.status_code in (400, 401, 403, 404):
             return None
@@ -119,6 +121,7 @@ class Keystone:
         return described
 
     def _unavailable(self, threads: ThreadPoolExecutor, cause: str) -> Unavailable:
+        """Return the error to raise, and log its cause unless that was the last one logged."""
         if self._last_problem.get(threads) != cause:
             self._last_problem[threads] = cause
             LOG.warning("Cannot use Keystone at %s: %s.", self._url, cause)
@@ -172,7 +175,7 @@ def _session(options: KeystoneSettings, login: v3.Auth) -> session.Session:
 
 
 def _url(text: str | None, option: str) -> str:
-    """These are shown in logs and headers, so none may hold a password or a quote."""
+    """Check a URL option. It is shown in logs and headers, so it may hold no password or quote."""
     if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~%+-]*)?", text or "", re.ASCII):
         raise _settings_error(
             f"{option} must be a URL such as https://HOST:5000, with no login or query"

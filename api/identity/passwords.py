@@ -13,12 +13,15 @@ from ...store.catalog import credentials
 from ..common.backend import Backend
 
 _CONFIGURED = "configuration"
-# Slowness protects a password that a person chose. 192 random bits need none.
+# A slow hash protects a password that a person chose. A generated one, of 192 random bits, is
+# safe with a fast hash.
 _COST_IF_CHOSEN, _COST_IF_GENERATED = 2**14, 2
 
 
 @dataclass(frozen=True, slots=True)
 class Credentials:
+    """What a built-in user logs in with."""
+
     username: str
     password: str = field(repr=False)
     project_name: str
@@ -27,8 +30,9 @@ class Credentials:
 async def enrol_users(backend: Backend, holder: str, known: Mapping[str, str]) -> list[Credentials]:
     """Store a hash for every user, and return their passwords, starting with the admin's.
 
-    Each ``holder``, a place where generated passwords are kept, has its own, so that a new API
-    process locks nobody out. It keeps those that it has, in ``known``, if the store agrees.
+    ``holder`` names the place where generated passwords are kept. Each holder has passwords of its
+    own, so that a new API process locks nobody out. ``known`` has those that the holder already
+    keeps, and each is reused if it matches a stored hash.
     """
     store, enrolled = backend.store, []
     for user in backend.settings.kilonova_api.accounts:
@@ -44,7 +48,11 @@ async def enrol_users(backend: Backend, holder: str, known: Mapping[str, str]) -
 
 
 async def is_password(store: Store, user: User, password: str) -> bool:
-    """A configured password overrules the generated ones, and lapses with its option."""
+    """Return whether a password is the user's.
+
+    A configured password overrules the generated ones, and stops working when its option is
+    removed.
+    """
     for stored in await store.read(credentials.Passwords(user.name)):
         if (stored.source == _CONFIGURED) == bool(user.password):
             _, cost, salt, _ = stored.hashed.split("$")

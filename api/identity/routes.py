@@ -29,14 +29,19 @@ _CATALOG = {
 
 
 class Named(Body):
+    """A reference by id or by name."""
+
     id: Text | None = None
     name: Text | None = None
 
     def means(self, its_id: str, its_name: str) -> bool:
+        """Return whether this refers to the thing with that id and name. An id takes priority."""
         return self.id == its_id if self.id else self.name == its_name
 
 
 class InDomain(Named):
+    """A reference to a user or a project, which may also name its domain."""
+
     domain: Named | None = None
 
     def means(self, its_id: str, its_name: str) -> bool:
@@ -45,28 +50,40 @@ class InDomain(Named):
 
 
 class PasswordUser(InDomain):
+    """A user and their password."""
+
     password: Annotated[str, Field(max_length=4096, repr=False)]
 
 
 class Password(Body):
+    """The arguments of the password method."""
+
     user: PasswordUser
 
 
 class Identity(Body):
+    """How the user proves who they are. Only a password is supported."""
+
     methods: Annotated[list[Literal["password"]], Field(min_length=1)]
     password: Password
 
 
 class LoginScope(Body):
+    """The project that a token is to be scoped to."""
+
     project: InDomain
 
 
 class Auth(Body):
+    """The identity and the scope of a login."""
+
     identity: Identity
     scope: LoginScope | None = None
 
 
 class LoginRequest(Body):
+    """The body of a request for a token."""
+
     auth: Auth
 
 
@@ -112,7 +129,10 @@ async def log_in(
 async def _log_in_to(
     keystone: Keystone, body: LoginRequest, request: Request, response: Response
 ) -> Json:
-    """The dashboard may talk only to this port, and Keystone's catalog leads to stock Nova."""
+    """Log in through Keystone, and replace its catalog with this API's.
+
+    The dashboard may talk only to this port, and Keystone's catalog leads to stock Nova.
+    """
     granted = await keystone.log_in(body.model_dump(exclude_none=True))
     if granted is None:
         raise ApiError(401, "Keystone refuses this user name, password, domain or project.")

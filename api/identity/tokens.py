@@ -13,20 +13,29 @@ _NAMESPACE = uuid.UUID("6b696c6f-6e6f-4661-8000-000000000002")
 
 
 def user_id(name: str) -> str:
+    """Return a built-in user's id, which is derived from the name."""
     return uuid.uuid5(_NAMESPACE, f"user:{name}").hex
 
 
 def project_id(name: str) -> str:
+    """Return a built-in project's id, which is derived from the name."""
     return uuid.uuid5(_NAMESPACE, f"project:{name}").hex
 
 
 def roles_of(user: User) -> frozenset[str]:
-    """Without Keystone, Nova logs in as an admin, and needs ``service`` to reshape."""
+    """Return a built-in user's roles.
+
+    An admin also has ``service``: without Keystone, Nova logs in as an admin, and it needs that
+    role to reshape.
+    """
     return frozenset({MEMBER, READER, *((ADMIN, SERVICE) if user.is_admin else ())})
 
 
 class Tokens:
-    """Rights come from the settings, so a user who is taken out of them loses every token."""
+    """Issues and validates the tokens of the built-in users.
+
+    Roles come from the settings, so a user who is removed from them loses every token.
+    """
 
     def __init__(self, backend: Backend, key: bytes) -> None:
         options = backend.settings.kilonova_api
@@ -40,6 +49,7 @@ class Tokens:
 
     @classmethod
     async def load(cls, backend: Backend) -> Self:
+        """Load the signing key from the store, which creates it on first use."""
         return cls(backend, await backend.store.write(credentials.SigningKey()))
 
     def issue(self, user: User) -> tuple[str, float]:
@@ -56,7 +66,7 @@ class Tokens:
         return self._callers.get(user) if self._clock() < float(expires_at) else None
 
     def keyed_hash(self, text: str) -> str:
-        """Return a name for some text that is the same in every process, and cannot be undone."""
+        """Return a hash that is the same in every process, and that needs the key to compute."""
         return hmac.digest(self._key, text.encode(), "sha224").hex()
 
     def _sign(self, payload: str) -> str:

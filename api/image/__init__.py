@@ -1,4 +1,7 @@
-"""As much of Glance v2 as scheduling needs: an image's metadata and properties, and no data."""
+"""As much of Glance v2 as scheduling needs: an image's metadata and properties, and no data.
+
+The handlers are in ``images``.
+"""
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import JSONResponse

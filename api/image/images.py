@@ -1,4 +1,4 @@
-"""Images. One is active as soon as it is created, as there is no data to wait for."""
+"""The handlers for images. A new image is active at once, as there is no data to wait for."""
 
 import uuid
 from dataclasses import asdict, replace
@@ -32,7 +32,7 @@ _READ_ONLY = frozenset(
 
 
 class ImageFields(Body):
-    """Any other key is a property."""
+    """The fields of an image that a caller may set. Any other key is a property."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, Annotated[str, Field(max_length=_MAX_VALUE_LENGTH)]]
@@ -48,17 +48,21 @@ class ImageFields(Body):
 
 
 class NewImage(ImageFields):
+    """The body of a request to create an image."""
+
     id: Annotated[uuid.UUID, Field(strict=False)] | None = None
 
 
 class Patch(Body):
+    """One operation of a JSON Patch, on a top-level field or property of an image."""
+
     op: Literal["add", "replace", "remove"]
     path: Annotated[str, Field(pattern="^/[^/]+$", max_length=512)]
     value: Any = None
 
 
 async def image_to_build(store: Store, caller: Caller, image_id: str) -> ImageMeta:
-    """Return the image that a body's ``imageRef`` means."""
+    """Return the image that a body's ``imageRef`` refers to."""
     try:
         return _meta(_visible(caller, await store.read(Get(IMAGES, image_id))))
     except NotFound as error:
@@ -137,7 +141,7 @@ async def update_image(
 async def upload_nothing(
     image_id: str, request: Request, caller: AnyUser, backend: TheBackend
 ) -> None:
-    """The CLI uploads its standard input, even when that is empty."""
+    """Accept an empty upload, and refuse any data. The CLI uploads even an empty input."""
     _owned(caller, await backend.store.read(Get(IMAGES, image_id)))
     if await request.body():
         raise InvalidRequest("kilonova keeps no image data. Create the image without a file.")
@@ -165,6 +169,7 @@ def _owned(caller: Caller, image: ImageRecord) -> ImageRecord:
 
 
 def _filled(caller: Caller, image: ImageRecord, given: ImageFields) -> ImageRecord:
+    """Return an image with the given fields, once they and the caller's rights are checked."""
     properties = given.model_extra or {}
     if fixed := _READ_ONLY & properties.keys():
         raise ApiError(403, f"{min(fixed)} is read-only.")

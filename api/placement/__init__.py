@@ -1,4 +1,9 @@
-"""The Placement API. Error messages keep the phrases that Placement's clients match on."""
+"""The Placement API. Error messages keep the phrases that Placement's clients match on.
+
+Each resource has a module of handlers, and ``providers`` is a good one to start with. A handler is
+declared through ``routes``, takes a ``call.Call``, and checks its input against ``schemas``.
+``versions`` lists what each microversion added.
+"""
 
 import contextlib
 

@@ -1,4 +1,4 @@
-"""/resource_providers/{uuid}/aggregates"""
+"""The handlers for ``/resource_providers/{uuid}/aggregates``."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""/allocations, and /resource_providers/{uuid}/allocations"""
+"""The handlers for ``/allocations`` and ``/resource_providers/{uuid}/allocations``."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -115,6 +115,7 @@ async def list_provider_allocations(call: Call, uuid: str) -> Response:
 async def consumer_allocations_of(
     call: Call, records: Mapping[str, Any]
 ) -> list[ConsumerAllocations]:
+    """Convert validated bodies, keyed by consumer, to the allocations to write."""
     consumers = [
         ConsumerAllocations(
             uuid,

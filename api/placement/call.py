@@ -1,4 +1,4 @@
-"""One request, with all that its handler works with."""
+"""The request object that every Placement handler takes."""
 
 from dataclasses import dataclass
 from email.utils import formatdate
@@ -25,7 +25,7 @@ PREFIX = "/placement"
 
 
 class SharedState:
-    """What lasts from one request to the next."""
+    """What all requests share: the store, its provider index, and the trait and class names."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -36,6 +36,8 @@ class SharedState:
 
 @dataclass(frozen=True, slots=True)
 class Call:
+    """One request: its microversion, its validated input, and the ways to respond to it."""
+
     request: Request
     minor: int
     shared: SharedState
@@ -45,9 +47,11 @@ class Call:
         return self.shared.store
 
     def has(self, feature: Since) -> bool:
+        """Return whether the request's microversion has a feature."""
         return self.minor >= feature
 
     def query(self, schema: RequestSchema) -> QueryParams:
+        """Return the query parameters, once they are checked against a schema."""
         parameters = self.request.query_params
         # A handler may read the first value of a repeated parameter, or the last.
         first, last = dict(reversed(parameters.multi_items())), dict(parameters)
@@ -56,7 +60,7 @@ class Call:
         return parameters
 
     async def content(self) -> bytes:
-        """Return the body, which has to call itself JSON."""
+        """Return the raw body, or refuse it if its media type is not JSON."""
         content = await self.request.body()
         media_type = self.request.headers.get("Content-Type", "").partition(";")[0].strip()
         if content and not media_type:
@@ -67,6 +71,7 @@ class Call:
         return content
 
     async def body(self, schema: RequestSchema) -> Any:
+        """Return the parsed body, once it is checked against a schema."""
         try:
             value = orjson.loads(await self.content())
         except orjson.JSONDecodeError as error:
@@ -75,6 +80,7 @@ class Call:
         return value
 
     async def provider(self, uuid: str) -> ProviderWithUsage:
+        """Return a provider and its usage from the up-to-date index, or raise NotFound."""
         forest = (await self.shared.follower.current()).forest
         if (provider := forest.providers.get(canonical(uuid))) is None:
             raise no_such_provider(uuid)
@@ -89,6 +95,7 @@ class Call:
     def empty_response(
         self, status: int = 204, location: str | None = None, dated: bool = False
     ) -> Response:
+        """Return a response with no body. ``dated`` adds the cache headers."""
         return Response(None, status, self._headers(location, dated))
 
     def _headers(self, location: str | None, dated: bool) -> dict[str, str]:

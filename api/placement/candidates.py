@@ -1,4 +1,4 @@
-"""/allocation_candidates"""
+"""The handler for ``/allocation_candidates``."""
 
 import asyncio
 import time
@@ -97,7 +97,10 @@ async def _collect(results: Iterator[Candidate | None]) -> list[Candidate]:
 
 
 def _provider_uuids(candidates: Iterable[Candidate]) -> Iterable[str]:
-    """The mappings also name the providers that meet a group without resources."""
+    """Return the providers that candidates use.
+
+    They are read from the mappings, which also name those that meet a group without resources.
+    """
     return {uuid: None for one in candidates for uuids in one.mappings.values() for uuid in uuids}
 
 

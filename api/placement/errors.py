@@ -28,6 +28,7 @@ _ROUTING_PREFIXES = {
 
 
 def render_error(request: Request, error: ApiError) -> Response:
+    """Render an error as Placement does: as JSON, or as HTML if only that is accepted."""
     title, detail, version = HTTPStatus(error.status).phrase, error.message, request.state.version
     if isinstance(error.cause, HTTPException):
         detail = _ROUTING_PREFIXES.get(error.status, "").format(method=request.method) + detail

@@ -1,4 +1,4 @@
-"""The query of /allocation_candidates: request groups, and what binds them together."""
+"""Parsing the query of ``/allocation_candidates`` into request groups and their constraints."""
 
 import re
 from collections.abc import Sequence
@@ -40,6 +40,7 @@ QUERY = ObjectSchema(
 
 
 def request_of(call: Call) -> ResourceRequest:
+    """Return the resource request that the query describes, or refuse an inconsistent one."""
     query = call.query(QUERY)
     root_traits = _root_traits(call, query.getlist("root_required"))
     subtrees = tuple(dict.fromkeys(map(_subtree, query.getlist("same_subtree"))))
@@ -67,7 +68,7 @@ def request_of(call: Call) -> ResourceRequest:
 
 
 def limit_of(call: Call) -> int | None:
-    """Of a repeated limit, as of a repeated policy, the first counts."""
+    """Return the ``limit``, if any. If it is repeated the first counts, as for ``group_policy``."""
     return next(map(int, call.request.query_params.getlist("limit")), None)
 
 
@@ -86,6 +87,7 @@ def _root_traits(call: Call, values: Sequence[str]) -> Constraints:
 
 
 def _contradicted(constraints: Constraints) -> list[str]:
+    """Return the traits that are both required and forbidden."""
     return sorted(
         name
         for any_of in constraints.required
@@ -102,7 +104,7 @@ def _subtree(value: str) -> frozenset[str]:
 
 
 def _check_subtrees(groups: Sequence[ResourceGroup], tied: frozenset[str]) -> None:
-    """A group without resources only has a meaning as the anchor of a subtree."""
+    """Check ``same_subtree``, which must name every group that has no resources."""
     if not any(group.resources for group in groups):
         message = "There must be at least one resources or resources[$S] parameter."
         raise ApiError(400, message, code="query.missing_value")

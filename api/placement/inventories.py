@@ -1,4 +1,4 @@
-"""/resource_providers/{uuid}/inventories"""
+"""The handlers for ``/resource_providers/{uuid}/inventories``."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
@@ -122,10 +122,12 @@ async def delete_inventory(call: Call, uuid: str, name: str) -> Response:
 
 
 def inventories_of(call: Call, uuid: str, records: Mapping[str, Any]) -> Inventories:
+    """Convert validated bodies, keyed by resource class, to a provider's inventories."""
     return {name: _inventory(call, "update", uuid, name, one) for name, one in records.items()}
 
 
 async def check_classes(call: Call, names: Iterable[str], refusal: str) -> None:
+    """Refuse resource classes that do not exist, with a message that starts with ``refusal``."""
     if unknown := await call.shared.classes.unknown(names):
         raise InvalidRequest(f"{refusal}: No such resource class {listed(unknown)}.")
 

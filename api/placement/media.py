@@ -7,7 +7,11 @@ HTML = "text/html"
 
 
 def accepts(request: Request, media_type: str) -> bool:
-    """The most exact range that covers the type decides. With no header, anything goes."""
+    """Return whether the client accepts a media type.
+
+    The most specific range that covers the type decides. With no Accept header, every type is
+    accepted.
+    """
     if not (header := request.headers.get("Accept", "").replace(" ", "").lower()):
         return True
     refused = {}

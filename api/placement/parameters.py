@@ -1,4 +1,4 @@
-"""The values of the parameters that select providers: resources, required, member_of, in_tree."""
+"""Parsing the parameters that select providers: resources, required, member_of and in_tree."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -18,7 +18,7 @@ _MAX_QUOTE_LENGTH = 300
 
 
 def request_group_of(call: Call, suffix: str = "") -> ResourceGroup:
-    """Read one request group. Of a parameter that cannot be repeated, the last one counts."""
+    """Parse the request group with a suffix. If a single parameter is repeated, the last counts."""
     query = call.request.query_params
     resources, in_tree = query.get(f"resources{suffix}"), query.get(f"in_tree{suffix}")
     traits = query.getlist(f"required{suffix}")
@@ -32,6 +32,7 @@ def request_group_of(call: Call, suffix: str = "") -> ResourceGroup:
 
 
 def trait_constraints(call: Call, values: Iterable[str]) -> Constraints:
+    """Parse the values of a ``required`` parameter into required and forbidden traits."""
     required: list[frozenset[str]] = []
     forbidden: set[str] = set()
     for value in values:
@@ -59,7 +60,7 @@ def trait_constraints(call: Call, values: Iterable[str]) -> Constraints:
 async def check_names(
     call: Call, groups: Sequence[ResourceGroup], *more_traits: Constraints
 ) -> None:
-    """A name that does not exist is more likely a slip than a search for nothing."""
+    """Refuse an unknown resource class or trait, which is more likely a typo than meant."""
     classes = (name for group in groups for name, _ in group.resources)
     if unknown := await call.shared.classes.unknown(classes):
         raise InvalidRequest(
@@ -73,6 +74,7 @@ async def check_names(
 
 
 def listed(names: Iterable[str]) -> str:
+    """Join names for an error message, and cut them to a bounded length."""
     return ", ".join(names)[:_MAX_QUOTE_LENGTH]
 
 

@@ -18,5 +18,6 @@ def service_only(caller: Caller, request: Request) -> None:
 
 
 def also_the_projects_reader(caller: Caller, request: Request) -> None:
+    """Allow admins and services, and a reader who asks about their own project."""
     is_own = request.query_params.get("project_id") == caller.project_id
     caller.must_have(ADMIN, SERVICE, *([READER] if is_own else []))

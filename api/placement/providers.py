@@ -1,4 +1,4 @@
-"""/resource_providers"""
+"""The handlers for ``/resource_providers``."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""/reshaper"""
+"""The handler for ``/reshaper``, which changes inventories and allocations in one write."""
 
 from fastapi import Response
 

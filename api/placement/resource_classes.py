@@ -1,4 +1,4 @@
-"""/resource_classes"""
+"""The handlers for ``/resource_classes``."""
 
 import os_resource_classes
 from fastapi import Response

@@ -17,7 +17,10 @@ Handler = Callable[..., Awaitable[Response]]
 
 
 class Routes:
-    """A handler takes a ``Call``, then the parts of its path by name."""
+    """A decorator that declares one module's routes.
+
+    A handler takes a ``Call``, and then the parts of its path by name.
+    """
 
     def __init__(self, since: Since = Since.ALWAYS) -> None:
         self.router = APIRouter()
@@ -34,7 +37,11 @@ class Routes:
         status: int = 200,
         rule: Rule = admin_or_service,
     ) -> Callable[[Handler], Handler]:
-        """``body`` and ``query`` are for the document: a handler checks them when it reads them."""
+        """Declare the route in ``line``, such as ``GET /traits``.
+
+        Before the microversion ``since``, it responds with ``status_before``. ``body`` and
+        ``query`` go into the OpenAPI document: the handler checks them when it reads them.
+        """
         method, _, path = line.partition(" ")
         first = since or self._since
 

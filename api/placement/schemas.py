@@ -29,6 +29,8 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 @dataclass(frozen=True)
 class Field:
+    """One property of an ``ObjectSchema``, and the microversions at which it exists."""
+
     name: str
     schema: object
     since: Since = Since.ALWAYS
@@ -38,12 +40,14 @@ class Field:
 
 
 class RequestSchema:
-    """A schema for each microversion. Shapes and plain schemas nest in each other."""
+    """A JSON schema for each microversion. These and plain schemas may nest in each other."""
 
     def at(self, minor: int) -> dict[str, Any]:
+        """Return the plain JSON schema for one microversion."""
         raise NotImplementedError
 
     def check(self, value: Any, minor: int, preamble: str) -> None:
+        """Refuse a value that does not match, with a message that starts with ``preamble``."""
         _check_size_and_text(value, preamble)
         if error := jsonschema.exceptions.best_match(_validator(self, minor).iter_errors(value)):
             rule = "".join(f"[{step!r}]" for step in list(error.absolute_schema_path)[:-1])
@@ -54,7 +58,7 @@ class RequestSchema:
 
 
 class ObjectSchema(RequestSchema):
-    """An object with these fields, and no others."""
+    """The schema of an object that has these fields, and no others."""
 
     def __init__(self, *fields: Field) -> None:
         self.fields = fields
@@ -71,7 +75,7 @@ class ObjectSchema(RequestSchema):
 
 
 class VersionedSchema(RequestSchema):
-    """Schemas that took each other's place."""
+    """A schema that is replaced whole at certain microversions."""
 
     def __init__(self, schemas: Mapping[Since, object]) -> None:
         self._schemas = schemas
@@ -83,11 +87,12 @@ class VersionedSchema(RequestSchema):
 
 
 def optional(name: str, schema: object, since: Since = Since.ALWAYS) -> Field:
+    """Return a field that may be left out."""
     return Field(name, schema, since, required=False)
 
 
 def keyed(pattern: str, values: object, min_keys: int = 1) -> dict[str, Any]:
-    """An object whose keys match a pattern."""
+    """Return the schema of an object whose keys match a pattern."""
     return {
         "type": "object",
         "minProperties": min_keys,
@@ -109,6 +114,7 @@ GENERATION = Field("resource_provider_generation", INTEGER)
 
 
 def by_uuid(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
+    """Return pairs as a dict keyed by canonical UUID, and refuse a UUID that is given twice."""
     found: dict[str, T] = {}
     for text, value in pairs:
         if (key := canonical(text)) in found:
@@ -134,7 +140,11 @@ def _validator(schema: RequestSchema, minor: int) -> Validator:
 
 
 def _check_size_and_text(value: object, preamble: str) -> None:
-    """Bound the validator's work. A pattern's ``$`` would also let a final newline through."""
+    """Refuse a value that is too large or too deep, or that holds a control character.
+
+    The limits bound the validator's work. Control characters are checked here because a pattern's
+    ``$`` would let a final newline through.
+    """
     level, seen = [value], 0
     for _ in range(_MAX_DEPTH):
         below: list[object] = []
@@ -153,6 +163,6 @@ def _check_size_and_text(value: object, preamble: str) -> None:
 
 
 def _shortened(text: str) -> str:
-    """The library quotes the value first and says what is wrong last, so both ends are kept."""
+    """Cut the middle out of a long message, as jsonschema says what is wrong at its end."""
     half = _MAX_PROBLEM_LENGTH // 2
     return text if len(text) <= _MAX_PROBLEM_LENGTH else f"{text[:half]} ... {text[-half:]}"

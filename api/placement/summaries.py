@@ -1,4 +1,4 @@
-"""The ``provider_summaries`` of an answer, each serialised once for as long as it holds."""
+"""The ``provider_summaries`` of allocation candidates."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -21,8 +21,9 @@ class SummaryLayout:
 def summaries(
     index: Index, providers: Iterable[Provider], layout: SummaryLayout
 ) -> dict[str, orjson.Fragment]:
+    """Return each provider's summary as JSON, which is cached until it or its usage changes."""
     # The memo is emptied when any provider changes. A claim replaces only the usage record.
-    # Layouts that follow the request are not kept, as there is no end to them.
+    # Layouts that depend on the requested classes are not cached, as their number is unbounded.
     kept: dict[str, tuple[Usage | None, orjson.Fragment]]
     kept = index.memo.setdefault(layout, {}) if layout.classes is None else {}
     usages = index.forest.usages

@@ -1,4 +1,4 @@
-"""/traits, and /resource_providers/{uuid}/traits"""
+"""The handlers for ``/traits`` and ``/resource_providers/{uuid}/traits``."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""/usages, and /resource_providers/{uuid}/usages"""
+"""The handlers for ``/usages`` and ``/resource_providers/{uuid}/usages``."""
 
 from collections.abc import Iterable
 

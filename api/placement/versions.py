@@ -6,7 +6,7 @@ from ..common.microversions import Microversions, Version
 
 
 class Since(enum.IntEnum):
-    """Each value is a minor number: ``TRAITS`` came with 1.6."""
+    """The minor version that added each feature: ``TRAITS`` came with 1.6."""
 
     ALWAYS = 0
     AGGREGATES = 1

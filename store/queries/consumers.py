@@ -1,4 +1,4 @@
-"""Who holds anything on some hosts."""
+"""The consumers that hold allocations on some hosts, for planning a drain."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -16,16 +16,18 @@ from ..store import Store
 
 @dataclass(frozen=True, slots=True)
 class HostConsumer:
+    """A consumer, its allocations, and its server, operation and migration if it has them."""
+
     uuid: str
     provider_uuid: str  # one of those asked about, on which it or its migration has a claim
     allocations: Allocations
-    server: Server | None  # None for another caller's consumer
+    server: Server | None  # None if the consumer is not one of kilonova's servers
     operation: Operation | None
     migration: Migration | None
 
 
 async def consumers_on(store: Store, provider_uuids: Collection[str]) -> list[HostConsumer]:
-    """Return the consumers on some providers. A migration of ours stands for its server."""
+    """Return the consumers on some providers. A migration's claim is listed as its server."""
 
     async def read(connection: AsyncConnection) -> list[HostConsumer]:
         allocations = schema.allocations.c

@@ -1,4 +1,7 @@
-"""The schedulers' journal. Decisions come in pages, as a row for each would slow placing."""
+"""Storing and reading the schedulers' decision log.
+
+Decisions are stored many to a row, in pages, as a row for each would slow scheduling.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -14,16 +17,21 @@ from . import paging
 
 @dataclass(frozen=True)
 class DecisionPage:
+    """A batch of one scheduler's decisions, stored as one row."""
+
     uuid: str
     latest_at: float
     size: int
     scheduler: str
-    servers: str  # the UUIDs that it speaks of, as JSON
+    servers: str  # the UUIDs of the servers that the decisions are about, as JSON
     entries: str  # JSON
 
 
 async def write(store: Store, written: Sequence[DecisionPage]) -> None:
-    """Writing a page twice leaves one. No revision is taken, as scheduling never reads these."""
+    """Store pages, replacing any that were written before.
+
+    This takes no revision of the feed, as scheduling never reads the pages.
+    """
     rows = [vars(page) for page in written]
     await store.database.write(lambda connection: upsert(connection, pages, rows))
 
@@ -31,6 +39,7 @@ async def write(store: Store, written: Sequence[DecisionPage]) -> None:
 async def latest(
     store: Store, server_uuid: str | None, skip: int, limit: int
 ) -> list[DecisionPage]:
+    """Return pages, newest first: all of them, or those that mention one server."""
     query = pages.select().order_by(pages.c.latest_at.desc()).offset(skip).limit(limit)
     if server_uuid:
         query = query.where(pages.c.servers.contains(server_uuid, autoescape=True))
@@ -38,7 +47,7 @@ async def latest(
 
 
 async def trim(store: Store, max_bytes: int) -> None:
-    """Delete the oldest pages, past a size in all."""
+    """Delete the oldest pages, until the rest add up to no more than ``max_bytes``."""
     so_far = sa.func.sum(pages.c.size).over(order_by=pages.c.latest_at.desc())
     sums = sa.select(pages.c.latest_at, so_far.label("so_far")).subquery()
     newest_to_go = sa.select(sa.func.max(sums.c.latest_at)).where(sums.c.so_far > max_bytes)
@@ -49,6 +58,7 @@ async def trim(store: Store, max_bytes: int) -> None:
 
 
 async def server_names(store: Store, uuids: Collection[str]) -> dict[str, str]:
+    """Return the name of each of these servers that exists, by its UUID."""
     servers, listed, names = schema.servers.c, list(uuids), {}
     for start in range(0, len(listed), 10_000):
         among = servers.uuid.in_(listed[start : start + 10_000])

@@ -1,4 +1,4 @@
-"""Pages of migrations and of actions, newest first."""
+"""Listing migrations and instance actions, newest first."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -78,6 +78,8 @@ async def _page(
     window: Window,
     *scope: Condition,
 ) -> list[R]:
+    """Return a page of records, newest first. The marker is looked up only within ``scope``."""
+
     async def read(connection: AsyncConnection) -> list[R]:
         query = time.table.select().where(*scope, *where).order_by(time.desc(), key.desc())
         if marker := window.marker:

@@ -22,6 +22,8 @@ from .paging import Window, paged, select
 
 @dataclass(frozen=True, slots=True)
 class ListedHost:
+    """A host, its zone, whether it is up, and when its agent last reported."""
+
     host: Host
     zone: str
     up: bool
@@ -30,7 +32,7 @@ class ListedHost:
 
 @dataclass(slots=True)
 class ResourceTotals:
-    """What some providers have, and what is claimed of them."""
+    """The inventory and the usage of some providers, added up by resource class."""
 
     total: Counter[str] = field(default_factory=Counter)
     reserved: Counter[str] = field(default_factory=Counter)
@@ -51,6 +53,8 @@ class ResourceTotals:
 
 @dataclass(frozen=True, slots=True)
 class ListedNode:
+    """A node, which is the root of one of a host's provider trees, with its host and agent."""
+
     uuid: str
     name: str
     host: Host
@@ -121,7 +125,7 @@ async def aggregates_by_uuid(store: Store) -> dict[str, AggregateInfo]:
 
 
 async def list_zones(store: Store, default_zone: str) -> dict[str, bool]:
-    """Say of each zone that has hosts whether any of them is enabled."""
+    """Return, for each zone that has hosts, whether any of them is enabled."""
     query = sa.select(schema.hosts.c.aggregates, schema.hosts.c.disabled).distinct()
     aggregates = await aggregates_by_uuid(store)
     zones: defaultdict[str, bool] = defaultdict(bool)
@@ -138,7 +142,7 @@ async def list_nodes(
     with_totals: bool = False,
     with_servers: bool = False,
 ) -> list[ListedNode]:
-    """The roots of the hosts' trees, by name."""
+    """Return a page of nodes, in the order of their names."""
     providers = schema.providers
     query = sa.select(providers.c.uuid, providers.c.name, providers.c.host_uuid)
     query = query.where(_is_node(), *equal((providers.c.uuid, wanted.uuid)))

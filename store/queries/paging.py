@@ -15,7 +15,7 @@ Query = sa.Select[*tuple[Any, ...]]
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    """Up to ``limit`` rows, after the one whose key is ``marker``."""
+    """One page of a list: up to ``limit`` rows, after the one whose key is ``marker``."""
 
     limit: int | None = None
     marker: str | None = None
@@ -23,6 +23,7 @@ class Window:
 
 
 async def select(store: Store, query: Query) -> Sequence[Any]:
+    """Run a query, and return all of its rows."""
     return (await store.database.read(lambda connection: connection.execute(query))).all()
 
 
@@ -34,6 +35,10 @@ async def paged(
     order: sa.Column[Any] | None = None,
     descending: bool = False,
 ) -> Query:
+    """Return a query ordered and limited to a window, or refuse a marker that does not exist.
+
+    The table's first column is the key. It breaks ties in ``order``, and is the default order.
+    """
     key = table.columns[0]
     order = key if order is None else order
     if window.marker is not None:

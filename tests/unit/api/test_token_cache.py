@@ -1,4 +1,4 @@
-"""How often Keystone is asked. What it answers is in tests/clients/test_keystone.py."""
+"""How often the cache checks a token. tests/clients/test_keystone.py tests a real Keystone."""
 
 import asyncio
 
@@ -25,7 +25,7 @@ def tokens(asked):
     return cache.TokenCache(check, 300, lambda: 0)
 
 
-async def test_requests_share_one_question_even_if_the_first_leaves(tokens, asked):
+async def test_requests_share_one_check_even_if_the_first_leaves(tokens, asked):
     first, *others = (asyncio.create_task(tokens.validate("a")) for _ in range(5))
     await asyncio.sleep(0)
     first.cancel()
