@@ -64,6 +64,13 @@ def sqlalchemy_imports(path, code):
     return [name for name in imports(code) if name.split(".")[0] == "sqlalchemy"]
 
 
+def table_imports(path, code):
+    """Return each import of the store's tables, or of its helpers for writing SQL."""
+    sql = re.compile(r"\.store\.(schema|engine|queries\.(conditions|paging))\b")
+    plain_values = (".Window", ".TimeRange")
+    return [name for name in imports(code) if sql.search(name) and not name.endswith(plain_values)]
+
+
 def raw_primitive_keys(path, code):
     """Return each key of a primitive that the code spells out, or imports from objects/."""
     spelled = re.findall(r"nova_object\.\w*", code)
@@ -91,6 +98,10 @@ def test_package_leaves_sql_to_the_store(package):
     assert faults(package, sqlalchemy_imports) == []
 
 
+def test_api_handles_no_tables_or_sql_expressions():
+    assert faults("api", table_imports) == []
+
+
 @pytest.mark.parametrize("package", sorted({*source.packages()} - {"objects"}))
 def test_package_leaves_the_shape_of_a_primitive_to_objects(package):
     assert faults(package, raw_primitive_keys) == []
@@ -101,6 +112,8 @@ def test_package_leaves_the_shape_of_a_primitive_to_objects(package):
     [
         (sqlalchemy_imports, "import sqlalchemy as sa"),
         (sqlalchemy_imports, "from sqlalchemy.ext.asyncio import AsyncConnection"),
+        (table_imports, "from ..store import schema"),
+        (table_imports, "from ..store.queries.paging import select"),
         (raw_primitive_keys, 'flavor = spec["nova_object.data"]["flavor"]'),
         (raw_primitive_keys, "from ..objects.base import DATA"),
     ],
