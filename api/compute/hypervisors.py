@@ -11,7 +11,7 @@ from ...store import Store
 from ...store.queries.hosts import (
     ListedNode,
     NodeFilter,
-    ResourceTotals,
+    NodeTotals,
     list_nodes,
     node_uuids,
     sum_nodes,
@@ -162,7 +162,7 @@ def _detail(version: Version, listed: ListedNode, now: float) -> Json:
     return as_of(version, _SPANS, fields)
 
 
-def _resource_fields(totals: ResourceTotals) -> dict[str, int]:
+def _resource_fields(totals: NodeTotals) -> dict[str, int]:
     """Return the totals as Nova shows them: reserved counts as used, and ratios are ignored."""
 
     def of(*classes: str) -> tuple[int, int]:

@@ -31,8 +31,8 @@ class ListedHost:
 
 
 @dataclass(slots=True)
-class ResourceTotals:
-    """The inventory and the usage of some providers, added up by resource class."""
+class NodeTotals:
+    """The inventory and usage of one or more nodes' trees, added up by resource class."""
 
     total: Counter[str] = field(default_factory=Counter)
     reserved: Counter[str] = field(default_factory=Counter)
@@ -60,7 +60,7 @@ class ListedNode:
     host: Host
     agent: Agent
     up: bool
-    totals: ResourceTotals | None  # over the node's tree, if they were asked for
+    totals: NodeTotals | None  # over the node's tree, if they were asked for
     servers: Mapping[str, str]  # names by UUID, if they were asked for
 
 
@@ -189,7 +189,7 @@ async def node_uuids(store: Store) -> list[str]:
     return [row.uuid for row in await select(store, query)]
 
 
-async def sum_nodes(store: Store) -> tuple[int, ResourceTotals]:
+async def sum_nodes(store: Store) -> tuple[int, NodeTotals]:
     """Count every node, and add up their trees."""
     providers, usages = schema.providers.c, schema.usages
     owned = providers.host_uuid.is_not(None)
@@ -197,8 +197,8 @@ async def sum_nodes(store: Store) -> tuple[int, ResourceTotals]:
     inventory_counts = sa.select(providers.inventories, sa.func.count()).where(owned)
     claims = usages.select().where(usages.c.provider_uuid == providers.uuid, owned)
 
-    async def read(connection: AsyncConnection) -> tuple[int, ResourceTotals]:
-        totals = ResourceTotals()
+    async def read(connection: AsyncConnection) -> tuple[int, NodeTotals]:
+        totals = NodeTotals()
         for inventories, times in await connection.execute(
             inventory_counts.group_by(providers.inventories)
         ):
@@ -212,8 +212,8 @@ async def sum_nodes(store: Store) -> tuple[int, ResourceTotals]:
 
 async def _totals_by_root(
     connection: AsyncConnection, root_uuids: Sequence[str]
-) -> dict[str, ResourceTotals]:
-    totals = {uuid: ResourceTotals() for uuid in root_uuids}
+) -> dict[str, NodeTotals]:
+    totals = {uuid: NodeTotals() for uuid in root_uuids}
     roots = {}
     for member in await sql.select_in(connection, schema.providers.c.root_uuid, root_uuids):
         roots[member.uuid] = member.root_uuid
