@@ -13,7 +13,7 @@ import pydantic
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
-from ..objects.messages.baremetal import LONGEST_RESOURCE_CLASS
+from ..objects.messages.baremetal import MAX_RESOURCE_CLASS_LENGTH
 from ..objects.messages.servers import MoveKind, Status
 from ..providers.host import Hypervisor
 from ..providers.names import MAX_NAME_LENGTH
@@ -366,7 +366,7 @@ baremetal_nodes = sa.Table(
     column("created_at", sa.Double),
     column("updated_at", sa.Double, nullable=True),
     column("provision_updated_at", sa.Double, nullable=True),
-    column("resource_class", sa.String(LONGEST_RESOURCE_CLASS), nullable=True),
+    column("resource_class", sa.String(MAX_RESOURCE_CLASS_LENGTH), nullable=True),
 )
 # The schedulers' decision log. Each row holds many decisions.
 decision_pages = sa.Table(

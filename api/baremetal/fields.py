@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field
 
-from ...objects.messages.baremetal import LONGEST_RESOURCE_CLASS, BareMetalNode
+from ...objects.messages.baremetal import MAX_RESOURCE_CLASS_LENGTH, BareMetalNode
 from ...providers.names import check_uuid
 from ..common.bodies import Body
 
@@ -44,7 +44,7 @@ NodeName = Annotated[
     str, Field(max_length=255, pattern=r"^[A-Za-z0-9._~-]+$"), AfterValidator(_usable_in_a_path)
 ]
 ResourceClass = Annotated[
-    str, Field(max_length=LONGEST_RESOURCE_CLASS, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")
+    str, Field(max_length=MAX_RESOURCE_CLASS_LENGTH, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")
 ]
 Group = Annotated[
     str, Field(max_length=255, pattern=r"^[A-Za-z0-9._-]*$"), AfterValidator(str.lower)

@@ -39,15 +39,15 @@ def provisioned(node: BareMetalNode, action: Action) -> BareMetalNode:
             raise InvalidRequest(f"The node {node.uuid} cannot be deployed in maintenance.")
         if fault := deploy_fault(node):
             raise InvalidRequest(fault)
-        return node.but(provision_state=outcome, power_state="power on")
+        return node.replace(provision_state=outcome, power_state="power on")
     if action == "deleted":
-        node = node.but(instance_uuid=None, instance_info="{}")
-    return node.but(provision_state=outcome, power_state="power off")
+        node = node.replace(instance_uuid=None, instance_info="{}")
+    return node.replace(provision_state=outcome, power_state="power off")
 
 
 def powered(node: BareMetalNode, action: PowerAction) -> BareMetalNode:
     """Return a node as a power action leaves it."""
-    return node.but(power_state="power off" if action.endswith("off") else "power on")
+    return node.replace(power_state="power off" if action.endswith("off") else "power on")
 
 
 def deploy_fault(node: BareMetalNode) -> str | None:

@@ -47,7 +47,7 @@ def patched(node: BareMetalNode, operations: Sequence[PatchOperation]) -> BareMe
         # The CLI sends every value as text.
         if isinstance(text := values.get("maintenance"), str):
             values["maintenance"] = {"true": True, "false": False}.get(text.lower(), text)
-        after = node.but(**Settable.model_validate(values).node_fields())
+        after = node.replace(**Settable.model_validate(values).node_fields())
     except ValidationError as error:
         raise InvalidRequest(explain(error)) from None
     except RecursionError:

@@ -69,14 +69,14 @@ async def start_maintenance(
     backend: TheBackend, node: str, body: Maintenance | None = None
 ) -> Response:
     changes = {"maintenance": True, "maintenance_reason": body.reason if body else None}
-    await backend.store.write(EditNode(node, lambda stored: stored.but(**changes)))
+    await backend.store.write(EditNode(node, lambda stored: stored.replace(**changes)))
     return Response(status_code=202)
 
 
 @router.delete("/{node}/maintenance", status_code=202)
 async def end_maintenance(backend: TheBackend, node: str) -> Response:
     changes = {"maintenance": False, "maintenance_reason": None}
-    await backend.store.write(EditNode(node, lambda stored: stored.but(**changes)))
+    await backend.store.write(EditNode(node, lambda stored: stored.replace(**changes)))
     return Response(status_code=202)
 
 

@@ -67,4 +67,4 @@ async def remove_node_trait(backend: TheBackend, node: str, trait: str) -> None:
 def _having(node: BareMetalNode, traits: Iterable[str]) -> BareMetalNode:
     if len(distinct := sorted(set(traits))) > MAX_TRAITS:
         raise InvalidRequest(f"A node may have at most {MAX_TRAITS} traits.")
-    return node.but(traits=distinct)
+    return node.replace(traits=distinct)

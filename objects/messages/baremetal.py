@@ -5,7 +5,7 @@ from typing import Self
 from ..base import NovaObject, field, register
 from ..fields import Uuid
 
-LONGEST_RESOURCE_CLASS = 80
+MAX_RESOURCE_CLASS_LENGTH = 80
 
 
 @register
@@ -34,6 +34,6 @@ class BareMetalNode(NovaObject):
     provision_updated_at: float | None
     resource_class: str | None = field(since="1.1")
 
-    def but(self, **changes: object) -> Self:
+    def replace(self, **changes: object) -> Self:
         """Return a copy with some fields changed."""
         return type(self)(**self.set_fields() | changes)

@@ -78,8 +78,8 @@ class EditNode:
         if (after := self.edit(before)) == before:
             return before
         if after.provision_state != before.provision_state:
-            after = after.but(provision_updated_at=unit.now)
-        return _put(unit, after.but(updated_at=unit.now))
+            after = after.replace(provision_updated_at=unit.now)
+        return _put(unit, after.replace(updated_at=unit.now))
 
 
 @dataclass(frozen=True, slots=True)
