@@ -3,7 +3,6 @@
 Every writer locks the revision row first, so entries are numbered without gaps, in commit order.
 """
 
-import asyncio
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -12,6 +11,7 @@ import pydantic
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from ..concurrency import SharedRun
 from ..providers.host import AggregateInfo, Cell, Host
 from ..providers.index.delta import IndexDelta
 from ..providers.index.index import Index
@@ -167,18 +167,12 @@ class Follower:
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
         self._index = Index()
-        self._turn = asyncio.Lock()
-        self._begun = self._finished = 0  # readings, by number
+        self._reads = SharedRun()
 
     async def current(self) -> Index:
         """Return an index that shows all that was committed before this call."""
-        needed = self._begun + 1
-        async with self._turn:
-            if self._finished < needed:
-                self._begun += 1
-                await self._catch_up()
-                self._finished = self._begun
-            return self._index
+        await self._reads.run(self._catch_up)
+        return self._index
 
     async def _catch_up(self) -> None:
         delta = await self._feed.changes_since(self._index.revision)

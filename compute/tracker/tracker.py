@@ -1,6 +1,5 @@
 """The resource tracker: lets the driver edit the stored trees, and pushes the differences."""
 
-import asyncio
 import copy
 import logging
 from collections import defaultdict
@@ -8,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ...concurrency import SharedRun
 from ...objects.errors import InvalidProvider, KilonovaError, Unavailable
 from ...providers import Provider
 from ...providers.tree import EditRefusal, TreeEdit
@@ -48,20 +48,14 @@ class ResourceTracker:
         # By node, the names and UUIDs of the sharing providers that its driver made. The driver
         # is shown them from then on, even with no aggregate in common.
         self._sharing_keys: defaultdict[str, set[str]] = defaultdict(set)
-        self._lock = asyncio.Lock()
-        self._started = self._finished = 0
+        self._reports = SharedRun()
 
     async def report(self, context: Context) -> None:
         """Bring the store in line with the machine. If they agree, nothing is sent.
 
         A node that fails is logged, and the rest go on. Callers that wait share the next report.
         """
-        arrived = self._started
-        async with self._lock:
-            if self._finished <= arrived:
-                self._started += 1
-                await self._report(context)
-                self._finished = self._started
+        await self._reports.run(lambda: self._report(context))
 
     async def check_reported(self, context: Context, consumers: set[str]) -> None:
         """Raise if one of these consumers has a claim on a node whose last report failed."""

@@ -12,9 +12,10 @@ from tests.support import source
 FIRST_FOUR = {"settings", "objects", "providers", "rpc"}
 FIRST_FIVE = FIRST_FOUR | {"store"}
 SERVICES = {"scheduler", "conductor", "compute", "api", "fleet", "bridge"}
-# Every package may also import `text`.
+# Every package may also import `text` and `concurrency`.
 MAY_IMPORT = {
     "text": set(),
+    "concurrency": set(),
     "settings": set(),
     "objects": set(),
     "providers": {"objects"},
@@ -54,7 +55,7 @@ def forbidden_imports(path, code):
     def allowed(name):
         if name.startswith((".", *absolute)):
             imported = resolve_name(name, importer).split(".")[1]
-            return imported in {package, "text", *MAY_IMPORT[package]}
+            return imported in {package, "text", "concurrency", *MAY_IMPORT[package]}
         return name.split(".")[0] not in {"kilonova", *MAY_IMPORT, *source.NOT_SHIPPED}
 
     return [name for name in imports(code) if not allowed(name)]
