@@ -69,7 +69,9 @@ class Brokers:
         plain = self.options.kilonova_message_path == "aio-pika"
         messages = PlainPath(connection) if plain else FramePath(connection)
         try:
-            await connection.connect(timeout=CONNECT_TIMEOUT)
+            # aio-pika's own timeout uses wait_for, which can lose a cancellation on Python 3.11.
+            async with asyncio.timeout(CONNECT_TIMEOUT):
+                await connection.connect()
         except BaseException:
             await connection.close()
             raise

@@ -47,6 +47,16 @@ async def test_an_unreachable_broker_costs_one_line(refusing_port, caplog):
     assert f"Cannot connect to RabbitMQ at rabbit://me:***@127.0.0.1:{refusing_port}" in line
 
 
+async def test_connecting_can_be_cancelled_at_any_moment(refusing_port):
+    for turns in range(30):
+        bus = connect(f"rabbit://me:hush@127.0.0.1:{refusing_port}/")
+        entering = asyncio.create_task(bus.__aenter__())
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        entering.cancel()
+        await eventually(entering.cancelled)
+
+
 async def test_a_wrong_password_is_named(transport_url, caplog):
     url = transport_url.replace(urlsplit(transport_url).password, "mistaken")
     [line] = await lines_while_connecting(caplog, url)
