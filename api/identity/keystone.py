@@ -142,21 +142,7 @@ def _service_login(options: KeystoneSettings, url: str) -> v3.Auth:
         raise _settings_error("auth_type must be password, v3password or v3applicationcredential")
     if not (options.password and (options.username or options.user_id)):
         raise _settings_error("needs a username and a password")
-    in_project = not options.system_scope
-    return v3.Password(
-        url,
-        password=options.password,
-        username=options.username,
-        user_id=options.user_id,
-        user_domain_name=options.user_domain_name,
-        user_domain_id=None if options.user_domain_name else options.user_domain_id,
-        system_scope=options.system_scope,
-        project_name=options.project_name if in_project else None,
-        project_id=options.project_id if in_project else None,
-        project_domain_name=options.project_domain_name,
-        project_domain_id=None if options.project_domain_name else options.project_domain_id,
-        include_catalog=False,
-    )
+    return v3.Password(url, **options.password_arguments(), include_catalog=False)
 
 
 def _session(options: KeystoneSettings, login: v3.Auth) -> session.Session:
