@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..objects.spec_view import PciRequestView
+from ..providers.numa.flavors import HYPERTHREADING
 from ..providers.numa.topology import PendingNumaClaim
 from ..providers.request.model import ResourceRequest
 from ..settings import Settings
@@ -21,7 +22,6 @@ from .filters.resources import CapacityFilter, UnitSize, WithinLimit
 from .filters.targeting import Forced, InZone, NotIgnored, NotTried, NotTurnedDown, Requested
 from .filters.traits import HasTrait, InAggregates, LacksTrait, NodeHasTrait, NodeLacksTrait
 from .request import numa, pci
-from .request.numa_flavors import HYPERTHREADING
 from .request.query import Query
 from .weighers.base import Weigher
 

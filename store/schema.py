@@ -17,6 +17,8 @@ from ..objects.messages.baremetal import MAX_RESOURCE_CLASS_LENGTH
 from ..objects.messages.servers import MoveKind, Status
 from ..providers.host import Hypervisor
 from ..providers.names import MAX_NAME_LENGTH
+from ..providers.numa.cells import HostCell
+from ..providers.numa.pinning import HeldPinning
 from ..providers.numa.topology import NumaTopology, PendingNumaClaim
 from ..providers.provider import Allocations, Inventory, Resources
 from ..providers.request.model import Candidate
@@ -188,6 +190,16 @@ topologies = sa.Table(
     metadata,
     column("uuid", UUID, primary_key=True),
     column("topology", Document(NumaTopology, common=True)),
+)
+pinnings = sa.Table(
+    "pinnings",
+    metadata,
+    column("uuid", UUID, primary_key=True),
+    column("cells", Document(tuple[HostCell, ...], common=True)),
+    column("cpu_ratio", sa.Double),
+    column("ram_ratio", sa.Double),
+    column("held", Document(tuple[HeldPinning, ...])),
+    column("generation", sa.BigInteger),
 )
 consumers = sa.Table(
     "consumers",

@@ -50,6 +50,18 @@ def left_by(topology: NumaTopology, guests: Iterable[NumaGuest]) -> NumaTopology
     return functools.reduce(_left_by_one, guests, topology)
 
 
+def matched(topology: NumaTopology, guest: NumaGuest) -> list[tuple[int, int | None]] | None:
+    """Return, for each cell of the guest, the position of its host cell and its page size."""
+    search = _Search(topology, guest)
+    if (chosen := search.run(_EVERYTHING)) is None:
+        return None
+    sources = (
+        _pages_for(topology.cells[at], wanted) if wanted.page_size else None
+        for at, wanted in zip(chosen, search.wanted, strict=True)
+    )
+    return [(at, pages and pages.size_kb) for at, pages in zip(chosen, sources, strict=True)]
+
+
 @functools.lru_cache(maxsize=4096)
 def _left_by_one(topology: NumaTopology, guest: NumaGuest) -> NumaTopology:
     search = _Search(topology, guest)
@@ -207,10 +219,10 @@ def _allows_policy(cell: NumaCell, wanted: GuestCell) -> bool:
 def _can_pin(cell: NumaCell, wanted: GuestCell, emulator: bool) -> bool:
     if wanted.thread_policy == "prefer" and wanted.dedicated_cpus:  # any free thread will do
         return sum(cell.free_threads) >= wanted.dedicated_cpus + emulator
-    return _after_pinning(cell, wanted, emulator) is not None
+    return after_pinning(cell, wanted, emulator) is not None
 
 
-def _after_pinning(cell: NumaCell, wanted: GuestCell, emulator: bool) -> tuple[int, ...] | None:
+def after_pinning(cell: NumaCell, wanted: GuestCell, emulator: bool) -> tuple[int, ...] | None:
     """Return the free threads of each core afterwards, or None if there are too few."""
     free, needed = list(cell.free_threads), wanted.dedicated_cpus
     if sum(free) < needed + emulator:
@@ -236,12 +248,12 @@ def _after_pinning(cell: NumaCell, wanted: GuestCell, emulator: bool) -> tuple[i
         taken = min(width, free[core], needed)
         free[core] -= taken
         needed -= taken
-    left = list(filter(None, free))
     if emulator:
-        if not left:
+        if not any(free):
             return None
-        left[0] -= left[0] if isolated else 1
-    return tuple(filter(None, left))
+        first = next(core for core, threads in enumerate(free) if threads)
+        free[first] -= free[first] if isolated else 1
+    return tuple(free)
 
 
 def _holding(cell: NumaCell, wanted: GuestCell, emulator: bool) -> NumaCell:
@@ -251,11 +263,11 @@ def _holding(cell: NumaCell, wanted: GuestCell, emulator: bool) -> NumaCell:
         replace(p, free=p.free - wanted.memory_mb * 1024 // p.size_kb) if p is source else p
         for p in cell.pages
     )
-    unpinned = None if wanted.policy == "shared" else _after_pinning(cell, wanted, emulator)
+    unpinned = None if wanted.policy == "shared" else after_pinning(cell, wanted, emulator)
     return replace(
         cell,
         memory_used=cell.memory_used + wanted.memory_mb,
         shared_used=cell.shared_used + wanted.shared_cpus,
-        free_threads=cell.free_threads if unpinned is None else unpinned,
+        free_threads=cell.free_threads if unpinned is None else tuple(filter(None, unpinned)),
         pages=tuple(pages),
     )

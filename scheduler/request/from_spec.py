@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from ...objects.errors import InvalidRequest, NoValidHost
 from ...objects.spec_view import FlavorView, ImageView, PciRequestView, SpecView
+from ...providers.numa.flavors import mentions_numa
+from ...providers.numa.request import numa_request
 from ...providers.request.from_spec import resource_request
-from .numa import numa_request
-from .numa_flavors import mentions_numa
 from .pci import ONE_DEVICE
 from .query import Query
 

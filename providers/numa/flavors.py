@@ -6,12 +6,12 @@ Nova's API works this out itself. Ours does not, and neither do the diagnostics.
 import re
 from collections.abc import Hashable, Iterable
 from itertools import count, takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...objects.errors import InvalidRequest
 from ...objects.glance import cpu_set
 from ...objects.spec_view import FlavorView, ImageView
-from ...providers.numa.topology import MAX_CELLS, GuestCell, NumaGuest, PageSize
+from .topology import MAX_CELLS, GuestCell, NumaGuest, PageSize
 
 MAX_CPUS = 8192
 HYPERTHREADING = "HW_CPU_HYPERTHREADING"
@@ -42,6 +42,14 @@ def mentions_numa(flavor: FlavorView, image: ImageView | None) -> bool:
     return False
 
 
+class GuestLayout(NamedTuple):
+    """A guest's topology, with the numbers of the CPUs in each cell, and of those to be pinned."""
+
+    guest: NumaGuest
+    vcpus: tuple[frozenset[int], ...]
+    pinned: frozenset[int]
+
+
 class FlavorTopology:
     """Reads a guest's NUMA topology from a flavor and an image.
 
@@ -68,6 +76,11 @@ class FlavorTopology:
 
     def guest(self) -> NumaGuest | None:
         """Return the guest's topology, or None if it needs none."""
+        layout = self.layout()
+        return layout and layout.guest
+
+    def layout(self) -> GuestLayout | None:
+        """Return the guest's topology with the numbers of its CPUs, or None if it needs none."""
         if self._flavor.vcpus > MAX_CPUS:
             raise InvalidRequest(f"A guest with a NUMA topology has at most {MAX_CPUS} CPUs.")
         emulator, _ = self._both("emulator_threads_policy", ("share", "isolate"))
@@ -82,11 +95,13 @@ class FlavorTopology:
         pinned, size, nodes = self._pinned(policy, emulator), self._page_size(), self._nodes()
         if not (nodes or size or pinned):
             return None
+        shares = list(self._shares(nodes or 1))
         cells = (
             GuestCell(memory, len(cpus - pinned), len(cpus & pinned), size, policy, threads)
-            for cpus, memory in self._layout(nodes or 1)
+            for cpus, memory in shares
         )
-        return NumaGuest(tuple(cells), isolates)
+        vcpus = tuple(frozenset(cpus) for cpus, _ in shares)
+        return GuestLayout(NumaGuest(tuple(cells), isolates), vcpus, frozenset(pinned))
 
     def _policy_by_class(self, isolates: bool) -> str | None:
         shared, dedicated = self._asked("VCPU"), self._asked("PCPU")
@@ -164,7 +179,7 @@ class FlavorTopology:
         text = of_flavor or of_image
         return _number("numa_nodes", text, MAX_CELLS) if text else None
 
-    def _layout(self, nodes: int) -> Iterable[tuple[set[int], int]]:
+    def _shares(self, nodes: int) -> Iterable[tuple[set[int], int]]:
         """Return the CPUs and the memory of each cell."""
         vcpus, memory = self._flavor.vcpus, self._flavor.memory_mb
         cpus = [
