@@ -1,4 +1,4 @@
-"""The types and operations that migrations use. Released ones rely on them, so never alter one."""
+"""The types and operations that migrations use. What one of them makes must never change."""
 
 from typing import Any
 
@@ -28,7 +28,10 @@ def create_table(name: str, key: dict[str, Any], optional: set[str], /, **column
 
 def create_index(table: str, column: str, unique: bool = False) -> None:
     """Index one column, under the name that SQLAlchemy would give the index."""
-    op.create_index(f"ix_{table}_{column}", table, [column], unique=unique, if_not_exists=True)
+    name = f"ix_{table}_{column}"
+    # MySQL has no CREATE INDEX IF NOT EXISTS.
+    if not sa.inspect(op.get_bind()).has_index(table, name):
+        op.create_index(name, table, [column], unique=unique)
 
 
 def add_column(table: str, name: str, kind: Any) -> None:
