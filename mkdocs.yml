@@ -50,6 +50,7 @@ nav:
   - Reference:
       - Commands: reference/commands.md
       - Configuration: reference/configuration.md
+      - Compatibility: reference/compatibility.md
       - Scheduling: reference/scheduling.md
       - Diagnostics: reference/diagnostics.md
       - Fleet files: reference/fleet-files.md
