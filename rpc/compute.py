@@ -21,6 +21,7 @@ class ComputeAPI:
     VERSIONS: ClassVar[Mapping[str, str]] = {
         "1.0": "Builds and destroys",
         "1.1": "Moves",
+        "1.2": "Power actions, rebuilds and shelving; moves that leave a guest stopped or paused",
     }
     MOVES = "1.1"
 

@@ -29,6 +29,7 @@ class ConductorAPI:
     VERSIONS: ClassVar[Mapping[str, str]] = {
         "1.0": "Builds, deletes, hosts, provider trees and object backports",
         "1.1": "Moves, and reshapes of provider trees",
+        "1.2": "Power actions, rebuilds and shelving; servers' details, and `min_count`",
     }
     MOVES = "1.1"
 

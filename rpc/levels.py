@@ -31,6 +31,7 @@ RELEASES = MappingProxyType(
     {
         1: Release("antares", scheduler="4.5", conductor="1.0", compute="1.0"),
         2: Release("betelgeuse", scheduler="4.5", conductor="1.1", compute="1.1"),
+        3: Release("capella", scheduler="4.5", conductor="1.2", compute="1.2"),
     }
 )
 SERVICE_VERSION = max(RELEASES)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..objects.messages.servers import MoveKind, Status
+from ..objects.messages.servers import GuestState, MoveKind, Status
 from ..providers.provider import Allocations, Resources
 from ..providers.request.model import Candidate
 
@@ -68,6 +68,11 @@ class Server:
     host_uuid: str | None = None
     node_uuid: str | None = None
     fault: str | None = None
+    state: GuestState | None = None  # None for a guest that runs
+    reservation_id: str | None = None  # shared by the servers of one request
+    launch_index: int | None = None  # its place in that request
+    launched_at: float | None = None
+    address: str | None = None  # the IPv4 address that a simulated host gave it
 
 
 class Step(enum.StrEnum):
@@ -146,6 +151,7 @@ class Migration:
     pooled: Allocations = field(default_factory=dict)
     disturbed: bool = False  # the source has been told to send the guest, so may have stopped it
     fault: str | None = None
+    state_after: GuestState | None = None  # how the guest is to be left on the destination
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
 from ..objects.messages.baremetal import MAX_RESOURCE_CLASS_LENGTH
-from ..objects.messages.servers import MoveKind, Status
+from ..objects.messages.servers import GuestState, MoveKind, ServerDetails, Status
 from ..providers.host import Hypervisor
 from ..providers.names import MAX_NAME_LENGTH
 from ..providers.numa.cells import HostCell
@@ -126,6 +126,14 @@ aggregates = sa.Table(
     column("name", NAME, unique=True, index=True),
     column("metadata", Document(dict[str, str])),
 )
+# Apart from "aggregates", whose rows the bridge compares with Nova's.
+aggregate_times = sa.Table(
+    "aggregate_times",
+    metadata,
+    column("uuid", UUID, primary_key=True),
+    column("created_at", sa.Double, nullable=True),
+    column("updated_at", sa.Double, nullable=True),
+)
 cells = sa.Table(
     "cells",
     metadata,
@@ -228,7 +236,7 @@ servers = sa.Table(
     metadata,
     column("uuid", UUID, primary_key=True),
     column("name", NAME),
-    column("project_id", NAME),
+    column("project_id", NAME, index=True),
     column("user_id", NAME),
     column("status", word(Status)),
     column("request_spec", TEXT),
@@ -237,6 +245,18 @@ servers = sa.Table(
     column("host_uuid", UUID, nullable=True, index=True),
     column("node_uuid", UUID, nullable=True),
     column("fault", TEXT, nullable=True),
+    column("state", word(GuestState), nullable=True),
+    column("reservation_id", sa.String(32), nullable=True),
+    column("launch_index", sa.Integer, nullable=True),
+    column("launched_at", sa.Double, nullable=True),
+    column("address", sa.String(32), nullable=True, index=True),
+)
+# Apart from "servers", whose row is rewritten at each step. A server with no details has no row.
+server_details = sa.Table(
+    "server_details",
+    metadata,
+    column("uuid", UUID, primary_key=True),
+    column("details", Document(ServerDetails)),
 )
 operations = sa.Table(
     "operations",
@@ -273,6 +293,7 @@ migrations = sa.Table(
     column("pooled", Document(Allocations)),
     column("disturbed", sa.Boolean),
     column("fault", TEXT, nullable=True),
+    column("state_after", word(GuestState), nullable=True),
 )
 actions = sa.Table(
     "actions",
@@ -308,6 +329,7 @@ flavors = sa.Table(
     column("description", TEXT, nullable=True),
     column("extra_specs", Document(dict[str, str])),
     column("projects", Document(frozenset[str], common=True)),
+    column("rxtx_factor", sa.Double, nullable=True),
 )
 images = sa.Table(
     "images",
@@ -335,6 +357,23 @@ server_groups = sa.Table(
     column("user_id", NAME),
     column("policy", NAME),
     column("max_server_per_host", sa.Integer, nullable=True),
+)
+key_pairs = sa.Table(
+    "key_pairs",
+    metadata,
+    column("id", NAME, primary_key=True),
+    column("user_id", NAME, index=True),
+    column("name", NAME),
+    column("type", sa.String(32)),
+    column("public_key", TEXT),
+    column("fingerprint", NAME),
+    column("created_at", sa.Double),
+)
+quotas = sa.Table(
+    "quotas",
+    metadata,
+    column("id", NAME, primary_key=True),
+    column("limits", Document(dict[str, int])),
 )
 # What a cloud was given at a start, so that it is not given again after an operator deletes it.
 catalog_offers = sa.Table("catalog_offers", metadata, column("id", NAME, primary_key=True))

@@ -1,7 +1,8 @@
 """What kilonova's services tell each other about a server. Each change needs a new RPC version."""
 
 import enum
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 
 class Status(enum.StrEnum):
@@ -20,6 +21,35 @@ class Status(enum.StrEnum):
 
 
 MOVING = frozenset(Status) - {Status.BUILD, Status.ACTIVE, Status.ERROR, Status.DELETED}
+
+
+class GuestState(enum.StrEnum):
+    """How a guest that does not run was left. The values are Nova's ``vm_state``.
+
+    It is kept apart from ``Status``, so that service version 2 can still read every server.
+    """
+
+    STOPPED = "stopped"
+    PAUSED = "paused"
+    SUSPENDED = "suspended"
+    SHELVED = "shelved_offloaded"  # it is on no host, and holds no claim
+
+
+@dataclass(frozen=True, slots=True)
+class ServerDetails:
+    """What a server's owner says about it. Scheduling reads none of this."""
+
+    description: str | None = None
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    tags: tuple[str, ...] = ()
+    hostname: str | None = None
+    key_name: str | None = None
+    user_data: str | None = None  # in Base64
+    access_ipv4: str = ""
+    access_ipv6: str = ""
+    disk_config: str = "MANUAL"
+    locked_by: str | None = None  # "owner" or "admin"
+    locked_reason: str | None = None
 
 
 class MoveKind(enum.StrEnum):

@@ -28,6 +28,7 @@ class FlavorRecord:
     description: str | None = None
     extra_specs: Mapping[str, str] = field(default_factory=dict)
     projects: frozenset[str] = frozenset()  # who may use it, if it is not public
+    rxtx_factor: float | None = None  # None means 1
 
     def as_object(self) -> Flavor:
         """Return the versioned ``Flavor`` that goes into a RequestSpec."""
@@ -40,6 +41,7 @@ class FlavorRecord:
             ephemeral_gb=self.ephemeral_gb,
             swap=self.swap,
             is_public=self.is_public,
+            rxtx_factor=self.rxtx_factor or 1.0,
             extra_specs=dict(self.extra_specs),
         )
 
