@@ -32,4 +32,8 @@ def read_settings(arguments: Namespace) -> Settings:
     for flag, (section, option) in _FLAGS.items():
         if (value := getattr(arguments, flag, None)) is not None:
             overrides[section][option] = value
-    return load_settings(getattr(arguments, "config_file", []), overrides)
+    return load_settings(
+        getattr(arguments, "config_file", []),
+        overrides,
+        scheduling_files=getattr(arguments, "scheduling_config", []),
+    )

@@ -210,10 +210,66 @@ NOVA_OPTIONS = MappingProxyType(
     }
 )
 
-# Deprecated names that Nova still honours, for options that we do use.
+# Other names for options that we do use: deprecated ones that Nova still honours, and Nova's names
+# for what we keep in a section of our own.
 OLDER_NAMES = MappingProxyType(
     {
         ("default", "notification_format"): ("notifications", "notification_format"),
+        ("default", "pci_alias"): ("pci", "alias"),
+        ("ironic", "partition_key"): ("ironic", "conductor_group"),
         ("keystone_authtoken", "auth_uri"): ("keystone_authtoken", "www_authenticate_uri"),
+        **{
+            (section, older): (section, current)
+            for section in ("ironic", "keystone_authtoken")
+            for older, current in (
+                ("auth_plugin", "auth_type"),
+                ("user_name", "username"),
+                ("tenant_id", "project_id"),
+                ("tenant_name", "project_name"),
+            )
+        },
+        # oslo.messaging honours these in the older releases of Nova that we run beside.
+        **{
+            ("oslo_messaging_rabbit", older): ("oslo_messaging_rabbit", current)
+            for older, current in (
+                ("rabbit_use_ssl", "ssl"),
+                ("kombu_ssl_ca_certs", "ssl_ca_file"),
+                ("kombu_ssl_certfile", "ssl_cert_file"),
+                ("kombu_ssl_keyfile", "ssl_key_file"),
+                ("rabbit_quroum_max_memory_bytes", "rabbit_quorum_max_memory_bytes"),
+                ("rabbit_quroum_max_memory_length", "rabbit_quorum_max_memory_length"),
+            )
+        },
+        **{
+            ("default", name): ("oslo_messaging_rabbit", name)
+            for name in ("amqp_auto_delete", "rabbit_ha_queues", "rabbit_retry_backoff")
+        },
+        ("default", "notification_transport_url"): (
+            "oslo_messaging_notifications",
+            "transport_url",
+        ),
+        ("default", "notification_driver"): ("oslo_messaging_notifications", "driver"),
+        ("default", "notification_topics"): ("oslo_messaging_notifications", "topics"),
+        ("default", "instance_build_timeout"): ("conductor", "build_timeout"),
+        ("default", "resize_confirm_window"): ("conductor", "confirm_time"),
+        ("api", "max_limit"): ("kilonova_api", "max_limit"),
+        ("oslo_middleware", "max_request_body_size"): ("kilonova_api", "max_request_body_size"),
+    }
+)
+# At 0 these turn Nova's limit off. Ours cannot be turned off, so they are then not obeyed.
+ZERO_IS_NEVER = (
+    ("default", "instance_build_timeout"),
+    ("default", "resize_confirm_window"),
+    ("api", "max_limit"),
+)
+
+# The defaults of options that we do not use, and that files refer to with $name.
+NOVA_DEFAULTS = MappingProxyType(
+    {
+        ("default", "instances_path"): "$state_path/instances",
+        ("default", "log_dir"): "",
+        ("default", "my_block_storage_ip"): "$my_ip",
+        ("default", "my_shared_fs_storage_ip"): "$my_ip",
+        ("default", "tempdir"): "",
     }
 )

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Annotated, Literal, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
+from pydantic.fields import FieldInfo
 
+from .parsing.ini import IniEntry
 from .sections.api import ApiSettings
 from .sections.base import CommaList, Count, PositiveSeconds, RepeatedList, Seconds, Section
 from .sections.bridge import ApiDatabaseSettings, BridgeSettings, OwnDatabaseSettings
@@ -199,6 +201,7 @@ class Settings(Section):
     fake: FakeSettings = Field(default_factory=FakeSettings)
 
     _origins: dict[tuple[str, str], str] = PrivateAttr(default_factory=dict)
+    _unused: tuple[IniEntry, ...] = PrivateAttr(default=())  # what files set besides our options
 
     def origin(self, section: str, option: str) -> str | None:
         """Say where a file set the option, as in "nova.conf, line 12". ``None`` if none did."""
@@ -209,6 +212,12 @@ def sections() -> dict[str, type[Section]]:
     """Return the model of each section, by its name in lower case."""
     fields = Settings.model_fields.items()
     return {name: cast(type[Section], field.annotation) for name, field in fields}
+
+
+def field_of(section: str, option: str) -> FieldInfo | None:
+    """Return the definition of an option, or ``None`` if kilonova has no such option."""
+    found = Settings.model_fields.get(section)
+    return cast(type[Section], found.annotation).model_fields.get(option) if found else None
 
 
 def heading(section: str) -> str:

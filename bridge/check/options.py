@@ -7,7 +7,8 @@ from pathlib import Path
 from ...settings import Settings, load_settings
 from ...settings.loading import InvalidOptions
 from ...settings.options import heading, sections
-from ...settings.parsing.ini import read_entries
+from ...settings.parsing.ini import Key, read_entries
+from ...settings.parsing.spelling import Problem
 from .finding import Finding
 
 # Any option of these sections that kilonova does not read is listed, unless it is below.
@@ -41,18 +42,17 @@ _CONSEQUENCES = {
 
 def load_usable_settings(files: Sequence[Path]) -> tuple[Settings, list[Finding]]:
     """Load the settings without the values that would stop a service, and list those values."""
-    refused: dict[tuple[str, str], tuple[str, str]] = {}
+    refused: dict[Key, Problem] = {}
     while True:
         try:
             settings = load_settings(files, without=refused.keys())
         except InvalidOptions as error:
-            if error.problems.keys() <= refused.keys():
+            if not (more := {p.key: p for p in error.problems if p.key not in refused}):
                 raise
-            refused |= error.problems
+            refused |= more
         else:
             return settings, [
-                Finding("option", f"{heading(section)} {option}", origin, reason)
-                for (section, option), (origin, reason) in refused.items()
+                Finding("option", each.name, each.origin, each.text) for each in refused.values()
             ]
 
 

@@ -81,6 +81,14 @@ def parser() -> argparse.ArgumentParser:
         help="simulate N identical hosts (a new cloud gets 10)",
     )
     fleet.add_argument("--fleet", type=Path, metavar="FILE", help="simulate a fleet file's hosts")
+    up.add_argument(
+        "--scheduling-config",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="take filters and weighers from a real cloud's nova.conf, but no address or login",
+    )
     up.add_argument("--transport-url", metavar="URL", help="default: a bus inside the process")
     up.add_argument(
         "--only",

@@ -97,6 +97,30 @@ def test_a_deprecated_name_counts_unless_the_current_one_is_set(load):
     assert load(current + older).notifications.notification_format == "versioned"
 
 
+@pytest.mark.parametrize(
+    ("text", "section", "option", "value"),
+    [
+        ("[DEFAULT]\ninstance_build_timeout = 90", "conductor", "build_timeout", 90),
+        ("[DEFAULT]\ninstance_build_timeout = 0", "conductor", "build_timeout", 600),
+        ("[DEFAULT]\nresize_confirm_window = 5", "conductor", "confirm_time", 5),
+        ("[api]\nmax_limit = 7", "kilonova_api", "max_limit", 7),
+        ("[ironic]\npartition_key = east", "ironic", "conductor_group", "east"),
+        ("[keystone_authtoken]\ntenant_name = a", "keystone_authtoken", "project_name", "a"),
+        ("[oslo_messaging_rabbit]\nrabbit_use_ssl = true", "oslo_messaging_rabbit", "ssl", True),
+    ],
+)
+def test_novas_name_for_a_behaviour_of_ours_works(load, text, section, option, value):
+    assert getattr(getattr(load(text), section), option) == value
+
+
+def test_a_value_that_seems_to_end_in_a_comment_is_read_whole_with_a_warning(load, caplog):
+    assert load('[ironic]\npassword = "abc #1"').ironic.password == "abc #1"
+    assert not caplog.records
+    assert load("[ironic]\npassword = abc #1").ironic.password == "abc #1"
+    assert "password (1.conf, line 2) is read whole" in caplog.text
+    assert "abc" not in caplog.text
+
+
 def test_the_rest_of_a_nova_conf_is_left_alone(load, caplog):
     settings = load(
         "[DEFAULT]\nlog_format = %(x)s $unset\nmy_block_storage_ip = ?\n"

@@ -13,7 +13,7 @@ from kilonova.settings import SettingsError, load_settings
         ("[DEFAULT]\nreport_interval = nan", 2, "must be a finite number"),
         ("[DEFAULT]\ndebug = \x1b[2J", 2, r'not "\x1b[2J"'),
         ("[DEFAULT]\nhost = a # mine", 2, "Give the comment a line of its own"),
-        ("[database]\nconnection = sqlite:///a ; mine", 2, "a line of its own"),
+        ("[fake]\ntraits = A, B ; mine", 2, "a line of its own"),
         ("[DEFAULT]\nhost = a\n  debug = true", 2, "the next is indented"),
         ("[DEFAULT]\nhost = $nothing", 2, "write $$"),
         ("[DEFAULT]\nmy_block_storage_ip = $host\nhost = $my_block_storage_ip", 3, "in a circle"),
@@ -40,7 +40,8 @@ def test_a_mistake_names_its_line_and_cause(refusal, text, line, cause):
 
 
 def test_every_wrong_value_is_reported_at_once(refusal):
-    assert len(refusal("[fake]\nvcpus = a\ndisk_gb = b").splitlines()) == 2
+    text = "[fake]\nvcpus = a\ndisk_gb = b\ngpus = $x\nvgpu = 1\n[schedular]\nx = 1"
+    assert len(refusal(text).splitlines()) == 5
 
 
 def test_a_wrong_override_names_its_option(refusal):
@@ -72,6 +73,7 @@ def test_limits_are_stated(refusal):
         "[DEFAULT]\ntransport_ulr = rabbit://u:hunter2@h",
         "[DEFAULT]\ndebug = rabbit://u:hunter2@h",
         "[DEFAULT]\ndebug = 1\n transport_url = rabbit://u:hunter2@h",
+        "[DEFAULT]\ndebug = 1\n password = hunter2",
         "[DEFAULT]\ndebug = $x.password\n[x]\npassword = hunter2",
         "[database]\nconnection = u:hunter2@h",
         "[database]\nhunter2",
