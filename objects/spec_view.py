@@ -79,6 +79,7 @@ class PciRequestView:
     alias_name: str | None
     numa_policy: str | None
     requester_id: str | None
+    request_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -378,6 +379,7 @@ def _pci_request(primitive: Primitive) -> PciRequestView:
         alias_name=request.get("alias_name"),
         numa_policy=request.get("numa_policy"),
         requester_id=request.get("requester_id"),
+        request_id=request.get("request_id"),
     )
 
 

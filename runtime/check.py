@@ -14,7 +14,6 @@ from ..bridge.check.usage import InUse, read_in_use
 from ..objects.errors import KilonovaError
 from ..rpc.transport.rabbit.brokers import Brokers
 from ..scheduler.diagnostics import support
-from ..scheduler.filters.cells import DevicesAreCounted
 from ..settings import Settings, SettingsError
 
 
@@ -65,8 +64,5 @@ def _in_databases(settings: Settings, in_use: InUse) -> Iterator[Finding]:
     for name, key in in_use.aggregate_keys:
         if support.ignores_aggregate_key(key):
             yield Finding("aggregate", key, f"the aggregate {name!r}", "kilonova would ignore it.")
-    if hosts := in_use.hosts_with_port_devices:
-        where = f"{len(hosts):,} host{'s' if len(hosts) > 1 else ''}, such as {hosts[0]!r}"
-        yield Finding("device", "physical_network", where, f"{DevicesAreCounted.reason.text}.")
     for where, reason in in_use.unread.items():
         yield Finding("database", "not read", where, reason)

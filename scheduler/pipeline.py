@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ..objects.spec_view import PciRequestView
+from ..providers.numa.devices import DeviceRequest
 from ..providers.numa.flavors import HYPERTHREADING
 from ..providers.numa.topology import PendingNumaClaim
 from ..providers.request.model import ResourceRequest
@@ -59,12 +59,12 @@ class Pipeline:
             return query
         return replace(query, identity=tuple(getattr(query, name) for name in self._reads))
 
-    def devices(self, query: Query) -> tuple[PciRequestView, ...]:
+    def devices(self, query: Query) -> tuple[DeviceRequest, ...]:
         """Return the query's PCI requests, with its aliases resolved."""
         return pci.requests_of(query, self.settings)
 
     def pending_claim(self, query: Query) -> PendingNumaClaim | None:
-        """Return what the query takes of a node's NUMA cells, if it has a topology."""
+        """Return what the query takes of a node's NUMA cells and device pools, if anything."""
         return numa.pending_claim_of(query, self.settings)
 
     def requests(self, query: Query) -> tuple[ResourceRequest, ...]:

@@ -11,7 +11,7 @@ from ..providers.request.model import Candidate
 from ..rpc.wire.envelope import MAX_MESSAGE_BYTES, encode
 from ..settings import Settings
 from ..store.allocations.claims import Choices
-from .request.numa import pending_claim_of
+from .request.numa import fits_cells
 from .request.select_request import SelectRequest
 
 # The other 5% is for the envelope, and for names that change between the claim and the reply.
@@ -29,9 +29,8 @@ class ReplyBuilder:
     def __init__(self, index: Index, request: SelectRequest, settings: Settings) -> None:
         self._index = index
         self._default_zone = settings.default.default_availability_zone
-        pending_claim = pending_claim_of(request.query, settings)
         # nova-compute applies the ratios only if it is sent them. Send them if we applied them too.
-        self._was_fitted = pending_claim is not None and pending_claim.must_fit
+        self._was_fitted = fits_cells(request.query, settings)
         self._networks = request.spec.numa.networks if request.spec.numa else None
         self._limits = request.spec.limits if request.query.ceilings else None
         self._version = "1.1" if request.spec.version >= _FIRST_SPEC_WITH_ZONES else "1.0"

@@ -147,14 +147,16 @@ class HostSelector:
         forest = self.index.forest
         if len(request.groups) > 1:
             request = with_own_devices(request, forest.providers[root_uuid])
+        has_devices = query.pci_requests or query.pci_aliases
+        claim = self._pipeline.pending_claim(query) if has_devices else None
         for candidate in candidates(forest, root_uuid, request):
             if candidate is None:
                 await (self._throttle or self._pause)()
             elif forest.trees[root_uuid].keys().isdisjoint(candidate.allocations):
                 continue  # it uses only sharing providers, so it ties the server to no host
-            elif not (query.pci_requests or query.pci_aliases):
+            elif claim is None:
                 return candidate
-            elif equipped := with_devices(self.index, candidate, self._pipeline.devices(query)):
+            elif equipped := with_devices(self.index, candidate, claim):
                 return equipped
         return None
 
@@ -171,7 +173,8 @@ class HostSelector:
 
     def _hold(self, pick: Candidate, query: Query, ranking: Ranking) -> None:
         """Hold a pick in the index, and count it as a member of the query's server group."""
-        self.index.hold(pick.root_uuid, pick.allocations, self._pipeline.pending_claim(query))
+        claim = self._pipeline.pending_claim(query)
+        self.index.hold(pick.root_uuid, pick.allocations, claim and claim.served_by(pick.mappings))
         if query.neighbours and query.group and (host := self.index.host_of(pick.root_uuid)):
             members = query.neighbours.members
             binds_the_group = query.group.policy == AFFINITY and not members

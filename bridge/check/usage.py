@@ -48,7 +48,6 @@ class InUse:
 
     flavors: list[UsedFlavor] = field(default_factory=list)
     aggregate_keys: list[tuple[str, str]] = field(default_factory=list)  # aggregate's name, key
-    hosts_with_port_devices: list[str] = field(default_factory=list)
     unread: dict[str, str] = field(default_factory=dict)  # why, by database
 
 
@@ -67,13 +66,7 @@ async def read_in_use(settings: Settings) -> InUse:
         found.aggregate_keys = [(name, key) for name, key in keys]
 
     async def read_cell(snapshot: AsyncConnection) -> None:
-        flavors = await _embedded_flavors(snapshot)
-        with_ports = sa.text(
-            "SELECT DISTINCT host FROM compute_nodes"
-            " WHERE deleted = 0 AND INSTR(pci_stats, '\"physical_network\"') ORDER BY host"
-        )
-        found.hosts_with_port_devices += await snapshot.scalars(with_ports)
-        found.flavors += flavors
+        found.flavors += await _embedded_flavors(snapshot)
 
     async def read(
         database: Database, schema: Schema, *shapes: Table[Any], work: Work[None]

@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, TypeVar
 
 import orjson
@@ -11,7 +11,7 @@ import pydantic
 
 from ...objects.errors import InvalidProvider
 from ...providers.host import Hypervisor
-from ...providers.numa.topology import NumaTopology, parse_topology
+from ...providers.numa.topology import NumaTopology, parse_pools, parse_topology
 from ...settings import Settings
 from ...store.inventory.mirror import NodeLink
 from .table_poller import Table
@@ -60,6 +60,7 @@ def compute_nodes(settings: Settings) -> Table[ComputeNodeRow]:
         cpu_info: str,
         stats: str | None,
         numa: str | None,
+        pci: str | None,
         cpu_ratio: float | None,
         ram_ratio: float | None,
     ) -> ComputeNodeRow:
@@ -75,18 +76,22 @@ def compute_nodes(settings: Settings) -> Table[ComputeNodeRow]:
         ratios = cpu_ratio or usual_cpu_ratio, ram_ratio or usual_ram_ratio
         load = parsed("stats", lambda: _Stats.model_validate_json(stats or "{}"), _Stats())
         kinds = parsed("supported_instances", lambda: _kinds(supported or "[]"), _kinds("[]"))
+        topology = parsed("numa_topology", lambda: parse_topology(numa, *ratios), None)
+        if pools := parsed("pci_stats", lambda: parse_pools(pci), ()):
+            topology = replace(topology or NumaTopology((), 1.0, 1.0), pools=pools)
         return ComputeNodeRow(
             uuid,
             NodeLink(host_uuid(host), load.num_instances, load.io_workload, load.failed_builds),
             Hypervisor(kind, version, kinds, _in_order(cpu_info)),
-            parsed("numa_topology", lambda: parse_topology(numa, *ratios), None),
+            topology,
         )
 
     return Table(
         "compute_nodes",
         (
             *("uuid", "host", "hypervisor_type", "hypervisor_version", "supported_instances"),
-            *("cpu_info", "stats", "numa_topology", "cpu_allocation_ratio", "ram_allocation_ratio"),
+            *("cpu_info", "stats", "numa_topology", "pci_stats"),
+            *("cpu_allocation_ratio", "ram_allocation_ratio"),
         ),
         read,
         live="deleted = 0 AND uuid IS NOT NULL AND host IS NOT NULL",

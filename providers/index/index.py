@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..host import AggregateInfo, Cell, Host, Hypervisor, zone_of
-from ..numa.capacity import NumaCapacities
+from ..numa.capacity import NumaCapacities, shape_of
 from ..numa.topology import PendingNumaClaim
 from ..provider import Allocations, Provider, Usage
 from .columns import DictionaryColumn, FloatArray, InventoryColumns, Mask, Rows, grown
@@ -93,9 +93,10 @@ class Index:
                 self.has_seen_failures = True
                 self._structure_changed()
         for uuid, reported in delta.topologies.items():
-            if bool(reported) != (uuid in self.numa.topologies):  # a change of structure
+            topology = reported.topology if reported else None
+            if shape_of(topology) != shape_of(self.numa.topologies.get(uuid)):
                 self._structure_changed()
-            _put_or_drop(self.numa.topologies, uuid, reported and reported.topology)
+            _put_or_drop(self.numa.topologies, uuid, topology)
         if delta.providers or delta.hosts or delta.aggregates or delta.cells:
             self._restructure(delta)
         for usage in delta.usages:

@@ -3,20 +3,25 @@
 import copy
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..index.columns import Rows
+from ..index.columns import FloatArray, Mask, Rows, grown
 from .fit import lack_of, left_by
 from .topology import NumaGuest, NumaTopology, PendingNumaClaim
 
 _MAX_GUESTS = 64
+_PER_INDEX = (
+    *("topologies", "capacities", "has_cells", "has_pools", "free_devices"),
+    *("_left", "_made_from", "_expiries"),
+)
 
 
 class NumaCapacity:
-    """What a node's NUMA cells have left. Equal nodes share one object, to compare quickly."""
+    """What a node's cells and pools have left. Equal nodes share one object, to compare quickly."""
 
     __slots__ = ("__weakref__", "topology")
 
@@ -30,6 +35,10 @@ class NumaCapacities:
     def __init__(self, length: int) -> None:
         self.topologies: dict[str, NumaTopology] = {}  # as reported, by node
         self.capacities: NDArray[np.object_] = np.full(length, None)  # NumaCapacity or None
+        self.has_cells: Mask = np.zeros(length, np.bool_)
+        self.has_pools: Mask = np.zeros(length, np.bool_)
+        self.free_devices: FloatArray = np.zeros(length)
+        self._left: dict[int, NumaTopology] = {}  # by row, with the providers of its pools
         self._made_from: dict[
             int, tuple[NumaTopology | None, Sequence[PendingNumaClaim] | None]
         ] = {}
@@ -46,14 +55,25 @@ class NumaCapacities:
         if self._made_from.get(row, (None, None)) == (topology, pending):
             return
         self._made_from[row] = (topology, pending)
+        self.has_cells[row], self.has_pools[row] = shape_of(topology)
         if topology is None:
-            self.capacities[row] = None
+            self.capacities[row], self.free_devices[row] = None, 0
+            self._left.pop(row, None)
             return
         if awaited := [claim for claim in pending or () if claim.until > self._now]:
             topology = left_by(topology, (claim.guest for claim in awaited))
             self._expiries[row] = min(claim.until for claim in awaited)
             self._next_expiry = min(self._next_expiry, self._expiries[row])
+        self._left[row] = topology
+        self.free_devices[row] = sum(pool.free for pool in topology.pools)
+        if any(pool.provider_uuid for pool in topology.pools):  # no two nodes would be equal
+            pools = (replace(p, provider_uuid=p.provider_uuid and "") for p in topology.pools)
+            topology = replace(topology, pools=tuple(pools))
         self.capacities[row] = self._distinct.setdefault(topology, NumaCapacity(topology))
+
+    def left(self, row: int) -> NumaTopology | None:
+        """Return a row's topology, less its pending claims."""
+        return self._left.get(row)
 
     def expire(self, now: float) -> list[int]:
         """Drop the pending claims that are overdue. Return the rows to be written again."""
@@ -92,9 +112,17 @@ class NumaCapacities:
         self.capacities = np.concatenate(
             [self.capacities, np.full(length - len(self.capacities), None)]
         )
+        self.has_cells = grown(self.has_cells, length)
+        self.has_pools = grown(self.has_pools, length)
+        self.free_devices = grown(self.free_devices, length)
 
     def copy(self) -> "NumaCapacities":
         other = copy.copy(self)
-        other.topologies, other.capacities = self.topologies.copy(), self.capacities.copy()
-        other._made_from, other._expiries = self._made_from.copy(), self._expiries.copy()
+        for name in _PER_INDEX:
+            setattr(other, name, getattr(self, name).copy())
         return other
+
+
+def shape_of(topology: NumaTopology | None) -> tuple[bool, bool]:
+    """Say whether a node has cells, and whether it has pools. Neither follows usage."""
+    return (bool(topology.cells), bool(topology.pools)) if topology else (False, False)

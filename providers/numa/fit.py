@@ -1,13 +1,16 @@
-"""Whether a guest fits a node's NUMA cells, and what it leaves of them.
+"""Whether a guest fits a node's NUMA cells and device pools, and what it leaves of them.
 
 The cells are tried in nova-compute's order, so that what is left is what it will report.
 """
 
 import enum
 import functools
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+from .devices import Locality, take, without
 from .topology import GuestCell, Networks, NumaCell, NumaGuest, NumaTopology, Pages
 
 MAX_STEPS = 2000  # of one search: unequal cells can be matched in very many ways
@@ -23,54 +26,77 @@ class Lack(enum.IntFlag):
     MEMORY = enum.auto()
     CPUS = enum.auto()
     NETWORKS = enum.auto()
+    DEVICES = enum.auto()
 
 
-_STAGES = (Lack.THREADS, Lack.PAGES, Lack.MEMORY, Lack.CPUS, Lack.NETWORKS)
-_THREADS, _PAGES, _MEMORY, _CPUS, _NETWORKS = map(int, _STAGES)  # quicker than the flags
+_STAGES = (Lack.THREADS, Lack.PAGES, Lack.MEMORY, Lack.CPUS, Lack.NETWORKS, Lack.DEVICES)
+_THREADS, _PAGES, _MEMORY, _CPUS, _NETWORKS, _DEVICES = map(int, _STAGES)  # quicker than the flags
 _EVERYTHING = sum(map(int, _STAGES))
+
+
+class Assignment(NamedTuple):
+    """Where a guest goes on a node."""
+
+    cells: tuple[int, ...]  # for each cell of the guest, a position among the node's cells
+    wanted: Sequence[GuestCell]  # the guest's cells, with "large" and "any" pages given a size
+    devices: tuple[int, ...]  # how many it takes from each of the node's pools
+
+
+@functools.lru_cache(maxsize=4096)
+def assignment(topology: NumaTopology, guest: NumaGuest) -> Assignment | None:
+    """Return the cells and devices that a guest gets, or None if it does not fit.
+
+    On a node that reports no pools, the guest's devices are left to be counted as inventory.
+    """
+    if guest.floats:
+        taken = take(topology.pools, guest.devices) if topology.pools else ()
+        return None if taken is None else Assignment((), (), taken)
+    search = _Search(topology, guest)
+    if (chosen := search.run(_EVERYTHING)) is None:
+        return None
+    return Assignment(chosen, search.wanted, search.devices(chosen) or ())
 
 
 def lack_of(topology: NumaTopology, guest: NumaGuest) -> Lack:
     """Return the first need that cannot be met together with those before it."""
-    if len(topology.cells) < len(guest.cells):
+    if not guest.floats and len(topology.cells) < len(guest.cells):
         return Lack.CELLS
-    search = _Search(topology, guest)
-    if search.run(_EVERYTHING) is not None:
+    if assignment(topology, guest):
         return Lack.NOTHING
-    checked = 0
-    for stage in _STAGES[:-1]:
-        checked |= stage.value
-        if search.run(checked) is None:
-            return stage
-    return Lack.NETWORKS
+    if not guest.floats:
+        search, checked = _Search(topology, guest), 0
+        for stage in _STAGES[:-1]:
+            checked |= stage.value
+            if search.run(checked) is None:
+                return stage
+    return Lack.DEVICES
 
 
 def left_by(topology: NumaTopology, guests: Iterable[NumaGuest]) -> NumaTopology:
-    """Return what these guests leave of a topology. One that does not fit takes nothing."""
+    """Return what these guests leave of a topology. One that does not fit takes no cell."""
     return functools.reduce(_left_by_one, guests, topology)
 
 
 def matched(topology: NumaTopology, guest: NumaGuest) -> list[tuple[int, int | None]] | None:
     """Return, for each cell of the guest, the position of its host cell and its page size."""
-    search = _Search(topology, guest)
-    if (chosen := search.run(_EVERYTHING)) is None:
+    if (found := assignment(topology, guest)) is None:
         return None
     sources = (
         _pages_for(topology.cells[at], wanted) if wanted.page_size else None
-        for at, wanted in zip(chosen, search.wanted, strict=True)
+        for at, wanted in zip(found.cells, found.wanted, strict=True)
     )
-    return [(at, pages and pages.size_kb) for at, pages in zip(chosen, sources, strict=True)]
+    return [(at, pages and pages.size_kb) for at, pages in zip(found.cells, sources, strict=True)]
 
 
 @functools.lru_cache(maxsize=4096)
 def _left_by_one(topology: NumaTopology, guest: NumaGuest) -> NumaTopology:
-    search = _Search(topology, guest)
-    if (chosen := search.run(_EVERYTHING)) is None:
+    found = assignment(topology, guest) or assignment(topology, NumaGuest.floating(guest.devices))
+    if found is None:
         return topology
     cells = list(topology.cells)
-    for number, (at, wanted) in enumerate(zip(chosen, search.wanted, strict=True)):
+    for number, (at, wanted) in enumerate(zip(found.cells, found.wanted, strict=True)):
         cells[at] = _holding(cells[at], wanted, guest.isolates_emulator and number == 0)
-    return replace(topology, cells=tuple(cells))
+    return replace(topology, cells=tuple(cells), pools=without(topology.pools, found.devices))
 
 
 class _Search:
@@ -78,7 +104,8 @@ class _Search:
 
     def __init__(self, topology: NumaTopology, guest: NumaGuest) -> None:
         self._cells, self._networks = topology.cells, guest.networks
-        self._order = _preferred(topology.cells, guest)
+        self._topology, self._requests = topology, guest.devices if topology.pools else ()
+        self._order = _preferred(topology, guest)
         self.wanted = _sized(topology, guest, self._order)
         # For each cell of the node, what it lacks for each cell of the guest.
         self._lacks = [
@@ -95,15 +122,23 @@ class _Search:
         self._steps = 0
         return self._extend((), checked)
 
+    def devices(self, chosen: Sequence[int]) -> tuple[int, ...] | None:
+        """Return what a guest on these cells takes from each pool, if it can be served there."""
+        near = _locality(self._topology, chosen) if self._requests else None
+        return take(self._topology.pools, self._requests, near)
+
     def _extend(self, chosen: tuple[int, ...], checked: int) -> tuple[int, ...] | None:
         if (number := len(chosen)) == len(self.wanted):
-            return None if checked & _NETWORKS and self._misses_a_network(chosen) else chosen
+            if checked & _NETWORKS and self._misses_a_network(chosen):
+                return None
+            return None if checked & _DEVICES and self.devices(chosen) is None else chosen
         failed: list[object] = []
         for at in self._order:
             if at in chosen or self._lacks[at][number] & checked:
                 continue
             # If one cell led to no fit, neither will one that suits the later guest cells alike.
-            kind = (self._lacks[at][number + 1 :], self._cells[at].networks)
+            place = at if self._requests and checked & _DEVICES else None
+            kind = (self._lacks[at][number + 1 :], self._cells[at].networks, place)
             if kind in failed or self._steps >= MAX_STEPS:
                 continue
             self._steps += 1
@@ -120,21 +155,33 @@ class _Search:
         return near != _reached(wanted, self._cells)
 
 
+def _locality(topology: NumaTopology, chosen: Sequence[int]) -> Locality:
+    ids, sockets = topology.cell_ids, [cell.socket for cell in topology.cells]
+    # If the socket of any cell is unknown, nova-compute trusts none of them.
+    own = set() if None in sockets else {sockets[at] for at in chosen}
+    on_sockets = (id_ for id_, socket in zip(ids, sockets, strict=True) if socket in own)
+    return Locality(frozenset(ids[at] for at in chosen), frozenset(on_sockets))
+
+
 def _reached(wanted: Networks, cells: Sequence[NumaCell]) -> tuple[set[str], bool]:
     physnets = {name for cell in cells for name in cell.networks.physnets & wanted.physnets}
     return physnets, wanted.tunneled and any(cell.networks.tunneled for cell in cells)
 
 
-def _preferred(cells: Sequence[NumaCell], guest: NumaGuest) -> Sequence[int]:
+def _preferred(topology: NumaTopology, guest: NumaGuest) -> Sequence[int]:
     """Return the numbers of the node's cells, in the order in which nova-compute tries them."""
-    if len(cells) <= len(guest.cells):
+    if len(cells := topology.cells) <= len(guest.cells):
         return range(len(cells))
     pinned, sign = guest.cells[0].policy != "shared", -1 if guest.packed else 1
+    # The cells with the most free devices come first for a guest that wants any, and else last.
+    ids, devices = topology.cell_ids, Counter[int | None]()
+    for pool in topology.pools:
+        devices[pool.numa_node] += -pool.free if guest.devices else pool.free
 
-    def fullness(at: int) -> tuple[int, int]:
+    def fullness(at: int) -> tuple[int, int, int]:
         cell = cells[at]
         cpus = -sum(cell.free_threads) if pinned else cell.shared_used
-        return sign * cpus, sign * (cell.memory_used - cell.memory_mb)
+        return devices[ids[at]], sign * cpus, sign * (cell.memory_used - cell.memory_mb)
 
     return sorted(range(len(cells)), key=fullness)
 

@@ -5,16 +5,21 @@ CPUs are taken can then share one fit.
 """
 
 import math
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypeAlias
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import pydantic
 
 from ...objects.errors import InvalidProvider
 from ...objects.primitives import fields_of, is_primitive
+from .devices import DevicePool, DeviceRequest
 
 MAX_CELLS = 128
+MAX_POOLS = 1024
 MAX_CHARACTERS = 1_000_000
+
+_Model = TypeVar("_Model", bound=pydantic.BaseModel)
 
 PageSize: TypeAlias = int | Literal["small", "large", "any"]  # a number is in KiB
 
@@ -49,11 +54,15 @@ class NumaCell:
     undivided: bool = False  # the same CPUs are shared and dedicated, as with vcpu_pin_set
     pages: tuple[Pages, ...] = ()  # smallest first
     networks: Networks = Networks()
+    id: int | None = None  # as device pools name it. None means its position among the cells
+    socket: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class NumaTopology:
-    """A node's NUMA cells, and the allocation ratios that apply within them.
+    """A node's NUMA cells and device pools, and the allocation ratios that apply within the cells.
+
+    A node may have pools but no cells.
 
     The ratios are the compute node's own. Those in Placement may have been set to other values.
     """
@@ -61,6 +70,11 @@ class NumaTopology:
     cells: tuple[NumaCell, ...]
     cpu_ratio: float
     ram_ratio: float
+    pools: tuple[DevicePool, ...] = ()
+
+    @property
+    def cell_ids(self) -> list[int]:
+        return [at if cell.id is None else cell.id for at, cell in enumerate(self.cells)]
 
     @property
     def memory_used(self) -> int:
@@ -89,7 +103,7 @@ class GuestCell:
 
 @dataclass(frozen=True, slots=True)
 class NumaGuest:
-    """A guest's NUMA topology.
+    """A guest's NUMA topology, and its PCI devices.
 
     Each of its cells needs a different cell of the node, which other guests may also use.
     """
@@ -98,6 +112,14 @@ class NumaGuest:
     isolates_emulator: bool = False  # which takes one more dedicated CPU, beside the first cell
     networks: Networks | None = None
     packed: bool = False  # nova-compute tries its fullest cells first, not its emptiest
+    devices: tuple[DeviceRequest, ...] = ()
+    floats: bool = False  # it has devices alone, and is tied to no cell
+
+    @classmethod
+    def floating(cls, devices: tuple[DeviceRequest, ...]) -> "NumaGuest":
+        """Return a guest that has devices but no NUMA topology."""
+        # Service version 2 reads stored guests too, and needs a cell. An empty one takes nothing.
+        return cls((GuestCell(0),), devices=devices, floats=True)
 
     @property
     def memory_mb(self) -> int:
@@ -112,29 +134,61 @@ class PendingNumaClaim:
     must_fit: bool = False  # it does not have to on a forced host, or without NUMATopologyFilter
     consumer_uuid: str = ""
     until: float = math.inf
+    # For each of the guest's device requests that is in Placement, how its groups' names begin.
+    request_ids: tuple[str, ...] = ()
+
+    @property
+    def checked(self) -> NumaGuest:
+        """What there must be room for. Devices must be there even if the cells need not fit."""
+        return self.guest if self.must_fit else NumaGuest.floating(self.guest.devices)
+
+    def served_by(self, mappings: Mapping[str, Sequence[str]]) -> "PendingNumaClaim":
+        """Return the claim with the providers that a candidate chose for its devices."""
+        if not self.request_ids:
+            return self
+        chosen = (
+            tuple(uuids[0] for group, uuids in mappings.items() if group.startswith(request_id))
+            for request_id in self.request_ids
+        )
+        devices = tuple(
+            replace(request, providers=next(chosen)) if request.in_placement else request
+            for request in self.guest.devices
+        )
+        return replace(self, guest=replace(self.guest, devices=devices), request_ids=())
 
 
 def parse_topology(text: str | None, cpu_ratio: float, ram_ratio: float) -> NumaTopology | None:
     """Read the column ``compute_nodes.numa_topology``. A node with no cells has no topology."""
     if not text:
         return None
-    if len(text) > MAX_CHARACTERS:
-        raise InvalidProvider(f"The NUMA topology has over {MAX_CHARACTERS:,} characters.")
     if not (0 <= cpu_ratio < math.inf and 0 <= ram_ratio < math.inf):
         raise InvalidProvider(f"The allocation ratios {cpu_ratio} and {ram_ratio} are not usable.")
-    try:
-        cells = _NovaTopology.model_validate_json(text).cells
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"])) or "its top"
-        raise InvalidProvider(
-            f"The NUMA topology is not as Nova writes it, at {where}: {first['msg']}."
-        ) from None
+    cells = _read(_NovaTopology, text, "NUMA topology").cells
     return (
         NumaTopology(tuple(map(_cell, cells)), float(cpu_ratio), float(ram_ratio))
         if cells
         else None
     )
+
+
+def parse_pools(text: str | None) -> tuple[DevicePool, ...]:
+    """Read the column ``compute_nodes.pci_stats``, which lists the devices that are free."""
+    if not text or text in ("{}", "[]", "null"):
+        return ()
+    return tuple(map(_pool, _read(_NovaPools, text, "list of PCI pools").objects))
+
+
+def _read(model: type[_Model], text: str, what: str) -> _Model:
+    if len(text) > MAX_CHARACTERS:
+        raise InvalidProvider(f"The {what} has over {MAX_CHARACTERS:,} characters.")
+    try:
+        return model.model_validate_json(text)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"])) or "its top"
+        raise InvalidProvider(
+            f"The {what} is not as Nova writes it, at {where}: {first['msg']}."
+        ) from None
 
 
 _Count: TypeAlias = Annotated[int, pydantic.Field(ge=0, lt=2**53)]
@@ -162,6 +216,8 @@ class _NovaNetworks(_NovaObject):
 
 
 class _NovaCell(_NovaObject):
+    id: _Count | None = None
+    socket: _Count | None = None
     memory: _Count
     memory_usage: _Count = 0
     cpuset: frozenset[int]
@@ -177,6 +233,25 @@ class _NovaTopology(_NovaObject):
     cells: Annotated[list[_NovaCell], pydantic.Field(max_length=MAX_CELLS)]
 
 
+class _NovaPool(_NovaObject):
+    count: _Count
+    vendor_id: str
+    product_id: str
+    numa_node: int | None = None
+    tags: dict[str, str | None] = pydantic.Field(default_factory=dict)
+
+
+class _NovaPools(_NovaObject):
+    objects: Annotated[list[_NovaPool], pydantic.Field(max_length=MAX_POOLS)]
+
+
+def _pool(pool: _NovaPool) -> DevicePool:
+    tags = {key: value for key, value in pool.tags.items() if value is not None}
+    provider_uuid = tags.pop("rp_uuid", None)
+    tags |= {"vendor_id": pool.vendor_id, "product_id": pool.product_id}
+    return DevicePool(pool.count, tuple(sorted(tags.items())), pool.numa_node, provider_uuid)
+
+
 def _cell(cell: _NovaCell) -> NumaCell:
     unpinned, wired = cell.pcpuset - cell.pinned_cpus, cell.network_metadata
     pages = (Pages(p.size_kb, p.total, p.total - p.used - p.reserved) for p in cell.mempages)
@@ -190,4 +265,6 @@ def _cell(cell: _NovaCell) -> NumaCell:
         undivided=cell.cpuset == cell.pcpuset,
         pages=tuple(sorted(pages, key=lambda each: each.size_kb)),
         networks=Networks(wired.physnets, wired.tunneled) if wired else Networks(),
+        id=cell.id,
+        socket=cell.socket,
     )

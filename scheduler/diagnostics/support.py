@@ -8,7 +8,6 @@ from ...objects.errors import KilonovaError
 from ...settings import Settings, SettingsError
 from .. import plugins
 from ..filters.capabilities import Capability
-from ..filters.cells import DevicesAreCounted
 from ..pipeline import Pipeline
 from ..request.from_spec import query_for
 
@@ -70,8 +69,6 @@ class FlavorTrial:
         except (KilonovaError, ValueError) as error:
             return str(getattr(error, "reason", error))
         for rule in rules:
-            if isinstance(rule, DevicesAreCounted):
-                return f"{rule.reason.text}."
             if isinstance(rule, Capability) and not rule.is_kept:
                 return f"kilonova does not know the capability {rule.name[:80]!r} of Nova's hosts."
         return None

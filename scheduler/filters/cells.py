@@ -36,20 +36,3 @@ class CellReachable(Filter):
     def passes(self, hosts: Hosts, query: Query) -> Mask:
         lost = {cell.uuid for cell in hosts.index.cells.values() if cell.unreachable}
         return hosts.where(lambda host: host.cell_uuid not in lost, CellReachable)
-
-
-class DevicesAreCounted(Filter):
-    """Hosts whose PCI pools kilonova counts, which are those outside Nova's cells.
-
-    Nova counts its hosts' free devices in a table of its own, where our claims cannot hold them.
-    """
-
-    reason = Reason(
-        "pci.untracked",
-        "kilonova places the PCI devices of Nova's hosts only through Placement "
-        "(pci_in_placement), and places no SR-IOV ports",
-    )
-
-    def passes(self, hosts: Hosts, query: Query) -> Mask:
-        cells = hosts.index.cells
-        return hosts.where(lambda host: host.cell_uuid not in cells, DevicesAreCounted)

@@ -1,14 +1,17 @@
 """Filters for whether a guest fits a host's NUMA cells."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ...providers import FloatArray, Hosts, Mask
+from ...providers.numa.devices import DevicePool, DeviceRequest, serves
 from ...providers.numa.fit import Lack
 from ...providers.numa.topology import GuestCell, NumaCell, NumaGuest
 from ...settings import Settings
+from ..request.pci import requests_of
 from ..request.query import Query
 from .base import Compound, Filter, Reason
 
@@ -22,14 +25,23 @@ _REASONS = {
     Lack.NETWORKS: Reason(
         "numa.networks", "the host's NUMA cells that are wired to the guest's networks lack room"
     ),
+    Lack.DEVICES: Reason(
+        "numa.devices", "the host's NUMA cells that have room lack free PCI devices near enough"
+    ),
 }
 
 
 def guest_of(query: Query, settings: Settings) -> NumaGuest:
-    """Return the query's NUMA guest, with the configured order of trying cells."""
-    assert query.guest is not None
+    """Return the query's NUMA guest, with its devices and the configured order of trying cells."""
     packed = settings.compute.packing_host_numa_cells_allocation_strategy
-    return replace(query.guest, packed=packed)
+    return _equipped(query.guest, requests_of(query, settings), packed)
+
+
+@functools.lru_cache(maxsize=1024)
+def _equipped(
+    guest: NumaGuest | None, devices: tuple[DeviceRequest, ...], packed: bool
+) -> NumaGuest:
+    return replace(guest, packed=packed, devices=devices) if guest else NumaGuest.floating(devices)
 
 
 class HasTopology(Filter):
@@ -44,8 +56,7 @@ class HasTopology(Filter):
         return query.guest is not None
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        capacities = hosts.index.numa.capacities
-        return hosts.remembered(HasTopology, lambda every: capacities[every.rows].astype(np.bool_))
+        return hosts.index.numa.has_cells[hosts.rows].copy()
 
 
 class NUMATopologyFilter(Compound):
@@ -61,6 +72,7 @@ class NUMATopologyFilter(Compound):
             Lack.THREADS: any(cell.thread_policy != "prefer" for cell in guest.cells),
             Lack.PAGES: any(cell.page_size for cell in guest.cells),
             Lack.NETWORKS: guest.networks is not None,
+            Lack.DEVICES: bool(guest.devices),
         }
         return (CellsHave(guest, lack) for lack in _REASONS if possible.get(lack, True))
 
@@ -90,6 +102,9 @@ class CellsHave(Filter):
             return f"it has only {len(cells)} of the {len(wanted)} NUMA cells needed"
         if self.lack in (Lack.THREADS, Lack.NETWORKS):
             return self.reason.text
+        if self.lack is Lack.DEVICES:
+            pools = _free_devices(capacity.topology.pools, self.guest.devices)
+            return f"{self.reason.text}: of that kind it has free {pools}"
         ratio = capacity.topology.cpu_ratio
         free = _listed([_free(cell, wanted[0], ratio) for cell in cells])
         emulator = ", with one more dedicated CPU" if self.guest.isolates_emulator else ""
@@ -116,6 +131,12 @@ class OrSharedCpus(Filter):
 
     def miss(self, host: Hosts, query: Query) -> str:
         return self.rule.miss(host, query)
+
+
+def _free_devices(pools: Sequence[DevicePool], requests: Sequence[DeviceRequest]) -> str:
+    suitable = (pool for pool in pools if any(serves(pool, request) for request in requests))
+    shown = [f"[{p.free} in cell {'?' if p.numa_node is None else p.numa_node}]" for p in suitable]
+    return _listed(shown) or "none"
 
 
 def _needed(cell: GuestCell) -> str:

@@ -3,9 +3,11 @@
 import functools
 import re
 from dataclasses import replace
+from typing import get_args
 
 from ...objects.errors import InvalidRequest, NoValidHost
 from ...objects.spec_view import FlavorView, ImageView, PciRequestView, SpecView
+from ...providers.numa.devices import DevicePolicy
 from ...providers.numa.flavors import mentions_numa
 from ...providers.numa.request import numa_request
 from ...providers.request.from_spec import resource_request
@@ -29,14 +31,17 @@ def query_for(spec: SpecView) -> Query:
     aliases, has_numa = _read_flavor(
         spec.flavor, spec.image, bool(spec.requested_resources), rebuild
     )
+    # Nova's API sends the requests that the aliases stand for. Our conductor leaves that to us.
+    if aliases and any(request.alias_name for request in spec.pci_requests):
+        aliases = ()
     query = Query(
         resources=resource_request(spec),
         flavor=spec.flavor,
         image=spec.image,
         zone=spec.availability_zone,
         pci_requests=_pci_requests(spec) if spec.pci_requests else (),
-        # Nova's API sends the requests that the aliases stand for. Our conductor leaves that to us.
-        pci_aliases=() if aliases and any(r.alias_name for r in spec.pci_requests) else aliases,
+        pci_aliases=aliases,
+        pci_policy=_pci_policy(spec.flavor, spec.image) if aliases else None,
         ceilings=_ceilings(spec),
         destination=spec.destination,
         force_hosts=spec.force_hosts,
@@ -53,18 +58,8 @@ def query_for(spec: SpecView) -> Query:
 
 
 def _with_numa(query: Query, spec: SpecView) -> Query:
-    """Return the query with its NUMA guest. Refuse PCI devices that must be near its cells."""
+    """Return the query with its NUMA guest."""
     guest, resources, fallback = numa_request(spec.flavor, spec.image, spec.numa, query.resources)
-    policies = [request.numa_policy for request in spec.pci_requests if request.count]
-    if query.pci_aliases:
-        of_image = dict(spec.image.properties if spec.image else ())
-        of_flavor = dict(spec.flavor.extra_specs).get("hw:pci_numa_affinity_policy")
-        policies.append(of_flavor or str(of_image.get("hw_pci_numa_affinity_policy", "")))
-    if guest and (strict := [policy for policy in policies if policy != "preferred"]):
-        raise _unsupported(
-            f"PCI devices near its NUMA cells (the PCI NUMA affinity policy "
-            f"{strict[0] or 'legacy'}, in place of preferred)"
-        )
     if "VCPU" in dict(query.ceilings):  # which is checked only against the first choice
         fallback = None
     return replace(query, guest=guest, resources=resources, fallback=fallback)
@@ -84,12 +79,27 @@ def _pci_requests(spec: SpecView) -> tuple[PciRequestView, ...]:
     if sum(len(request.specs) or 1 for request in requests) > MAX_PCI_REQUESTS:
         raise InvalidRequest(f"A request may name at most {MAX_PCI_REQUESTS} kinds of PCI device.")
     # With pci_in_placement, Nova also sends each of an alias's devices as a request group.
-    in_groups = sum(
-        bool(ONE_DEVICE.fullmatch(g.requester_id or "")) for g in spec.requested_resources
-    )
-    if in_groups == sum(request.count for request in requests if request.alias_name):
-        return tuple(request for request in requests if not request.alias_name)
-    return requests
+    groups = (group.requester_id or "" for group in spec.requested_resources)
+    in_groups = {name.rpartition("-")[0] for name in groups if ONE_DEVICE.fullmatch(name)}
+    # Other identifiers are dropped, so that equal requests share a ranking.
+    kept = (r if r.request_id in in_groups else replace(r, request_id=None) for r in requests)
+    return tuple(replace(request, requester_id=None) for request in kept)
+
+
+def _pci_policy(flavor: FlavorView, image: ImageView | None) -> str | None:
+    of_flavor = dict(flavor.extra_specs).get("hw:pci_numa_affinity_policy")
+    of_image = dict(image.properties).get("hw_pci_numa_affinity_policy") if image else None
+    if of_flavor and of_image and of_flavor != of_image:
+        raise InvalidRequest(
+            f"The flavor's hw:pci_numa_affinity_policy is {of_flavor[:64]!r}, "
+            f"but the image's is {of_image!r}."
+        )
+    if (policy := of_flavor or of_image) and policy not in get_args(DevicePolicy):
+        raise InvalidRequest(
+            f"The extra spec 'hw:pci_numa_affinity_policy' must be one of "
+            f"{', '.join(get_args(DevicePolicy))}, not {str(policy)[:64]!r}."
+        )
+    return str(policy) if policy else None
 
 
 @functools.lru_cache(maxsize=1024)

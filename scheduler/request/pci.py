@@ -1,7 +1,8 @@
-"""Resolving a query's PCI requests, and turning them into allocations.
+"""Resolving a query's PCI requests, and adding its devices to a candidate.
 
-A PCI pool's devices are inventory on its node, and are claimed like any other resource. Devices
-that Nova sends as request groups are found by the search instead, after ``with_own_devices``.
+A node tells of its devices in its topology, as ``DevicePool``s. A host may instead list
+``PciPool``s, which sit in no known cell, and whose devices are counted as inventory alone. Devices
+that Nova sends as request groups are found by the search, after ``with_own_devices``.
 """
 
 import functools
@@ -9,15 +10,19 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
-from ...objects.errors import InvalidRequest, NoValidHost
+from ...objects.errors import InvalidRequest
 from ...objects.spec_view import PciRequestView
 from ...providers import FloatArray, Hosts, Mask
 from ...providers.host import PciPool
 from ...providers.index.index import Index
 from ...providers.names import standard_classes
+from ...providers.numa.devices import DevicePolicy, DevicePool, DeviceRequest, DeviceSpec, serves
+from ...providers.numa.fit import assignment
+from ...providers.numa.topology import NumaGuest, PendingNumaClaim
 from ...providers.provider import Provider
 from ...providers.request.model import Candidate, ResourceGroup, ResourceRequest
 from ...settings import Settings
@@ -27,51 +32,74 @@ from .query import Query
 OWNER_NOVA = "OWNER_NOVA"
 ONE_DEVICE = re.compile(r"[0-9a-f-]{36}-[0-9]+")  # how Nova names a device's request group
 
-_Spec = tuple[tuple[str, str | None], ...]
-_PLACEMENT_KEYS = ("resource_class", "traits")
-# A pool with one of these goes only to a request that names it.
-_SCARCE = (("dev_type", "type-pf"), ("dev_type", "vdpa"), ("remote_managed", "true"))
+
+def requests_of(query: Query, settings: Settings) -> tuple[DeviceRequest, ...]:
+    """Return the query's own requests, and then those that its flavor's aliases stand for."""
+    if not (query.pci_requests or query.pci_aliases):
+        return ()
+    return _resolved(
+        query.pci_requests,
+        query.pci_aliases,
+        query.pci_policy,
+        settings.pci.alias if query.pci_aliases else (),
+        settings.filter_scheduler.pci_in_placement,
+    )
 
 
-def requests_of(query: Query, settings: Settings) -> tuple[PciRequestView, ...]:
-    """Return the query's own requests, and those that its flavor's aliases stand for."""
-    by_class = settings.filter_scheduler.pci_in_placement
-    requests = list(query.pci_requests)
-    for name, count in query.pci_aliases:
-        specs = tuple(_spec_of(alias) for alias in settings.pci.alias if alias.name == name)
-        if not specs:
+@functools.lru_cache(maxsize=1024)
+def _resolved(
+    sent: Sequence[PciRequestView],
+    named: Sequence[tuple[str, int]],
+    policy: str | None,
+    aliases: Sequence[PciAlias],
+    by_class: bool,
+) -> tuple[DeviceRequest, ...]:
+    requests = list(sent)
+    for name, count in named:
+        if not (kinds := [alias for alias in aliases if alias.name == name]):
             raise InvalidRequest(
                 f"pci_passthrough:alias names {name[:64]!r}, which no [pci] alias defines."
             )
-        requests.append(PciRequestView(count, specs, name, None, None))
+        specs = tuple(map(_spec_of, kinds))
+        requests.append(PciRequestView(count, specs, name, policy or kinds[0].numa_policy, None))
     return tuple(
-        replace(request, specs=tuple(_in_force(spec, by_class) for spec in request.specs))
+        DeviceRequest(
+            request.count,
+            tuple(_in_force(spec, by_class) for spec in request.specs),
+            cast(DevicePolicy, request.numa_policy or "legacy"),
+            request.alias_name,
+            in_placement=request.request_id is not None,
+        )
         for request in requests
         if request.count
     )
 
 
 def pool_sets(hosts: Hosts) -> list[tuple[PciPool, ...]]:
-    """Return each distinct set of PCI pools that a host has."""
+    """Return each distinct set of ``PciPool``s that a host has."""
     return hosts.once(
         "pci layouts",
         lambda: list({pools for p in hosts.profiles() if (pools := p.hypervisor.pci_pools)}),
     )
 
 
-def assign_devices(
-    pools: Sequence[PciPool], requests: Sequence[PciRequestView], free: Mapping[str, FloatArray]
+def assign_inventory(
+    pools: Sequence[PciPool], guest: NumaGuest, free: Mapping[str, FloatArray]
 ) -> tuple[Mask, dict[str, FloatArray]]:
-    """Serve requests on hosts that have these pools. Return which can, and what each has left.
+    """Serve a guest on hosts that have these pools. Return which can, and what each has left.
 
     As in Nova, each request in turn drains the pools that match it, the least tagged first.
     """
     left = dict(free)
     enough = np.ones(len(free[pools[0].resource_class]), np.bool_)
-    for request in requests:
+    for request in guest.devices:
+        if request.in_placement:
+            continue
         short = np.full(len(enough), float(request.count))
+        may_be_anywhere = guest.floats or request.policy in ("legacy", "preferred")
         for pool in sorted(pools, key=lambda pool: len(pool.attributes)):
-            if _serves(pool, request):
+            kind = DevicePool(0, pool.attributes, resource_class=pool.resource_class)
+            if may_be_anywhere and serves(kind, request):
                 taken = np.clip(left[pool.resource_class], 0, short)
                 left[pool.resource_class] = left[pool.resource_class] - taken
                 short -= taken
@@ -79,55 +107,50 @@ def assign_devices(
     return enough, left
 
 
-def with_devices(
-    index: Index, candidate: Candidate, requests: Sequence[PciRequestView]
-) -> Candidate | None:
-    """Add the devices to a candidate's allocations, or return None if its node lacks them."""
-    if not requests:
-        return candidate
+def with_devices(index: Index, candidate: Candidate, claim: PendingNumaClaim) -> Candidate | None:
+    """Add a guest's devices to a candidate's allocations, or return None if its node lacks them."""
     forest, root_uuid = index.forest, candidate.root_uuid
-    host = index.host_of(root_uuid)
-    if not (pools := host.hypervisor.pci_pools if host else ()):
-        return None
     node, held = forest.providers[root_uuid], Counter(candidate.allocations.get(root_uuid, {}))
-    classes = (pool.resource_class for pool in pools)
-    free = {name: np.array([forest.free(node, name) - held[name]], float) for name in classes}
-    enough, left = assign_devices(pools, requests, free)
-    if not enough[0]:
-        return None
-    held += Counter({name: int(free[name][0] - left[name][0]) for name in free})
-    return replace(candidate, allocations={**candidate.allocations, root_uuid: dict(held)})
+    topology, wanted = index.numa.left(index.rows[root_uuid]), Counter[str]()
+    if topology and topology.pools:
+        if (found := assignment(topology, claim.served_by(candidate.mappings).checked)) is None:
+            return None
+        for pool, count in zip(topology.pools, found.devices, strict=True):
+            if pool.resource_class and count:
+                wanted[pool.resource_class] += count
+        if any(forest.free(node, name) < held[name] + wanted[name] for name in wanted):
+            return None
+    elif not all(request.in_placement for request in claim.guest.devices):
+        host = index.host_of(root_uuid)
+        if not (pools := host.hypervisor.pci_pools if host else ()):
+            return None
+        classes = (pool.resource_class for pool in pools)
+        free = {name: np.array([forest.free(node, name) - held[name]], float) for name in classes}
+        enough, left = assign_inventory(pools, claim.guest, free)
+        if not enough[0]:
+            return None
+        wanted.update({name: int(free[name][0] - left[name][0]) for name in free})
+    if not wanted:
+        return candidate
+    return replace(candidate, allocations={**candidate.allocations, root_uuid: dict(held + wanted)})
 
 
-def _serves(pool: PciPool, request: PciRequestView) -> bool:
-    """Say whether a pool's devices match one of a request's specs."""
-    has = {(key, value.lower()) for key, value in pool.attributes}
-    unasked = has.intersection(_SCARCE).difference(*request.specs)
-    has.add(("resource_class", pool.resource_class.lower()))
-    keys = {key for key, _ in has}
-    return not unasked and any(
-        all(key not in keys if value is None else (key, value) in has for key, value in spec)
-        for spec in request.specs
-    )
-
-
-def _spec_of(alias: PciAlias) -> _Spec:
+def _spec_of(alias: PciAlias) -> DeviceSpec:
     fields = alias.model_dump(exclude_none=True, exclude={"name", "numa_policy", "capability_type"})
     return tuple(("dev_type" if k == "device_type" else k, str(v)) for k, v in fields.items())
 
 
-def _in_force(spec: _Spec, by_class: bool) -> _Spec:
+def _in_force(spec: DeviceSpec, by_class: bool) -> DeviceSpec:
     """Keep the keys that select a pool, with their values in lower case."""
     fields = dict(spec)
-    if by_class and fields.get("traits"):
-        raise NoValidHost("The request needs PCI devices by trait, which kilonova does not place.")
-    name = fields.get("resource_class")
-    for key in _PLACEMENT_KEYS:
-        fields.pop(key, None)
+    name, traits = fields.pop("resource_class", None), fields.pop("traits", None)
+    fields.pop("rp_uuids", None)  # where a moving server's devices were on its old host
     if name and (by_class or "vendor_id" not in fields):
         name = re.sub("[^0-9A-Z]+", "_", name.upper())
         is_whole = name in standard_classes() or name.startswith("CUSTOM_")
         fields["resource_class"] = name if is_whole else f"CUSTOM_{name}"
+    if traits and by_class:
+        fields["traits"] = traits
     return tuple((key, value and value.lower()) for key, value in fields.items())
 
 

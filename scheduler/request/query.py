@@ -28,6 +28,7 @@ class Query:
     flavor: FlavorView
     image: ImageView | None = None
     zone: str | None = None
+    # Only a request whose devices are also request groups keeps its ``request_id``.
     pci_requests: tuple[PciRequestView, ...] = ()
     ceilings: tuple[tuple[str, int], ...] = ()  # the most that a host may have in use afterwards
     destination: DestinationView | None = None
@@ -42,6 +43,7 @@ class Query:
     skip_filters: bool = False
     neighbours: Neighbours | None = None
     pci_aliases: tuple[tuple[str, int], ...] = ()  # devices that only the flavor names
+    pci_policy: str | None = None  # the flavor's or image's NUMA affinity policy for those
     boots_from_volume: bool = False
     guest: NumaGuest | None = None  # its NUMA cells
     fallback: ResourceRequest | None = None  # the resources, with VCPU in place of PCPU

@@ -30,12 +30,15 @@ class PCIWeigher(Weigher):
     option = "pci_weight_multiplier"
 
     def multiplier(self, hosts: Hosts) -> FloatArray | float:
-        return super().multiplier(hosts) if pool_sets(hosts) else 0.0
+        has_devices = pool_sets(hosts) or hosts.index.numa.has_pools.any()
+        return super().multiplier(hosts) if has_devices else 0.0
 
     def weigh(self, hosts: Hosts, query: Query) -> FloatArray:
         free = np.zeros(len(hosts))
         for name in {pool.resource_class for pools in pool_sets(hosts) for pool in pools}:
             free += hosts.free(name) * _has_pool(hosts, name)
+        numa = hosts.index.numa
+        free = np.where(numa.has_pools[hosts.rows], numa.free_devices[hosts.rows], free)
         return -np.minimum(free, _MAX_DEVICES)
 
 

@@ -58,7 +58,7 @@ class Claim:
     choices: Choices
     group: ServerGroup | None = None
     listed: frozenset[str] = frozenset()  # hosts that the caller says have a member
-    guest: PendingNumaClaim | None = None  # what each instance takes of its node's NUMA cells
+    guest: PendingNumaClaim | None = None  # what each instance takes of its node's cells and pools
 
     def declare(self, prefetch: Prefetch) -> None:
         self.claimant.declare(prefetch)
@@ -97,7 +97,8 @@ class Claim:
             )
             ledger.allocate(unit, consumer)
             if self.guest:
-                numa.reserve(unit, choices[0].root_uuid, uuid, self.guest)
+                guest = self.guest.served_by(choices[0].mappings)
+                numa.reserve(unit, choices[0].root_uuid, uuid, guest)
         return self.choices
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ...objects.errors import ClaimRefused
+from ...providers.numa.devices import gone_since, take, without
 from ...providers.numa.fit import lack_of, left_by
 from ...providers.numa.topology import NodeTopology, NumaTopology, PendingNumaClaim
 from ..engine.unit_of_work import Prefetch, UnitOfWork
@@ -30,28 +31,38 @@ class ReportTopology:
             unit.topologies.delete(self.node_uuid)
             return
         unit.topologies.put(NodeTopology(self.node_uuid, self.topology))
-        # A report names no guests. The growth of the memory in use is put down to the pending
-        # claims, oldest first, and those that it accounts for are dropped.
+        if not (claims := _pending_claims(unit, self.node_uuid)):
+            _set_pending_claims(unit, self.node_uuid, [])
+            return
+        # A report names no guests. The growth of the memory and of the devices in use is put down
+        # to the pending claims, oldest first, and those that it accounts for are dropped.
         added = self.topology.memory_used - before.topology.memory_used if before else 0
+        gone = gone_since(before.topology.pools, self.topology.pools) if before else ()
         pending = []
-        for claim in _pending_claims(unit, self.node_uuid):
-            if claim.guest.memory_mb <= added:
-                added -= claim.guest.memory_mb
+        for claim in claims:
+            taken = take(gone, claim.guest.devices) if gone else ()
+            if taken is not None and (claim.guest.floats or claim.guest.memory_mb <= added):
+                added, gone = added - claim.guest.memory_mb, without(gone, taken)
             else:
                 pending.append(claim)
         _set_pending_claims(unit, self.node_uuid, pending)
 
 
 def reserve(unit: UnitOfWork, node_uuid: str, consumer_uuid: str, claim: PendingNumaClaim) -> None:
-    """Reserve NUMA capacity for a consumer until the node's reported topology shows its guest."""
-    if (reported := unit.topologies.get(node_uuid)) is None:
+    """Reserve cells and devices for a consumer, until the node's report shows its guest."""
+    reported = unit.topologies.get(node_uuid)
+    if claim.guest.floats and not (reported and reported.topology.pools):
+        return  # its devices are inventory there
+    if reported is None:
         raise ClaimRefused(f"The node {node_uuid} has no NUMA topology.")
     others = [
         each for each in _pending_claims(unit, node_uuid) if each.consumer_uuid != consumer_uuid
     ]
     left = left_by(reported.topology, (each.guest for each in others))
-    if claim.must_fit and lack_of(left, claim.guest):
-        raise ClaimRefused(f"The NUMA cells of the node {node_uuid} have no room for the guest.")
+    if lack_of(left, claim.checked):
+        raise ClaimRefused(
+            f"The NUMA cells or device pools of the node {node_uuid} have no room for the guest."
+        )
     claim = replace(claim, consumer_uuid=consumer_uuid, until=unit.now + PENDING_SECONDS)
     _set_pending_claims(unit, node_uuid, [*others, claim])
 

@@ -132,7 +132,7 @@ async def test_scheduler_sees_what_nova_has_and_follows_each_change(
             assert await cloud.offered(availability_zone="az1") == ["a"]
             amd = flavor(specs={"capabilities:cpu_info:features": "<in> aes"})
             assert await cloud.offered(amd) == ["a"]
-            assert "pci_in_placement" in await cloud.refusal(
+            assert "lacks free PCI devices" in await cloud.refusal(
                 flavor(specs={"pci_passthrough:alias": "gpu:1"})
             )
             assert await audit(cloud.store) == []

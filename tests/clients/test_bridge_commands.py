@@ -84,7 +84,6 @@ def test_check_passes_a_plain_cloud_and_lists_every_obstacle_of_another(nova, se
     for deleted in (0, 0, 1):
         server = cell.add_instance("a", deleted=deleted)
         cell.insert("instance_extra", instance_uuid=server, flavor=json.dumps(embedded))
-    cell.add_host("nic", pci_stats='{"tags": {"physical_network": "physnet1"}}')
     nova.add_aggregate("measured", metrics_weight_multiplier="2")
     nova.add_cell("newer").sql("UPDATE alembic_version SET version_num = 'f00'")
     more = services.config(
@@ -108,11 +107,9 @@ def test_check_passes_a_plain_cloud_and_lists_every_obstacle_of_another(nova, se
     assert sorted(f"{each['kind']} {each['name']}" for each in found) == [
         "aggregate metrics_weight_multiplier",
         "database not read",
-        "device physical_network",
         "extra_spec capabilities:boot_mode",
         "extra_spec hw:pmem",
         "extra_spec hw:pmem",
-        "extra_spec pci_passthrough:alias",
         "extra_spec trait:X",
         "filter JsonFilter",
         "filter MetricsFilter",

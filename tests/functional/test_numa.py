@@ -7,7 +7,6 @@ from dataclasses import replace
 import pytest
 from kilonova.objects import InstanceNUMACell, InstanceNUMATopology, read_spec
 from kilonova.objects.errors import ClaimRefused, InvalidProvider, InvalidRequest, NoValidHost
-from kilonova.objects.pci import InstancePCIRequest, InstancePCIRequests
 from kilonova.providers.numa.fit import Lack, lack_of
 from kilonova.providers.numa.topology import (
     GuestCell,
@@ -170,18 +169,6 @@ async def test_capacity_counts_cells_and_names_what_ran_out(pinning):
 
 def query(size, **fields):
     return query_for(read_spec(spec(size, **fields).obj_to_primitive()))
-
-
-def test_pci_affinity_is_refused_by_name_unless_it_is_only_preferred():
-    def devices(policy):
-        return InstancePCIRequests(requests=[InstancePCIRequest(count=1, numa_policy=policy)])
-
-    for policy in (None, "legacy", "required", "socket"):
-        with pytest.raises(NoValidHost, match=f"PCI NUMA affinity policy {policy or 'legacy'}"):
-            query(THREE, pci_requests=devices(policy))
-    with pytest.raises(NoValidHost, match="PCI NUMA affinity"):
-        query(flavor(specs=PINNED | {"pci_passthrough:alias": "gpu:1"}))
-    assert query(THREE, pci_requests=devices("preferred")).guest
 
 
 def test_cell_from_before_pcpuset_is_pinned_all_the_same():

@@ -164,7 +164,9 @@ def view_of(spec):
         group=group,
         hints={name: tuple(hint) for name, hint in (spec.scheduler_hints or {}).items()},
         pci_requests=tuple(
-            PciRequestView(r.count, frozen(r.spec), r.alias_name, r.numa_policy, r.requester_id)
+            PciRequestView(
+                r.count, frozen(r.spec), r.alias_name, r.numa_policy, r.requester_id, r.request_id
+            )
             for r in (spec.pci_requests.requests if spec.pci_requests else ())
         ),
         limits=LimitsView(limits.vcpu, limits.memory_mb, limits.disk_gb),
