@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ..concurrency import SharedRun
+from ..providers.details import NodeDetails
 from ..providers.host import AggregateInfo, Cell, Host
 from ..providers.index.delta import IndexDelta
 from ..providers.index.index import Index
@@ -42,6 +43,13 @@ class FeedEntry:
     usages: tuple[Usage, ...] = ()
     cells: tuple[str, ...] = ()
     topologies: tuple[str, ...] = ()
+    details: tuple[str, ...] = ()
+
+    @property
+    def names_records(self) -> bool:
+        """Whether anything changed that must be read from its own table."""
+        of_nodes = self.providers or self.topologies or self.details
+        return bool(of_nodes or self.hosts or self.aggregates or self.cells)
 
 
 class Feed:
@@ -80,7 +88,7 @@ class Feed:
         )
         if entries is None:
             return await self._database.snapshot(_everything)
-        if any(e.providers or e.hosts or e.aggregates or e.topologies or e.cells for e in entries):
+        if any(entry.names_records for entry in entries):
             return await self._database.snapshot(
                 lambda connection: self._read_delta(connection, after)
             )
@@ -128,6 +136,7 @@ class Feed:
             aggregates=await touched(schema.aggregates, AggregateInfo),
             usages=[*_latest_usages(entries), *usages.values()],
             cells=await touched(schema.cells, Cell),
+            details=await touched(schema.details, NodeDetails),
             topologies=await touched(schema.topologies, NodeTopology),
         )
 
@@ -149,6 +158,7 @@ async def _everything(connection: AsyncConnection) -> IndexDelta:
         aggregates=await every(schema.aggregates, AggregateInfo),
         usages=list((await every(schema.usages, Usage)).values()),
         cells=await every(schema.cells, Cell),
+        details=await every(schema.details, NodeDetails),
         topologies=await every(schema.topologies, NodeTopology),
     )
 

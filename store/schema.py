@@ -15,6 +15,7 @@ from sqlalchemy.dialects import mysql
 
 from ..objects.messages.baremetal import MAX_RESOURCE_CLASS_LENGTH
 from ..objects.messages.servers import GuestState, MoveKind, ServerDetails, Status
+from ..providers.details import Details
 from ..providers.host import Hypervisor
 from ..providers.names import MAX_NAME_LENGTH
 from ..providers.numa.cells import HostCell
@@ -192,6 +193,12 @@ usages = sa.Table(
     column("failed_builds", sa.Integer),
     column("instances", sa.Integer, nullable=True),
     column("arrivals", Document(tuple[PendingNumaClaim, ...]), nullable=True),
+)
+details = sa.Table(
+    "details",
+    metadata,
+    column("uuid", UUID, primary_key=True),
+    column("details", Document(Details)),
 )
 topologies = sa.Table(
     "topologies",

@@ -77,7 +77,7 @@ def compute_nodes(settings: Settings) -> Table[ComputeNodeRow]:
         load = parsed("stats", lambda: _Stats.model_validate_json(stats or "{}"), _Stats())
         kinds = parsed("supported_instances", lambda: _kinds(supported or "[]"), _kinds("[]"))
         topology = parsed("numa_topology", lambda: parse_topology(numa, *ratios), None)
-        if pools := parsed("pci_stats", lambda: parse_pools(pci), ()):
+        if pools := parsed("pci_stats", lambda: parse_pools(pci), parse_pools(None)):
             topology = replace(topology or NumaTopology((), 1.0, 1.0), pools=pools)
         return ComputeNodeRow(
             uuid,

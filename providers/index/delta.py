@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..details import NodeDetails
 from ..host import AggregateInfo, Cell, Host
 from ..numa.topology import NodeTopology
 from ..provider import Provider, Usage
@@ -20,3 +21,4 @@ class IndexDelta:
     usages: Sequence[Usage] = ()
     cells: Mapping[str, Cell | None] = field(default_factory=dict)
     topologies: Mapping[str, NodeTopology | None] = field(default_factory=dict)
+    details: Mapping[str, NodeDetails | None] = field(default_factory=dict)

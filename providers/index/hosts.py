@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ..details import NO_DETAILS, Details
 from ..host import AggregateInfo
 from ..provider import Provider
 from .columns import FloatArray, Mask, Rows, Scalar
@@ -35,6 +36,12 @@ class Hosts:
     def nodes(self) -> list[Provider]:
         """Return the root providers themselves. This is slow for more than a few rows."""
         return [self.index.node(row) for row in np.arange(len(self.index.roots))[self.rows]]
+
+    def details(self) -> list[Details]:
+        """Return what the bridge has copied of each node. This is slow for more than a few rows."""
+        roots, known = self.index.roots, self.index.details
+        rows = np.arange(len(roots))[self.rows].tolist()
+        return [known.get(roots[row], NO_DETAILS) for row in rows]
 
     def total(self, resource_class: str) -> FloatArray:
         return self.index.inventory(resource_class).total[self.rows]

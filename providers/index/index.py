@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..details import NO_DETAILS, Details
 from ..host import AggregateInfo, Cell, Host, Hypervisor, zone_of
 from ..numa.capacity import NumaCapacities, shape_of
 from ..numa.topology import PendingNumaClaim
@@ -60,6 +61,7 @@ class Index:
         self.hosts: dict[str, Host] = {}
         self.aggregates: dict[str, AggregateInfo] = {}
         self.cells: dict[str, Cell] = {}
+        self.details: dict[str, Details] = {}  # by node
 
         self.roots: list[str] = []  # by row; a removed tree keeps its row, with is_node false
         self.rows: dict[str, int] = {}
@@ -97,12 +99,17 @@ class Index:
             if shape_of(topology) != shape_of(self.numa.topologies.get(uuid)):
                 self._structure_changed()
             _put_or_drop(self.numa.topologies, uuid, topology)
+        for uuid, node in delta.details.items():
+            old, new = self.details.get(uuid, NO_DETAILS), node.details if node else NO_DETAILS
+            if (old.host_ip, old.stats) != (new.host_ip, new.stats):
+                self._structure_changed()
+            _put_or_drop(self.details, uuid, node and node.details)
         if delta.providers or delta.hosts or delta.aggregates or delta.cells:
             self._restructure(delta)
         for usage in delta.usages:
             if usage.provider_uuid not in delta.providers:
                 self._recount(usage.provider_uuid)
-        for uuid in delta.topologies:
+        for uuid in (*delta.topologies, *delta.details):
             self._recount(uuid)
         self.revision = delta.revision
 
@@ -175,7 +182,7 @@ class Index:
             for name in _STRUCTURAL:
                 setattr(other, name, getattr(self, name).copy())
         forest.usages = self.forest.usages.copy()
-        for name in ("consumers", "io_ops", "failed_builds", "numa"):
+        for name in ("consumers", "io_ops", "failed_builds", "numa", "details"):
             setattr(other, name, getattr(self, name).copy())
         other.inventories = {
             n: s.copy(twin.inventories[n] if twin else None) for n, s in self.inventories.items()

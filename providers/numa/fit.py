@@ -85,7 +85,7 @@ def matched(topology: NumaTopology, guest: NumaGuest) -> list[tuple[int, int | N
         _pages_for(topology.cells[at], wanted) if wanted.page_size else None
         for at, wanted in zip(found.cells, found.wanted, strict=True)
     )
-    return [(at, pages and pages.size_kb) for at, pages in zip(found.cells, sources, strict=True)]
+    return [(at, p.size_kb if p else None) for at, p in zip(found.cells, sources, strict=True)]
 
 
 @functools.lru_cache(maxsize=4096)

@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.messages.servers import MOVING
+from ...providers.details import NodeDetails
 from ...providers.host import AggregateInfo, Cell, Host
 from ...providers.numa.topology import NodeTopology
 from ...providers.provider import Provider, Usage
@@ -64,6 +65,7 @@ class Prefetch:
     hostless: bool = False  # every provider that no host reports, as most sharing providers are
     host_trees: set[str] = field(default_factory=set)  # all of a host's providers
     topologies: set[str] = field(default_factory=set)  # a node's NUMA cells
+    details: set[str] = field(default_factory=set)  # of a node
     hosts: set[str] = field(default_factory=set)
     host_names: set[str] = field(default_factory=set)  # with its agent
     agents: set[str] = field(default_factory=set)  # with its host
@@ -117,6 +119,7 @@ class UnitOfWork:
         self.locations = RowSet(schema.residents, InstanceLocation, undo_log)
         self.providers = RowSet(schema.providers, Provider, undo_log)
         self.usages = RowSet(schema.usages, Usage, undo_log)
+        self.details = RowSet(schema.details, NodeDetails, undo_log)
         self.topologies = RowSet(schema.topologies, NodeTopology, undo_log)
         self.consumers = ConsumerRowSet(undo_log)
         self.servers = RowSet(schema.servers, Server, undo_log)
@@ -172,6 +175,7 @@ class UnitOfWork:
             aggregates=tuple(changes[self.aggregates]),
             usages=tuple(usage for usage in changes[self.usages].values() if usage),
             cells=tuple(changes[self.cells]),
+            details=tuple(changes[self.details]),
             topologies=tuple(changes[self.topologies]),
         )
         return entry if entry != FeedEntry() else None
@@ -228,6 +232,7 @@ class UnitOfWork:
         await providers.fetch(connection, "root_uuid", roots)
         await providers.fetch(connection, "uuid", {p.root_uuid for p in providers})
         await self.usages.fetch(connection, "provider_uuid", {p.uuid for p in providers})
+        await self.details.fetch(connection, "uuid", prefetch.details)
         await self.topologies.fetch(connection, "uuid", prefetch.topologies)
         nodes = (providers.get(uuid) for uuid in prefetch.nodes)
         prefetch.hosts.update(node.host_uuid for node in nodes if node and node.host_uuid)

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import Conflict
+from ...providers.details import NodeDetails
 from ...providers.host import AggregateInfo, Cell, Host
 from ...providers.numa.topology import NumaTopology
 from .. import schema
@@ -16,7 +17,9 @@ from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..records import InstanceLocation
 from ..store import Store
 
-Kind: TypeAlias = Literal["cells", "aggregates", "hosts", "topologies", "links", "locations"]
+Kind: TypeAlias = Literal[
+    "cells", "aggregates", "hosts", "topologies", "details", "links", "locations"
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +40,7 @@ class Mirrored:
     aggregates: dict[str, AggregateInfo] = field(default_factory=dict)
     hosts: dict[str, Host] = field(default_factory=dict)
     topologies: dict[str, NumaTopology] = field(default_factory=dict)
+    details: dict[str, NodeDetails] = field(default_factory=dict)
     links: dict[str, NodeLink] = field(default_factory=dict)
     locations: dict[str, InstanceLocation] = field(default_factory=dict)
 
@@ -60,6 +64,7 @@ async def read_mirrored(store: Store) -> Mirrored:
             await every(schema.aggregates, AggregateInfo),
             await every(schema.hosts, Host),
             await every(schema.topologies, lambda _, topology: topology),
+            await every(schema.details, NodeDetails),
             {uuid: NodeLink(*rest) for uuid, *rest in await connection.execute(links)},
             await every(schema.residents, InstanceLocation),
         )

@@ -1,0 +1,25 @@
+"""What Nova knows of a node, apart from its providers and its topology. Few rules read it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Details:
+    """A node's address, capabilities and metrics, and what its host runs. Each tuple is sorted."""
+
+    host_ip: str | None = None
+    stats: tuple[tuple[str, str], ...] = ()  # its driver's own, such as ironic's capabilities
+    # These two change as often as usage does, and rules must treat them as usage.
+    metrics: tuple[tuple[str, int], ...] = ()
+    image_properties: tuple[tuple[str, str, int], ...] = ()  # with how many servers have each
+
+
+@dataclass(frozen=True, slots=True)
+class NodeDetails:
+    """A node's details with the node's UUID, as the store keeps them."""
+
+    uuid: str
+    details: Details
+
+
+NO_DETAILS = Details()
