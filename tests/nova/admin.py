@@ -8,7 +8,6 @@ import httpx
 from tests.support.clouds import new_uuid
 
 TIMEOUT = 180
-VERSIONS = {"OpenStack-API-Version": "compute 2.94, placement 1.39"}
 ENDED = {"finished", "confirmed", "reverted", "completed", "done", "error", "failed"}
 
 
@@ -26,9 +25,13 @@ def host_of(server):
 
 
 class Admin:
-    def __init__(self, client, compute_url, placement_url):
+    def __init__(self, client, compute_url, placement_url, release):
         """``client`` is an ``httpx.Client`` that sends a token."""
         self._client, self._compute_url, self._placement_url = client, compute_url, placement_url
+        self._versions = {
+            "OpenStack-API-Version": f"compute {release.compute_api}, "
+            f"placement {release.placement_api}"
+        }
 
     def compute(self, method, path, body=None):
         return self._send(method, self._compute_url + path, body)
@@ -108,7 +111,7 @@ class Admin:
         self.compute("PUT", f"/os-services/{service['id']}", changes)
 
     def stocked_nodes(self):
-        listed = self.placement("/resource_providers?resources=VCPU:1&required=OWNER_NOVA")
+        listed = self.placement("/resource_providers?resources=VCPU:1&required=COMPUTE_NODE")
         return {provider["name"] for provider in listed["resource_providers"]}
 
     def books(self):
@@ -140,6 +143,6 @@ class Admin:
         return {each["id"]: {host_of(each): each["flavor"]["vcpus"]} for each in servers}
 
     def _send(self, method, url, body=None):
-        reply = self._client.request(method, url, json=body, headers=VERSIONS)
+        reply = self._client.request(method, url, json=body, headers=self._versions)
         assert reply.is_success, f"{method} {url}: {reply.text}"
         return reply.json() if reply.content else None

@@ -1,16 +1,16 @@
 """A stock Nova deployment of two cells, in which only the scheduler and Placement are replaced."""
 
 import os
-import sys
+import shutil
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from kilonova.testing import Process, free_port
 from kilonova.testing.server import HOST, run
 
 from benchmarks.client import count_servers
 
-BIN = Path(sys.executable).parent
+from .releases import LATEST
+
 CELLS = ("cell1", "cell2")
 PLACEMENT_PATH = "/placement"
 # Nova would read gunicorn's command line as its own.
@@ -21,8 +21,9 @@ GUNICORN = (
 
 
 class Stock:
-    def __init__(self, services, rabbitmq, mariadb, keystone, neighbours_url):
-        self._services = services
+    def __init__(self, services, rabbitmq, mariadb, keystone, neighbours_url, release, prefix):
+        self._services, self._bin = services, prefix / "bin"
+        self.release = release
         self.computes = {}
         self.placement_port, self._api_port = free_port(), free_port()
         self.placement_url = f"http://{HOST}:{self.placement_port}{PLACEMENT_PATH}"
@@ -61,6 +62,7 @@ class Stock:
             api_database={"connection": self._databases["api"]},
             database={"connection": self._databases["cell0"]},
         )
+        shutil.copy(prefix / "etc/nova/api-paste.ini", services.folder)
         self.placement_conf = self._write(
             "placement.conf",
             placement_database={"connection": self._databases["placement"]},
@@ -80,7 +82,7 @@ class Stock:
             return self.manage("cell_v2", "create_cell", "--verbose", *where).split()[-1]
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            placement = [BIN / "placement-manage", "--config-file", self.placement_conf]
+            placement = [self._bin / "placement-manage", "--config-file", self.placement_conf]
             api = pool.submit(self.manage, "api_db", "sync")
             others = [pool.submit(cell_schema, name) for name in ("cell0", *CELLS)]
             others.append(pool.submit(run, [*placement, "db", "sync"]))
@@ -101,18 +103,22 @@ class Stock:
         self.manage("cell_v2", "update_cell", "--disable", "--cell_uuid", self._uuids[name], *where)
 
     def manage(self, *arguments):
-        return run([BIN / "nova-manage", "--config-file", self.nova_conf, *arguments])
+        return run([self._bin / "nova-manage", "--config-file", self.nova_conf, *arguments])
 
     def start_placement(self):
         where = {"OS_PLACEMENT_CONFIG_DIR": self._services.folder, "SCRIPT_NAME": PLACEMENT_PATH}
-        return self._serve("placement", "placement.wsgi.api", self.placement_port, where)
+        application = "placement.wsgi:init_application()"
+        return self._serve("placement", application, self.placement_port, where)
 
     def start_api(self):
         where = {
             "OS_NOVA_CONFIG_DIR": self._services.folder,
-            "OS_NOVA_CONFIG_FILES": f"{sys.prefix}/etc/nova/api-paste.ini;nova.conf",
+            "OS_NOVA_CONFIG_FILES": "api-paste.ini;nova.conf",
         }
-        return self._serve("nova-api", "nova.wsgi.osapi_compute", self._api_port, where)
+        application = "nova.wsgi.osapi_compute:application"
+        if self.release != LATEST:
+            application = "nova.api.openstack.compute.wsgi:init_application()"
+        return self._serve("nova-api", application, self._api_port, where)
 
     def start_scheduler(self):
         return self._start("scheduler", ["nova-scheduler", "--config-file", self.nova_conf])
@@ -131,6 +137,8 @@ class Stock:
         self._start(cell, ["nova-conductor", "--config-file", self.nova_conf, "--config-file", own])
 
     def start_compute(self, host, cell, driver="FakeDriverWithoutFakeNodes"):
+        if self.release.number < 27:  # it has no such class, and names a node after its host
+            driver = driver.removesuffix("WithoutFakeNodes")
         (state := self._services.folder / host).mkdir()
         options = self._shared["DEFAULT"] | {
             "host": host,
@@ -141,16 +149,18 @@ class Stock:
         own = self._write(f"{host}.conf", **self._shared | {"DEFAULT": options})
         self.computes[host] = self._start(host, ["nova-compute", "--config-file", own])
 
-    def _serve(self, name, module, port, environment):
-        options = f"--bind={HOST}:{port} --threads=8 --timeout=600 --no-control-socket"
+    def _serve(self, name, application, port, environment):
+        options = f"--bind={HOST}:{port} --timeout=600"
+        if self.release == LATEST:  # an older nova-api runs on eventlet, and hangs with threads
+            options += " --threads=8 --no-control-socket"
         options += " --keep-alive=0"  # or it closes a connection just as a client uses it again
         environment = {key: str(value) for key, value in environment.items()}
-        command = ["python", "-c", GUNICORN, f"{module}:application"]
+        command = ["python", "-c", GUNICORN, application]
         return self._start(name, command, environment | {"GUNICORN_CMD_ARGS": options})
 
     def _start(self, name, command, environment=None):
         log = self._services.folder / f"{name}-{len(self._services.processes)}.log"
-        process = Process([BIN / command[0], *command[1:]], log, environment)
+        process = Process([self._bin / command[0], *command[1:]], log, environment)
         self._services.processes.append(process)
         return process
 

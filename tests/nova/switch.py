@@ -30,7 +30,7 @@ class Switch:
         result = meanwhile()
         self._copy("copy-in", "--overwrite")
         self._placement = self._services.start("api", *self._files)
-        assert self._admin.unit() == before
+        assert self._admin.books() == before
         self._scheduler = self._services.start("scheduler", *self._files)
         return result
 
@@ -42,15 +42,15 @@ class Switch:
         assert not any("ERROR" in each.output() for each in ours)
         self._copy("copy-out", "--overwrite")
         self.start_stock()
-        assert self._admin.unit() == before
+        assert self._admin.books() == before
         until(self._stock.count_schedulers)
 
     def _stop(self):
         self._scheduler.stop()
         until(lambda: self._stock.count_schedulers() == 0)
-        unit = self._admin.unit()
+        books = self._admin.books()
         self._placement.stop()
-        return unit
+        return books
 
     def _copy(self, *how):
         self._run("placement", *how, "--placement-config", self._stock.placement_conf, *self._files)

@@ -14,7 +14,7 @@ HOSTS = {"a": "cell1", "b": "cell1", "far": "cell2"}
 
 
 @pytest.mark.timeout(900)
-def test_nova_runs_on_kilonova_and_then_on_stock_again(services, stock, admin, mariadb):
+def test_nova_runs_on_kilonova_and_then_on_stock_again(services, stock, admin, mariadb, release):
     switch = Switch(services, stock, admin, mariadb.create_database())
     start_nova(switch, stock, admin)
     small, large = admin.flavor(1), admin.flavor(2)
@@ -50,7 +50,7 @@ def test_nova_runs_on_kilonova_and_then_on_stock_again(services, stock, admin, m
     admin.act(old["far"], "rebuild", {"imageRef": new_uuid()})
     until(lambda: admin.claimed_vcpus() == admin.running_vcpus())
 
-    move_about(admin, server)
+    move_about(admin, server, release)
     stock.computes["a"].kill()
     admin.set_service("a", forced_down=True)
     assert host_of(admin.act(server, "evacuate", {})) == "b"
@@ -85,7 +85,8 @@ def add_a_host(stock, admin, zone):
     stock.manage("cell_v2", "discover_hosts")
     admin.add_host(zone, "flaky")
     huge = admin.flavor(2000)
-    until(lambda: "3 because the host has less" in admin.refusal(huge, availability_zone="east"))
+    why = "does not give 2000 VCPU" if stock.release.name == "xena" else "has less"  # max_unit
+    until(lambda: f"3 because the host {why}" in admin.refusal(huge, availability_zone="east"))
 
 
 def retry_on_an_alternate(stock, admin, flavor):
@@ -97,12 +98,18 @@ def retry_on_an_alternate(stock, admin, flavor):
     admin.set_service("flaky", status="disabled")
 
 
-def move_about(admin, server):
+def move_about(admin, server, release):
     """Take a server from "a" to "b" and back, in each way that asks the scheduler."""
     live = {"host": None, "block_migration": "auto"}
     assert host_of(admin.act(server, "os-migrateLive", live)) == "b"
     assert host_of(admin.act(server, "migrate", None, "VERIFY_RESIZE")) == "a"
     assert host_of(admin.act(server, "revertResize")) == "b"
     admin.act(server, "shelve", None, "SHELVED_OFFLOADED")
-    assert host_of(admin.act(server, "unshelve", {"host": "a"})) == "a"
+    if release.number < 26:  # it can name only a zone
+        admin.set_service("b", status="disabled")
+        until(lambda: "disabled" in admin.refusal(admin.flavor(1), host="b"))
+        assert host_of(admin.act(server, "unshelve", {"availability_zone": "east"})) == "a"
+        admin.set_service("b", status="enabled")
+    else:
+        assert host_of(admin.act(server, "unshelve", {"host": "a"})) == "a"
     until(lambda: admin.claimed_vcpus() == admin.running_vcpus())
