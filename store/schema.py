@@ -437,3 +437,14 @@ decision_pages = sa.Table(
     column("servers", TEXT),
     column("entries", TEXT),
 )
+# How a shadow judged each call to a stock scheduler. One row stands for many dropped calls.
+shadow_calls = sa.Table(
+    "shadow_calls",
+    metadata,
+    column("uuid", UUID, primary_key=True),
+    column("at", sa.Double, index=True),
+    column("outcome", sa.String(32)),
+    column("calls", sa.Integer),
+    column("seconds", sa.Double, nullable=True),
+    column("finding", TEXT, nullable=True),
+)
