@@ -1,11 +1,10 @@
 """One copy, in either direction: compare, write, and verify."""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ...objects.errors import KilonovaError
-from ...store.placement.contents import Contents
+from .comparing import compare
 from .differences import Difference, DifferenceKind, differences
 from .sides import Side
 
@@ -23,36 +22,34 @@ class Outcome(enum.StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    """The outcome of a copy, with what it read and the differences that it found."""
+    """The outcome of a copy, with what it counted and the differences that it found."""
 
     outcome: Outcome
-    source: Contents
+    counts: Mapping[str, int]  # of the source's providers, consumers, traits and resource classes
     # What was done. After any other outcome than "copied", what is still to be done.
     differences: Sequence[Difference]
 
 
 async def copy(source: Side, destination: Side, *, overwrite: bool, dry_run: bool) -> Report:
-    """Make the destination equal to the source, then read both again to verify that.
+    """Make the destination equal to the source, and read back what was written.
 
     Without ``overwrite``, a copy that would change or remove anything is refused.
     """
-    original = await source.read()
-    before, wanted = await destination.read(), destination.as_stored(original)
-    found = differences(before, wanted)
+    compared = await compare(source, destination)
+    edits, counts = compared.edits, compared.counts
+    found = differences(edits.before, edits.after)
     if dry_run:
-        return Report(Outcome.DIFFERENT if found else Outcome.EQUAL, original, found)
-    if before.providers and not wanted.providers:
-        raise KilonovaError(
-            f"There are no providers in {source.name}, so the copy would empty {destination.name}. "
-            "Check the direction of the copy, and the two databases."
-        )
+        return Report(Outcome.DIFFERENT if found else Outcome.EQUAL, counts, found)
+    compared.refuse_to_empty(source, destination)
     if not overwrite and (losses := [one for one in found if one.change is not DifferenceKind.ADD]):
-        return Report(Outcome.REFUSED, original, losses)
+        return Report(Outcome.REFUSED, counts, losses)
 
     if found:
-        await destination.replace(before, wanted)
-        if faults := differences(await destination.read(), wanted):
-            return Report(Outcome.UNVERIFIED, original, faults)
-    if changed := differences(original, await source.read()):
-        return Report(Outcome.SOURCE_CHANGED, original, changed)
-    return Report(Outcome.COPIED if found else Outcome.EQUAL, original, found)
+        await destination.replace(edits)
+        if faults := await destination.snapshot(lambda c: destination.undone(c, edits)):
+            return Report(Outcome.UNVERIFIED, counts, faults)
+    if await source.snapshot(source.read_totals) != compared.source_totals:
+        since = (await compare(source, destination)).edits
+        if changed := differences(since.before, since.after):
+            return Report(Outcome.SOURCE_CHANGED, counts, changed)
+    return Report(Outcome.COPIED if found else Outcome.EQUAL, counts, found)

@@ -45,6 +45,29 @@ NAMES = (classes, traits, aggregates, projects, users, consumer_types)
 ALL = (*NAMES, providers, inventories, provider_traits, memberships, consumers, allocations)
 
 
+def consumer_rows() -> list[sa.Select[*tuple[Any, ...]]]:
+    """Return Placement's queries for ``digests``. A name that is missing reads as NULL."""
+    one, held = consumers.c, allocations.c
+    return [
+        sa.select(
+            one.uuid,
+            projects.c.external_id,
+            users.c.external_id,
+            consumer_types.c.name,
+            one.generation,
+        ).select_from(
+            consumers.outerjoin(projects, projects.c.id == one.project_id)
+            .outerjoin(users, users.c.id == one.user_id)
+            .outerjoin(consumer_types, consumer_types.c.id == one.consumer_type_id)
+        ),
+        sa.select(held.consumer_id, providers.c.uuid, classes.c.name, held.used).select_from(
+            allocations.outerjoin(providers, providers.c.id == held.resource_provider_id).outerjoin(
+                classes, classes.c.id == held.resource_class_id
+            )
+        ),
+    ]
+
+
 def dated(table: sa.TableClause) -> sa.TableClause:
     """Return a table with the times that Placement's ``Last-Modified`` comes from."""
     times = (sa.column(name, sa.DateTime) for name in ("created_at", "updated_at"))

@@ -20,9 +20,19 @@ _LONGEST_NAME = 200
 
 
 class Rewrite:
-    """The edits that turn ``before``, which this transaction read, into ``after``."""
+    """The edits that turn a part of Placement from ``before`` into ``after``.
 
-    def __init__(self, connection: AsyncConnection, before: Contents, after: Contents) -> None:
+    ``spellings`` are the UUIDs of that part's consumers, as Placement has them.
+    """
+
+    def __init__(
+        self,
+        connection: AsyncConnection,
+        before: Contents,
+        after: Contents,
+        spellings: Collection[str],
+    ) -> None:
+        self._spellings = spellings
         self._connection, self._before, self._after = connection, before, after
         self._now = datetime.now(UTC).replace(tzinfo=None, microsecond=0)
         self._ids: dict[sa.TableClause, dict[str, int]] = {}
@@ -142,11 +152,8 @@ class Rewrite:
         types: Mapping[str | None, int | None] = {None: None} | self._ids[tables.consumer_types]
 
         # This takes in a leftover consumer that holds nothing, and other spellings of a UUID.
-        stored, wanted = (
-            await self._connection.scalars(sa.select(tables.consumers.c.uuid)),
-            {*changed},
-        )
-        outdated = [uuid for uuid in stored if canonical(uuid) in wanted]
+        wanted = set(changed)
+        outdated = [uuid for uuid in self._spellings if canonical(uuid) in wanted]
         await self._delete(tables.allocations.c.consumer_id, outdated)
         await self._delete(tables.consumers.c.uuid, outdated)
         with progress("Writing consumers", len(changed)) as advance:

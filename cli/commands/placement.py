@@ -4,7 +4,6 @@ import contextlib
 import json
 from argparse import Namespace
 from collections import Counter
-from dataclasses import fields
 
 from ...bridge.placement_copy import (
     Difference,
@@ -64,7 +63,7 @@ def _print_json(report: Report) -> None:
         {"kind": one.kind, "key": one.key, "change": one.change, "detail": one.detail}
         for one in _to_list(report)[:_MAX_IN_JSON]
     ]
-    summary = {"outcome": report.outcome, "counts": _counts(report), **_changes(report)}
+    summary = {"outcome": report.outcome, "counts": report.counts, **_changes(report)}
     print(json.dumps({**summary, "differences": listed}, indent=2))
 
 
@@ -74,7 +73,7 @@ def _print_text(report: Report, source: str, destination: str) -> None:
         print(printable(f"{one.change:<6}  {one.kind} {one.key}  {one.detail}".rstrip()))
     if len(listed) > _MAX_LINES:
         print(f"... and {len(listed) - _MAX_LINES:,} more. --json lists up to {_MAX_IN_JSON:,}.")
-    counts = ", ".join(f"{what.replace('_', ' ')}: {n:,}" for what, n in _counts(report).items())
+    counts = ", ".join(f"{what.replace('_', ' ')}: {n:,}" for what, n in report.counts.items())
     verdict = _VERDICTS[report.outcome]
     print(verdict.format(source=source, destination=destination, counts=counts, **_changes(report)))
 
@@ -85,10 +84,6 @@ def _to_list(report: Report) -> list[Difference]:
     if report.outcome is Outcome.COPIED:
         return losses
     return losses + [one for one in report.differences if one.change is DifferenceKind.ADD]
-
-
-def _counts(report: Report) -> dict[str, int]:
-    return {field.name: len(getattr(report.source, field.name)) for field in fields(report.source)}
 
 
 def _changes(report: Report) -> dict[str, int]:

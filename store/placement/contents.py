@@ -1,17 +1,20 @@
 """All that a Placement holds, as its API shows it, whichever database it is in."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import contextlib
+import functools
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from ...providers.provider import Allocations, Inventory, Provider, Usage
+from ...providers.provider import Allocations, Inventory, Provider, Resources, Usage
 from .. import schema
-from ..records import Consumer
-from .generations import ProviderWithUsage, consumer_generation
+from ..engine.sql import select_in
+from .generations import ProviderWithUsage
 from .vocabulary import NameKind
 
 T = TypeVar("T")
@@ -48,12 +51,36 @@ class ConsumerFacts:
 
 @dataclass(frozen=True, slots=True)
 class Contents:
-    """Every provider and consumer of a Placement, by UUID, and its custom names."""
+    """Some or all providers and consumers of a Placement, by UUID, and its custom names."""
 
-    providers: Mapping[str, ProviderFacts]
-    consumers: Mapping[str, ConsumerFacts]
-    traits: frozenset[str]  # the custom ones
-    resource_classes: frozenset[str]  # likewise
+    providers: Mapping[str, ProviderFacts] = field(default_factory=dict)
+    consumers: Mapping[str, ConsumerFacts] = field(default_factory=dict)
+    traits: frozenset[str] = frozenset()  # the custom ones
+    resource_classes: frozenset[str] = frozenset()  # likewise
+
+    def apart_from(self, other: "Contents") -> "Contents":
+        """Return the contents without the providers and consumers that are the same in another."""
+        return Contents(
+            {uuid: one for uuid, one in self.providers.items() if one != other.providers.get(uuid)},
+            {uuid: one for uuid, one in self.consumers.items() if one != other.consumers.get(uuid)},
+            self.traits,
+            self.resource_classes,
+        )
+
+
+def no_progress(title: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
+    """A progress display that shows nothing."""
+    return contextlib.nullcontext(lambda done: None)
+
+
+def shared(allocations: Allocations) -> Allocations:
+    """Return equal allocations, whose amounts are one object for all consumers of one size."""
+    return {uuid: _resources(tuple(held.items())) for uuid, held in allocations.items()}
+
+
+@functools.lru_cache(maxsize=4096)
+def _resources(amounts: Iterable[tuple[str, int]]) -> Resources:
+    return dict(amounts)
 
 
 def unequal(one: Mapping[str, T], other: Mapping[str, T]) -> list[str]:
@@ -66,61 +93,68 @@ def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
     return (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
 
 
-async def read_tables(
-    connection: AsyncConnection, tables: Sequence[sa.TableClause], title: str, progress: Progress
-) -> dict[sa.TableClause, Sequence[Any]]:
-    """Return every row of some tables, showing progress under a title."""
-    counts = (sa.select(sa.func.count()).select_from(table) for table in tables)
-    total = sum([(await connection.execute(count)).scalar_one() for count in counts])
-    rows: dict[sa.TableClause, Sequence[Any]] = {}
-    with progress(title, total) as advance:
-        for table in tables:
-            rows[table] = (await connection.execute(table.select())).all()
-            advance(len(rows[table]))
-    return rows
+def consumer_rows() -> list[sa.Select[*tuple[Any, ...]]]:
+    """Return the store's queries for ``digests``."""
+    row = schema.consumers.c
+    return [
+        sa.select(row.uuid, row.project_id, row.user_id, row.type, row.generation + 1),
+        schema.allocations.select(),
+    ]
 
 
-async def read_contents(connection: AsyncConnection, progress: Progress) -> Contents:
-    """Read the store, inside a snapshot or with the revision row locked."""
-    tables = (
-        schema.custom_names,
-        schema.providers,
-        schema.usages,
-        schema.consumers,
-        schema.allocations,
-    )
-    rows = await read_tables(connection, tables, "Reading the store", progress)
+async def read_totals(connection: AsyncConnection) -> tuple[int, ...]:
+    """Return the number of consumers, and then other figures of which any write changes one."""
+    totals: list[int] = []
+    for table in (schema.consumers, schema.providers):
+        figures = sa.select(sa.func.count(), sa.func.sum(table.c.generation))
+        totals += (await connection.execute(figures)).one()
+    totals.append(await connection.scalar(sa.select(sa.func.sum(schema.usages.c.generation))) or 0)
+    return tuple(totals)
 
-    usages = {row.provider_uuid: Usage(*row) for row in rows[schema.usages]}
+
+async def read_providers(connection: AsyncConnection, uuids: Collection[str] | None) -> Contents:
+    """Read some providers or, with None, all of them, and the custom names."""
+
+    async def rows(table: sa.Table) -> Sequence[Any]:
+        if uuids is None:
+            return (await connection.execute(table.select())).all()
+        return await select_in(connection, table.columns[0], uuids)
+
+    usages = {row[0]: Usage(*row) for row in await rows(schema.usages)}
     providers = {
-        row.uuid: _provider(
-            ProviderWithUsage(Provider(*row), usages.get(row.uuid) or Usage(row.uuid))
-        )
-        for row in rows[schema.providers]
+        row[0]: _provider(ProviderWithUsage(Provider(*row), usages.get(row[0]) or Usage(row[0])))
+        for row in await rows(schema.providers)
     }
-    held: dict[str, dict[str, dict[str, int]]] = {}
-    for uuid, provider_uuid, name, amount in rows[schema.allocations]:
-        held.setdefault(uuid, {}).setdefault(provider_uuid, {})[name] = amount
-    consumers = {
-        one.uuid: ConsumerFacts(
-            one.project_id, one.user_id, one.type, consumer_generation(one), held[one.uuid]
-        )
-        for one in (Consumer(*row) for row in rows[schema.consumers])
-        if one.uuid in held
-    }
+    names = (await connection.execute(schema.custom_names.select())).all()
 
-    def custom(kind: NameKind, used: set[str]) -> frozenset[str]:
-        created = {row.name for row in rows[schema.custom_names] if row.kind == kind}
-        return frozenset(name for name in created | used if name.startswith(CUSTOM))
+    def custom(kind: NameKind, used: set[frozenset[str]]) -> frozenset[str]:
+        created = {row.name for row in names if row.kind == kind}
+        return frozenset(name for name in created.union(*used) if name.startswith(CUSTOM))
 
     return Contents(
         providers,
-        consumers,
-        custom(NameKind.TRAIT, {name for one in providers.values() for name in one.traits}),
-        custom(
-            NameKind.RESOURCE_CLASS, {name for p in providers.values() for name in p.inventories}
-        ),
+        {},
+        custom(NameKind.TRAIT, {one.traits for one in providers.values()}),
+        custom(NameKind.RESOURCE_CLASS, {frozenset(p.inventories) for p in providers.values()}),
     )
+
+
+async def read_consumers(
+    connection: AsyncConnection, uuids: Collection[str]
+) -> dict[str, ConsumerFacts]:
+    """Read those of some consumers that exist."""
+    held: dict[str, dict[str, dict[str, int]]] = {}
+    for uuid, provider, name, amount in await select_in(
+        connection, schema.allocations.c.consumer_uuid, uuids
+    ):
+        held.setdefault(uuid, {}).setdefault(sys.intern(provider), {})[name] = amount
+    owners = consumer_rows()[0].where(schema.consumers.c.uuid.in_(held))
+    return {
+        uuid: ConsumerFacts(
+            sys.intern(project), sys.intern(user), kind and sys.intern(kind), n, shared(held[uuid])
+        )
+        for uuid, project, user, kind, n in (await connection.execute(owners) if held else ())
+    }
 
 
 def _provider(current: ProviderWithUsage) -> ProviderFacts:

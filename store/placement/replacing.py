@@ -1,6 +1,6 @@
 """Making the store hold exactly what another Placement holds.
 
-The claims were granted elsewhere, so none is checked, and the totals are counted afresh.
+The claims were granted elsewhere, so none is checked.
 """
 
 from collections import Counter, defaultdict
@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import Conflict
-from ...providers.provider import Provider
+from ...providers.provider import Allocations, Provider
 from .. import schema
 from ..allocations.overcommit import excess
 from ..engine.row_set import ConsumerRowSet
@@ -25,22 +25,36 @@ from .vocabulary import NameKind
 _RUNNING_SECONDS = 120
 
 
+class _UsageChanges:
+    """What the replaced consumers add to the providers' totals, or take off them."""
+
+    def __init__(self) -> None:
+        self.used: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.holders: Counter[frozenset[str]] = Counter()  # by the providers that each holds
+
+    def count(self, allocations: Allocations, sign: int) -> None:
+        self.holders[frozenset(allocations)] += sign
+        for uuid, resources in allocations.items():
+            self.used[uuid].update({name: sign * amount for name, amount in resources.items()})
+
+
 async def replace_contents(
     connection: AsyncConnection, before: Contents, after: Contents, now: float, progress: Progress
 ) -> FeedEntry | None:
-    """Write the differences between two contents, and return the feed's entry.
+    """Turn a part of the store from ``before`` into ``after``, and return the feed's entry.
 
-    ``before`` must have been read with the revision row locked.
+    The revision row must be locked. What is in neither of the two stays as it is.
     """
-    consumers = unequal(before.consumers, after.consumers)
-    await _protect_servers(connection, consumers)
-    await _protect_live_claims(connection, consumers, now)
+    consumers, changes = unequal(before.consumers, after.consumers), _UsageChanges()
+    if consumers:
+        await _protect_servers(connection, consumers)
+        await _protect_live_claims(connection, consumers, now)
     await _replace_names(connection, after)
     with progress("Writing consumers", len(consumers)) as advance:
         for uuids in batches(consumers):
-            await _replace_consumers(connection, uuids, after.consumers)
+            await _replace_consumers(connection, uuids, after.consumers, changes)
             advance(len(uuids))
-    return await _replace_providers(connection, before, after, now)
+    return await _replace_providers(connection, before, after, changes, now)
 
 
 async def _protect_servers(connection: AsyncConnection, consumer_uuids: Sequence[str]) -> None:
@@ -82,15 +96,20 @@ async def _replace_names(connection: AsyncConnection, after: Contents) -> None:
 
 
 async def _replace_consumers(
-    connection: AsyncConnection, uuids: Sequence[str], wanted: Mapping[str, ConsumerFacts]
+    connection: AsyncConnection,
+    uuids: Sequence[str],
+    wanted: Mapping[str, ConsumerFacts],
+    changes: _UsageChanges,
 ) -> None:
     rows = ConsumerRowSet([])
     await rows.fetch(connection, "uuid", uuids)
     for uuid in uuids:
+        if stored := rows.get(uuid):
+            changes.count(stored.allocations, -1)
         if (facts := wanted.get(uuid)) is None:
             rows.delete(uuid)
             continue
-        stored = rows.get(uuid)
+        changes.count(facts.allocations, +1)
         rows.put(
             Consumer(
                 uuid,
@@ -107,24 +126,27 @@ async def _replace_consumers(
 
 
 async def _replace_providers(
-    connection: AsyncConnection, before: Contents, after: Contents, now: float
+    connection: AsyncConnection,
+    before: Contents,
+    after: Contents,
+    changes: _UsageChanges,
+    now: float,
 ) -> FeedEntry | None:
-    unit = UnitOfWork(now)
-    await unit.fetch(connection, Prefetch(providers=set(before.providers)))
+    unit, roots = UnitOfWork(now), {facts.root_uuid for facts in after.providers.values()}
+    await unit.fetch(connection, Prefetch(providers={*before.providers, *changes.used, *roots}))
+    regrouped: set[str] = set()  # the roots of the trees that a provider has left or joined
+    for uuid, facts in after.providers.items():
+        stored, provider = unit.providers.stored(uuid), _put_provider(unit, uuid, facts)
+        generation = facts.generation - (provider.generation - 1)
+        unit.usages.put(replace(unit.usage(uuid), generation=generation))
+        if stored and stored.root_uuid != facts.root_uuid:
+            regrouped |= {stored.root_uuid, facts.root_uuid}
+    _add_to_totals(unit, changes)
+    for root_uuid in regrouped:
+        await _recount_consumers(connection, unit, root_uuid)
     for uuid in before.providers.keys() - after.providers.keys():
         unit.providers.delete(uuid)
         unit.usages.delete(uuid)
-    used, consumers = _totals(after)
-    for uuid, facts in after.providers.items():
-        provider = _put_provider(unit, uuid, facts)
-        unit.usages.put(
-            replace(
-                unit.usage(uuid),
-                used=dict(used[uuid]),
-                consumers=consumers[uuid],
-                generation=facts.generation - (provider.generation - 1),
-            )
-        )
 
     # Providers may have swapped names, which are unique after every row that is written.
     renamed = [
@@ -164,12 +186,20 @@ def _put_provider(unit: UnitOfWork, uuid: str, facts: ProviderFacts) -> Provider
     return unit.providers.put(provider)
 
 
-def _totals(contents: Contents) -> tuple[defaultdict[str, Counter[str]], Counter[str]]:
-    """Return what is used of each provider, and the number of consumers under each root."""
-    used: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    consumers: Counter[str] = Counter()
-    for consumer in contents.consumers.values():
-        consumers.update({contents.providers[uuid].root_uuid for uuid in consumer.allocations})
-        for uuid, resources in consumer.allocations.items():
-            used[uuid].update(resources)
-    return used, consumers
+def _add_to_totals(unit: UnitOfWork, changes: _UsageChanges) -> None:
+    for uuid, amounts in changes.used.items():
+        usage = unit.usage(uuid)
+        unit.usages.put(replace(usage, used=usage.plus(amounts).used))
+    for uuids, count in changes.holders.items():
+        for root_uuid in {p.root_uuid for p in map(unit.providers.get, uuids) if p}:
+            usage = unit.usage(root_uuid)
+            unit.usages.put(replace(usage, consumers=usage.consumers + count))
+
+
+async def _recount_consumers(connection: AsyncConnection, unit: UnitOfWork, root_uuid: str) -> None:
+    await unit.providers.fetch(connection, "root_uuid", [root_uuid])
+    tree = [provider.uuid for provider in unit.providers.where("root_uuid", root_uuid)]
+    held = schema.allocations.c
+    holders = sa.select(sa.func.count(held.consumer_uuid.distinct()))
+    count = await connection.scalar(holders.where(held.provider_uuid.in_(tree)))
+    unit.usages.put(replace(unit.usage(root_uuid), consumers=count or 0))
