@@ -20,7 +20,14 @@ from .filters.pci import PciPassthroughFilter
 from .filters.prefilters import enabled_prefilters
 from .filters.resources import CapacityFilter, UnitSize, WithinLimit
 from .filters.targeting import Forced, InZone, NotIgnored, NotTried, NotTurnedDown, Requested
-from .filters.traits import HasTrait, InAggregates, LacksTrait, NodeHasTrait, NodeLacksTrait
+from .filters.traits import (
+    HasTrait,
+    InAggregates,
+    LacksTrait,
+    NodeHasNewerTrait,
+    NodeHasTrait,
+    NodeLacksTrait,
+)
 from .request import numa, pci
 from .request.query import Query
 from .weighers.base import Weigher
@@ -109,6 +116,7 @@ class Pipeline:
         yield HasTopology(settings)
 
         yield from map(NodeHasTrait, request.root_traits.required)
+        yield from map(NodeHasNewerTrait, request.root_traits.newer)
         yield from map(NodeLacksTrait, sorted(request.root_traits.forbidden))
         for group in request.groups:
             yield from map(HasTrait, group.traits.required)

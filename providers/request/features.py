@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ...objects.errors import InvalidRequest
 from ...objects.spec_view import FlavorView, ImageView
+from .model import NewerTrait
 
 _TRUE = ("1", "t", "true", "on", "y", "yes")
 _SOUND_MODELS = ("sb16", "es1370", "pcspk", "ac97", "ich6", "ich9", "usb", "virtio")
@@ -14,6 +15,14 @@ _ADDRESS_SPACES = {
 }
 _TPM_VERSIONS = {"1.2": "COMPUTE_SECURITY_TPM_1_2", "2.0": "COMPUTE_SECURITY_TPM_2_0"}
 _TPM_MODELS = {"tpm-tis": "COMPUTE_SECURITY_TPM_TIS", "tpm-crb": "COMPUTE_SECURITY_TPM_CRB"}
+_TPM_SECRETS = {
+    keeper: f"COMPUTE_SECURITY_TPM_SECRET_SECURITY_{keeper.upper()}"
+    for keeper in ("user", "host", "deployment")
+}
+# A host with a TPM version trait has both models and the user's secrets, unless it reports which
+# it has. Models are reported from Nova 2024.2, and secrets from 2026.1.
+_REPORTS_SECRETS = frozenset(_TPM_SECRETS.values())
+_REPORTS_MODELS = _REPORTS_SECRETS.union(_TPM_MODELS.values())
 # Each model's trait, and the image properties without which its guests cannot boot.
 _UEFI: dict[str, Hashable] = {"hw_firmware_type": "uefi"}
 _STATELESS = _UEFI | {"hw_firmware_stateless": True}
@@ -31,6 +40,7 @@ class FeatureRequirements:
 
     traits: set[str] = field(default_factory=set)  # of the providers that give the resources
     root_traits: set[str] = field(default_factory=set)  # of the node itself
+    newer_traits: list[NewerTrait] = field(default_factory=list)  # of the node too
     resources: dict[str, int] = field(default_factory=dict)
 
 
@@ -100,9 +110,13 @@ def _add_tpm(asked: _FeatureReader, needs: FeatureRequirements) -> None:
     model = asked.choice("hw:tpm_model", _TPM_MODELS) or "tpm-tis"
     if (model, version) == ("tpm-crb", "1.2"):
         raise InvalidRequest("hw:tpm_model tpm-crb needs hw:tpm_version 2.0, not 1.2.")
-    needs.traits.update((_TPM_VERSIONS[version], _TPM_MODELS[model]))
-    keeper = asked.choice("hw:tpm_secret_security", ("user", "host", "deployment")) or "user"
-    needs.root_traits.add(f"COMPUTE_SECURITY_TPM_SECRET_SECURITY_{keeper.upper()}")
+    needs.traits.add(_TPM_VERSIONS[version])
+    needs.newer_traits.append(NewerTrait(_TPM_MODELS[model], _REPORTS_MODELS))
+    keeper = asked.choice("hw:tpm_secret_security", _TPM_SECRETS) or "user"
+    if keeper == "user":
+        needs.newer_traits.append(NewerTrait(_TPM_SECRETS[keeper], _REPORTS_SECRETS))
+    else:
+        needs.root_traits.add(_TPM_SECRETS[keeper])
 
 
 def _add_memory_encryption(asked: _FeatureReader, needs: FeatureRequirements) -> None:

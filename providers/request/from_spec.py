@@ -90,7 +90,9 @@ def _resources(
         isolate=policy == "isolate",
         same_subtree=tuple(map(frozenset, same_subtree)),
         root_traits=Constraints(
-            _each(needs.root_traits.union(*root_traits.required)), root_traits.forbidden
+            _each(needs.root_traits.union(*root_traits.required)),
+            root_traits.forbidden,
+            tuple(needs.newer_traits),
         ),
     )
     _check(request)

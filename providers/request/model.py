@@ -8,18 +8,32 @@ from ..provider import Allocations
 
 
 @dataclass(frozen=True, slots=True)
+class NewerTrait:
+    """A trait that Nova's hosts report only from some release on. Older hosts need not have it."""
+
+    name: str
+    signs: frozenset[str]  # traits that no older host has
+
+    def met_by(self, names: Set[str]) -> bool:
+        return self.name in names or self.signs.isdisjoint(names)
+
+
+@dataclass(frozen=True, slots=True)
 class Constraints:
     """A condition on a set of names: a provider's traits, or its aggregates."""
 
     required: tuple[frozenset[str], ...] = ()  # at least one name out of each set
     forbidden: frozenset[str] = frozenset()
+    newer: tuple[NewerTrait, ...] = ()  # only in a request's ``root_traits``
 
     def __bool__(self) -> bool:
-        return bool(self.required or self.forbidden)
+        return bool(self.required or self.forbidden or self.newer)
 
     def met_by(self, names: Set[str]) -> bool:
-        return self.forbidden.isdisjoint(names) and not any(
-            any_of.isdisjoint(names) for any_of in self.required
+        return (
+            self.forbidden.isdisjoint(names)
+            and not any(any_of.isdisjoint(names) for any_of in self.required)
+            and (not self.newer or all(trait.met_by(names) for trait in self.newer))
         )
 
 

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from ...providers import Hosts, Mask
 from ...providers.host import AggregateInfo
 from ...providers.index import masks
+from ...providers.index.index import Profile
 from ...providers.names import standard_traits
 from ...providers.request.model import Constraints
 from ...settings import Settings
 from ..request.query import Query
 from .aggregates import TENANT_KEY
 from .base import Compound, Filter, Reason
+from .capabilities import look_up
 
 _DEVICE_TRAITS = (
     ("hw_architecture", "HW_ARCH"),
@@ -70,6 +72,7 @@ class OutsideIsolatedAggregates(Filter):
     def passes(self, hosts: Hosts, query: Query) -> Mask:
         required = (any_of for group in query.resources.groups for any_of in group.traits.required)
         keys = frozenset(f"trait:{trait}" for any_of in required for trait in any_of)
+        keys |= {f"trait:{trait.name}" for trait in query.resources.root_traits.newer}
 
         def is_closed(aggregate: AggregateInfo) -> bool:
             return any(
@@ -106,15 +109,31 @@ class SupportsImageDevices(Compound):
             if name in has
         }
         if standard_traits().issuperset(traits.values()):
-            yield from (Supports("image.device", name, trait) for name, trait in traits.items())
+            for name, trait in traits.items():
+                kind = HasArchitecture if name == "hw_architecture" else Supports
+                yield kind("image.device", name, trait)
 
 
 class Supports(Filter):
     """Nodes that have one trait that the image needs."""
 
     def __init__(self, code: str, source: str, trait: str) -> None:
-        self.constraints = Constraints((frozenset([trait]),))
+        self.trait, self.constraints = trait, Constraints((frozenset([trait]),))
         self.reason = Reason(code, f"the node lacks {trait}, which the image's {source} needs")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
         return masks.root_meets(hosts, self.constraints)
+
+
+class HasArchitecture(Supports):
+    """Nodes with the architecture's trait, or with its CPU and no such trait, as before 2025.1."""
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        def has_cpu(host: Profile) -> bool:
+            return f"HW_ARCH_{look_up(host.hypervisor.cpu_info, ('arch',))}".upper() == self.trait
+
+        def find(every: Hosts) -> Mask:
+            known = frozenset(trait for trait in standard_traits() if trait.startswith("HW_ARCH_"))
+            return masks.root_meets(every, Constraints(forbidden=known)) & every.where(has_cpu)
+
+        return super().passes(hosts, query) | hosts.remembered((HasArchitecture, self.trait), find)

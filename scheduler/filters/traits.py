@@ -2,7 +2,7 @@
 
 from ...providers import Hosts, Mask
 from ...providers.index import masks
-from ...providers.request.model import Constraints
+from ...providers.request.model import Constraints, NewerTrait
 from ..request.query import Query
 from .base import Filter, Reason
 
@@ -37,6 +37,17 @@ class NodeHasTrait(Filter):
         self.constraints = Constraints((any_of,))
         names = " or ".join(sorted(any_of))
         self.reason = Reason("trait.root", f"the node lacks the trait {names}")
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        return masks.root_meets(hosts, self.constraints)
+
+
+class NodeHasNewerTrait(Filter):
+    """Nodes that have this trait, or whose release of Nova is too old to report it."""
+
+    def __init__(self, trait: NewerTrait) -> None:
+        self.constraints = Constraints(newer=(trait,))
+        self.reason = Reason("trait.root", f"the node lacks the trait {trait.name}")
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
         return masks.root_meets(hosts, self.constraints)

@@ -142,6 +142,8 @@ class Case:
         }
         inventories |= {pool.resource_class: Inventory(count) for pool, count in pools.items()}
         traits = {"OWNER_NOVA", *some(TRAITS, 0.75)}
+        # This one shows that the host is new enough to be held to all of Nova 34's TPM traits.
+        traits.add("COMPUTE_SECURITY_TPM_SECRET_SECURITY_DEPLOYMENT")
         traits |= {"COMPUTE_STATUS_DISABLED"} if host.disabled else set()
         node = self._uuid()
         self._add(

@@ -31,15 +31,16 @@ class Release:
         prefix = parent / f".venv-nova-{self.name}"
         # The last two are for Nova's own stand-in for libvirt.
         wanted = [f"nova=={self.nova}", f"openstack-placement=={self.placement}", *self.limits]
-        wanted += ["pymysql", "gunicorn", "setuptools", "oslotest", "wsgi-intercept"]
+        wanted += ["pymysql", "gunicorn", "setuptools", "fixtures", "mock"]
         receipt, contents = prefix / "installed", repr((self.python, self.date, wanted))
         if not (receipt.exists() and receipt.read_text() == contents):
             micromamba = find_program("micromamba", "micromamba")
             shutil.rmtree(prefix, ignore_errors=True)
             where = ["--prefix", prefix, "--override-channels", "--channel", "conda-forge"]
             run([micromamba, "create", "--yes", *where, f"python={self.python}", "uv"])
+            # Without --reinstall, the setuptools of today that came with Python would stay.
             options = ["--python", prefix / "bin/python", "--exclude-newer", self.date]
-            run([prefix / "bin/uv", "pip", "install", *options, *wanted])
+            run([prefix / "bin/uv", "pip", "install", "--reinstall", *options, *wanted])
             receipt.write_text(contents)
         return prefix
 
