@@ -1,6 +1,7 @@
 """Calling the scheduler's ``select_destinations`` for a build or a move."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Sequence
 
 import orjson
@@ -14,7 +15,7 @@ from ..providers.server_group import ServerGroup
 from ..rpc import Context
 from ..rpc.scheduler import SchedulerAPI
 from ..store import Store
-from ..store.queries.operations import hosts_unable_to
+from ..store.queries.operations import cell_of, hosts_unable_to
 from ..store.records import Migration, Operation
 from .operations.build import AssignBuild
 from .operations.lookups import FitToNode
@@ -64,8 +65,9 @@ class Destinations:
         operation = due.operation
         # Listing the unable hosts reads every host, so it is done only after a first try failed.
         is_retry = operation.epoch > 1 and not migration.requested_host
-        unable = await hosts_unable_to(self._store, migration.kind) if is_retry else []
-        whole = spec_for_move(due, migration, unable)
+        source = migration.source.host_uuid
+        unable = await hosts_unable_to(self._store, migration.kind, source) if is_retry else {}
+        whole = spec_for_move(due, migration, list(unable), await cell_of(self._store, source))
         kept = await self._store.read(
             FindKeptSharingProviders(due.server.uuid, resource_request(view))
         )
@@ -80,11 +82,8 @@ class Destinations:
                 return found[0]
         if kept:
             refusals[0] = f"Keeping its shared {', '.join(kept)}: {refusals[0]} Otherwise:"
-        if unable:
-            refusals.append(
-                f"{len(unable)} of the hosts are ignored as their driver cannot do this move, "
-                "or their agent is too old for compute RPC 1.1."
-            )
+        for reason, count in Counter(unable.values()).items():
+            refusals.append(f"{count} of the hosts are ignored as {reason}.")
         raise NoValidHost(" ".join(refusals))
 
     async def _select(

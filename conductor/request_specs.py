@@ -6,7 +6,7 @@ copy, so that a forced host or a failed attempt never constrains a later move.
 
 from collections.abc import Mapping, Sequence
 
-from ..objects import Destination, RequestSpec, SchedulerRetries, SerializedSpec
+from ..objects import CellMapping, Destination, RequestSpec, SchedulerRetries, SerializedSpec
 from ..providers import Provider
 from ..store.records import Failure, Migration, Server
 from .operations.steps import DueStep
@@ -32,16 +32,22 @@ def spec_for_build(batch: Sequence[DueStep]) -> SerializedSpec:
     )
 
 
-def spec_for_move(due: DueStep, migration: Migration, unable: Sequence[str] = ()) -> SerializedSpec:
-    """Add a move's inputs to the stored spec: the new flavor, and the hosts to use or avoid."""
-    host = migration.requested_host
+def spec_for_move(
+    due: DueStep, migration: Migration, unable: Sequence[str] = (), cell_uuid: str | None = None
+) -> SerializedSpec:
+    """Add a move's inputs to the stored spec: the new flavor, and where it may or may not go."""
+    wanted: dict[str, object] = {}
+    if migration.requested_host:
+        wanted["host"] = migration.requested_host
+    if cell_uuid:
+        wanted["cell"] = CellMapping(uuid=cell_uuid)
     # The hosts that the group had when the server was created may have changed since.
     spec = stored_spec(due.server).with_flavor(migration.new_flavor).without_group_hosts()
     return spec.replace(
         instance_uuid=due.server.uuid,
         num_instances=1,
         ignore_hosts=[*unable, *([] if migration.may_stay else [migration.source.host])],
-        requested_destination=Destination(host=host) if host else None,
+        requested_destination=Destination(**wanted) if wanted else None,
         retry=_retries(due.operation.failures),
     )
 

@@ -35,6 +35,7 @@ class MovesEndpoint:
         self, settings: Settings, store: Store, runner: OperationRunner, levels: Levels
     ) -> None:
         self._may_stay = settings.default.allow_resize_to_same_host
+        self._live_aliases = settings.pci.live_migratable_aliases
         self._limits = OperationLimits.of(settings)
         self._store = store
         self._runner = runner
@@ -65,6 +66,7 @@ class MovesEndpoint:
             host,
             None if flavor is None else _flavor_to_store(flavor, server_uuid),
             may_stay=self._may_stay and kind is MoveKind.RESIZE,
+            live_aliases=self._live_aliases,
         )
         self._runner.start(await self._store.write(opening))
 

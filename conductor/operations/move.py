@@ -3,9 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from ...objects import SerializedSpec
 from ...objects.errors import ClaimRefused, Conflict, InvalidRequest, NotFound, NoValidHost
 from ...objects.messages.servers import MoveKind, Status
 from ...objects.primitives import flavor_of
+from ...providers import moves
 from ...providers.host import Host
 from ...providers.provider import Resources
 from ...providers.request.model import Candidate
@@ -48,6 +50,7 @@ class OpenMove:
     host: str | None = None
     flavor: str | None = None  # the new flavor's primitive, as JSON
     may_stay: bool = False
+    live_aliases: Collection[str] = ()  # the PCI aliases whose devices can be live-migrated
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.for_work([self.server_uuid])
@@ -63,6 +66,7 @@ class OpenMove:
             Move(unit, self.limits, running).give_up_restoring("The host went down.")
         server = unit.servers[self.server_uuid]
         source = self._source(unit, server)
+        self._check_guest(server)
         if self.host:
             self._check_destination(unit, self.host, source)
 
@@ -120,6 +124,23 @@ class OpenMove:
         if not steps.is_reachable(unit, host.uuid, self.silent_hosts):
             raise InvalidRequest(f'The host "{name}" is down.')
         self._check_able(unit, host, f'"{name}"')
+        if obstacle := moves.between_hosts(self.kind, unit.hosts[source.host_uuid], host):
+            raise InvalidRequest(
+                f'Cannot {_KINDS[self.kind].verb} the server to "{name}": {obstacle.text}.'
+            )
+
+    def _check_guest(self, server: Server) -> None:
+        """Raise if what the guest holds, or its new flavor, rules this move out on any host."""
+        stored = SerializedSpec.from_json(server.request_spec)
+        spec = stored.view()
+        obstacle = moves.in_guest(self.kind, spec, self.live_aliases)
+        if self.flavor and not obstacle:
+            new = stored.with_flavor(self.flavor).view().flavor
+            obstacle = moves.between_flavors(spec.flavor, new, spec.is_bfv)
+        if obstacle:
+            raise InvalidRequest(
+                f"Cannot {_KINDS[self.kind].verb} the server {server.uuid}: {obstacle.text}."
+            )
 
     def _check_able(self, unit: UnitOfWork, host: Host, shown: str) -> None:
         """Raise unless a host's agent and driver can do this kind of move."""
@@ -177,6 +198,9 @@ class AssignMove:
         host = unit.hosts.get(node.host_uuid) if node else None
         if not (node and host) or host.disabled or migration.kind not in host.hypervisor.moves:
             raise ClaimRefused("The host does not take this move.")
+        source = unit.hosts.get(migration.source.host_uuid)
+        if source and (obstacle := moves.between_hosts(migration.kind, source, host)):
+            raise ClaimRefused(f"The move cannot be made, as {obstacle.text}.")
         if group := self.group:
             members = ledger.members_to_join(unit, group, [server.uuid])
             ledger.admit(unit, group, members, node.uuid)

@@ -146,6 +146,28 @@ class Index:
             self.forest.usages[uuid] = usage
             self._recount(uuid)
 
+    def hold_move_end(
+        self,
+        root_uuid: str,
+        allocations: Allocations,
+        sign: int,
+        guest: PendingNumaClaim | None = None,
+    ) -> None:
+        """Count a server as having arrived on a node, or as having left if ``sign`` is -1.
+
+        Only plans do this, and ``release`` undoes it. A guest that leaves frees no NUMA capacity.
+        """
+        for uuid in {root_uuid, *allocations}:
+            usage = self.forest.usage(uuid)
+            self._held.append(usage)
+            usage = usage.plus(allocations.get(uuid, {}), sign, sign * (uuid == root_uuid))
+            if uuid == root_uuid and usage.instances:
+                usage = replace(usage, instances=usage.instances + sign)
+            if uuid == root_uuid and guest:
+                usage = replace(usage, arrivals=(*(usage.arrivals or ()), guest))
+            self.forest.usages[uuid] = usage
+            self._recount(uuid)
+
     @property
     def held(self) -> int:
         """A mark for ``release``. It is 0 when the index shows only what is committed."""

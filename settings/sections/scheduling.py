@@ -202,3 +202,9 @@ class PciSettings(Section):
         default=(),
         description="A name for `pci_passthrough:alias`, as JSON. Give one line for each.",
     )
+
+    @property
+    def live_migratable_aliases(self) -> frozenset[str]:
+        """The names that stand only for devices which can be live-migrated."""
+        fixed = {alias.name for alias in self.alias if not alias.live_migratable}
+        return frozenset(alias.name for alias in self.alias) - fixed

@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from ...objects.messages.servers import MoveKind
+from ...providers import moves
 from .. import schema
 from ..store import Store
 
@@ -26,11 +27,29 @@ async def abandoned_actions(store: Store) -> list[str]:
     return list(await store.database.read(lambda connection: connection.scalars(query)))
 
 
-async def hosts_unable_to(store: Store, kind: MoveKind) -> list[str]:
-    """Return the names of the hosts that cannot take part in a kind of move.
+async def cell_of(store: Store, host_uuid: str) -> str | None:
+    """Return the UUID of a host's cell, or None if the host is gone."""
+    query = sa.select(schema.hosts.c.cell_uuid).where(schema.hosts.c.uuid == host_uuid)
+    return await store.database.read(lambda connection: connection.scalar(query))
+
+
+async def hosts_unable_to(store: Store, kind: MoveKind, source_uuid: str) -> dict[str, str]:
+    """Return the hosts of a source's cell that cannot take its move, by name, with the reasons.
 
     An agent from before there were moves declares none, so its host is among them.
     """
-    query = sa.select(schema.hosts.c.name, schema.hosts.c.hypervisor)
-    rows = await store.database.read(lambda connection: connection.execute(query))
-    return [name for name, hypervisor in rows if kind not in hypervisor.moves]
+    hosts = schema.hosts.c
+    query = sa.select(hosts.uuid, hosts.name, hosts.cell_uuid, hosts.hypervisor)
+    rows = list(await store.database.read(lambda connection: connection.execute(query)))
+    source, unable = next((row for row in rows if row.uuid == source_uuid), None), {}
+    for row in rows:
+        obstacle = source and moves.between_hosts(kind, source, row)
+        if obstacle is moves.OTHER_CELL:
+            continue
+        if kind not in row.hypervisor.moves:
+            unable[row.name] = (
+                "their driver cannot do this move, or their agent is too old for compute RPC 1.1"
+            )
+        elif obstacle:
+            unable[row.name] = obstacle.text
+    return unable

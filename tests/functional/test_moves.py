@@ -180,7 +180,7 @@ async def test_shared_pool_is_charged_once_even_with_no_room_for_a_copy(start, k
 )
 async def test_resize_on_a_pool_holds_the_larger_size_or_leaves_it(start, disk, during, after):
     cloud = await pooled_cloud(start, host("roomy", disk_gb=5000))
-    server = await built_on(cloud, "a", flavor(root_gb=600))
+    server = await built_on(cloud, "a", flavor(root_gb=100, swap=500 * 1024))  # swap may shrink
     await begin(cloud, "resize", server, size=flavor(root_gb=disk))
     await rest(cloud, server)
     assert await cloud.used("DISK_GB") == during
