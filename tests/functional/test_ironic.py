@@ -68,6 +68,30 @@ class TestDriver:
         await site.report()
         assert await site.offers(node) == {"CUSTOM_BARE_METAL_GOLD": (1, 0)}
 
+    async def test_a_failed_teardown_is_a_failure_even_after_a_restart(self, site):
+        node = await site.rack.enrol(properties=SIZES)
+        await site.start()
+        await site.driver.spawn(guest := Guest(new_uuid(), "stuck", node, spec(), {}))
+
+        # Ironic leaves such a node in "error", with no instance_uuid.
+        def tamper(request, response):
+            if request.method == "PUT":
+                return httpx.Response(202)
+            if request.url.path.endswith(node):
+                failed = {"provision_state": "error", "last_error": "The BMC is silent."}
+                return httpx.Response(200, json=response.json() | failed)
+            return None
+
+        site.wire.tamper = tamper
+        for _ in range(2):
+            with pytest.raises(KilonovaError, match="was not torn down: The BMC is silent"):
+                await site.driver.destroy(guest.uuid)
+            await site.start()
+        site.wire.tamper = None
+        await site.rack.reach(node, provision_state="available", instance_uuid=None)
+        await site.driver.destroy(guest.uuid)
+        assert not list(site.cloud.settings.default.state_path.glob("ironic_teardowns/*"))
+
     async def test_a_node_that_cannot_be_used_is_wholly_reserved(self, site):
         rack = site.rack
         ready, serviced, managed, foreign = await asyncio.gather(

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import httpx
 import pydantic
 
-from ....objects.errors import Conflict, KilonovaError, Unavailable
+from ....objects.errors import Conflict, KilonovaError, NotFound, Unavailable
 from ....settings import SettingsError
 from ....settings.sections.ironic import IronicSettings
 from .login import Access, login_for
@@ -122,7 +122,7 @@ class IronicClient:
         # A 404 to a later page means that the last node of the one before has just been deleted.
         if status >= 500 or status == 429 or (status == 404 and "marker" in response.url.params):
             raise self._outage(problem)
-        raise (Conflict if status == httpx.codes.CONFLICT else KilonovaError)(problem)
+        raise {404: NotFound, 409: Conflict}.get(status, KilonovaError)(problem)
 
     async def _send(
         self, access: Access, method: str, path: str, content: Mapping[str, Any]

@@ -16,6 +16,7 @@ from .client import IronicClient
 from .node import IronicNode
 from .provisioning import Provisioner
 from .resources import inventories_of, wholly_reserved
+from .teardowns import Teardowns
 from .traits import ReportedTraits, traits_of
 
 LOG = logging.getLogger(__name__)
@@ -38,7 +39,8 @@ class IronicDriver(ComputeDriver):
         self._reported = ReportedTraits(settings.default.state_path / "ironic_traits.json")
         self._client = IronicClient(options, transport)
         owner = settings.default.host.lower()  # a host keeps its identity when its case changes
-        self._provisioner = Provisioner(self._client, owner, options.api_max_retries)
+        teardowns = Teardowns(settings.default.state_path / "ironic_teardowns")
+        self._provisioner = Provisioner(self._client, owner, options.api_max_retries, teardowns)
         self._nodes: dict[str, IronicNode] = {}
         self._busy: set[str] = set()  # guests that the agent is spawning or destroying
         self._resumed: dict[str, asyncio.Task[None]] = {}

@@ -5,22 +5,27 @@ stopped, and a request whose answer was lost does no harm.
 """
 
 import asyncio
+import contextlib
 import json
 from collections.abc import Awaitable, Callable
 
-from ....objects.errors import Conflict, KilonovaError, Unavailable
+from ....objects.errors import Conflict, KilonovaError, NotFound, Unavailable
 from ...driver import Guest
 from .client import IronicClient
 from .node import CLEANING, DEPLOYING, NOT_DEPLOYED, OWNER, IronicNode
+from .teardowns import Teardowns
 
 
 class Provisioner:
     """Claims, deploys and releases nodes for one agent."""
 
-    def __init__(self, client: IronicClient, owner: str, max_retries: int) -> None:
+    def __init__(
+        self, client: IronicClient, owner: str, max_retries: int, teardowns: Teardowns
+    ) -> None:
         self._client = client
         self._owner = owner
         self._max_retries = max_retries
+        self._teardowns = teardowns
 
     def owns(self, node: IronicNode) -> bool:
         return node.instance_uuid is not None and node.owner == self._owner
@@ -78,8 +83,7 @@ class Provisioner:
 
         async def step() -> bool:
             nonlocal asked
-            nodes = await self._client.nodes(instance_uuid=guest_uuid)
-            if not nodes or not self.owns(node := nodes[0]):
+            if (node := await self._node_of(guest_uuid)) is None:
                 return True
             state = node.provision_state
             if state in NOT_DEPLOYED or state in CLEANING:
@@ -92,11 +96,24 @@ class Provisioner:
             if state == "error" and asked:
                 raise KilonovaError(f"The node {node.uuid} was not torn down: {node.last_error}")
             if state not in ("deleting", "deploying"):  # ironic interrupts neither
+                await asyncio.to_thread(self._teardowns.begin, guest_uuid, node.uuid)
                 await self._client.provision(node.uuid, "deleted")
                 asked = True
             raise Conflict(f'The node {node.uuid} is still in "{state}".')
 
         await self._repeat(step)
+        self._teardowns.end(guest_uuid)
+
+    async def _node_of(self, guest_uuid: str) -> IronicNode | None:
+        """Return the node that has a guest of ours, or that has not been torn down after it."""
+        if nodes := await self._client.nodes(instance_uuid=guest_uuid):
+            return nodes[0] if self.owns(nodes[0]) else None
+        if node_uuid := self._teardowns.node_of(guest_uuid):
+            with contextlib.suppress(NotFound):
+                node = await self._client.node(node_uuid)
+                if node.instance_uuid is None and node.provision_state in ("deleting", "error"):
+                    return node
+        return None
 
     async def _repeat(self, step: Callable[[], Awaitable[bool]]) -> None:
         """Repeat a step until it is done. Retry while the node is locked or ironic is away."""
