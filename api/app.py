@@ -14,6 +14,7 @@ A handler takes what it needs as annotated parameters, or from the request:
     version: microversions.Microversion     request.state.version (None until it is chosen)
     context: auth.RpcContext                request.state.request_id
     what ``Api.lifespan`` yielded           request.state.resources
+    the prefix that the client came by      request.state.prefix
 
 Placement has a policy of its own. Elsewhere a reader may only GET, and a member may do the rest.
 ``APIRouter(dependencies=[Depends(auth.require_admin)])`` keeps a whole router from members, and
@@ -36,12 +37,14 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Match
 
 from . import baremetal, compute, dashboard, diagnostics, identity, image, placement
-from .common.auth import TokenValidator, require_role
+from .common.auth import require_role
+from .common.authentication import Authenticator
 from .common.backend import Backend
 from .common.errors import ApiError
 from .common.middleware import RequestMiddleware
 from .identity.cache import TokenCache
 from .identity.keystone import Keystone
+from .identity.service_tokens import ServiceTokens
 from .identity.tokens import Tokens
 from .openapi import ROOT, describe
 
@@ -76,12 +79,13 @@ async def open_app(backend: Backend) -> AsyncIterator[FastAPI]:
     app.state.backend, app.state.tokens = backend, tokens
     describe(app, served)
     async with contextlib.AsyncExitStack() as stack:
-        validator: TokenValidator = tokens
-        app.state.keystone = login_url = None
+        authenticator, app.state.keystone = Authenticator(tokens), None
         if (options := backend.settings.keystone_authtoken).in_use:
             keystone = stack.enter_context(contextlib.closing(Keystone(options)))
-            validator = TokenCache(keystone.check, options.token_cache_time, backend.store.clock)
-            app.state.keystone, login_url = keystone, keystone.public_url
+            cache = TokenCache(keystone.check, options.token_cache_time, backend.store.clock)
+            pairs = ServiceTokens(cache, keystone, options)
+            authenticator = Authenticator(cache, pairs, keystone.public_url)
+            app.state.keystone = keystone
 
         resources: dict[str, Any] = {}
         for api in served:
@@ -90,8 +94,9 @@ async def open_app(backend: Backend) -> AsyncIterator[FastAPI]:
             app.include_router(api.router, prefix=api.prefix, tags=[tag], dependencies=guards)
             if api.lifespan:
                 resources[api.prefix] = await stack.enter_async_context(api.lifespan(backend))
-        max_bytes = backend.settings.kilonova_api.max_request_body_size
-        app.add_middleware(RequestMiddleware, served, resources, validator, login_url, max_bytes)
+        settings = backend.settings
+        at_root = placement.API if settings.kilonova_api.placement_at_root else None
+        app.add_middleware(RequestMiddleware, served, resources, authenticator, settings, at_root)
         yield app
 
 

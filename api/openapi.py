@@ -10,7 +10,7 @@ from fastapi.responses import RedirectResponse
 from . import dashboard
 from .common.auth import TOKEN_HEADER
 from .common.microversions import HEADER
-from .common.mount import Api
+from .common.mount import Api, wants_page
 from .identity import render_error
 
 router = APIRouter()
@@ -19,8 +19,7 @@ router = APIRouter()
 @router.get("/", include_in_schema=False)
 async def home(request: Request) -> Response:
     """Show the dashboard to a browser, and redirect any other client to the API's docs."""
-    browser = "text/html" in request.headers.get("Accept", "").lower()
-    response = dashboard.page() if browser else RedirectResponse("docs")
+    response = dashboard.page() if wants_page(request) else RedirectResponse("docs")
     response.headers["Vary"] = "Accept"
     return response
 

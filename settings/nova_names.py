@@ -181,9 +181,16 @@ _KEYSTONE_AUTHTOKEN = """
     memcache_security_strategy memcache_servers memcache_tls_allowed_ciphers memcache_tls_cafile
     memcache_tls_certfile memcache_tls_enabled memcache_tls_keyfile memcache_use_advanced_pool
     memcache_username memcached_servers oauth2_client_id oauth2_client_secret oauth2_endpoint
-    region_name revocation_cache_time service_token_roles service_token_roles_required service_type
+    region_name revocation_cache_time service_type
     signing_dir split_loggers tenant_id tenant_name timeout trust_id use_oslo_cache user_name
     valid_interfaces
+"""
+_OSLO_MIDDLEWARE = """
+    http_basic_auth_user_file max_request_body_size secure_proxy_ssl_header
+"""
+_OSLO_POLICY = """
+    policy_default_rule remote_content_type remote_ssl_ca_crt_file remote_ssl_client_crt_file
+    remote_ssl_client_key_file remote_ssl_verify_server_crt remote_timeout
 """
 
 NOVA_SECTIONS = tuple(_SECTIONS.split())
@@ -207,6 +214,8 @@ NOVA_OPTIONS = MappingProxyType(
         "libvirt": _LIBVIRT,
         "ironic": _IRONIC,
         "keystone_authtoken": _KEYSTONE_AUTHTOKEN,
+        "oslo_middleware": _OSLO_MIDDLEWARE,
+        "oslo_policy": _OSLO_POLICY,
     }
 )
 

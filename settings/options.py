@@ -17,6 +17,7 @@ from .sections.ironic import IronicSettings
 from .sections.keystone import KeystoneSettings
 from .sections.libvirt import LibvirtSettings
 from .sections.monitoring import MonitoringSettings
+from .sections.oslo import MiddlewareSettings, PolicySettings
 from .sections.rabbit import RabbitSettings
 from .sections.scheduling import (
     ComputeSettings,
@@ -195,6 +196,8 @@ class Settings(Section):
     notifications: NotificationsSettings = Field(default_factory=NotificationsSettings)
     kilonova_api: ApiSettings = Field(default_factory=ApiSettings)
     keystone_authtoken: KeystoneSettings = Field(default_factory=KeystoneSettings)
+    oslo_middleware: MiddlewareSettings = Field(default_factory=MiddlewareSettings)
+    oslo_policy: PolicySettings = Field(default_factory=PolicySettings)
     monitoring: MonitoringSettings = Field(default_factory=MonitoringSettings)
     libvirt: LibvirtSettings = Field(default_factory=LibvirtSettings)
     ironic: IronicSettings = Field(default_factory=IronicSettings)
@@ -206,6 +209,11 @@ class Settings(Section):
     def origin(self, section: str, option: str) -> str | None:
         """Say where a file set the option, as in "nova.conf, line 12". ``None`` if none did."""
         return self._origins.get((section.lower(), option))
+
+    def file_of(self, section: str, option: str) -> Path | None:
+        """Return the file that set the option, or ``None`` if none did."""
+        origin = self.origin(section, option)
+        return Path(origin.rpartition(", line ")[0]) if origin else None
 
 
 def sections() -> dict[str, type[Section]]:

@@ -8,7 +8,7 @@ from fastapi import Depends, Request
 from ...rpc import Context
 from .errors import ApiError
 
-TOKEN_HEADER = "X-Auth-Token"
+TOKEN_HEADER, SERVICE_TOKEN_HEADER = "X-Auth-Token", "X-Service-Token"
 ADMIN, MEMBER, READER, SERVICE = "admin", "member", "reader", "service"
 
 
@@ -19,6 +19,13 @@ class Caller:
     user_id: str
     project_id: str  # empty if the token is for the system, a domain, or nothing
     roles: frozenset[str]  # in lower case, with those that they imply
+    # The rest is known only from Keystone, and matters only to Placement's policy.
+    user_domain_id: str | None = None
+    project_domain_id: str | None = None
+    domain_id: str | None = None  # if the token is for a domain
+    system_scope: str | None = None  # "all" if it is for the system
+    is_admin_project: bool = True
+    service: "Caller | None" = None  # whose X-Service-Token came with the token
 
     @property
     def is_admin(self) -> bool:
@@ -51,6 +58,13 @@ class TokenValidator(Protocol):
 
     async def validate(self, token: str) -> Caller | None:
         """Return the token's caller, or None if the token is unknown or has expired."""
+
+
+class TokenPairValidator(Protocol):
+    """Finds the caller for whom a service sends a request."""
+
+    async def validate(self, token: str, service_token: str) -> Caller | None:
+        """Return the first token's caller, or None if the pair is not accepted."""
 
 
 async def _any_user(request: Request) -> Caller:

@@ -42,4 +42,4 @@ TheBackend = Annotated[Backend, Depends(_backend)]
 def base_url(request: Request) -> str:
     """Return the URL that the APIs' prefixes follow, with no slash at its end."""
     public: str | None = request.app.state.backend.settings.kilonova_api.public_url
-    return (public or str(request.base_url)).rstrip("/")
+    return (public or request.state.forwarded_url or str(request.base_url)).rstrip("/")

@@ -12,10 +12,11 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...rpc import current_request_id
-from .auth import TOKEN_HEADER, Caller, TokenValidator
-from .backend import base_url
+from ...settings import Settings
+from .authentication import Authenticator
 from .errors import ApiError, translate
-from .mount import Api
+from .mount import Api, wants_page
+from .proxies import forwarded_base_url
 
 LOG = logging.getLogger(__name__)
 _ESCAPE = re.compile(rb"\\(?:u[0-9a-fA-F]{4}|.)")
@@ -24,8 +25,8 @@ _ESCAPE = re.compile(rb"\\(?:u[0-9a-fA-F]{4}|.)")
 class RequestMiddleware:
     """Prepares each request for its API, in the steps that ``api.app`` lists.
 
-    The last of ``apis`` takes the paths that no other has. ``login_url`` is Keystone's URL, if
-    Keystone is in use.
+    The last of ``apis`` takes the paths that no other has. If an API is ``at_root``, that takes
+    them instead.
     """
 
     def __init__(
@@ -33,27 +34,26 @@ class RequestMiddleware:
         app: ASGIApp,
         apis: Sequence[Api],
         resources: Mapping[str, object],
-        tokens: TokenValidator,
-        login_url: str | None,
-        max_bytes: int,
+        authenticator: Authenticator,
+        settings: Settings,
+        at_root: Api | None,
     ) -> None:
         self._app, self._apis, self._resources = app, apis, resources
-        self._tokens, self._login_url, self._max_bytes = tokens, login_url, max_bytes
+        self._authenticator, self._at_root = authenticator, at_root
+        self._max_bytes = settings.kilonova_api.max_request_body_size
+        self._behind_proxy = settings.oslo_middleware.enable_proxy_headers_parsing
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        api = next(
-            (api for api in self._apis if f"{scope['path']}/".startswith(f"{api.prefix}/")),
-            self._apis[-1],
-        )
-        path = scope["path"].removeprefix(api.prefix)
+        request, request_id = Request(scope, receive), f"req-{uuid.uuid4()}"
+        api, request.state.prefix = self._route(request)
+        path = scope["path"].removeprefix(request.state.prefix)
         if path == "/" or api.ignores_trailing_slash:
             path = path.removesuffix("/")
         scope["path"] = api.prefix + path or "/"
 
-        request, request_id = Request(scope, receive), f"req-{uuid.uuid4()}"
         request.state.request_id = request_id
         request.state.resources = self._resources.get(api.prefix)
-        request.state.version = None
+        request.state.version = request.state.forwarded_url = None
         headers = {"X-OpenStack-Request-Id": request_id, **api.headers}
         started = False
 
@@ -67,8 +67,10 @@ class RequestMiddleware:
 
         logged = current_request_id.set(request_id)
         try:
+            if self._behind_proxy:
+                request.state.forwarded_url = forwarded_base_url(request)
             if path not in api.public:
-                request.state.caller = await self._authenticate(request)
+                request.state.caller = await self._authenticator.caller_of(request)
             if versions := api.microversions:
                 request.state.version = versions.negotiate(request.headers)
                 headers |= versions.response_headers(request.state.version)
@@ -90,18 +92,16 @@ class RequestMiddleware:
         finally:
             current_request_id.reset(logged)
 
-    async def _authenticate(self, request: Request) -> Caller:
-        token = request.headers.get(TOKEN_HEADER)
-        if token and (caller := await self._tokens.validate(token)):
-            return caller
-        problem = "The token is unknown or has expired" if token else f"{TOKEN_HEADER} is missing"
-        how = f"at {self._login_url}" if self._login_url else "with POST /identity/v3/auth/tokens"
-        url = self._login_url or f"{base_url(request)}/identity/v3"
-        raise ApiError(
-            401,
-            f"{problem}. Log in {how}.",
-            headers={"WWW-Authenticate": f'Keystone uri="{url}"'},
-        )
+    def _route(self, request: Request) -> tuple[Api, str]:
+        """Return the request's API, and its prefix as the client wrote it: none, at the root."""
+        path = request.scope["path"]
+        *prefixed, root = self._apis
+        for api in prefixed:
+            if f"{path}/".startswith(f"{api.prefix}/"):
+                return api, api.prefix
+        # The root keeps its own pages, and its front page for a browser.
+        stays = wants_page(request) if path == "/" else path in root.public
+        return root if stays else self._at_root or root, ""
 
     async def _read(self, request: Request) -> bytes:
         body = bytearray()

@@ -26,3 +26,8 @@ class Api:
     headers: Mapping[str, str] = field(default_factory=dict)  # on every response
     json_type: str | None = None  # a media type of its own that is to be read as JSON
     ignores_trailing_slash: bool = False  # the root's is always ignored
+
+
+def wants_page(request: Request) -> bool:
+    """Return whether the request is a browser's."""
+    return "text/html" in request.headers.get("Accept", "").lower()

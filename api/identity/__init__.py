@@ -1,7 +1,7 @@
 """As much of Keystone v3 as stock clients need: a password gets a token and a catalog.
 
 Start with ``routes``. ``passwords`` and ``tokens`` serve the built-in users. When a real Keystone
-is configured, ``keystone`` and ``cache`` take their place.
+is configured, ``keystone``, ``cache`` and ``service_tokens`` take their place.
 """
 
 from http import HTTPStatus

@@ -27,15 +27,34 @@ class _Identified(pydantic.BaseModel):
     id: str
 
 
+class _InDomain(_Identified):
+    domain: _Identified
+
+
 class _Role(pydantic.BaseModel):
     name: str
 
 
 class _TokenDetails(pydantic.BaseModel):
     expires_at: pydantic.AwareDatetime
-    user: _Identified
-    project: _Identified | None = None
+    user: _InDomain
+    project: _InDomain | None = None
+    domain: _Identified | None = None
+    system: dict[str, bool] | None = None
+    is_admin_project: bool = True
     roles: list[_Role] = []
+
+    def caller(self) -> Caller:
+        return Caller(
+            self.user.id,
+            self.project.id if self.project else "",
+            frozenset(role.name.lower() for role in self.roles),
+            user_domain_id=self.user.domain.id,
+            project_domain_id=self.project.domain.id if self.project else None,
+            domain_id=self.domain.id if self.domain else None,
+            system_scope="all" if self.system else None,
+            is_admin_project=self.is_admin_project,
+        )
 
 
 class Keystone:
@@ -55,19 +74,19 @@ class Keystone:
         self._logins = ThreadPoolExecutor(_LOGINS_AT_ONCE, "keystone-login")
         self._last_problem: dict[ThreadPoolExecutor, str] = {}  # the last one logged
 
-    async def check(self, token: str) -> tuple[Caller, float] | None:
+    async def check(self, token: str, allow_expired: bool = False) -> tuple[Caller, float] | None:
         """Return a token's caller and expiry time, or None if Keystone does not accept it."""
         if not _TOKEN.fullmatch(token):
             return None
-        reply = await self._request(self._checks, "GET", headers={SUBJECT_HEADER: token})
+        query = {"allow_expired": 1} if allow_expired else {}
+        headers = {SUBJECT_HEADER: token}
+        reply = await self._request(self._checks, "GET", headers=headers, params=query)
         if reply.status_code in (400, 404):
             return None
         if reply.status_code in (401, 403):
             raise self._unavailable(self._checks, "the service user may not check tokens")
         found = _TokenDetails.model_validate(self._token_in(reply, self._checks))
-        roles = frozenset(role.name.lower() for role in found.roles)
-        caller = Caller(found.user.id, found.project.id if found.project else "", roles)
-        return caller, found.expires_at.timestamp()
+        return found.caller(), found.expires_at.timestamp()
 
     async def log_in(self, request: object) -> tuple[str, dict[str, Any]] | None:
         """Forward a user's login. Return the token and its details, or None if it is refused."""

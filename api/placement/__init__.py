@@ -2,7 +2,7 @@
 
 Each resource has a module of handlers, and ``providers`` is a good one to start with. A handler is
 declared through ``routes``, takes a ``call.Call``, and checks its input against ``schemas``.
-``versions`` lists what each microversion added.
+``versions`` lists what each microversion added, and ``rules`` who may use each route.
 """
 
 import contextlib
@@ -46,5 +46,5 @@ API = Api(
     APIRouter(routes=[route for each in _RESOURCES for route in each.route.router.routes]),
     render_error,
     MICROVERSIONS,
-    lifespan=lambda backend: contextlib.nullcontext(SharedState(backend.store)),
+    lifespan=lambda backend: contextlib.nullcontext(SharedState(backend)),
 )

@@ -15,9 +15,10 @@ from ...store.feed import Follower
 from ...store.placement.generations import ProviderWithUsage
 from ...store.placement.providers import no_such_provider
 from ...store.placement.vocabulary import NameKind, Vocabulary
-from ..common.backend import base_url
+from ..common.backend import Backend, base_url
 from ..common.errors import ApiError
 from .media import JSON
+from .policy import Policy
 from .schemas import RequestSchema
 from .versions import Since
 
@@ -25,10 +26,11 @@ PREFIX = "/placement"
 
 
 class SharedState:
-    """What all requests share: the store, its provider index, and the trait and class names."""
+    """What all requests share: the policy, the store, its index, and trait and class names."""
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, backend: Backend) -> None:
+        self.policy = Policy(backend.settings)
+        self.store = store = backend.store
         self.follower = Follower(store.feed)
         self.traits = Vocabulary(NameKind.TRAIT, store, self.follower)
         self.classes = Vocabulary(NameKind.RESOURCE_CLASS, store, self.follower)
@@ -99,7 +101,9 @@ class Call:
         return Response(None, status, self._headers(location, dated))
 
     def _headers(self, location: str | None, dated: bool) -> dict[str, str]:
-        headers = {"Location": base_url(self.request) + PREFIX + location} if location else {}
+        headers = {}
+        if location:
+            headers["Location"] = base_url(self.request) + self.request.state.prefix + location
         if dated and self.has(Since.CACHE_HEADERS):
             now = formatdate(self.store.clock(), usegmt=True)
             headers |= {"Cache-Control": "no-cache", "Last-Modified": now}

@@ -1,23 +1,97 @@
-"""Placement's default policy. Each rule refuses with 403, or returns."""
+"""Placement's policy: the default rules and the operator's, evaluated by oslo.policy."""
 
-from collections.abc import Callable
+import logging
+import re
+from collections.abc import Mapping
+from pathlib import Path
 
-from fastapi import Request
+from oslo_config import cfg
+from oslo_policy import policy
 
-from ..common.auth import ADMIN, READER, SERVICE, Caller
+from ...settings import Settings, SettingsError
+from ..common.auth import Caller
+from ..common.errors import ApiError
+from .policy_files import files_in, locate, read_rules
+from .rules import DEFAULTS, OLD_DEFAULTS, RULE_OF_ROUTE
 
-Rule = Callable[[Caller, Request], None]
-
-
-def admin_or_service(caller: Caller, request: Request) -> None:
-    caller.must_have(ADMIN, SERVICE)
-
-
-def service_only(caller: Caller, request: Request) -> None:
-    caller.must_have(SERVICE)
+LOG = logging.getLogger(__name__)
 
 
-def also_the_projects_reader(caller: Caller, request: Request) -> None:
-    """Allow admins and services, and a reader who asks about their own project."""
-    is_own = request.query_params.get("project_id") == caller.project_id
-    caller.must_have(ADMIN, SERVICE, *([READER] if is_own else []))
+class Policy:
+    """Decides who may use each route. A file that changes is read again, as Placement does."""
+
+    def __init__(self, settings: Settings) -> None:
+        """Raise ``SettingsError`` if a policy file is faulty."""
+        self._options = settings.oslo_policy
+        self._places = locate(settings)
+        self._versions = self._file_versions()
+        self._enforcer = self._load()
+
+    def check(self, rule: str, caller: Caller, target: Mapping[str, object]) -> None:
+        """Refuse with 403 unless the rule admits the caller."""
+        if self._places:
+            self._follow_files()
+        if self._options.enforce_scope and (caller.system_scope or caller.domain_id):
+            raise ApiError(403, "This needs a token that is scoped to a project.")
+        if not self._enforcer.enforce(rule, target, _credentials(caller)):
+            raise ApiError(403, f"Policy does not allow this. The rule is {rule}.")
+
+    def _follow_files(self) -> None:
+        if (versions := self._file_versions()) != self._versions:
+            self._versions = versions
+            try:
+                self._enforcer = self._load()
+            except SettingsError as error:
+                LOG.error("Placement's policy stays as it was. %s", error)
+
+    def _file_versions(self) -> dict[Path, tuple[int, int] | None]:
+        return {path: _version(path) for path in files_in(self._places)}
+
+    def _load(self) -> policy.Enforcer:
+        own = {name: rule for path in self._versions for name, rule in read_rules(path).items()}
+        rules = (DEFAULTS if self._options.enforce_new_defaults else OLD_DEFAULTS) | own
+        files = ", ".join(map(str, self._versions))
+        referenced = set(re.findall(r"\brule:([^\s()]+)", " ".join(rules.values())))
+        if undefined := referenced - rules.keys():
+            raise SettingsError(f"{files}: rule:{min(undefined)} is used, but is not defined.")
+        configuration = cfg.ConfigOpts()
+        configuration([], default_config_files=[], default_config_dirs=[], use_env=False)
+        parsed = policy.Rules.from_dict(rules)
+        enforcer = policy.Enforcer(configuration, rules=parsed, use_conf=False)
+        if not enforcer.check_rules():
+            raise SettingsError(f"{files}: some rules refer to each other in a circle.")
+        if unused := own.keys() - referenced - set(RULE_OF_ROUTE.values()):
+            LOG.warning("%s: no route uses %s.", files, ", ".join(sorted(unused)))
+        if own:
+            LOG.info("Read %d of Placement's policy rules from %s.", len(own), files)
+        return enforcer
+
+
+def _version(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ctime_ns, status.st_size
+
+
+def _credentials(caller: Caller) -> dict[str, object]:
+    """Return what a rule may test, under oslo.context's names."""
+    values = _identity(caller) | {
+        "system_scope": caller.system_scope,
+        "domain_id": caller.domain_id,
+        "is_admin_project": caller.is_admin_project,
+    }
+    if caller.service:
+        values |= {f"service_{name}": value for name, value in _identity(caller.service).items()}
+    return values
+
+
+def _identity(caller: Caller) -> dict[str, object]:
+    return {
+        "user_id": caller.user_id,
+        "user_domain_id": caller.user_domain_id,
+        "project_id": caller.project_id or None,
+        "project_domain_id": caller.project_domain_id,
+        "roles": list(caller.roles),
+    }

@@ -5,7 +5,6 @@ from fastapi import Response
 from ...store.placement.allocations import Allocate, InventoryUpdate
 from . import allocations, inventories
 from .call import Call
-from .policy import service_only
 from .routes import Routes
 from .schemas import GENERATION, UUID_KEY, Field, ObjectSchema, by_uuid, keyed
 from .versions import Since
@@ -18,7 +17,7 @@ RESHAPE = ObjectSchema(
 )
 
 
-@route("POST /reshaper", body=RESHAPE, status=204, rule=service_only)
+@route("POST /reshaper", body=RESHAPE, status=204)
 async def reshape(call: Call) -> Response:
     body = await call.body(RESHAPE)
     updates = {

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 from ..common.errors import ApiError
 from .call import Call
 from .media import JSON, accepts
-from .policy import Rule, admin_or_service
+from .rules import PROJECT_USAGES, RULE_OF_ROUTE
 from .schemas import STRING, RequestSchema
 from .versions import LATEST, Since
 
@@ -35,7 +35,6 @@ class Routes:
         body: RequestSchema | None = None,
         query: RequestSchema | None = None,
         status: int = 200,
-        rule: Rule = admin_or_service,
     ) -> Callable[[Handler], Handler]:
         """Declare the route in ``line``, such as ``GET /traits``.
 
@@ -44,12 +43,13 @@ class Routes:
         """
         method, _, path = line.partition(" ")
         first = since or self._since
+        rule = RULE_OF_ROUTE[line] if path else None  # anyone may ask for the versions
 
         def declare(handler: Handler) -> Handler:
             async def endpoint(request: Request) -> Response:
                 call = Call(request, request.state.version.minor, request.state.resources)
-                if path:
-                    rule(request.state.caller, request)
+                if rule:
+                    call.shared.policy.check(rule, request.state.caller, _target(rule, request))
                 if not call.has(first):
                     raise ApiError(status_before, f"{line} needs microversion 1.{first.value}.")
                 if path and method == "GET" and not accepts(request, JSON):
@@ -70,6 +70,14 @@ class Routes:
             return handler
 
         return declare
+
+
+def _target(rule: str, request: Request) -> dict[str, object]:
+    """Return the values that a rule may name, as in ``%(project_id)s``."""
+    if rule == PROJECT_USAGES:
+        return {"project_id": request.query_params.get("project_id")}
+    caller = request.state.caller
+    return {"project_id": caller.project_id or None, "user_id": caller.user_id}
 
 
 def _described(

@@ -6,7 +6,6 @@ from fastapi import Response
 
 from ...store.placement.lookups import UsageTotal, usage_totals
 from .call import Call
-from .policy import also_the_projects_reader
 from .routes import Routes
 from .schemas import GENERATION, NAME, Field, ObjectSchema, optional
 from .versions import Since
@@ -30,7 +29,7 @@ async def show_provider_usages(call: Call, uuid: str) -> Response:
     return call.json_response({GENERATION.name: stored.generation, "usages": usages})
 
 
-@route("GET /usages", since=Since.PROJECT_USAGES, query=FILTERS, rule=also_the_projects_reader)
+@route("GET /usages", since=Since.PROJECT_USAGES, query=FILTERS)
 async def show_project_usages(call: Call) -> Response:
     query = call.query(FILTERS)
     found = await usage_totals(call.store.database, query["project_id"], query.get("user_id"))

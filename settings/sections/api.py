@@ -32,6 +32,9 @@ class ApiSettings(Section):
         pattern=r"^https?://[^\s?#@]+$",
         description="The URL that clients reach the API by, if a proxy stands in front of it.",
     )
+    placement_at_root: bool = Field(
+        default=False, description="Serve Placement at `/`, as well as under `/placement`."
+    )
     cert_file: Path | None = Field(
         default=None, description="A certificate chain in PEM. With it, the API speaks only TLS."
     )

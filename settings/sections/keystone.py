@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from .base import PositiveSeconds
+from .base import CommaList, PositiveSeconds
 from .login import LoginSettings
 
 
@@ -35,6 +35,13 @@ class KeystoneSettings(LoginSettings):
         ge=-1,
         le=2**31 - 1,
         description="Seconds for which a good token is not checked again. -1 or 0 is no cache.",
+    )
+    service_token_roles: CommaList = Field(
+        default=("service",),
+        description="With an `X-Service-Token` of one of these roles, the user's may have expired.",
+    )
+    service_token_roles_required: bool = Field(
+        default=False, description="An `X-Service-Token` with none of those roles is refused."
     )
 
     @property

@@ -12,6 +12,7 @@ import base64
 import functools
 import os
 import sys
+import time
 from pathlib import Path
 
 import httpx
@@ -62,6 +63,16 @@ class Keystone(PrivateServer):
 
     def log_in(self, auth):
         return self._send("POST", "/auth/tokens", {"auth": auth}).headers["X-Subject-Token"]
+
+    def expired(self, token):
+        """Return a project's token as it would be a minute after its end."""
+        import msgpack
+        from cryptography.fernet import Fernet
+
+        key = Fernet((self.folder / "keys/1").read_bytes())
+        payload = msgpack.unpackb(key.decrypt(token + "=" * (-len(token) % 4)))
+        payload = [time.time() - 60 if isinstance(part, float) else part for part in payload]
+        return key.encrypt(msgpack.packb(payload)).decode().rstrip("=")
 
     def id_of(self, kind, name, **fields):
         """Return the ID of a project, role or user, which is made if it is not there."""

@@ -14,9 +14,10 @@ class StockPlacement(PrivateServer):
 
     ready_text = "Booting worker"
 
-    def __init__(self, database_url=None, keystone_authtoken=None):
+    def __init__(self, database_url=None, keystone_authtoken=None, oslo_policy=None):
         super().__init__()
         self._database_url, self._keystone = database_url, keystone_authtoken
+        self._policy = oslo_policy
 
     @property
     def url(self):
@@ -38,6 +39,7 @@ class StockPlacement(PrivateServer):
         parser = configparser.ConfigParser(interpolation=None)
         parser["api"] = {"auth_strategy": "keystone" if self._keystone else "noauth2"}
         parser["keystone_authtoken"] = self._keystone or {}
+        parser["oslo_policy"] = self._policy or {}
         parser["placement_database"] = {
             "connection": self.database_url,
             "sync_on_startup": "true",

@@ -13,6 +13,7 @@ from kilonova.api import placement
 from kilonova.api.app import open_app
 from kilonova.api.common.backend import Backend
 from kilonova.api.identity.tokens import Tokens
+from kilonova.api.placement import rules
 from kilonova.rpc import open_transport
 from kilonova.settings import Settings, SettingsError
 from kilonova.store import open_store
@@ -28,6 +29,14 @@ pytest.importorskip("keystone")
 
 PROVIDERS = "/placement/resource_providers"
 PUBLIC = "https://keystone.example.org:5000"
+POLICY = """
+admin_or_service_api: role:admin or rule:members
+members: role:member and user_domain_id:default and project_id:%(project_id)s
+placement:traits:list: service_roles:service
+placement:resource_classes:list: "@"
+placement:resource_providers:delete: "!"
+placement:resource_providers:inventories:update: not role:admin and project_domain_id:default
+"""
 
 
 @pytest.fixture(scope="module")
@@ -51,8 +60,9 @@ class Api:
 
     skew = 0
 
-    async def send(self, token, path=PROVIDERS, method="GET", **more):
+    async def send(self, token, path=PROVIDERS, method="GET", service=None, **more):
         headers = {"X-Auth-Token": token, **at("placement 1.39")}
+        headers |= {"X-Service-Token": service} if service else {}
         return await self.http.request(method, path, headers=headers, **more)
 
     async def status(self, *request, **more):
@@ -61,9 +71,9 @@ class Api:
 
 @pytest.fixture
 async def serve(keystone, tmp_path):
-    async def start(**options):
+    async def start(oslo_policy=None, **options):
         api, section = Api(), keystone.login | {"www_authenticate_uri": PUBLIC} | options
-        settings = settings_for(tmp_path, keystone_authtoken=section)
+        settings = settings_for(tmp_path, keystone_authtoken=section, oslo_policy=oslo_policy or {})
         store = open_store(settings, migrate=True, clock=lambda: time.time() + api.skew)
         api.backend = Backend.of(
             settings, await enter(store), await enter(open_transport(settings))
@@ -81,31 +91,91 @@ def revoke(keystone, token):
     keystone.ask("DELETE", "/auth/tokens", **{"X-Subject-Token": token})
 
 
-async def test_each_role_is_let_in_and_refused_where_stock_placement_does(keystone, serve):
-    own, other = (keystone.id_of("project", name) for name in ("research", "service"))
+@contextlib.asynccontextmanager
+async def stock_api(keystone, **sections):
+    login = keystone.login | {"service_token_roles_required": False}  # our default
+    with StockPlacement(keystone_authtoken=login, **sections) as stock:
+        async with httpx.AsyncClient(base_url=stock.url, trust_env=False, timeout=60) as http:
+            reference = Api()
+            reference.http = http
+            yield reference
+
+
+def every_route():
     names = {"uuid": new_uuid(), "consumer_uuid": new_uuid(), "name": "VCPU"}
-    routes = [
+    return [
         (method, route.path.format(**names))
         for route in placement.API.router.routes
         for method in route.methods
     ]
+
+
+async def test_each_role_is_let_in_and_refused_where_stock_placement_does(keystone, serve):
+    own, other = (keystone.id_of("project", name) for name in ("research", "service"))
+    routes = every_route()
     for projects in ([own], [other], [own, other], [other, own]):
         routes.append(("GET", "/usages?" + "&".join(f"project_id={each}" for each in projects)))
     assert len(routes) > 35
 
     ours, theirs, api = {}, {}, await serve()
-    with StockPlacement(keystone_authtoken=keystone.login) as stock:
-        async with httpx.AsyncClient(base_url=stock.url, trust_env=False, timeout=60) as http:
-            reference = Api()
-            reference.http = http
-            for who, token in (keystone.tokens | {"nobody": "wrong"}).items():
-                for method, path in routes:
-                    key, body = (who, method, path), {} if method in ("PUT", "POST") else None
-                    ours[key] = await api.status(token, f"/placement{path}", method, json=body)
-                    theirs[key] = await reference.status(token, path, method, json=body)
+    async with stock_api(keystone) as reference:
+        for who, token in (keystone.tokens | {"nobody": "wrong"}).items():
+            for method, path in routes:
+                key, body = (who, method, path), {} if method in ("PUT", "POST") else None
+                ours[key] = await api.status(token, f"/placement{path}", method, json=body)
+                theirs[key] = await reference.status(token, path, method, json=body)
     assert ours == theirs
     assert [ours[who, "POST", "/reshaper"] for who in ("admin", "service")] == [403, 400]
     assert ours["reader", "GET", f"/usages?project_id={own}"] == 200
+
+
+def test_rules_have_stock_placements_names_defaults_and_routes():
+    from placement import policies
+
+    stock = list(policies.list_rules())
+    assert {rule.name: rule.check_str for rule in stock} == rules.DEFAULTS
+    assert {
+        f"{each['method']} {each['path']}".replace("{resource_class}", "{name}"): rule.name
+        for rule in stock
+        for each in getattr(rule, "operations", ())
+    } == rules.RULE_OF_ROUTE
+
+
+async def test_policy_file_and_service_tokens_work_as_in_stock_placement(keystone, serve, tmp_path):
+    (file := tmp_path / "policy.yaml").write_text(POLICY)
+    options, tokens = {"policy_file": file, "enforce_new_defaults": False}, keystone.tokens
+    senders = [(who, None) for who in ("admin", "member", "other", "unscoped")]
+    senders += [("other", "service"), ("other", "reader"), ("admin", "nobody")]
+
+    ours, theirs, api = {}, {}, await serve(options | {"policy_file": str(file)})
+    async with stock_api(keystone, oslo_policy=options) as reference:
+        for who, service in senders:
+            for method, path in every_route():
+                key = who, service, method, path
+                more = {"json": {} if method in ("PUT", "POST") else None}
+                more["service"] = service and tokens.get(service, "wrong")
+                ours[key] = await api.status(tokens[who], f"/placement{path}", method, **more)
+                theirs[key] = await reference.status(tokens[who], path, method, **more)
+    assert ours == theirs
+    assert ours["admin", None, "POST", "/reshaper"] == 400  # let in, with an empty body
+    traits = [ours["other", service, "GET", "/traits"] for service in (None, "reader", "service")]
+    assert traits == [403, 403, 200]
+    assert ours["admin", "nobody", "GET", "/traits"] == 401
+    assert await (await serve({"enforce_scope": False})).status(tokens["system"]) == 200
+
+
+async def test_service_token_stands_in_for_an_expired_token_but_not_a_revoked_one(keystone, serve):
+    api, strict = await serve(token_cache_time=-1), await serve(service_token_roles_required=True)
+    admin, service, member = (keystone.tokens[who] for who in ("admin", "service", "member"))
+    expired = keystone.expired(keystone.token("admin", "admin"))
+    statuses = [await api.status(expired, service=each) for each in (None, member, service)]
+    assert statuses == [401, 401, 200]
+    assert [await each.status(admin, service=member) for each in (api, strict)] == [200, 401]
+    assert await strict.status(admin, service=service) == 200
+    assert await api.status(member, service=service) == 403  # it lends none of its roles
+
+    revoke(keystone, revoked := keystone.token("admin", "admin"))
+    assert await api.status(revoked, service=service) == 401
 
 
 async def test_other_apis_go_by_the_roles_in_a_project(keystone, serve):
@@ -146,10 +216,10 @@ async def test_token_is_trusted_until_the_cache_time_or_its_expiry(keystone, ser
 async def test_bad_tokens_get_401_and_no_secret_is_logged(keystone, serve, caplog):
     api = await serve()
     built_in, _ = (await Tokens.load(api.backend)).issue(Settings().kilonova_api.accounts[0])
-    rules = [{"service": "compute", "method": "GET", "path": "/v2.1/servers"}]
+    access = [{"service": "compute", "method": "GET", "path": "/v2.1/servers"}]
     path = f"/users/{keystone.id_of('user', 'admin')}/application_credentials"
     made = keystone.ask(
-        "POST", path, {"application_credential": {"name": "a", "access_rules": rules}}
+        "POST", path, {"application_credential": {"name": "a", "access_rules": access}}
     )
     secret = {key: made["application_credential"][key] for key in ("id", "secret")}
     identity = {"methods": ["application_credential"], "application_credential": secret}
