@@ -16,6 +16,13 @@ FLAVORS = {
     for name, size in SIZES.items()
 }
 FLAVORS["gpu"] = FLAVORS["large"] | {"VGPU": 1}
+# The same sizes with dedicated CPUs. Each such guest also has an SR-IOV port on PHYSNET.
+PINNED_FLAVORS = {
+    f"pinned-{name}": {"PCPU" if kind == "VCPU" else kind: n for kind, n in FLAVORS[name].items()}
+    for name in ("small", "medium", "large")
+}
+EVERY_FLAVOR = FLAVORS | PINNED_FLAVORS
+PHYSNET, FUNCTIONS_PER_CELL, SHARED_CPUS_PER_CELL, CELLS_PER_HOST = "fast", 16, 2, 2
 GPUS_PER_HOST, VGPUS_PER_GPU = 2, 4
 REQUESTED_FLAVORS = ("small", "medium", "large")
 # vCPUs, memory in MiB, disk in GiB
@@ -33,10 +40,13 @@ TRAIT_ODDS = {"HW_CPU_X86_AVX2": 0.7, "HW_CPU_X86_AVX512F": 0.3, "STORAGE_DISK_S
 MAX_INSTANCES = 6
 
 
-def generate(count: int, fullness: float | None = None, gpus: bool = False) -> Json:
+def generate(
+    count: int, fullness: float | None = None, gpus: bool = False, nfv: bool = False
+) -> Json:
     """Each host has a few instances, or enough to use the share `fullness` of its disk.
 
     Disk is what every size of host runs out of first. With `gpus`, each host has child providers.
+    With `nfv`, most CPUs are dedicated, and every instance is pinned.
     """
     rng = random.Random(SEED)
     hosts = [_host(rng, index, fullness) for index in range(count)]
@@ -45,6 +55,8 @@ def generate(count: int, fullness: float | None = None, gpus: bool = False) -> J
             {"name": f"gpu{n}", "uuid": _uuid(rng), "inventories": {"VGPU": VGPUS_PER_GPU}}
             for n in range(GPUS_PER_HOST)
         ]
+    for host in hosts if nfv else ():
+        _dedicate(host)
 
     def aggregate(name: str, metadata: Json, members: list[str]) -> Json:
         return {"name": name, "uuid": _uuid(rng), "metadata": metadata, "hosts": members}
@@ -65,7 +77,7 @@ def generate(count: int, fullness: float | None = None, gpus: bool = False) -> J
             "version": 8002002,
             "supported_instances": [["x86_64", "kvm", "hvm"], ["x86_64", "qemu", "hvm"]],
         },
-        "flavors": FLAVORS,
+        "flavors": EVERY_FLAVOR if nfv else FLAVORS,
         "aggregates": [*aggregates, aggregate("ssd", {"ssd": "true"}, with_ssd)],
         "hosts": hosts,
     }
@@ -91,6 +103,15 @@ def _host(rng: random.Random, index: int, fullness: float | None) -> Json:
         "traits": [*COMMON_TRAITS, *(t for t, odds in TRAIT_ODDS.items() if rng.random() < odds)],
         "instances": [{"uuid": _uuid(rng), "flavor": flavor} for flavor in flavors],
     }
+
+
+def _dedicate(host: Json) -> None:
+    cpus, shared = host["inventories"]["VCPU"], CELLS_PER_HOST * SHARED_CPUS_PER_CELL
+    dedicated = {"total": cpus["total"] - shared, "reserved": 0, "allocation_ratio": 1.0}
+    host["inventories"] |= {"VCPU": cpus | {"total": shared}, "PCPU": dedicated}
+    host["numa_cells"] = CELLS_PER_HOST
+    for instance in host["instances"]:
+        instance["flavor"] = f"pinned-{instance['flavor']}"
 
 
 def _fewest_flavors(total_size: int) -> list[str]:

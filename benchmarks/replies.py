@@ -2,7 +2,7 @@
 
 import json
 
-from .fleet import FLAVORS, Json
+from .fleet import EVERY_FLAVOR, PINNED_FLAVORS, Json
 from .scenarios import RequestShape
 
 ALTERNATES = 2
@@ -47,6 +47,9 @@ def _check_selection(shape: RequestShape, selection: Json, hosts: dict[str, Json
     allocations = json.loads(fields["allocation_request"])["allocations"]
     tree = {host["uuid"], *(child["uuid"] for child in host.get("children", ()))}
     given = [item for each in allocations.values() for item in each["resources"].items()]
-    if sorted(given) != sorted(FLAVORS[shape.flavor].items()) or not allocations.keys() <= tree:
+    wanted = sorted(EVERY_FLAVOR[shape.flavor].items())
+    if sorted(given) != wanted or not allocations.keys() <= tree:
         raise WrongRun(f"{shape} got the allocations {allocations}")
+    if shape.flavor in PINNED_FLAVORS and not fields["limits"]["nova_object.data"]["numa_topology"]:
+        raise WrongRun(f"{shape} got {name} without being fitted to its NUMA cells")
     return name

@@ -31,14 +31,18 @@ class Run:
     def measure(self, hosts: int, scenarios: Sequence[Scenario]) -> Iterator[Measurement]:
         # Alternates come from hosts that the request has not used, so it must leave some.
         scenarios = [scenario.at_most(hosts // 10) for scenario in scenarios]
-        for kind in dict.fromkeys((each.fullness, each.gpus) for each in scenarios):
-            sharing = [each for each in scenarios if (each.fullness, each.gpus) == kind]
+        for kind in dict.fromkeys(each.fleet for each in scenarios):
+            sharing = [each for each in scenarios if each.fleet == kind]
             folder = self.folder / f"{hosts}-hosts-{sharing[0].name}"
             folder.mkdir()
             fleet_file = folder / "fleet.json"
             runner = self._prepare(fleet.generate(hosts, *kind), fleet_file, sharing)
             if self.stock_effort:
                 yield from self._stock(runner, fleet_file, sharing, self.stock_effort)
+            if sharing[0].nfv:
+                bridged = self._bridged(runner, fleet_file, sharing)
+                yield from (replace(each, contender="kilonova") for each in bridged)
+                continue
             yield from self._kilonova(runner, fleet_file, sharing)
             if self.with_bridge:
                 yield from self._bridged(runner, fleet_file, sharing)

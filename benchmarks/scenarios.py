@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from .fleet import REQUESTED_FLAVORS, TRAIT_ODDS, ZONES
+from .fleet import PINNED_FLAVORS, REQUESTED_FLAVORS, TRAIT_ODDS, ZONES
 
 # A request for more would outlast the whole run.
 MAX_INSTANCES_FOR_STOCK = 100
@@ -28,6 +28,8 @@ class Scenario:
     shapes: tuple[RequestShape, ...] = tuple(RequestShape(flavor) for flavor in REQUESTED_FLAVORS)
     fullness: float | None = None
     gpus: bool = False
+    # Its hosts have NUMA cells and SR-IOV functions, which kilonova learns of through the bridge.
+    nfv: bool = False
     # Stock always has two workers, so this counts kilonova's processes.
     schedulers: int = 1
     # Claims are kept, so a phase stops at this many placements per host and leaves room.
@@ -39,6 +41,11 @@ class Scenario:
     def at_most(self, instances: int) -> "Scenario":
         shapes = (replace(s, instances=min(s.instances, instances)) for s in self.shapes)
         return replace(self, shapes=tuple(shapes))
+
+    @property
+    def fleet(self) -> tuple[float | None, bool, bool]:
+        """The arguments that generate its fleet, after the number of hosts."""
+        return self.fullness, self.gpus, self.nfv
 
     @property
     def instances(self) -> int:
@@ -79,6 +86,13 @@ SCENARIOS = (
         "nested-gpu", "one VGPU from either of a host's two GPUs", (RequestShape("gpu"),), gpus=True
     ),
     Scenario("nearly-full", "a fleet that is 95% full", fullness=0.95, placements_per_host=0.5),
+    Scenario(
+        "pinned-sriov",
+        "three pinned flavors, each with an SR-IOV port in the guest's NUMA cell",
+        tuple(map(RequestShape, PINNED_FLAVORS)),
+        nfv=True,
+        placements_per_host=1,
+    ),
 )
 
 # Each size has a fleet to itself, which leaves room for a longer run on the small ones.

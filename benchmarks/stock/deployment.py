@@ -1,6 +1,7 @@
 """Sets stock up as an operator would on this machine, with Nova's default filters and limits."""
 
 import contextlib
+import json
 import socket
 import time
 from collections.abc import Iterator
@@ -18,6 +19,14 @@ from .environment import StockEnvironment
 
 WORKERS = 2
 DATABASES = ("api", "cell0", "cell1", "placement")
+# Without the workaround, stock would ask Placement twice for each pinned guest.
+NFV_OPTIONS = """
+[filter_scheduler]
+enabled_filters = ComputeFilter,ComputeCapabilitiesFilter,ImagePropertiesFilter,
+    ServerGroupAntiAffinityFilter,ServerGroupAffinityFilter,PciPassthroughFilter,NUMATopologyFilter
+[workarounds]
+disable_fallback_pcpu_query = true
+"""
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,8 @@ def load(testbed: Testbed, stock: StockEnvironment, fleet_file: Path, services: 
     urls = {name: _create_database(testbed) for name in DATABASES}
     folder, port = services.folder, free_port()
     nova_config = _nova_config(services, transport_url, urls, f"http://{HOST}:{port}")
+    if any(host["numa_cells"] for host in json.loads(fleet_file.read_text())["hosts"]):
+        nova_config.write_text(nova_config.read_text() + NFV_OPTIONS)
     placement_config = services.config(
         api={"auth_strategy": "noauth2"}, placement_database={"connection": urls["placement"]}
     ).rename(folder / "placement.conf")

@@ -9,7 +9,7 @@ from unittest import mock
 
 from nova import context, objects
 
-from ...fleet import FLAVORS, Json
+from ...fleet import EVERY_FLAVOR, PHYSNET, PINNED_FLAVORS, Json
 from ...scenarios import RequestShape
 from .nova_client import scheduler_api
 
@@ -24,12 +24,12 @@ class Intercepted(Exception):
 
 
 def flavor(shape: RequestShape) -> Any:
-    size = FLAVORS[shape.flavor]
+    size = EVERY_FLAVOR[shape.flavor]
     return objects.Flavor(
-        id=list(FLAVORS).index(shape.flavor) + 1,
+        id=list(EVERY_FLAVOR).index(shape.flavor) + 1,
         flavorid=shape.flavor,
         name=shape.flavor,
-        vcpus=size["VCPU"],
+        vcpus=size.get("VCPU") or size["PCPU"],
         memory_mb=size["MEMORY_MB"],
         root_gb=size["DISK_GB"],
         ephemeral_gb=0,
@@ -40,8 +40,27 @@ def flavor(shape: RequestShape) -> Any:
         is_public=True,
         description=None,
         extra_specs=({f"trait:{shape.trait}": "required"} if shape.trait else {})
-        | ({"resources:VGPU": str(size["VGPU"])} if "VGPU" in size else {}),
+        | ({"resources:VGPU": str(size["VGPU"])} if "VGPU" in size else {})
+        | ({"hw:cpu_policy": "dedicated"} if "PCPU" in size else {}),
     )
+
+
+def pin_with_a_port(spec: Any) -> None:
+    """Add what Nova's API makes of the flavor and of a port whose vnic_type is direct."""
+    cpus = set(range(spec.flavor.vcpus))
+    cell = objects.InstanceNUMACell(
+        id=0, cpuset=set(), pcpuset=cpus, memory=spec.flavor.memory_mb, cpu_policy="dedicated"
+    )
+    spec.numa_topology = objects.InstanceNUMATopology(cells=[cell])
+    port = objects.InstancePCIRequest(
+        count=1,
+        spec=[{"physical_network": PHYSNET, "remote_managed": "False"}],
+        alias_name=None,
+        numa_policy="required",
+        request_id=str(uuid.uuid4()),
+        requester_id=str(uuid.uuid4()),
+    )
+    spec.pci_requests.requests.append(port)
 
 
 def request_spec(caller: Any, shape: RequestShape, instances: list[str], group: str) -> Any:
@@ -53,6 +72,8 @@ def request_spec(caller: Any, shape: RequestShape, instances: list[str], group: 
     spec.num_instances = len(instances)
     spec.is_bfv = False
     spec.requested_networks = objects.NetworkRequestList(objects=[])
+    if shape.flavor in PINNED_FLAVORS:
+        pin_with_a_port(spec)
     if shape.anti_affinity:
         spec.scheduler_hints = {"group": [group]}
         spec.instance_group = objects.InstanceGroup(
@@ -75,6 +96,8 @@ def record(api: Any, shape: RequestShape) -> Json:
             caller, spec, instances, return_objects=True, return_alternates=True
         )
     uuids = [*instances, group] if shape.anti_affinity else instances
+    for port in spec.pci_requests.requests:
+        uuids = [*uuids, port.request_id, port.requester_id]
     return {"envelope": publish.call_args.kwargs["msg"], "uuids": uuids}
 
 

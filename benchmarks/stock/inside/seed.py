@@ -12,6 +12,7 @@ from nova import objects
 from nova.objects.service import SERVICE_VERSION
 
 from ...fleet import Json
+from .hardware import numa_topology, pci_stats
 
 CELL0_UUID = "00000000-0000-0000-0000-000000000000"
 CELL1_ID = 2
@@ -35,8 +36,9 @@ def _ids_by_name(db: sa.Connection, table: str) -> dict[str, int]:
 def _compute_node(fleet: Json, id_: int, host: Json) -> Json:
     inventories, count = host["inventories"], len(host["instances"])
     total = {name: inv["total"] for name, inv in inventories.items()}
+    sizes = [fleet["flavors"][instance["flavor"]] for instance in host["instances"]]
     used = {
-        name: inv["reserved"] + sum(fleet["flavors"][i["flavor"]][name] for i in host["instances"])
+        name: inv["reserved"] + sum(size.get(name, 0) for size in sizes)
         for name, inv in inventories.items()
     }
     free_disk = total["DISK_GB"] - used["DISK_GB"]
@@ -46,10 +48,12 @@ def _compute_node(fleet: Json, id_: int, host: Json) -> Json:
         "uuid": host["uuid"],
         "host": host["name"],
         "hypervisor_hostname": host["name"],
-        "vcpus": total["VCPU"],
+        "vcpus": total["VCPU"] + total.get("PCPU", 0),
         "memory_mb": total["MEMORY_MB"],
         "local_gb": total["DISK_GB"],
-        "vcpus_used": used["VCPU"],
+        "vcpus_used": used["VCPU"] + used.get("PCPU", 0),
+        "numa_topology": numa_topology(host, sizes),
+        "pci_stats": pci_stats(host),
         "memory_mb_used": used["MEMORY_MB"],
         "local_gb_used": used["DISK_GB"],
         "free_ram_mb": total["MEMORY_MB"] - used["MEMORY_MB"],
@@ -103,7 +107,6 @@ def load_cell(db: sa.Connection, fleet: Json) -> None:
         hypervisor_version=fleet["hypervisor"]["version"],
         supported_instances=json.dumps(fleet["hypervisor"]["supported_instances"]),
         cpu_info=json.dumps({"arch": "x86_64"}),
-        pci_stats=json.dumps(objects.PciDevicePoolList(objects=[]).obj_to_primitive()),
         metrics="[]",
         host_ip="127.0.0.1",
         current_workload=0,
@@ -117,7 +120,7 @@ def load_cell(db: sa.Connection, fleet: Json) -> None:
             "node": h["name"],
             "compute_id": id_,
             "availability_zone": h["zone"],
-            "vcpus": fleet["flavors"][instance["flavor"]]["VCPU"],
+            "vcpus": sum(fleet["flavors"][instance["flavor"]].get(c, 0) for c in ("VCPU", "PCPU")),
             "memory_mb": fleet["flavors"][instance["flavor"]]["MEMORY_MB"],
             "root_gb": fleet["flavors"][instance["flavor"]]["DISK_GB"],
         }

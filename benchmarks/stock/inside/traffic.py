@@ -52,7 +52,10 @@ def _fill_as_libvirt_would(db: sa.Connection) -> None:
     cpu_info = {"arch": "x86_64", "features": [f"feature{n}" for n in range(120)]}
     topology = objects.NUMATopology(cells=[_numa_cell(0), _numa_cell(1)])
     db.execute(
-        sa.text("UPDATE compute_nodes SET cpu_info = :cpu_info, numa_topology = :topology"),
+        sa.text(
+            "UPDATE compute_nodes SET cpu_info = :cpu_info,"
+            " numa_topology = IFNULL(numa_topology, :topology)"
+        ),
         {"cpu_info": json.dumps(cpu_info), "topology": json.dumps(topology.obj_to_primitive())},
     )
     db.execute(sa.text("UPDATE services SET last_seen_up = UTC_TIMESTAMP()"))
