@@ -35,6 +35,7 @@ nav:
   - Operating:
       - Deployment: operating/deployment.md
       - libvirt hosts: operating/libvirt.md
+      - Pinned CPUs and custom resources: operating/numa.md
       - Bare metal: operating/bare-metal.md
       - Monitoring: operating/monitoring.md
       - Moving servers: operating/moves.md

@@ -5,8 +5,21 @@ build, move and destroy guests, and ``tracker`` reports the host's provider tree
 ``driver.ComputeDriver``; ours are in ``drivers``. This module exports what a driver needs.
 """
 
+from ..providers.numa.cells import HostCell, HugePages
+from ..providers.numa.devices import DevicePool
+from ..providers.numa.pinning import PinnedCell, Pinning
 from .driver import ComputeDriver, Guest
 from .tracker.inventories import machine_inventories
 from .tracker.reshape import ReshapeNeeded
 
-__all__ = ["ComputeDriver", "Guest", "ReshapeNeeded", "machine_inventories"]
+__all__ = [
+    "ComputeDriver",
+    "DevicePool",
+    "Guest",
+    "HostCell",
+    "HugePages",
+    "PinnedCell",
+    "Pinning",
+    "ReshapeNeeded",
+    "machine_inventories",
+]

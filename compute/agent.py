@@ -18,6 +18,7 @@ from ..settings import Settings
 from .driver import ComputeDriver
 from .manager import ComputeManager
 from .tracker.inventories import IgnoredSettings
+from .tracker.provider_config import ProviderConfig
 from .tracker.tracker import ResourceTracker
 
 
@@ -30,10 +31,14 @@ async def serve_agent(
     identity: str,
     name: str,
     ignored: IgnoredSettings | None = None,
+    additions: ProviderConfig | None = None,
+    *,
+    is_plain: bool = False,
 ) -> AsyncIterator[ResourceTracker]:
     """Register a host, then send its heartbeats and reports and serve its RPC until exit.
 
-    The context is entered once the host can be scheduled to.
+    The context is entered once the host can be scheduled to. ``is_plain`` says that it has no NUMA
+    cells or device pools on record, which spares each of thousands of simulated hosts a call.
     """
     conductor = HostsAPI(transport, settings, levels)
     options = settings.default
@@ -43,7 +48,9 @@ async def serve_agent(
             await enter(driver)
         registration = _Registration(conductor, levels, driver, identity, name)
         host_uuid, name = await until_answered(registration.register)
-        tracker = ResourceTracker(driver, conductor, host_uuid, name, ignored)
+        tracker = ResourceTracker(
+            driver, conductor, host_uuid, name, ignored, additions, is_plain=is_plain
+        )
 
         async def after_change(context: Context, freed: set[str]) -> None:
             if getattr(driver, "reports_after_changes", False):
@@ -51,7 +58,11 @@ async def serve_agent(
                 await tracker.check_reported(context, freed)
 
         manager = ComputeManager(
-            driver, ConductorAPI(transport, settings, levels), host_uuid, after_change=after_change
+            driver,
+            ConductorAPI(transport, settings, levels),
+            host_uuid,
+            tracker.numa,
+            after_change=after_change,
         )
 
         # Heartbeats start first, as a driver's first report can be slow. The queue comes before

@@ -12,6 +12,9 @@ from ..objects import RequestSpec
 from ..objects.messages.servers import Route
 from ..providers import ProviderTree
 from ..providers.host import Hypervisor
+from ..providers.numa.cells import HostCell
+from ..providers.numa.devices import DevicePool
+from ..providers.numa.pinning import Pinning
 from ..providers.provider import Allocations
 from ..settings import Settings, SettingsError
 
@@ -27,6 +30,7 @@ class Guest:
     node: str
     spec: RequestSpec
     allocations: Allocations
+    pinning: Pinning | None = None  # if it has NUMA cells, or devices of the driver's pools
 
 
 class ComputeDriver(abc.ABC):
@@ -52,6 +56,16 @@ class ComputeDriver(abc.ABC):
         self, provider_tree: ProviderTree, nodename: str, allocations: Any = None
     ) -> Awaitable[None] | None:
         """Edit the node's tree to match the machine. Leave what the driver does not own."""
+
+    def get_numa_cells(self, nodename: str) -> Sequence[HostCell] | Awaitable[Sequence[HostCell]]:
+        """Describe a node's NUMA cells. A driver that has some must obey ``Guest.pinning``."""
+        return ()
+
+    def get_device_pools(
+        self, nodename: str
+    ) -> Sequence[DevicePool] | Awaitable[Sequence[DevicePool]]:
+        """Describe a node's PCI devices, as they are with no guests. Each pool is inventory too."""
+        return ()
 
     @abc.abstractmethod
     def spawn(self, guest: Guest) -> Awaitable[None] | None:

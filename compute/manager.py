@@ -16,6 +16,7 @@ from ..rpc.compute import ComputeAPI
 from ..rpc.conductor import ConductorAPI
 from .driver import ComputeDriver, Guest
 from .driver_calls import ask
+from .tracker.numa import NumaTracker
 
 LOG = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ class ComputeManager:
         driver: ComputeDriver,
         conductor: ConductorAPI,
         host_uuid: str,
+        numa: NumaTracker,
         *,
         after_change: Callable[[Context, set[str]], Awaitable[None]] | None = None,
     ) -> None:
@@ -41,6 +43,7 @@ class ComputeManager:
         self._driver = driver
         self._conductor = conductor
         self._host_uuid = host_uuid
+        self._numa = numa
         self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     @rpc_method
@@ -61,14 +64,14 @@ class ComputeManager:
             # A build that came late would start a second copy of a server that is elsewhere now.
             if not was_here and not await _ask_conductor(uuid, self._may_build(context, attempt)):
                 return
-            failure = None if was_here else await _failure_of(self._spawn(guest))
+            failure = None if was_here else await _failure_of(self._spawn(context, guest))
             await self._report_change(context)
             if await self._report_result(context, attempt, failure):
                 return
             if was_here:  # it may be the stopped copy of a move that came after this build
                 await _ask_conductor(uuid, self._remove_if_disowned(context, uuid))
             else:
-                await ask(self._driver.destroy, uuid)
+                await self._destroy(context, uuid)
                 await self._report_change(context)
 
     @rpc_method
@@ -91,7 +94,7 @@ class ComputeManager:
             is_due = self._conductor.is_step_due(context, self._host_uuid, attempt)
             if not await _ask_conductor(uuid, is_due):
                 return
-            failure = await _failure_of(self._run_stage(stage, guest, route))
+            failure = await _failure_of(self._run_stage(context, stage, guest, route))
             freed = {Stage.RELEASE: [route.uuid], Stage.CLEAR: [uuid]}.get(stage, [])
             if not await self._report_change(context, *freed) and freed:
                 return
@@ -102,7 +105,7 @@ class ComputeManager:
     async def destroy_server(self, context: Context, attempt: Attempt) -> None:
         """Destroy a guest if there is one, and report the result."""
         async with self._lock_for(attempt.server_uuid):
-            failure = await _failure_of(ask(self._driver.destroy, attempt.server_uuid))
+            failure = await _failure_of(self._destroy(context, attempt.server_uuid))
             # The claim is freed by the report, so the machine's new state must be known first.
             # The claim of an interrupted move is held under the operation's UUID.
             if await self._report_change(context, attempt.server_uuid, attempt.operation):
@@ -110,17 +113,21 @@ class ComputeManager:
 
     async def remove_disowned(self, context: Context) -> None:
         """Destroy the guests that were deleted, or put elsewhere, while this host was away."""
-        for uuid in await self._disowned(context, list(await ask(self._driver.list_guests))):
+        guests = list(await ask(self._driver.list_guests))
+        for uuid in await self._disowned(context, guests):
             async with self._lock_for(uuid):
                 await self._remove_if_disowned(context, uuid)  # it may have come back meanwhile
+        for uuid in await self._numa.in_doubt(context, guests):
+            async with self._lock_for(uuid):
+                await self._numa.settle(context, uuid, uuid in await ask(self._driver.list_guests))
 
     async def _remove_if_disowned(self, context: Context, uuid: str) -> None:
         if uuid in await ask(self._driver.list_guests) and await self._disowned(context, [uuid]):
             LOG.info("Destroying the guest %s, which no longer belongs here.", uuid)
-            await ask(self._driver.destroy, uuid)
+            await self._destroy(context, uuid)
             await self._report_change(context)
 
-    async def _run_stage(self, stage: Stage, guest: Guest, route: Route) -> None:
+    async def _run_stage(self, context: Context, stage: Stage, guest: Guest, route: Route) -> None:
         driver = self._driver
         arriving = stage is Stage.PREPARE and not route.in_place
         if arriving and guest.uuid in await ask(driver.list_guests):
@@ -133,7 +140,9 @@ class ComputeManager:
             Stage.CLEAR: driver.clear_destination,
             Stage.RESTORE: driver.restore_guest,
         }
+        guest = await self._numa.before_stage(context, stage, guest, route)
         await ask(methods[stage], guest, route)
+        await self._numa.after_stage(context, stage, guest.uuid, route)
 
     async def _may_build(self, context: Context, attempt: Attempt) -> bool:
         try:
@@ -151,12 +160,17 @@ class ComputeManager:
             LOG.warning("Could not report the host's state after a change: %s", failure)
         return failure is None
 
-    async def _spawn(self, guest: Guest) -> None:
+    async def _spawn(self, context: Context, guest: Guest) -> None:
+        guest = await self._numa.pin(context, guest)
         try:
             await ask(self._driver.spawn, guest)
         except Exception:
-            await ask(self._driver.destroy, guest.uuid)
+            await self._destroy(context, guest.uuid)
             raise
+
+    async def _destroy(self, context: Context, uuid: str) -> None:
+        await ask(self._driver.destroy, uuid)
+        await self._numa.release(context, uuid)
 
     async def _load_spec(self, context: Context, primitive: Json) -> RequestSpec:
         """Load a RequestSpec, and have the conductor backport it if it is too new."""

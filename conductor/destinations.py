@@ -9,6 +9,7 @@ import orjson
 from ..objects import Selection, SerializedSpec
 from ..objects.errors import NoValidHost
 from ..objects.spec_view import SpecView
+from ..providers.numa.request import request_of
 from ..providers.request.from_spec import resource_request
 from ..providers.request.model import Candidate
 from ..providers.server_group import ServerGroup
@@ -109,7 +110,9 @@ class Destinations:
         node = selections[0].nodename
         extra_specs = dict(view.flavor.extra_specs)
         devices = bool(view.pci_requests) or "pci_passthrough:alias" in extra_specs
-        found = await self._store.read(FitToNode(operation, node, resource_request(view), devices))
+        found = await self._store.read(
+            FitToNode(operation, node, request_of(view).resources, devices)
+        )
         if found is None:
             raise NoValidHost(f'The scheduler chose "{node}", which is not in this database.')
         return found

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from ..objects.errors import KilonovaError
 from ..providers.host import PciPool
+from ..providers.numa.pinning import NodePinnings
 from ..providers.provider import Allocations, Inventory, Provider, Resources
 from ..settings.sections.fake import ReportFault
+from ..settings.sections.scheduling import PciAlias
 
 
 class FleetError(KilonovaError):
@@ -84,6 +86,7 @@ class FleetInstance:
     project_id: str | None
     user_id: str | None
     zone: str | None = None  # the zone that it asked for, and so may not leave
+    ports: tuple[str, ...] = ()  # the physical network of each of its SR-IOV ports
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +116,7 @@ class FleetHost:
     faults: FleetFaults
     providers: tuple[Provider, ...]  # each node's tree in turn, parents first
     instances: tuple[FleetInstance, ...] = ()
+    pinnings: tuple[NodePinnings, ...] = ()  # of each node that has NUMA cells, or devices in them
 
     # These describe its first node's root, which on most hosts is the only provider.
 
@@ -143,3 +147,5 @@ class Fleet:
     groups: tuple[FleetGroup, ...] = ()
     consumers: tuple[FleetConsumer, ...] = ()
     allow_overcommit: bool = False
+    pci_aliases: tuple[PciAlias, ...] = ()
+    warnings: tuple[str, ...] = ()  # each names the file and the line

@@ -80,6 +80,21 @@ class HostsAPI:
         """Store each node's edit or reshape whole or not at all, and return the refusals."""
         return list(await self._call_1_1(context, "report_trees", host_uuid=host_uuid, edits=edits))
 
+    @property
+    def can_pin(self) -> bool:
+        """Whether the version cap allows reports of NUMA cells, device pools and pinnings."""
+        return self._client.can_send_version("1.2")
+
+    async def get_pinnings(self, context: Context, host_uuid: str) -> Json:
+        """Return what was last reported of the cells and pools of a host's nodes, by node name."""
+        args = {"host_uuid": host_uuid}
+        return dict(await self._client.call(context, "get_pinnings", args, version="1.2"))
+
+    async def report_pinnings(self, context: Context, host_uuid: str, node: object) -> bool:
+        """Store a node's cells, pools and pinnings. Return False if a later report is stored."""
+        args = {"host_uuid": host_uuid, "node": node}
+        return bool(await self._client.call(context, "report_pinnings", args, version="1.2"))
+
     async def update_provider_tree(
         self,
         context: Context,

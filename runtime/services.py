@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 
 from ..compute.agent import serve_agent, stored_identity
 from ..compute.driver import load_driver
+from ..compute.tracker.provider_config import read_provider_config
 from ..conductor.service import serve_conductor
 from ..rpc import Transport
 from ..rpc.levels import Levels
@@ -57,13 +58,15 @@ async def compute_service(
     settings: Settings, levels: Levels, monitor: Monitor
 ) -> AsyncIterator[str]:
     bus, driver, name = shared_bus(settings), load_driver(settings), settings.default.host
+    additions = read_provider_config(settings)
     identity = stored_identity(settings.default.state_path)
     async with (
         bus,
         monitor.watching(bus),
         following_conductor(settings, bus, levels),
-        serve_agent(settings, bus, levels, driver, identity, name),
+        serve_agent(settings, bus, levels, driver, identity, name, additions=additions),
     ):
+        additions.warn_of_unused()
         yield f"compute, host {name}"
 
 

@@ -8,6 +8,7 @@ from ..compute.agent import serve_agent
 from ..compute.drivers.fake.driver import FakeDriver
 from ..compute.drivers.fake.machine import FakeMachine
 from ..compute.tracker.inventories import IgnoredSettings
+from ..compute.tracker.provider_config import read_provider_config
 from ..fleet.enrolment.simulation import SimulatedHost
 from ..providers import Provider
 from ..rpc import Transport
@@ -26,14 +27,16 @@ async def simulate(
     drivers: dict[str, FakeDriver] = {}
     stacks = [contextlib.AsyncExitStack() for _ in range(min(_AGENTS_AT_ONCE, len(hosts)))]
     waiting, ignored = iter(hosts), IgnoredSettings(settings)
+    # The files of the machine that this runs on describe simulated hosts only if they are named.
+    is_named = "provider_config_location" in settings.compute.model_fields_set
+    additions = read_provider_config(settings) if is_named and hosts else None
 
     async def start_some(stack: contextlib.AsyncExitStack) -> None:
         for each in waiting:
             host = each.host
             driver = drivers[host.name] = FakeDriver(settings, _machine(each), each.guests)
-            await stack.enter_async_context(
-                serve_agent(settings, transport, levels, driver, host.uuid, host.name, ignored)
-            )
+            agent = (settings, transport, levels, driver, host.uuid, host.name, ignored, additions)
+            await stack.enter_async_context(serve_agent(*agent, is_plain=not each.simulation.cells))
             advance(1)
 
     try:
@@ -44,6 +47,8 @@ async def simulate(
                         starters.create_task(start_some(stack))
             except ExceptionGroup as failures:
                 raise failures.exceptions[0] from None
+        if additions:
+            additions.warn_of_unused()
         yield drivers
     finally:
         await asyncio.gather(*(stack.aclose() for stack in stacks))
@@ -51,6 +56,8 @@ async def simulate(
 
 def _machine(simulated: SimulatedHost) -> FakeMachine:
     simulation, faults = simulated.simulation, simulated.simulation.faults
+    trees = None if simulation.providers is None else _by_node(simulation.providers)
+    nodes = list(trees or [simulated.host.name])
     return FakeMachine(
         simulated.host.name,
         simulation.traits,
@@ -60,7 +67,9 @@ def _machine(simulated: SimulatedHost) -> FakeMachine:
         faults.build_seconds,
         faults.fail_reports,
         faults.report_seconds,
-        None if simulation.providers is None else _by_node(simulation.providers),
+        trees,
+        dict(zip(nodes, simulation.cells, strict=False)),
+        dict(zip(nodes, simulation.pools, strict=False)),
     )
 
 

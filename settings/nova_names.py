@@ -152,9 +152,9 @@ _IRONIC = """
     vnc_console_state_timeout
 """
 _COMPUTE = """
-    consecutive_build_service_disable_threshold cpu_dedicated_set cpu_shared_set
-    image_type_exclude_list live_migration_wait_for_vif_plug max_concurrent_disk_ops
-    max_disk_devices_to_attach provider_config_location resource_provider_association_refresh
+    consecutive_build_service_disable_threshold image_type_exclude_list
+    live_migration_wait_for_vif_plug max_concurrent_disk_ops max_disk_devices_to_attach
+    resource_provider_association_refresh
     sharing_providers_max_uuids_per_request shutdown_retry_interval update_resources_max_workers
     vmdk_allowed_types
 """

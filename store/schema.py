@@ -19,6 +19,7 @@ from ..providers.details import Details
 from ..providers.host import Hypervisor
 from ..providers.names import MAX_NAME_LENGTH
 from ..providers.numa.cells import HostCell
+from ..providers.numa.devices import DevicePool
 from ..providers.numa.pinning import HeldPinning
 from ..providers.numa.topology import NumaTopology, PendingNumaClaim
 from ..providers.provider import Allocations, Inventory, Resources
@@ -211,6 +212,7 @@ pinnings = sa.Table(
     metadata,
     column("uuid", UUID, primary_key=True),
     column("cells", Document(tuple[HostCell, ...], common=True)),
+    column("pools", Document(tuple[DevicePool, ...], common=True), nullable=True),
     column("cpu_ratio", sa.Double),
     column("ram_ratio", sa.Double),
     column("held", Document(tuple[HeldPinning, ...])),

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from ...fleet import read_fleet, uniform_fleet
+from ...fleet.parsing.reading import with_aliases
 from ...objects.errors import KilonovaError
 from ...rpc.levels import Levels
 from ...runtime.cloud import run_cloud
@@ -31,10 +32,11 @@ async def _cloud(
     # All input is checked before the state folder is touched.
     Pipeline(settings)
     DatabaseAddress.from_settings(settings)
-    fleet = read_fleet(arguments.fleet) if arguments.fleet else None
+    fleet = read_fleet(arguments.fleet, settings) if arguments.fleet else None
     if arguments.hosts is not None:
         fleet = uniform_fleet(arguments.hosts)
 
+    settings = with_aliases(settings, fleet.pci_aliases if fleet else ())
     state, only = settings.default.state_path, arguments.only
     start = functools.partial(
         run_cloud,

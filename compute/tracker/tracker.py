@@ -18,6 +18,8 @@ from ..driver_calls import DriverCalls
 from . import reshape
 from .inventories import IgnoredSettings
 from .nodes import NodeDraft, StoredProviders
+from .numa import NumaTracker
+from .provider_config import ProviderConfig
 from .push import ReportClient
 
 LOG = logging.getLogger(__name__)
@@ -37,8 +39,14 @@ class ResourceTracker:
         host_uuid: str,
         host_name: str,
         ignored: IgnoredSettings | None = None,
+        additions: ProviderConfig | None = None,
+        *,
+        is_plain: bool = False,
     ) -> None:
         self.problems: Mapping[str, str] = {}  # by node: why its last report was not stored
+        self.numa = NumaTracker(driver, conductor, host_uuid, is_plain=is_plain)
+        self._additions = additions or ProviderConfig()
+        self._trees: dict[str, list[Provider]] = {}  # by node, as they were last described
         self._driver = driver
         self._calls = DriverCalls(driver)
         self._conductor = conductor
@@ -74,6 +82,7 @@ class ResourceTracker:
     async def _report(self, context: Context) -> None:
         listed = await self._list_nodes()
         failures: Failures = {}
+        self._trees = {}
         stale: set[str] | None = None
         stale_tries = 0
         while stale is None or stale:
@@ -85,6 +94,8 @@ class ResourceTracker:
             before, stale = stale, {refusal.node for refusal in refusals if refusal.stale}
             stale_tries += stale == before
         self._log(failures)
+        described, self._trees = self._trees, {}
+        await self.numa.report(context, {n: t for n, t in described.items() if n not in failures})
 
     async def _list_nodes(self) -> list[str]:
         listed = await self._calls.ask("list its nodes", self._driver.get_available_nodes)
@@ -124,14 +135,16 @@ class ResourceTracker:
     async def _describe(self, draft: NodeDraft, *allocations: dict[str, Any]) -> TreeEdit:
         """Have the driver edit a draft, and return the differences from what is stored."""
         update: Callable[..., Any] = self._driver.update_provider_tree
-        await self._calls.ask(
-            f'describe "{draft.node}"', update, draft.tree, draft.node, *allocations
-        )
+        with self._additions.applied(draft.tree, draft.root_uuid):
+            await self._calls.ask(
+                f'describe "{draft.node}"', update, draft.tree, draft.node, *allocations
+            )
         edit = draft.edit()
         for provider in edit.changed:
             if provider.root_uuid != draft.root_uuid and provider.uuid not in draft.stored:
                 self._sharing_keys[draft.node] |= _keys_of(provider, self._sharing_keys[draft.node])
-        self._ignored.check(draft.own(), draft.stored)
+        self._trees[draft.node] = draft.own()
+        self._ignored.check(self._trees[draft.node], draft.stored)
         return edit
 
     async def _reshape(

@@ -11,12 +11,14 @@ from ...objects.errors import InvalidProvider
 from ...providers import Provider
 from ...providers.host import Host, Hypervisor
 from ...providers.names import check_uuid
+from ...providers.numa.pinning import NodePinnings, check_hardware
 from ...providers.tree import EditRefusal, TreeEdit, check_allocations, check_provider
 from ...rpc import Context, rpc_method
 from ...rpc.conductor import ConductorAPI
 from ...rpc.levels import Levels
 from ...store import Store
 from ...store.inventory.hosts import RegisterHost, SetDisabled
+from ...store.inventory.pinnings import ReadPinnings, ReportPinnings
 from ...store.inventory.reports import (
     ReadAllocations,
     ReadSurroundings,
@@ -123,6 +125,20 @@ class HostsEndpoint:
             p.uuid for edit in edits for p in edit.changed if p.is_pool and p.parent_uuid
         )
         return refusals
+
+    @rpc_method
+    async def get_pinnings(self, context: Context, host_uuid: Uuid) -> dict[str, NodePinnings]:
+        providers = await self._store.read(ReadTrees(host_uuid))
+        names = {each.uuid: each.name for each in providers if each.parent_uuid is None}
+        return {names[node.uuid]: node for node in await self._store.read(ReadPinnings(names))}
+
+    @rpc_method
+    async def report_pinnings(self, context: Context, host_uuid: Uuid, node: NodePinnings) -> bool:
+        try:
+            check_hardware(node.cells, node.pools)
+        except ValueError as error:
+            raise InvalidProvider(f"The report of the node {node.uuid[:36]}: {error}") from None
+        return await self._store.write(ReportPinnings(host_uuid, node))
 
     @rpc_method
     async def get_oldest_versions(self, context: Context) -> Mapping[str, int]:

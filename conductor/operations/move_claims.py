@@ -98,7 +98,10 @@ def _completed(
 ) -> Allocations:
     """Add the classes that the scheduler was not asked for, as they stay on a sharing provider."""
     wanted, node = candidate.allocations, unit.providers[candidate.root_uuid]
-    for name in totals.keys() - {name for held in wanted.values() for name in held}:
+    claimed = {name for held in wanted.values() for name in held}
+    if "PCPU" in claimed:  # a pinned guest holds that in place of its VCPU
+        claimed.add("VCPU")
+    for name in totals.keys() - claimed:
         provider = _only_provider_of(unit, at_source, name)
         if provider is None or provider.aggregates.isdisjoint(node.aggregates):
             raise ClaimRefused(f'"{node.name}" does not reach the server\'s {name}.')

@@ -11,11 +11,12 @@ import orjson
 from ...objects.errors import Conflict, InvalidProvider
 from ...providers import Provider
 from ...providers.host import DEFAULT_CELL, AggregateInfo, Host, Hypervisor
+from ...providers.numa.pinning import NodePinnings
 from ...providers.tree import NODE_TRAIT
 from ...store import Store, schema
 from ...store.catalog.items import GROUPS, Add, AddOnce, GroupRecord
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork
-from ...store.inventory import trees
+from ...store.inventory import pinnings, trees
 from ...store.records import Agent
 from ..model import Fleet, FleetConsumer, FleetError, FleetGroup, FleetHost
 from .servers import add_consumer, add_server
@@ -34,6 +35,8 @@ async def enrol(
 
     A fleet that contradicts the store changes nothing. An interrupted run can be repeated.
     """
+    for warning in fleet.warnings:
+        LOG.warning("%s", warning)
     memberships: defaultdict[str, set[str]] = defaultdict(set)
     for aggregate in fleet.aggregates:
         for name in aggregate.hosts:
@@ -102,6 +105,7 @@ class _Enrol:
             providers += entry.providers
         prefetch.providers.update(provider.uuid for provider in providers)
         prefetch.provider_names.update(provider.name for provider in providers)
+        pinnings.declare(prefetch, [p.uuid for p in providers if p.parent_uuid is None])
 
     def apply(self, unit: UnitOfWork) -> None:
         for wanted in self.fleet.aggregates:
@@ -134,7 +138,10 @@ class _Enrol:
         """Return the providers that were added: the trees of the nodes that are new."""
         uuid, known = entry.service_uuid, unit.hosts.first("name", entry.name)
         _check_same("host", entry.name, uuid, known, unit.hosts.get(uuid))
-        agent, simulation = unit.agents.get(uuid) or Agent(uuid), Simulation.of(entry)
+        agent, simulation = (
+            unit.agents.get(uuid) or Agent(uuid),
+            Simulation.of(entry, self.fleet.pci_aliases),
+        )
         record = orjson.loads(schema.to_json(simulation))
         unit.agents.put(replace(agent, simulation=record))
         host = known or unit.hosts.put(self._host(entry))
@@ -150,6 +157,7 @@ class _Enrol:
         new = [provider for provider in entry.providers if provider.root_uuid in nodes]
         for provider in new:
             _add_provider(unit, host, provider)
+        _put_hardware(unit, entry, nodes)
         return [provider.uuid for provider in new]
 
     def _host(self, entry: FleetHost) -> Host:
@@ -166,6 +174,18 @@ class _Enrol:
                 kind.type, kind.version, kind.supported_instances, kind.cpu_info, kind.pci_pools
             ),
         )
+
+
+def _put_hardware(unit: UnitOfWork, entry: FleetHost, new_nodes: set[str]) -> None:
+    """Store each node's cells and pools. One that is known keeps the guests that it has."""
+    listed = {node.uuid: node for node in entry.pinnings}
+    for root in entry.providers:
+        stored = unit.row_set(pinnings.PINNINGS).get(root.uuid)
+        if (stored or root.uuid in listed) and unit.providers.get(root.uuid):
+            node = listed.get(root.uuid) or NodePinnings(root.uuid)
+            if root.uuid not in new_nodes:
+                node = node.holding(stored.held if stored else ())
+            pinnings.put(unit, replace(node, generation=stored.generation + 1 if stored else 0))
 
 
 def _add_provider(unit: UnitOfWork, host: Host, provider: Provider) -> None:

@@ -23,6 +23,7 @@ def add_server(unit: UnitOfWork, fleet: Fleet, instance: FleetInstance) -> None:
         group,
         instance.zone,
         *owner,
+        instance.ports,
     )
     unit.servers.put(
         Server(

@@ -1,13 +1,17 @@
 """What the store keeps of a host's entry, so that it can be simulated again after a restart."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pydantic
 
 from ...providers import Inventory, Provider
 from ...providers.host import Host
+from ...providers.numa.cells import HostCell
+from ...providers.numa.devices import DevicePool
+from ...providers.numa.pinning import NodePinnings
+from ...settings.sections.scheduling import PciAlias
 from ...store import Store
 from ...store.engine.unit_of_work import UnitOfWork
 from ...store.inventory import trees
@@ -25,12 +29,25 @@ class Simulation:
     down: bool
     # None for a host that is just one provider: thousands of those then share one record.
     providers: tuple[Provider, ...] | None = None
+    # For each node in turn, unless no node has any.
+    cells: tuple[tuple[HostCell, ...], ...] = ()
+    pools: tuple[tuple[DevicePool, ...], ...] = ()
+    aliases: tuple[str, ...] = ()  # the fleet's, as JSON, kept by the hosts that have devices
 
     @classmethod
-    def of(cls, entry: FleetHost) -> "Simulation":
+    def of(cls, entry: FleetHost, aliases: Sequence[PciAlias] = ()) -> "Simulation":
         plain = [provider.name for provider in entry.providers] == [entry.name]
         providers = None if plain else entry.providers
-        return cls(entry.inventories, entry.traits, entry.faults, entry.down, providers)
+        known = {node.uuid: node for node in entry.pinnings}
+        roots = (p.uuid for p in entry.providers if known and p.parent_uuid is None)
+        nodes = [known.get(uuid) or NodePinnings(uuid) for uuid in roots]
+        has_devices = entry.hypervisor.pci_pools or any(node.pools for node in nodes)
+        return cls(
+            *(entry.inventories, entry.traits, entry.faults, entry.down, providers),
+            tuple(node.cells for node in nodes),
+            tuple(node.pools for node in nodes),
+            tuple(alias.model_dump_json(exclude_none=True) for alias in aliases if has_devices),
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +72,12 @@ async def simulated_hosts(store: Store) -> list[SimulatedHost]:
         SimulatedHost(each.host, parse(each.simulation), each.guests)
         for each in await read_simulated_hosts(store)
     ]
+
+
+def stored_aliases(hosts: Iterable[SimulatedHost]) -> list[PciAlias]:
+    """Return the PCI aliases of the fleet that these hosts came from."""
+    texts = dict.fromkeys(text for each in hosts for text in each.simulation.aliases)
+    return [PciAlias.model_validate_json(text) for text in texts]
 
 
 def follow_edits(unit: UnitOfWork, before: Simulation, entry: FleetHost) -> None:

@@ -13,10 +13,13 @@ class Claims:
     """Makes or reads allocations, and counts them against each provider's inventory."""
 
     def __init__(self, overcommit: bool) -> None:
-        self._overcommit = overcommit
+        self.overcommit = overcommit
+        self.overflowed = False  # a provider is over its capacity, with a warning
         self._providers: dict[str, Provider] = {}  # by name, and by UUID
         self._sharing: defaultdict[str, list[Provider]] = defaultdict(list)  # by aggregate
         self._used: defaultdict[tuple[str, str], int] = defaultdict(int)
+        # The part of that which format 1 does not promise room for: pinned CPUs, and devices.
+        self._implied: defaultdict[tuple[str, str], int] = defaultdict(int)
 
     def add_providers(self, providers: Iterable[Provider]) -> None:
         for provider in providers:
@@ -32,10 +35,30 @@ class Claims:
         sharing = (each for uuid in shared for each in self._sharing.get(uuid, ()))
         return list({provider.uuid: provider for provider in (*tree, *sharing)}.values())
 
+    def free(self, provider: Provider, name: str) -> int:
+        return max(provider.inventories[name].capacity - self._used[provider.uuid, name], 0)
+
+    def lack(self, amounts: Iterable[tuple[str, int]], usable: Sequence[Provider]) -> str | None:
+        """Describe the first amount that no provider has free, if there is one."""
+        for name, amount in amounts:
+            holders = [provider for provider in usable if name in provider.inventories]
+            fits = (p.inventories[name].fits(amount, self._used[p.uuid, name]) for p in holders)
+            if not (any(fits) or (holders and self.overcommit)):
+                most = max((self.free(provider, name) for provider in holders), default=0)
+                return f"{amount} {name}, and the host has {most} left"
+        return None
+
     def place(
-        self, entry: Value, amounts: Iterable[tuple[str, int]], usable: Sequence[Provider]
+        self,
+        entry: Value,
+        amounts: Iterable[tuple[str, int]],
+        usable: Sequence[Provider],
+        implied: Collection[str] = (),
     ) -> Allocations:
-        """Take each amount from the first provider that has enough of it free."""
+        """Take each amount from the first provider that has enough of it free.
+
+        The classes that are ``implied`` are asked for only by a CPU policy, an alias or a port.
+        """
         allocations: dict[str, dict[str, int]] = {}
         for name, amount in amounts:
             holders = [provider for provider in usable if name in provider.inventories]
@@ -46,6 +69,8 @@ class Claims:
             )
             provider = next(fitting, holders[0])
             self._take(entry, provider, name, amount)
+            if name in implied:
+                self._implied[provider.uuid, name] += amount
             held = allocations.setdefault(provider.uuid, {})
             held[name] = held.get(name, 0) + amount
         return allocations
@@ -73,7 +98,7 @@ class Claims:
         if inventory is None:
             entry.fail(f"does not fit: it needs {name}, and {quoted(provider.name)} has none.")
         self._used[provider.uuid, name] += amount
-        if self._overcommit:
+        if self.overcommit:
             return
         if not inventory.allows_size(amount):
             entry.fail(
@@ -81,7 +106,11 @@ class Claims:
                 f"{inventory.min_unit} to {inventory.max_unit}, in steps of {inventory.step_size}."
             )
         if used + amount > inventory.capacity:
-            entry.fail(
+            problem = (
                 f"does not fit: it needs {amount} {name}, and {quoted(provider.name)} has "
                 f"{inventory.capacity - used} left of {inventory.capacity}."
             )
+            if used + amount - self._implied[provider.uuid, name] > inventory.capacity:
+                entry.fail(problem)
+            entry.warn(f"{problem} It is overcommitted.")
+            self.overflowed = True

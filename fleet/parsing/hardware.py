@@ -1,19 +1,22 @@
-"""Reads a host's hypervisor, CPU and PCI devices."""
+"""Reads a host's hypervisor, CPU and PCI devices, and the aliases that name devices."""
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import replace
 
-from ...providers.host import PciPool
-from ...providers.provider import Inventory
+from pydantic import ValidationError
+
+from ...providers.numa.devices import DevicePool
+from ...settings.sections.scheduling import PciAlias, PciSettings
 from ..model import FleetHypervisor
 from .resources import read_class, read_metadata
 from .value import Value
 
 MAX_PCI_POOLS = 256
 
-_POOL_KEYS = ("vendor_id", "product_id", "count", "dev_type", "tags", "resource_class")
+_POOL_KEYS = ("vendor_id", "product_id", "count", "dev_type", "tags", "resource_class", "numa_node")
+MAX_ALIASES = 1024
 _DEVICE_TYPES = ("type-PCI", "type-PF", "type-VF", "vdpa")
 _CPU_KEYS = ("arch", "model", "vendor", "features", "topology", "maxphysaddr")
 
@@ -52,9 +55,32 @@ def read_cpu_info(node: Value) -> str:
     return json.dumps(info)
 
 
-def read_pci_pools(node: Value, listed: Mapping[str, Inventory]) -> dict[PciPool, Inventory]:
-    """Read pools of devices. Each has a class of its own, which ``listed`` must not have."""
-    pools: dict[PciPool, Inventory] = {}
+def read_aliases(node: Value | None) -> tuple[PciAlias, ...]:
+    """Read the aliases, which have the keys of Nova's ``[pci] alias``."""
+    aliases: list[PciAlias] = []
+    if node and len(node.items()) > MAX_ALIASES:
+        node.fail(f"passes the limit of {MAX_ALIASES:,} aliases.")
+    for entry in node.items() if node else ():
+        fields = entry.fields(PciAlias.model_fields, "alias")
+        readers = {"vendor_id": _pci_id, "product_id": _pci_id, "device_type": _device_type}
+        given = {key: readers.get(key, Value.text)(value) for key, value in fields.items()}
+        if "numa_policy" in given:
+            given["numa_policy"] = given["numa_policy"].lower()
+        try:
+            aliases += PciSettings.model_validate({"alias": [given]}).alias
+        except ValidationError as error:
+            entry.fail(f"{error.errors()[0]['msg'].removeprefix('Value error, ')}.")
+    return tuple(aliases)
+
+
+def read_pci_pools(
+    node: Value, listed: Collection[str], cells: Collection[int]
+) -> tuple[DevicePool, ...]:
+    """Read pools of devices. Each has a class of its own, which ``listed`` must not have.
+
+    ``cells`` are the ids of the node's NUMA cells.
+    """
+    pools: list[DevicePool] = []
     taken = set(listed)
     if len(entries := node.items()) > MAX_PCI_POOLS:
         node.fail(f"passes the limit of {MAX_PCI_POOLS} pools on a host.")
@@ -76,9 +102,12 @@ def read_pci_pools(node: Value, listed: Mapping[str, Inventory]) -> dict[PciPool
             "product_id": product,
             "dev_type": _device_type(fields["dev_type"]) if "dev_type" in fields else "type-PCI",
         }
-        count = fields["count"].whole(1)
-        pools[PciPool(name, tuple(sorted(attributes.items())))] = Inventory(count, max_unit=count)
-    return pools
+        place = fields.get("numa_node")
+        if place and place.whole() not in cells:
+            place.fail(f"the host has no NUMA cell {place.whole()}. Describe it in numa_cells.")
+        count, cell = fields["count"].whole(1), place.whole() if place else None
+        pools.append(DevicePool(count, tuple(sorted(attributes.items())), cell, None, name))
+    return tuple(pools)
 
 
 def _guest_kind(node: Value) -> tuple[str, str, str]:

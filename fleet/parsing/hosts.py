@@ -1,33 +1,47 @@
 """The hosts of a fleet file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import cast, get_args
+from typing import NamedTuple, cast, get_args
 
-from ...providers.provider import Provider
+from ...providers.host import PciPool
+from ...providers.numa.cells import HostCell, traits_of
+from ...providers.numa.pinning import NodePinnings
+from ...providers.provider import Inventory
 from ...settings.sections.fake import ReportFault
-from ..model import FleetFaults, FleetHost, FleetHypervisor
+from ..model import FleetFaults, FleetHost, FleetHypervisor, FleetInstance
 from .aggregates import AggregateReader
+from .cells import is_described, read_cells, split_cells, totals_of
 from .hardware import read_cpu_info, read_hypervisor, read_pci_pools
-from .instances import InstanceReader
+from .instances import InstanceReader, ListedNode
 from .naming import NameRegistry, count_of, names_of
 from .trees import MAX_PROVIDERS, PROVIDER_KEYS, Fields, TreeReader
 from .value import Value, normal_key
 
 MAX_HOSTS = 200_000
 
-_NODE_KEYS = (*PROVIDER_KEYS, "instances", "resource_class")
+_NODE_KEYS = (*PROVIDER_KEYS, "instances", "resource_class", "numa_cells", "pci_pools")
 _KEYS = (
     *_NODE_KEYS,
     *("zone", "nodes", "service_uuid", "cell_uuid", "disabled", "disabled_reason", "down"),
-    *("forced_down", "hypervisor", "cpu_info", "pci_pools", "faults", "numa_cells"),
+    *("forced_down", "hypervisor", "cpu_info", "faults"),
 )
 _OF_ONE_NODE = ("inventories", "children", "instances", "resource_class", "uuid")
 
+_NO_HARDWARE = NodePinnings("")
+
 Entry = tuple[Value, Fields]
-Listing = tuple[list[Provider], list[Value]]
-"""A node's tree, and the entries of the instances on it."""
+
+
+class _NodeKind(NamedTuple):
+    """What all the nodes of one entry have in common."""
+
+    entry: Value
+    fields: Fields
+    contents: tuple[Mapping[str, Inventory], frozenset[str], frozenset[str]]
+    hardware: NodePinnings
+    is_strict: bool
 
 
 class HostReader:
@@ -66,7 +80,7 @@ class HostReader:
             self._instances.add_providers(host.providers)
         return tuple(self._populate(host, listings) for host, listings in hosts)
 
-    def _expand(self, entry: Value, fields: Fields) -> Iterator[tuple[FleetHost, list[Listing]]]:
+    def _expand(self, entry: Value, fields: Fields) -> Iterator[tuple[FleetHost, list[ListedNode]]]:
         """Yield each host that one entry stands for, with its nodes but no instances yet."""
         if "name" not in fields:
             entry.fail("a host needs a name.")
@@ -78,39 +92,76 @@ class HostReader:
             hypervisor = replace(hypervisor, cpu_info=read_cpu_info(fields["cpu_info"]))
         kinds = []
         for root, its in _nodes(entry, fields):
-            inventories = self._trees.node_inventories(its)
+            inventories, hardware = self._hardware(its, fields)
             if its is fields and not (inventories or "children" in fields):
                 root.fail("needs inventories, such as {VCPU: 32, MEMORY_MB: 131072}.")
-            if "pci_pools" in fields:
-                pools = read_pci_pools(fields["pci_pools"], inventories)
-                hypervisor = replace(hypervisor, pci_pools=tuple(pools))
-                inventories = {**inventories, **{p.resource_class: n for p, n in pools.items()}}
+            pools = hardware.pools
+            counts = {str(p.resource_class): Inventory(p.free, max_unit=p.free) for p in pools}
+            is_the_hosts = its is fields or "pci_pools" not in its
+            if pools and is_the_hosts and all(pool.numa_node is None for pool in pools):
+                # Inventory alone counts these, and the agent has nothing to report.
+                unplaced = tuple(PciPool(str(p.resource_class), p.attributes) for p in pools)
+                hypervisor = replace(hypervisor, pci_pools=unplaced)
+                hardware = replace(hardware, pools=())
             traits, aggregates = shared_traits, shared_aggregates
+            if implied := traits_of(hardware.cells):
+                traits |= implied
             if its is not fields:
                 traits |= self._trees.traits(its)
                 aggregates |= self._aggregates.uuids(its)
-            kinds.append((root, its, (inventories, traits, aggregates), _instance_entries(its)))
+            contents = {**inventories, **counts} if counts else inventories, traits, aggregates
+            is_strict = is_described(its.get("numa_cells") or fields.get("numa_cells"))
+            kinds.append(_NodeKind(root, its, contents, hardware, is_strict))
         host = _host_of(fields, hypervisor)
         for name in names:
             self._hosts.take_name(name, fields["name"])
             listings = [
-                (self._trees.tree(node, root, its, *contents), instances)
-                for root, its, contents, instances in kinds
-                for node in ([name] if its is fields else _node_names(root, its, name))
+                self._node(node, kind)
+                for kind in kinds
+                for node in (
+                    [name] if kind.fields is fields else _node_names(kind.entry, kind.fields, name)
+                )
             ]
             service_uuid = self._services.take_uuid(name, fields.get("service_uuid"), entry)
-            providers = tuple(provider for tree, _ in listings for provider in tree)
+            providers = tuple(provider for node in listings for provider in node.tree)
             yield host(name=name, service_uuid=service_uuid, providers=providers), listings
 
-    def _populate(self, host: FleetHost, listings: list[Listing]) -> FleetHost:
-        """Return the host with the instances of its nodes."""
-        instances = tuple(
-            instance
-            for tree, entries in listings
-            if entries
-            for instance in self._instances.read(entries, tree, self._aggregates.of(host.name))
-        )
-        return replace(host, instances=instances) if instances else host
+    def _hardware(self, node: Fields, host: Fields) -> tuple[Mapping[str, Inventory], NodePinnings]:
+        """Return a node's inventories apart from its devices, and its cells and pools."""
+        inventories, cells = self._trees.node_inventories(node), tuple[HostCell, ...]()
+        if listed := node.get("numa_cells") or host.get("numa_cells"):
+            totals = self._trees.totals(node, inventories)
+            cells = (read_cells if is_described(listed) else split_cells)(listed, totals)
+            sums = {name: amount for name, amount in totals_of(cells).items() if amount}
+            for name, amount in sums.items():
+                if amount > totals[name] > 0 and not self._instances.overcommit:
+                    listed.fail(f"the cells have {amount} {name}, but the host has {totals[name]}.")
+            if unlisted := {name: amount for name, amount in sums.items() if not totals[name]}:
+                inventories = {**inventories, **self._trees.default_inventories(listed, unlisted)}
+        devices = node.get("pci_pools") or host.get("pci_pools")
+        pools = read_pci_pools(devices, inventories, [c.id for c in cells]) if devices else ()
+        return inventories, NodePinnings("", cells, pools) if cells or pools else _NO_HARDWARE
+
+    def _node(self, name: str, kind: _NodeKind) -> ListedNode:
+        tree = self._trees.tree(name, kind.entry, kind.fields, *kind.contents)
+        hardware = kind.hardware if kind.hardware is _NO_HARDWARE else kind.hardware.on(tree)
+        return ListedNode(tree, hardware, kind.is_strict, _instance_entries(kind.fields))
+
+    def _populate(self, host: FleetHost, nodes: list[ListedNode]) -> FleetHost:
+        """Return the host with the instances of its nodes, and where those are pinned."""
+        instances, pinnings = list[FleetInstance](), []
+        for node in nodes:
+            held = node.hardware
+            if node.instances:
+                aggregates = self._aggregates.of(host.name)
+                found, held = self._instances.read(node, aggregates, host.hypervisor.pci_pools)
+                instances += found
+            if held.cells or held.pools:
+                pinnings.append(held)
+        if not (instances or pinnings):
+            return host
+        cells = len(pinnings[0].cells) if pinnings else 0
+        return replace(host, instances=tuple(instances), pinnings=tuple(pinnings), numa_cells=cells)
 
 
 def _host_of(fields: Fields, hypervisor: FleetHypervisor) -> partial[FleetHost]:
@@ -128,7 +179,7 @@ def _host_of(fields: Fields, hypervisor: FleetHypervisor) -> partial[FleetHost]:
         disabled_reason=reason,
         down=down,
         forced_down=forced_down,
-        numa_cells=fields["numa_cells"].whole(0, 1024) if "numa_cells" in fields else 0,
+        numa_cells=0,
         hypervisor=hypervisor,
         faults=_read_faults(fields.get("faults")),
     )

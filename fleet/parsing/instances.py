@@ -2,30 +2,51 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from ...objects.spec_view import POLICIES
+from ...providers.host import PciPool
+from ...providers.numa.pinning import NodePinnings
 from ...providers.provider import Allocations, Provider, Resources
+from ...settings import Settings
 from ...text import quoted
 from ..model import FleetConsumer, FleetFlavor, FleetGroup, FleetInstance
 from .claims import Claims
+from .guests import NodeGuests
 from .naming import NameRegistry, count_of, names_of
 from .resources import read_amounts
-from .specs import amounts_to_claim
+from .specs import Needs, needs_of
 from .value import Value, guess
 
 MAX_INSTANCES = 2_000_000
 
 _OWNER = ("project_id", "user_id")
-_REQUEST_KEYS = ("flavor", "resources", "group", "zone")
-_KEYS = (*_REQUEST_KEYS, "name", "uuid", "count", "start", "allocations", *_OWNER)
+_REQUEST_KEYS = ("flavor", "resources", "group", "zone", "sriov_ports")
+_KEYS = (*_REQUEST_KEYS, "name", "uuid", "count", "start", "allocations", "pinning", *_OWNER)
+_MAX_PORTS = 128
+
+
+class ListedNode(NamedTuple):
+    """A node as it has been read so far: all but the entries of its instances."""
+
+    tree: list[Provider]
+    hardware: NodePinnings
+    is_strict: bool  # it lists its NUMA cells, so its instances must fit them
+    instances: list[Value]
 
 
 class InstanceReader:
     """Reads instances and other consumers, and claims their resources."""
 
     def __init__(
-        self, flavors: Mapping[str, FleetFlavor], groups: Iterable[FleetGroup], claims: Claims
+        self,
+        flavors: Mapping[str, FleetFlavor],
+        groups: Iterable[FleetGroup],
+        claims: Claims,
+        settings: Settings,
     ) -> None:
+        self.overcommit = claims.overcommit
+        self._settings = settings
         self._flavors = flavors
         self._flavor_names = {name.casefold(): name for name in flavors}
         self._groups = {key: group for group in groups for key in (group.name, group.uuid)}
@@ -43,13 +64,27 @@ class InstanceReader:
     def add_providers(self, providers: Iterable[Provider]) -> None:
         self._claims.add_providers(providers)
 
+    def needs(self, size: Resources, specs: Mapping[str, str], ports: tuple[str, ...]) -> Needs:
+        """Return what an instance of some size needs, under the configured aliases."""
+        by_class = self._settings.filter_scheduler.pci_in_placement
+        aliases = self._settings.pci.alias if specs else ()
+        return needs_of(tuple(size.items()), tuple(specs.items()), ports, aliases, by_class)
+
     def read(
-        self, entries: list[Value], tree: Sequence[Provider], aggregates: Collection[str]
-    ) -> list[FleetInstance]:
-        """Read the instances of one node, whose host is in these aggregates."""
+        self, node: ListedNode, aggregates: Collection[str], unplaced_pools: Sequence[PciPool]
+    ) -> tuple[list[FleetInstance], NodePinnings]:
+        """Read the instances of one node, whose host is in these aggregates, and pin them."""
         instances: list[FleetInstance] = []
-        root, usable = tree[0], self._claims.usable_providers(tree, aggregates)
-        for entry in entries:
+        root, usable = node.tree[0], self._claims.usable_providers(node.tree, aggregates)
+        guests = NodeGuests(
+            self._claims,
+            usable,
+            node.hardware,
+            unplaced_pools,
+            strict=node.is_strict and not self._claims.overcommit,
+            packed=self._settings.compute.packing_host_numa_cells_allocation_strategy,
+        )
+        for entry in node.instances:
             fields = entry.fields(_KEYS, "instance")
             flavor, size = self._size(entry, fields)
             group = self._group(fields["group"]) if "group" in fields else None
@@ -60,21 +95,25 @@ class InstanceReader:
                 names = names_of(fields, count)
             else:
                 names = [f"{root.name}-{len(instances) + n}" for n in range(count)]
+            ports = _ports(fields.get("sriov_ports"))
+            needs, pinning = self.needs(size, specs, ports), fields.get("pinning")
+            if pinning and "allocations" not in fields:
+                pinning.fail("needs the instance's allocations beside it.")
             for name in names:
-                if "allocations" in fields:
-                    held = self._claims.read(fields["allocations"], root.name)
-                else:
-                    asked = amounts_to_claim(tuple(size.items()), tuple(specs.items()))
-                    held = self._claims.place(entry, asked, usable)
                 # Servers on different hosts may share a name, as they may in Nova.
                 uuid = self._registry.take_uuid(f"{root.name}/{name}", fields.get("uuid"), entry)
+                if "allocations" in fields:
+                    held = self._claims.read(fields["allocations"], root.name)
+                    guests.adopt(entry, uuid, needs, held, pinning)
+                else:
+                    held = guests.place(entry, uuid, needs)
                 resources = size or _sum(held)
                 instances.append(
                     FleetInstance(
-                        uuid, name, flavor, resources, root.uuid, held, group, *owner, zone
+                        uuid, name, flavor, resources, root.uuid, held, group, *owner, zone, ports
                     )
                 )
-        return instances
+        return instances, guests.finish()
 
     def consumers(self, node: Value | None) -> tuple[FleetConsumer, ...]:
         """Read the consumers that are not servers."""
@@ -130,6 +169,14 @@ def read_groups(node: Value | None) -> tuple[FleetGroup, ...]:
             FleetGroup(uuid, name, policy, maximum.whole(1) if maximum else 1, *_owner(fields))
         )
     return tuple(groups)
+
+
+def _ports(node: Value | None) -> tuple[str, ...]:
+    if node is None:
+        return ()
+    if len(physnets := node.names()) > _MAX_PORTS:
+        node.fail(f"passes the limit of {_MAX_PORTS} ports.")
+    return tuple(physnet.text() for physnet in physnets)
 
 
 def _owner(fields: Mapping[str, Value]) -> tuple[str | None, str | None]:

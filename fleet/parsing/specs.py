@@ -1,13 +1,27 @@
-"""Builds the RequestSpec of a fleet's instance, and finds the amounts that it claims."""
+"""Builds the RequestSpec of a fleet's instance, and finds what it needs of its node."""
 
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import orjson
 
-from ...objects import Flavor, InstanceGroup, RequestSpec, read_spec
+from ...objects import (
+    Flavor,
+    InstanceGroup,
+    InstancePCIRequest,
+    InstancePCIRequests,
+    RequestSpec,
+    read_spec,
+)
 from ...objects.errors import InvalidRequest
+from ...providers.numa.aliases import check_aliases, devices_of
+from ...providers.numa.devices import DeviceRequest
+from ...providers.numa.flavors import GuestLayout, layout_of
+from ...providers.numa.request import request_of
 from ...providers.request.from_spec import resource_request
+from ...providers.request.model import ResourceRequest
+from ...settings.sections.scheduling import PciAlias
 from ..model import FleetGroup
 
 Amounts = tuple[tuple[str, int], ...]
@@ -23,10 +37,13 @@ def request_spec(
     zone: str | None,
     project_id: str,
     user_id: str,
+    ports: tuple[str, ...] = (),
 ) -> str:
     """Return a RequestSpec, as JSON."""
     flavor = _flavor(flavor_name, resources, extra_specs)
     spec = RequestSpec(flavor=flavor, project_id=project_id, user_id=user_id)
+    if ports:
+        spec.pci_requests = _port_requests(ports)
     if zone:
         spec.availability_zone = zone
     if group:
@@ -37,17 +54,55 @@ def request_spec(
     return orjson.dumps(spec.obj_to_primitive()).decode()
 
 
+@dataclass(frozen=True, slots=True)
+class Needs:
+    """What a build of an instance would take of its node."""
+
+    plain: Amounts  # what it would claim if it pinned nothing
+    amounts: Amounts  # the same, with PCPU for its pinned CPUs
+    layout: GuestLayout | None = None
+    devices: tuple[DeviceRequest, ...] = ()
+    problem: str | None = None  # why its topology is impossible, or its devices are unknown
+
+
 @functools.lru_cache(maxsize=256)
-def amounts_to_claim(resources: Amounts, extra_specs: ExtraSpecs) -> Sequence[tuple[str, int]]:
-    """Return what a build would claim. Extra specs may add amounts, or replace them."""
-    if not extra_specs:
-        return resources
-    spec = RequestSpec(flavor=_flavor("", resources, extra_specs))
+def needs_of(
+    resources: Amounts,
+    extra_specs: ExtraSpecs,
+    ports: tuple[str, ...],
+    aliases: tuple[PciAlias, ...],
+    by_class: bool,
+) -> Needs:
+    """Return what a build would take. Extra specs may add amounts, or replace them."""
+    if not (extra_specs or ports or "PCPU" in dict(resources)):
+        return Needs(resources, resources)
+    built = RequestSpec(flavor=_flavor("", resources, extra_specs))
+    if ports:
+        built.pci_requests = _port_requests(ports)
     try:
-        request = resource_request(read_spec(spec.obj_to_primitive()))
+        spec = read_spec(built.obj_to_primitive())
+        plain = _amounts(resource_request(spec)) if extra_specs else resources
     except InvalidRequest:
-        return resources  # a real cloud may have a flavor that nothing can be built from
-    return [each for demand in request.groups for each in demand.resources]
+        return Needs(resources, resources)  # a real cloud may have a flavor that cannot be built
+    needs = Needs(plain, plain)
+    try:
+        if layout := layout_of(spec.flavor, None):
+            pinned = request_of(spec).resources
+            amounts = plain if pinned == resource_request(spec) else _amounts(pinned)
+            needs = Needs(plain, amounts, layout)
+        check_aliases(spec.flavor, aliases)
+        return replace(needs, devices=devices_of(spec, aliases, by_class))
+    except InvalidRequest as error:
+        return replace(needs, problem=str(error))
+
+
+def _amounts(request: ResourceRequest) -> Amounts:
+    return tuple(each for demand in request.groups for each in demand.resources)
+
+
+def _port_requests(physnets: Sequence[str]) -> InstancePCIRequests:
+    requests = [InstancePCIRequest(count=1, spec=[{"physical_network": name}]) for name in physnets]
+    return InstancePCIRequests(requests=requests)
 
 
 def _flavor(name: str, resources: Amounts, extra_specs: ExtraSpecs) -> Flavor:

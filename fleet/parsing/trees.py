@@ -1,5 +1,6 @@
 """Reads provider trees: a node or an entry of ``pools``, and the children under it."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Generic, TypeVar
@@ -78,6 +79,21 @@ class TreeReader:
         if (given := fields.get("resource_class")) is None:
             return listed
         return {**listed, read_class(given, custom=True): Inventory(1, max_unit=1)}
+
+    def totals(self, fields: Fields, inventories: Mapping[str, Inventory]) -> Counter[str]:
+        """Sum each class over a provider that has these inventories, and its descendants."""
+        totals = Counter({name: inventory.total for name, inventory in inventories.items()})
+        for _, its in _children(fields):
+            own = self._inventories(its["inventories"]) if "inventories" in its else {}
+            count = count_of(its, MAX_PROVIDERS)
+            totals.update({name: count * n for name, n in self.totals(its, own).items()})
+        return totals
+
+    def default_inventories(
+        self, node: Value, totals: Mapping[str, int]
+    ) -> Mapping[str, Inventory]:
+        """Return a root's inventories for some bare totals, which follow from ``node``."""
+        return self._root_inventories(node.standing_for({k: str(n) for k, n in totals.items()}))
 
     def traits(self, fields: Fields) -> frozenset[str]:
         return self._traits(fields["traits"]) if "traits" in fields else frozenset()

@@ -30,20 +30,37 @@ class InvalidValue(Exception):
 class Value:
     """One parsed value. Each method reads it as one type, or raises ``InvalidValue``."""
 
-    __slots__ = ("_key", "_parent", "_subject", "value")
+    __slots__ = ("_key", "_parent", "_subject", "_warnings", "value")
 
     def __init__(self, value: object, parent: "Value | None" = None, key: str | int = "") -> None:
         self.value = value
         self._parent = parent
         self._key = key
         self._subject: tuple[str, str] | None = None
+        self._warnings: dict[tuple[str | int, ...], str] = parent._warnings if parent else {}
 
     def describes(self, kind: str, name: str) -> None:
         """Name this value in errors at or under it, as in ``host "gpu-3"``."""
         self._subject = kind, name
 
+    def standing_for(self, value: object) -> "Value":
+        """Return another value in this one's place, so that its errors name this line."""
+        return Value(value, self._parent, self._key)
+
     def fail(self, problem: str) -> NoReturn:
         """Raise ``InvalidValue``, with a message that starts with where this value is."""
+        raise InvalidValue(*self._located(problem))
+
+    def warn(self, problem: str) -> None:
+        """Note a problem that does not keep the file from loading. Each value keeps its first."""
+        key_path, message = self._located(problem)
+        self._warnings.setdefault(tuple(key_path), message)
+
+    def warnings(self) -> list[tuple[KeyPath, str]]:
+        """Return the warnings of the whole file, each with the way to its value."""
+        return list(self._warnings.items())
+
+    def _located(self, problem: str) -> tuple[KeyPath, str]:
         key_path: list[str | int] = []
         subjects: list[str] = []
         keys: list[str] = []
@@ -56,7 +73,7 @@ class Value:
                 keys.insert(0, node._key[:80])
             node = node._parent
         where = ", ".join(filter(None, [*subjects, ".".join(keys)]))
-        raise InvalidValue(key_path, f"{where}: {problem}" if where else problem)
+        return key_path, f"{where}: {problem}" if where else problem
 
     def expected(self, what: str) -> NoReturn:
         """Fail with the message "expected WHAT, but found ..."."""

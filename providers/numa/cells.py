@@ -1,13 +1,16 @@
 """A machine's NUMA cells as its driver describes them, with each CPU named by its number."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from .flavors import HYPERTHREADING
 from .topology import MAX_CELLS
 
 MAX_HOST_CPUS = 8192
 SMALL_PAGE_KB = 4
+SOCKET_AFFINITY = "COMPUTE_SOCKET_PCI_NUMA_AFFINITY"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,11 +38,50 @@ class HostCell:
         """The memory that is not in huge pages."""
         return self.memory_mb * 1024 - sum(each.size_kb * each.count for each in self.huge_pages)
 
+    def page_counts(self) -> dict[int, int]:
+        """Return the number of pages of each size in KiB, smallest first."""
+        huge = sorted((pages.size_kb, pages.count) for pages in self.huge_pages)
+        return {SMALL_PAGE_KB: self.small_kb // SMALL_PAGE_KB, **dict(huge)}
+
     def usable_cores(self) -> list[frozenset[int]]:
         """Return the threads of each core that guests may use, lowest numbers first."""
         usable = self.shared_cpus | self.dedicated_cpus
         alone = (frozenset([cpu]) for cpu in usable.difference(*self.cores))
         return sorted(filter(None, (*(core & usable for core in self.cores), *alone)), key=min)
+
+
+def even_cells(count: int, shared: int, dedicated: int, memory_mb: int) -> tuple[HostCell, ...]:
+    """Split CPUs and memory evenly, with a socket for each cell, or raise ValueError."""
+    if count > MAX_CELLS or shared + dedicated > MAX_HOST_CPUS:
+        raise ValueError(f"the limits are {MAX_CELLS} NUMA cells and {MAX_HOST_CPUS:,} CPUs.")
+    if count > min(max(shared, dedicated), memory_mb):
+        raise ValueError(
+            f"{shared} VCPU, {dedicated} PCPU and {memory_mb} MB do not make {count} NUMA cells."
+        )
+    numbers = itertools.count()
+
+    def cpus(amount: int) -> frozenset[int]:
+        return frozenset(itertools.islice(numbers, amount))
+
+    sizes = zip(*(shares_of(total, count) for total in (memory_mb, shared, dedicated)), strict=True)
+    return tuple(
+        HostCell(at, memory, cpus(vcpus), cpus(pcpus), socket=at)
+        for at, (memory, vcpus, pcpus) in enumerate(sizes)
+    )
+
+
+def traits_of(cells: Sequence[HostCell]) -> frozenset[str]:
+    """Return the traits that follow from a node's cells."""
+    facts = {
+        HYPERTHREADING: any(len(core) > 1 for cell in cells for core in cell.cores),
+        SOCKET_AFFINITY: bool(cells) and all(cell.socket is not None for cell in cells),
+    }
+    return frozenset(trait for trait, holds in facts.items() if holds)
+
+
+def shares_of(total: int, parts: int) -> list[int]:
+    """Divide an amount evenly. The first parts get what is left over."""
+    return [total // parts + (at < total % parts) for at in range(parts)]
 
 
 def check_cells(cells: Sequence[HostCell]) -> None:

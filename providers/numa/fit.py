@@ -77,15 +77,10 @@ def left_by(topology: NumaTopology, guests: Iterable[NumaGuest]) -> NumaTopology
     return functools.reduce(_left_by_one, guests, topology)
 
 
-def matched(topology: NumaTopology, guest: NumaGuest) -> list[tuple[int, int | None]] | None:
-    """Return, for each cell of the guest, the position of its host cell and its page size."""
-    if (found := assignment(topology, guest)) is None:
-        return None
-    sources = (
-        _pages_for(topology.cells[at], wanted) if wanted.page_size else None
-        for at, wanted in zip(found.cells, found.wanted, strict=True)
-    )
-    return [(at, p.size_kb if p else None) for at, p in zip(found.cells, sources, strict=True)]
+def page_size_for(cell: NumaCell, wanted: GuestCell) -> int | None:
+    """Return the size of the pages that a guest's cell gets, if it asks for any."""
+    pages = _pages_for(cell, wanted) if wanted.page_size else None
+    return pages.size_kb if pages else None
 
 
 @functools.lru_cache(maxsize=4096)

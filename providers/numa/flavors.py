@@ -42,12 +42,24 @@ def mentions_numa(flavor: FlavorView, image: ImageView | None) -> bool:
     return False
 
 
+def layout_of(flavor: FlavorView, image: ImageView | None) -> "GuestLayout | None":
+    """Return the topology that a flavor and an image ask for, if any."""
+    return FlavorTopology(flavor, image).layout() if mentions_numa(flavor, image) else None
+
+
+def size_in_kb(text: str) -> int | None:
+    """Read a page size such as 2048 or 1GB, or return None if it is not one."""
+    match = _SIZE.fullmatch(text)
+    return int(match[1]) * _KIB[match[2]] if match else None
+
+
 class GuestLayout(NamedTuple):
     """A guest's topology, with the numbers of the CPUs in each cell, and of those to be pinned."""
 
     guest: NumaGuest
     vcpus: tuple[frozenset[int], ...]
     pinned: frozenset[int]
+    realtime: frozenset[int]
 
 
 class FlavorTopology:
@@ -92,7 +104,8 @@ class FlavorTopology:
                 "hw:cpu_thread_policy and hw:emulator_threads_policy=isolate need pinned CPUs. "
                 "Set hw:cpu_policy to dedicated or mixed."
             )
-        pinned, size, nodes = self._pinned(policy, emulator), self._page_size(), self._nodes()
+        realtime = self._realtime(policy, emulator)
+        pinned, size, nodes = self._pinned(policy, realtime), self._page_size(), self._nodes()
         if not (nodes or size or pinned):
             return None
         shares = list(self._shares(nodes or 1))
@@ -101,7 +114,8 @@ class FlavorTopology:
             for cpus, memory in shares
         )
         vcpus = tuple(frozenset(cpus) for cpus, _ in shares)
-        return GuestLayout(NumaGuest(tuple(cells), isolates), vcpus, frozenset(pinned))
+        guest = NumaGuest(tuple(cells), isolates)
+        return GuestLayout(guest, vcpus, frozenset(pinned), frozenset(realtime))
 
     def _policy_by_class(self, isolates: bool) -> str | None:
         shared, dedicated = self._asked("VCPU"), self._asked("PCPU")
@@ -124,19 +138,23 @@ class FlavorTopology:
             raise InvalidRequest(f"Use hw:cpu_thread_policy or trait:{HYPERTHREADING}, not both.")
         return {"required": "require", "forbidden": "isolate"}.get(wanted or "")
 
-    def _pinned(self, policy: str, emulator: str | None) -> set[int]:
+    def _realtime(self, policy: str, emulator: str | None) -> set[int]:
+        """Return the numbers of the guest's real-time CPUs."""
+        if self._specs.get("hw:cpu_realtime", "").strip().lower() not in _TRUE:
+            return set()
+        name, every = "cpu_realtime_mask", set(range(self._flavor.vcpus))
+        text = self._image.get(f"hw_{name}") or self._specs.get(f"hw:{name}")
+        realtime = self._masked(name, text) if text else every
+        if policy == "shared" or (realtime == every and not emulator):
+            raise InvalidRequest(
+                "hw:cpu_realtime needs pinned CPUs, and either hw:emulator_threads_policy or "
+                "an hw:cpu_realtime_mask that leaves a CPU out."
+            )
+        return realtime
+
+    def _pinned(self, policy: str, realtime: set[int]) -> set[int]:
         """Return the numbers of the guest's pinned CPUs."""
-        every = set(range(self._flavor.vcpus))
-        mask, realtime = self._specs.get("hw:cpu_dedicated_mask"), set[int]()
-        if self._specs.get("hw:cpu_realtime", "").strip().lower() in _TRUE:
-            name = "cpu_realtime_mask"
-            text = self._image.get(f"hw_{name}") or self._specs.get(f"hw:{name}")
-            realtime = self._masked(name, text) if text else every
-            if policy == "shared" or (realtime == every and not emulator):
-                raise InvalidRequest(
-                    "hw:cpu_realtime needs pinned CPUs, and either hw:emulator_threads_policy or "
-                    "an hw:cpu_realtime_mask that leaves a CPU out."
-                )
+        every, mask = set(range(self._flavor.vcpus)), self._specs.get("hw:cpu_dedicated_mask")
         if policy != "mixed" and not mask:
             return every if policy == "dedicated" else set()
         pinned = self._masked("cpu_dedicated_mask", mask) if mask else realtime
@@ -165,12 +183,12 @@ class FlavorTopology:
         if text in (None, "small", "large", "any"):
             size: PageSize | None = text
             return size
-        if not (match := _SIZE.fullmatch(text)):
+        if (size_kb := size_in_kb(text)) is None:
             raise InvalidRequest(
                 "hw:mem_page_size must be small, large, any, or a size such as 2048 or 1GB, "
                 f"not {text[:64]!r}."
             )
-        return int(match[1]) * _KIB[match[2]] or None
+        return size_kb or None
 
     def _nodes(self) -> int | None:
         of_flavor, of_image = self._both("numa_nodes")

@@ -4,14 +4,18 @@
 code, so it expects just what the agent does.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ...objects.errors import ClaimRefused
-from .cells import SMALL_PAGE_KB, HostCell
-from .fit import after_pinning, lack_of, matched
+from ..names import check_resource_class
+from ..provider import Provider, Resources
+from .cells import SMALL_PAGE_KB, HostCell, check_cells
+from .devices import DevicePool, DeviceRequest, serves
+from .fit import after_pinning, assignment, lack_of, page_size_for
 from .flavors import GuestLayout
-from .topology import GuestCell, NumaCell, NumaTopology, Pages
+from .topology import MAX_POOLS, GuestCell, NumaCell, NumaTopology, Pages
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,10 +31,11 @@ class PinnedCell:
 
 @dataclass(frozen=True, slots=True)
 class Pinning:
-    """Where a guest's CPUs and memory are on its host."""
+    """Where a guest's CPUs, memory and devices are on its host."""
 
     cells: tuple[PinnedCell, ...] = ()
     emulator_cpu: int | None = None  # the dedicated CPU of isolated emulator threads
+    devices: tuple[tuple[str, int], ...] = ()  # how many from each pool, by its resource class
 
     @property
     def cpus(self) -> set[int]:
@@ -51,34 +56,52 @@ class HeldPinning:
 
 @dataclass(frozen=True, slots=True)
 class NodePinnings:
-    """A node's NUMA cells and all that is pinned to them, as its agent reports it."""
+    """A node's NUMA cells and device pools, and what guests hold of them."""
 
     uuid: str  # the node's
     cells: tuple[HostCell, ...] = ()
+    pools: tuple[DevicePool, ...] = ()  # as they are with no guests
     cpu_ratio: float = 1.0
     ram_ratio: float = 1.0
     held: tuple[HeldPinning, ...] = ()
     generation: int = 0  # rises with each report, so that a late one changes nothing
 
-    def topology(self) -> NumaTopology | None:
-        """Return the cells with their usage, in the form that the scheduler fits guests to."""
-        if not self.cells:
-            return None
-        taken, guests = self._taken(), [cell for h in self.held for cell in h.pinning.cells]
-        cells = (_counted(cell, taken, guests) for cell in self.cells)
-        return NumaTopology(tuple(cells), self.cpu_ratio, self.ram_ratio)
+    def on(self, tree: Sequence[Provider]) -> "NodePinnings":
+        """Return this for the root of a tree, with the allocation ratios of its inventories."""
 
-    def pin(self, layout: GuestLayout) -> Pinning:
-        """Choose a new guest's cells, pages and CPUs. Raise ClaimRefused if it does not fit."""
-        guest, topology, taken = layout.guest, self.topology(), self._taken()
-        if topology is None:
-            raise ClaimRefused("The guest needs NUMA cells, and this host reports none.")
-        if (matches := matched(topology, guest)) is None:
+        def ratio(name: str) -> float:
+            holders = (provider for provider in tree if name in provider.inventories)
+            return next((each.inventories[name].allocation_ratio for each in holders), 1.0)
+
+        uuid = tree[0].root_uuid
+        return replace(self, uuid=uuid, cpu_ratio=ratio("VCPU"), ram_ratio=ratio("MEMORY_MB"))
+
+    def topology(self) -> NumaTopology | None:
+        """Return the cells and pools with their usage, in the form that guests are fitted to."""
+        if not (self.cells or self.pools):
+            return None
+        taken, guests = self.taken_cpus(), [cell for h in self.held for cell in h.pinning.cells]
+        cells = (_counted(cell, taken, guests) for cell in self.cells)
+        used: Counter[str | None] = Counter()
+        for each in self.held:
+            used.update(dict(each.pinning.devices))
+        pools = (replace(p, free=max(p.free - used[p.resource_class], 0)) for p in self.pools)
+        return NumaTopology(tuple(cells), self.cpu_ratio, self.ram_ratio, tuple(pools))
+
+    def pin(
+        self, layout: GuestLayout, devices: tuple[DeviceRequest, ...] = (), *, packed: bool = False
+    ) -> Pinning:
+        """Choose a new guest's cells, pages, CPUs and devices, or raise ClaimRefused."""
+        guest = replace(layout.guest, devices=devices, packed=packed)
+        topology, taken = self.topology(), self.taken_cpus()
+        if topology is None or not self.cells:
+            raise ClaimRefused("The guest needs NUMA cells, and the host has none.")
+        if (found := assignment(topology, guest)) is None:
             lack = str(lack_of(topology, guest).name).lower()
             raise ClaimRefused(f"The host's NUMA cells have no room for the guest (numa.{lack}).")
         cells, emulator_cpu = [], None
-        for number, (at, size_kb) in enumerate(matches):
-            wanted, vcpus = guest.cells[number], layout.vcpus[number]
+        for number, (at, wanted) in enumerate(zip(found.cells, found.wanted, strict=True)):
+            vcpus, size_kb = layout.vcpus[number], page_size_for(topology.cells[at], wanted)
             free = _free_cores(self.cells[at], taken)
             cpus = _threads(topology.cells[at], free, wanted, emulator=False)
             if guest.isolates_emulator and number == 0:
@@ -87,13 +110,50 @@ class NodePinnings:
             pins = tuple(zip(sorted(vcpus & layout.pinned), cpus, strict=True))
             shared = tuple(sorted(vcpus - layout.pinned))
             cells.append(PinnedCell(self.cells[at].id, wanted.memory_mb, size_kb, shared, pins))
-        return Pinning(tuple(cells), emulator_cpu)
+        counts = zip(self.pools, found.devices, strict=False)
+        by_class = tuple((str(pool.resource_class), count) for pool, count in counts if count)
+        return Pinning(tuple(cells), emulator_cpu, by_class)
+
+    def devices_in(self, claimed: Resources) -> tuple[tuple[str, int], ...]:
+        """Return the part of a claim on the node that is devices of its pools."""
+        names = (str(pool.resource_class) for pool in self.pools)
+        return tuple((name, claimed[name]) for name in names if name in claimed)
+
+    def narrowed(
+        self, requests: Iterable[DeviceRequest], claimed: Resources
+    ) -> tuple[DeviceRequest, ...]:
+        """Return requests for just the devices that were claimed, to choose cells near those."""
+        left, exact = Counter[str | None](dict(self.devices_in(claimed))), []
+        for request in requests:
+            short = request.count
+            for pool in self.pools:
+                if (count := min(short, left[pool.resource_class])) and serves(pool, request):
+                    named = (*pool.attributes, ("resource_class", str(pool.resource_class)))
+                    spec = tuple((key, value.lower()) for key, value in named)
+                    exact.append(replace(request, count=count, specs=(spec,)))
+                    left[pool.resource_class] -= count
+                    short -= count
+        return tuple(exact)
 
     def holding(self, held: Iterable[HeldPinning]) -> "NodePinnings":
         return replace(self, held=tuple(held))
 
-    def _taken(self) -> set[int]:
+    def taken_cpus(self) -> set[int]:
         return {cpu for each in self.held for cpu in each.pinning.cpus}
+
+
+def check_hardware(cells: Sequence[HostCell], pools: Sequence[DevicePool]) -> None:
+    """Raise ValueError unless a node could have these cells and pools."""
+    check_cells(cells)
+    classes = {check_resource_class(pool.resource_class or "") for pool in pools}
+    if len(classes) < len(pools) or len(pools) > MAX_POOLS:
+        raise ValueError(f"there may be {MAX_POOLS} device pools, each of its own resource class.")
+    places = {None, *(cell.id for cell in cells)}
+    for pool in pools:
+        if pool.free < 1 or (cells and pool.numa_node not in places):
+            raise ValueError(
+                f"the pool {pool.resource_class} needs devices, in one of the node's NUMA cells."
+            )
 
 
 def _free_cores(cell: HostCell, taken: set[int]) -> list[list[int]]:
@@ -115,8 +175,6 @@ def _threads(
 
 def _counted(cell: HostCell, taken: set[int], guests: Iterable[PinnedCell]) -> NumaCell:
     here = [guest for guest in guests if guest.host_cell == cell.id]
-    totals = {SMALL_PAGE_KB: cell.small_kb // SMALL_PAGE_KB}
-    totals |= sorted((pages.size_kb, pages.count) for pages in cell.huge_pages)
 
     def pages(size_kb: int, total: int) -> Pages:
         used_mb = sum(g.memory_mb for g in here if (g.page_size_kb or SMALL_PAGE_KB) == size_kb)
@@ -129,5 +187,7 @@ def _counted(cell: HostCell, taken: set[int], guests: Iterable[PinnedCell]) -> N
         shared_used=sum(len(guest.shared_vcpus) for guest in here),
         threads=max(map(len, cell.usable_cores()), default=1),
         free_threads=tuple(map(len, _free_cores(cell, taken))),
-        pages=tuple(pages(*each) for each in totals.items()),
+        pages=tuple(pages(*each) for each in cell.page_counts().items()),
+        id=cell.id,
+        socket=cell.socket,
     )

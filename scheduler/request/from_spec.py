@@ -1,24 +1,19 @@
 """Building a Query from a RequestSpec, and refusing what kilonova does not place."""
 
 import functools
-import re
 from dataclasses import replace
-from typing import get_args
 
 from ...objects.errors import InvalidRequest, NoValidHost
 from ...objects.spec_view import FlavorView, ImageView, PciRequestView, SpecView
-from ...providers.numa.devices import DevicePolicy
+from ...providers.numa.aliases import MAX_PCI_REQUESTS, aliases_named, policy_of
 from ...providers.numa.flavors import mentions_numa
 from ...providers.numa.request import numa_request
 from ...providers.request.from_spec import resource_request
 from .pci import ONE_DEVICE
 from .query import Query
 
-MAX_PCI_REQUESTS = 128
-
 # Hints for filters of Nova's that we lack.
 _HINTS = {"query": "JsonFilter", "build_near_host_ip": "SimpleCIDRAffinityFilter"}
-_ALIAS = re.compile(r"([^:]+):\s*([0-9]{1,9})\s*")
 
 
 def query_for(spec: SpecView) -> Query:
@@ -41,7 +36,7 @@ def query_for(spec: SpecView) -> Query:
         zone=spec.availability_zone,
         pci_requests=_pci_requests(spec) if spec.pci_requests else (),
         pci_aliases=aliases,
-        pci_policy=_pci_policy(spec.flavor, spec.image) if aliases else None,
+        pci_policy=policy_of(spec.flavor, spec.image) if aliases else None,
         ceilings=_ceilings(spec),
         destination=spec.destination,
         force_hosts=spec.force_hosts,
@@ -86,22 +81,6 @@ def _pci_requests(spec: SpecView) -> tuple[PciRequestView, ...]:
     return tuple(replace(request, requester_id=None) for request in kept)
 
 
-def _pci_policy(flavor: FlavorView, image: ImageView | None) -> str | None:
-    of_flavor = dict(flavor.extra_specs).get("hw:pci_numa_affinity_policy")
-    of_image = dict(image.properties).get("hw_pci_numa_affinity_policy") if image else None
-    if of_flavor and of_image and of_flavor != of_image:
-        raise InvalidRequest(
-            f"The flavor's hw:pci_numa_affinity_policy is {of_flavor[:64]!r}, "
-            f"but the image's is {of_image!r}."
-        )
-    if (policy := of_flavor or of_image) and policy not in get_args(DevicePolicy):
-        raise InvalidRequest(
-            f"The extra spec 'hw:pci_numa_affinity_policy' must be one of "
-            f"{', '.join(get_args(DevicePolicy))}, not {str(policy)[:64]!r}."
-        )
-    return str(policy) if policy else None
-
-
 @functools.lru_cache(maxsize=1024)
 def _read_flavor(
     flavor: FlavorView, image: ImageView | None, has_groups: bool, rebuild: bool
@@ -114,18 +93,7 @@ def _read_flavor(
         # Nova's API asks Cyborg what the profile stands for, and sends that as request groups.
         if key == "accel:device_profile" and value and not has_groups:
             raise _unsupported(f"a Cyborg device profile ({key})")
-    listed = dict(flavor.extra_specs).get("pci_passthrough:alias")
-    return () if listed is None else _read_aliases(listed), mentions_numa(flavor, image)
-
-
-def _read_aliases(listed: str) -> tuple[tuple[str, int], ...]:
-    items = [_ALIAS.fullmatch(item) for item in listed.split(",", MAX_PCI_REQUESTS)]
-    if len(items) > MAX_PCI_REQUESTS or not all(items):
-        raise InvalidRequest(
-            f"The extra spec 'pci_passthrough:alias' must be up to {MAX_PCI_REQUESTS} of "
-            f"NAME:COUNT, with commas between, not {listed[:64]!r}."
-        )
-    return tuple((item[1].strip(), int(item[2])) for item in items if item)
+    return aliases_named(flavor), mentions_numa(flavor, image)
 
 
 def _unsupported(what: str) -> NoValidHost:

@@ -10,23 +10,19 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
-from ...objects.errors import InvalidRequest
-from ...objects.spec_view import PciRequestView
 from ...providers import FloatArray, Hosts, Mask
 from ...providers.host import PciPool
 from ...providers.index.index import Index
-from ...providers.names import standard_classes
-from ...providers.numa.devices import DevicePolicy, DevicePool, DeviceRequest, DeviceSpec, serves
+from ...providers.numa.aliases import resolved
+from ...providers.numa.devices import DevicePool, DeviceRequest, serves
 from ...providers.numa.fit import assignment
 from ...providers.numa.topology import NumaGuest, PendingNumaClaim
 from ...providers.provider import Provider
 from ...providers.request.model import Candidate, ResourceGroup, ResourceRequest
 from ...settings import Settings
-from ...settings.sections.scheduling import PciAlias
 from .query import Query
 
 OWNER_NOVA = "OWNER_NOVA"
@@ -37,41 +33,12 @@ def requests_of(query: Query, settings: Settings) -> tuple[DeviceRequest, ...]:
     """Return the query's own requests, and then those that its flavor's aliases stand for."""
     if not (query.pci_requests or query.pci_aliases):
         return ()
-    return _resolved(
+    return resolved(
         query.pci_requests,
         query.pci_aliases,
         query.pci_policy,
         settings.pci.alias if query.pci_aliases else (),
         settings.filter_scheduler.pci_in_placement,
-    )
-
-
-@functools.lru_cache(maxsize=1024)
-def _resolved(
-    sent: Sequence[PciRequestView],
-    named: Sequence[tuple[str, int]],
-    policy: str | None,
-    aliases: Sequence[PciAlias],
-    by_class: bool,
-) -> tuple[DeviceRequest, ...]:
-    requests = list(sent)
-    for name, count in named:
-        if not (kinds := [alias for alias in aliases if alias.name == name]):
-            raise InvalidRequest(
-                f"pci_passthrough:alias names {name[:64]!r}, which no [pci] alias defines."
-            )
-        specs = tuple(map(_spec_of, kinds))
-        requests.append(PciRequestView(count, specs, name, policy or kinds[0].numa_policy, None))
-    return tuple(
-        DeviceRequest(
-            request.count,
-            tuple(_in_force(spec, by_class) for spec in request.specs),
-            cast(DevicePolicy, request.numa_policy or "legacy"),
-            request.alias_name,
-            in_placement=request.request_id is not None,
-        )
-        for request in requests
-        if request.count
     )
 
 
@@ -133,25 +100,6 @@ def with_devices(index: Index, candidate: Candidate, claim: PendingNumaClaim) ->
     if not wanted:
         return candidate
     return replace(candidate, allocations={**candidate.allocations, root_uuid: dict(held + wanted)})
-
-
-def _spec_of(alias: PciAlias) -> DeviceSpec:
-    fields = alias.model_dump(exclude_none=True, exclude={"name", "numa_policy", "capability_type"})
-    return tuple(("dev_type" if k == "device_type" else k, str(v)) for k, v in fields.items())
-
-
-def _in_force(spec: DeviceSpec, by_class: bool) -> DeviceSpec:
-    """Keep the keys that select a pool, with their values in lower case."""
-    fields = dict(spec)
-    name, traits = fields.pop("resource_class", None), fields.pop("traits", None)
-    fields.pop("rp_uuids", None)  # where a moving server's devices were on its old host
-    if name and (by_class or "vendor_id" not in fields):
-        name = re.sub("[^0-9A-Z]+", "_", name.upper())
-        is_whole = name in standard_classes() or name.startswith("CUSTOM_")
-        fields["resource_class"] = name if is_whole else f"CUSTOM_{name}"
-    if traits and by_class:
-        fields["traits"] = traits
-    return tuple((key, value and value.lower()) for key, value in fields.items())
 
 
 def with_own_devices(request: ResourceRequest, node: Provider) -> ResourceRequest:

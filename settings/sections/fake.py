@@ -14,6 +14,10 @@ class FakeSettings(Section):
     """The machine that the fake driver pretends to be."""
 
     vcpus: PositiveCount = Field(default=32, description="Its CPUs.")
+    pcpus: Count = Field(default=0, description="Its dedicated CPUs, beside those.")
+    numa_cells: Count = Field(
+        default=0, le=128, description="The NUMA cells that divide its CPUs and memory evenly."
+    )
     memory_mb: PositiveCount = Field(default=131072, description="Its memory, in MiB.")
     disk_gb: PositiveCount = Field(default=1000, description="Its disk, in GiB.")
     disk_pool: str | None = Field(

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import (
@@ -65,8 +66,9 @@ class FilterSchedulerSettings(Section):
             "ImagePropertiesFilter",
             "ServerGroupAntiAffinityFilter",
             "ServerGroupAffinityFilter",
+            "NUMATopologyFilter",
         ),
-        description="The filters that a host must pass, in order.",
+        description="The filters that a host must pass, in order. Nova's default lacks the last.",
     )
     max_instances_per_host: PositiveCount = Field(
         default=50, description="The limit of NumInstancesFilter."
@@ -138,11 +140,22 @@ class FilterSchedulerSettings(Section):
 
 
 class ComputeSettings(Section):
-    """What the scheduler has to know of nova-compute."""
+    """A host's CPUs and providers. The scheduler reads only the first option."""
 
     packing_host_numa_cells_allocation_strategy: bool = Field(
         default=False,
         description="A guest takes the fullest NUMA cells that fit, not the emptiest.",
+    )
+    cpu_dedicated_set: str | None = Field(
+        default=None, description="The CPUs that the libvirt driver pins, such as `4-12,^8,15`."
+    )
+    cpu_shared_set: str | None = Field(
+        default=None,
+        description="The CPUs on which it runs unpinned guests. If neither is set, they are all.",
+    )
+    provider_config_location: Path = Field(
+        default=Path("/etc/nova/provider_config"),
+        description="A folder of Nova's `provider.yaml` files, which add inventories and traits.",
     )
 
 

@@ -13,6 +13,7 @@ from ...objects.errors import KilonovaError
 from ...objects.messages.servers import Status
 from ...objects.primitives import with_flavor
 from ...objects.spec_view import SpecView
+from ...providers.numa.request import request_of
 from ...providers.provider import Allocations, Usage
 from ...providers.request.from_spec import resource_request
 from ...providers.server_group import AFFINITY, ANTI_AFFINITY
@@ -187,7 +188,8 @@ def _of_claim(
     totals: Counter[str] = Counter()
     for resources in held.values():
         totals.update(resources)
-    wanted = resource_request(spec).totals()
+    # A pinned guest holds VCPU on a host that has no PCPU for it.
+    wanted = (request_of(spec).resources if totals["PCPU"] else resource_request(spec)).totals()
     # A server from before its bare-metal node had a class is given that class, whatever it asked.
     whole_node = any(
         name.startswith("CUSTOM_") and name not in wanted and inventory.total == 1 == totals[name]
@@ -202,7 +204,8 @@ def _of_claim(
 
 def _devices(spec: SpecView) -> int:
     aliases = dict(spec.flavor.extra_specs).get("pci_passthrough:alias", "")
-    return sum(map(int, re.findall(r":\s*([0-9]{1,9})", aliases)))
+    ports = sum(request.count for request in spec.pci_requests if not request.alias_name)
+    return ports + sum(map(int, re.findall(r":\s*([0-9]{1,9})", aliases)))
 
 
 def _of_group(policy: str, most: int, members: Mapping[str, set[str]]) -> Iterator[str]:

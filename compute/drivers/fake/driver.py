@@ -2,12 +2,14 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ....objects.messages.servers import MoveKind, Route, Stage
 from ....providers import ProviderTree
+from ....providers.numa.cells import HostCell
+from ....providers.numa.devices import DevicePool
 from ....settings import Settings
 from ...driver import ComputeDriver, Guest
 from .machine import FakeMachine
@@ -45,6 +47,12 @@ class FakeDriver(ComputeDriver):
         self, provider_tree: ProviderTree, nodename: str, allocations: Any = None
     ) -> None:
         self.machine.describe(self.settings, provider_tree, nodename, allocations)
+
+    async def get_numa_cells(self, nodename: str) -> Sequence[HostCell]:
+        return self.machine.cells_of(self.settings, nodename)
+
+    async def get_device_pools(self, nodename: str) -> Sequence[DevicePool]:
+        return self.machine.pools_of(nodename)
 
     async def spawn(self, guest: Guest) -> None:
         await asyncio.sleep(self.machine.build_seconds)

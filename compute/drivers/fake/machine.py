@@ -4,11 +4,13 @@ import re
 import time
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ....providers import Inventory, Provider, ProviderTree
 from ....providers.host import Hypervisor
+from ....providers.numa.cells import HostCell, even_cells
+from ....providers.numa.devices import DevicePool
 from ....providers.provider import SHARING_TRAIT
 from ....settings import Settings
 from ....settings.sections.fake import ReportFault
@@ -36,6 +38,8 @@ class FakeMachine:
     fail_reports: ReportFault | None = None
     report_seconds: float = 0.0
     trees: Mapping[str, Sequence[Provider]] | None = None  # by node, parents first
+    cells: Mapping[str, Sequence[HostCell]] = field(default_factory=dict)  # by node
+    pools: Mapping[str, Sequence[DevicePool]] = field(default_factory=dict)
 
     @classmethod
     def from_settings(cls, settings: Settings) -> "FakeMachine":
@@ -48,6 +52,15 @@ class FakeMachine:
             fail_reports=fake.fail_reports,
             report_seconds=fake.report_seconds,
         )
+
+    def cells_of(self, settings: Settings, node: str) -> Sequence[HostCell]:
+        fake = settings.fake
+        if self.trees is None and self.inventories is None and fake.numa_cells:
+            return even_cells(fake.numa_cells, fake.vcpus, fake.pcpus, fake.memory_mb)
+        return self.cells.get(self.name if self.trees is None else node, ())
+
+    def pools_of(self, node: str) -> Sequence[DevicePool]:
+        return self.pools.get(self.name if self.trees is None else node, ())
 
     def nodes(self) -> list[str]:
         return [self.name] if self.trees is None else list(self.trees)
@@ -71,6 +84,8 @@ class FakeMachine:
         sizes = {"vcpus": fake.vcpus, "memory_mb": fake.memory_mb, "disk_gb": fake.disk_gb}
         own: dict[str, Any] = machine_inventories(settings, root.inventories, **sizes)
         parts = [Part(node, None, own, self.traits)]
+        if fake.pcpus:
+            own["PCPU"] = _inventory(tree, node, "PCPU", fake.pcpus)
         if fake.vgpus and not fake.gpus:
             own["VGPU"] = _inventory(tree, node, "VGPU", fake.vgpus)
         for n in range(fake.gpus):

@@ -4,16 +4,27 @@ from collections.abc import Sequence
 from string import ascii_lowercase
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
+from ....providers.numa.cells import HostCell
 from ....text import printable
 from ...driver import Guest
 from .cpus import GuestCpu
 from .disks import Disk
+from .topology import CpuSets
+from .tuning import tune
 
 NAMESPACE = "urn:kilonova:guest:1"
 
 
 def domain_xml(
-    guest: Guest, *, agent: str, arch: str, virt_type: str, cpu: GuestCpu, disks: Sequence[Disk]
+    guest: Guest,
+    *,
+    agent: str,
+    arch: str,
+    virt_type: str,
+    cpu: GuestCpu,
+    disks: Sequence[Disk],
+    cells: Sequence[HostCell] = (),
+    sets: CpuSets | None = None,
 ) -> str:
     """Return the definition of a guest's domain, marked with the UUID of its agent."""
     flavor = guest.spec.flavor
@@ -29,6 +40,7 @@ def domain_xml(
     SubElement(SubElement(domain, "os"), "type", arch=arch).text = "hvm"
     SubElement(domain, "features").extend([Element("acpi"), Element("apic")])
     domain.append(_cpu(cpu))
+    tune(domain, guest, cells, sets or CpuSets())
     devices = SubElement(domain, "devices")
     devices.extend(_disk(disk, f"vd{ascii_lowercase[n]}") for n, disk in enumerate(disks))
     SubElement(devices, "serial", type="pty")  # for virsh console

@@ -10,6 +10,8 @@ from ....objects import RequestSpec
 from ....objects.errors import Conflict
 from ....objects.spec_view import read_spec
 from ....providers import ProviderTree
+from ....providers.numa.cells import HostCell, traits_of
+from ....providers.numa.flavors import HYPERTHREADING
 from ....providers.request.from_spec import resource_request
 from ....settings import Settings
 from ....text import printable
@@ -23,6 +25,7 @@ from .domains import NAMESPACE, agent_of, domain_xml
 from .flags import FLAG_OF_TRAIT
 from .machine import read_machine
 from .refusal import refusal
+from .topology import configured_cpu_sets, read_cells
 
 LOG = logging.getLogger(__name__)
 
@@ -39,6 +42,7 @@ class LibvirtDriver(ComputeDriver):
         self._connection = LibvirtConnection(settings.libvirt.connection_uri)
         self._machine = read_machine(self._connection, settings)
         self._cpus = configured_cpus(settings, self._machine.cpus)
+        self._sets = configured_cpu_sets(self._connection, settings)
         state_path = settings.default.state_path.resolve()
         self._folders = GuestFolders(state_path / "instances", _checked_image(settings))
         self._agent = stored_identity(state_path)
@@ -53,6 +57,9 @@ class LibvirtDriver(ComputeDriver):
     ) -> None:
         with self._connection.to("measure the machine") as libvirt:
             _, memory_mb, vcpus, *_ = libvirt.getInfo()
+        cells = self.get_numa_cells(nodename)
+        if self._sets.shared is not None:
+            vcpus = sum(len(cell.shared_cpus) for cell in cells)
         stored = provider_tree.data(nodename).inventories
         measured = machine_inventories(
             self.settings,
@@ -61,10 +68,17 @@ class LibvirtDriver(ComputeDriver):
             memory_mb=memory_mb,
             disk_gb=self._folders.capacity_gb(),
         )
-        provider_tree.update_inventory(nodename, {**stored, **measured})
-        provider_tree.remove_traits(nodename, *FLAG_OF_TRAIT)
+        if pcpus := sum(len(cell.dedicated_cpus) for cell in cells):
+            measured["PCPU"] = {"total": pcpus, "max_unit": pcpus}
+        others = {name: each for name, each in stored.items() if name not in ("VCPU", "PCPU")}
+        provider_tree.update_inventory(nodename, {**others, **measured})
+        provider_tree.remove_traits(nodename, HYPERTHREADING, *FLAG_OF_TRAIT)
         arch = f"HW_ARCH_{self._machine.arch.upper()}"
         provider_tree.add_traits(nodename, arch, *self._cpus.traits())
+        provider_tree.add_traits(nodename, *traits_of(cells) & {HYPERTHREADING})
+
+    def get_numa_cells(self, nodename: str) -> list[HostCell]:
+        return read_cells(self._connection, self._sets)
 
     def spawn(self, guest: Guest) -> None:
         cpu = self._cpus.choose(_required_traits(guest.spec))
@@ -81,6 +95,8 @@ class LibvirtDriver(ComputeDriver):
             virt_type=self._machine.virt_type,
             cpu=cpu,
             disks=disks,
+            cells=self.get_numa_cells(guest.node) if guest.pinning else (),
+            sets=self._sets,
         )
         api = self._connection.api
         growing = [disk for disk in disks if disk.grow_to]

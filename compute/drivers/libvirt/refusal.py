@@ -3,8 +3,10 @@
 from ....settings import Settings, SettingsError
 
 
-def refusal(settings: Settings, option: str, problem: str) -> SettingsError:
-    """Return the error for a ``[libvirt]`` option, with the file and line that set it."""
-    origin = settings.origin("libvirt", option)
+def refusal(
+    settings: Settings, option: str, problem: str, section: str = "libvirt"
+) -> SettingsError:
+    """Return the error for an option, with the file and line that set it."""
+    origin = settings.origin(section, option)
     where = f"{origin}: " if origin else ""
-    return SettingsError(f"{where}[libvirt] {option} {problem}.")
+    return SettingsError(f"{where}[{section}] {option} {problem}.")
