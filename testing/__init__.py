@@ -3,7 +3,9 @@
 Start at ``server`` for what every private server does, and at ``services`` for running kilonova.
 """
 
-from .databases import DatabaseServer, MariaDB, PostgreSQL
+from .databases import DatabaseServer, MariaDB, MySQL, PostgreSQL
+from .galera import Galera
+from .pgbouncer import PgBouncer
 from .process import Process
 from .rabbitmq import RabbitMQ, TlsTransport
 from .server import MissingProgram, PrivateServer, free_port
@@ -12,8 +14,11 @@ from .waiting import eventually, wait_until
 
 __all__ = [
     "DatabaseServer",
+    "Galera",
     "MariaDB",
     "MissingProgram",
+    "MySQL",
+    "PgBouncer",
     "PostgreSQL",
     "PrivateServer",
     "Process",

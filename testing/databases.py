@@ -1,4 +1,4 @@
-"""Private PostgreSQL and MariaDB servers. Commits are durable, as they are in production."""
+"""Private PostgreSQL, MariaDB and MySQL servers. Commits are durable, as they are in production."""
 
 import itertools
 import os
@@ -9,7 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from .process import Process
-from .server import HOST, USER, PrivateServer, find_program, run
+from .server import HOST, USER, MissingProgram, PrivateServer, find_program, run
+
+
+def unprivileged() -> dict[str, Any]:
+    """Return the options of ``Popen`` for a program that refuses to run as root."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
 class DatabaseServer(PrivateServer):
@@ -45,10 +53,7 @@ class PostgreSQL(DatabaseServer):
         self._initdb, self._postgres, self._psql = (
             find_program(name, "postgresql", debian) for name in ("initdb", "postgres", "psql")
         )
-        self._account: dict[str, Any] = {}
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
-            nobody = pwd.getpwnam("nobody")
-            self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        self._account = unprivileged()
 
     def _prepare(self) -> None:
         password_file = self.folder / "password"
@@ -81,27 +86,33 @@ class PostgreSQL(DatabaseServer):
         return run(command, env={"PGPASSWORD": self.password}).strip()
 
 
-class MariaDB(DatabaseServer):
-    """A private MariaDB server."""
+class _MySQLFamily(DatabaseServer):
+    """What MariaDB and MySQL share: their options, and their client's."""
 
     scheme = "mysql+pymysql"
-    ready_text = "ready for connections"
+    _server: Path
+    _client: Path
 
     def __init__(self, *options: str) -> None:
         """`options` are added to the server's command line."""
         super().__init__()
         self._options = options
-        self._install, self._server, self._client = (
-            find_program(name, "mariadb-server", ["/usr/sbin"])
-            for name in ("mariadb-install-db", "mariadbd", "mariadb")
-        )
+
+    @abstractmethod
+    def _install(self) -> None:
+        """Make the data folder."""
+
+    def close(self) -> None:
+        if self._process:
+            self._process.kill()  # an orderly stop takes seconds, to save what is about to go
+        super().close()
 
     def _shared_options(self) -> list[str]:
         options = ["--no-defaults", f"--datadir={self.folder / 'data'}", f"--tmpdir={self.folder}"]
         return [*options, "--user=root"] if os.geteuid() == 0 else options
 
     def _prepare(self) -> None:
-        run([self._install, *self._shared_options(), "--skip-test-db", "--skip-name-resolve"])
+        self._install()
         (self.folder / "init.sql").write_text(
             f"CREATE USER IF NOT EXISTS '{USER}'@'{HOST}' IDENTIFIED BY '{self.password}';\n"
             f"GRANT ALL ON *.* TO '{USER}'@'{HOST}';\n"
@@ -129,3 +140,40 @@ class MariaDB(DatabaseServer):
             login.append(f"--database={url.rpartition('/')[2]}")
         command = [self._client, "--no-defaults", "--batch", "--silent", *login, "-e", sql]
         return run(command, env={"MYSQL_PWD": self.password}).strip()
+
+
+class MariaDB(_MySQLFamily):
+    """A private MariaDB server."""
+
+    ready_text = "ready for connections"
+
+    def __init__(self, *options: str) -> None:
+        super().__init__(*options)
+        self._installer, self._server, self._client = (
+            find_program(name, "mariadb-server", ["/usr/sbin"])
+            for name in ("mariadb-install-db", "mariadbd", "mariadb")
+        )
+
+    def _install(self) -> None:
+        run([self._installer, *self._shared_options(), "--skip-test-db", "--skip-name-resolve"])
+
+
+class MySQL(_MySQLFamily):
+    """A private MySQL server, whose user has the default login, ``caching_sha2_password``.
+
+    Its packages conflict with MariaDB's, so it is first looked for in ``~/.cache/kilonova/mysql``.
+    """
+
+    ready_text = "mysqld: ready for connections"
+
+    def __init__(self, *options: str) -> None:
+        super().__init__("--mysqlx=0", "--skip-log-bin", "--performance-schema=0", *options)
+        folders = [Path.home() / ".cache/kilonova/mysql/bin", "/usr/sbin"]
+        self._server, self._client = (
+            find_program(name, "mysql-server", folders) for name in ("mysqld", "mysql")
+        )
+        if "MariaDB" in run([self._server, "--version"]):
+            raise MissingProgram(f"{self._server} is MariaDB's: install the package mysql-server")
+
+    def _install(self) -> None:
+        run([self._server, *self._shared_options(), "--initialize-insecure"])
