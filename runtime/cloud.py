@@ -58,7 +58,7 @@ async def run_cloud(
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context
         store = await enter(open_store(settings, migrate=True))
-        if fleet is None and await store.feed.revision() == 0:
+        if fleet is None and if_new and not await store.feed.has_had_hosts():
             fleet = if_new
         if fleet:
             with progress("Enrolling hosts", len(fleet.hosts)) as advance:

@@ -1,17 +1,20 @@
-"""The change feed: one entry for each transaction that changed what scheduling reads.
+"""The change feed: one entry for each transaction, which lists what scheduling has to read again.
 
 Every writer locks the revision row first, so entries are numbered without gaps, in commit order.
+On Galera that lock holds on one node only, and it is by writing the row that two nodes conflict.
 """
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import pydantic
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ..concurrency import SharedRun
+from ..objects.errors import Unavailable
 from ..providers.details import NodeDetails
 from ..providers.host import AggregateInfo, Cell, Host
 from ..providers.index.delta import IndexDelta
@@ -44,6 +47,7 @@ class FeedEntry:
     cells: tuple[str, ...] = ()
     topologies: tuple[str, ...] = ()
     details: tuple[str, ...] = ()
+    transaction: str = ""  # by which a writer that lost its connection recognises its own entry
 
     @property
     def names_records(self) -> bool:
@@ -64,6 +68,41 @@ class Feed:
         self._after = self._after.order_by(feed.c.revision)
         self._digests: dict[int, int] = {}  # by revision: hashes of the entries last read
 
+    async def commit(self, work: Callable[[Writes], Awaitable[tuple[FeedEntry | None, R]]]) -> R:
+        """Lock out other writers, run ``work``, and commit what it wrote exactly once.
+
+        ``work`` returns an entry, or None if it wrote nothing, and its result. If the connection is
+        lost at the commit, the feed shows whether that try was stored. If it was, its result
+        stands. Only otherwise is ``work`` run again.
+        """
+        tries: list[tuple[int, str, R]] = []
+
+        async def transaction(connection: AsyncConnection) -> R:
+            latest = await self.lock(connection)
+            for revision, name, result in tries:
+                if revision <= latest and await self._author(connection, revision) == name:
+                    return result
+            # Those are settled. On Galera, one that is still on its way may yet get its revision.
+            tries[:] = [each for each in tries if each[0] > latest]
+            async with sql.together(connection) as writes:
+                entry, result = await work(writes)
+                if entry is not None:
+                    name = uuid4().hex
+                    await self.append(writes, latest + 1, replace(entry, transaction=name))
+                    tries.append((latest + 1, name, result))
+            return result
+
+        return await self._database.write(transaction)
+
+    async def _author(self, connection: AsyncConnection, revision: int) -> str:
+        """Return the name of the transaction that was given a revision."""
+        query = sa.select(schema.feed.c.entry).where(schema.feed.c.revision == revision)
+        if (entry := await connection.scalar(query)) is None:
+            raise Unavailable(
+                "The connection to the database was lost, and the change may or may not be stored."
+            )
+        return self._parse(entry).transaction
+
     async def lock(self, connection: AsyncConnection) -> int:
         """Wait for every earlier writer to finish, and return the latest revision."""
         latest: int = (await connection.execute(self._lock)).scalar_one()
@@ -80,6 +119,11 @@ class Feed:
     async def revision(self) -> int:
         """Return the latest revision. It is 0 until something is stored."""
         return await self._database.read(_revision)
+
+    async def has_had_hosts(self) -> bool:
+        """Return whether a host or a provider was ever stored, as far as the feed can tell."""
+        entries = await self._database.read(lambda connection: self._entries(connection, 0))
+        return entries is None or any(entry.hosts or entry.providers for entry in entries)
 
     async def changes_since(self, after: int) -> IndexDelta:
         """Return all that was committed after a revision. With -1, that is everything."""

@@ -12,9 +12,9 @@ from ..settings import Settings
 from . import migrations
 from .engine.batcher import Batcher
 from .engine.database import Database, Work
-from .engine.sql import together
+from .engine.sql import Writes
 from .engine.unit_of_work import Change, Prefetch, UnitOfWork
-from .feed import Feed
+from .feed import Feed, FeedEntry
 from .liveness import Liveness
 
 T = TypeVar("T")
@@ -43,12 +43,24 @@ class Store:
         rare commands and nothing else. If the change raises, what ``prepare`` wrote is undone.
         """
 
-        async def edit(connection: AsyncConnection) -> tuple[UnitOfWork, T]:
-            change = await prepare(connection)
-            unit = await self._fetch(connection, [change])
-            return unit, change.apply(unit)
+        async def work(writes: Writes) -> tuple[FeedEntry, T]:
+            change = await prepare(writes.connection)
+            unit = await self._fetch(writes.connection, [change])
+            result = change.apply(unit)
+            return await unit.write(writes) or FeedEntry(), result
 
-        return await self._commit(edit)
+        return await self.feed.commit(work)
+
+    async def write_sql(self, statements: Work[T]) -> T:
+        """Commit statements exactly once, with no other writer between them.
+
+        This is for tables that scheduling does not read, as the feed's entry will be empty.
+        """
+
+        async def work(writes: Writes) -> tuple[FeedEntry, T]:
+            return FeedEntry(), await statements(writes.connection)
+
+        return await self.feed.commit(work)
 
     def read(self, lookup: Change[T]) -> asyncio.Future[T]:
         """Answer a lookup from one snapshot, taken after this call. Nothing is locked."""
@@ -60,21 +72,12 @@ class Store:
         await self._reader.finish()
         await self.database.close()
 
-    async def _commit(self, edit: Work[tuple[UnitOfWork, T]]) -> T:
-        """Lock out other writers, run ``edit``, and commit its rows with an entry in the feed."""
-
-        async def transaction(connection: AsyncConnection) -> T:
-            revision = await self.feed.lock(connection)
-            unit, result = await edit(connection)
-            async with together(connection) as writes:
-                if entry := await unit.write(writes):
-                    await self.feed.append(writes, revision + 1, entry)
-            return result
-
-        return await self.database.write(transaction)
-
     async def _write_batch(self, changes: Sequence[Change[Any]]) -> list[Any]:
-        return await self._commit(lambda connection: self._apply(connection, changes))
+        async def work(writes: Writes) -> tuple[FeedEntry | None, list[Any]]:
+            unit, outcomes = await self._apply(writes.connection, changes)
+            return await unit.write(writes), outcomes
+
+        return await self.feed.commit(work)
 
     async def _read_batch(self, lookups: Sequence[Change[Any]]) -> list[Any]:
         _, outcomes = await self.database.snapshot(lambda c: self._apply(c, lookups))
@@ -122,6 +125,7 @@ async def open_store(
         if is_a_nova_conf and not settings.kilonova_database.connection:
             await migrations.check_is_ours(store.database)
         await (migrations.upgrade if migrate else migrations.check)(store.database)
+        store.database.hides_address = True  # from here on, an error may reach a cloud's members
         yield store
     finally:
         await store.close()

@@ -5,7 +5,18 @@ import os
 import signal
 
 import pytest
-from kilonova.testing import MariaDB, MissingProgram, PostgreSQL, RabbitMQ, Services
+from kilonova.testing import (
+    MariaDB,
+    MissingProgram,
+    MySQL,
+    PgBouncer,
+    PostgreSQL,
+    RabbitMQ,
+    Services,
+)
+
+DATABASES = {"postgresql": PostgreSQL, "mariadb": MariaDB, "mysql": MySQL, "pgbouncer": PgBouncer}
+SLOW_DATABASES = [pytest.param(name, marks=pytest.mark.slow) for name in ("mysql", "pgbouncer")]
 
 
 @pytest.fixture(scope="session")
@@ -40,6 +51,16 @@ def mariadb(running_server):
     return running_server(MariaDB)
 
 
+@pytest.fixture(scope="session")
+def mysql(running_server):
+    return running_server(MySQL)
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(running_server):
+    return running_server(PgBouncer)
+
+
 @pytest.fixture
 def transport_url(running_server):
     """A bus on RabbitMQ that no other test uses."""
@@ -54,11 +75,17 @@ def tls_transport(running_server):
 
 @pytest.fixture(params=["postgresql", "mariadb"])
 def database_url(request, running_server):
+    """An empty database on PostgreSQL, and on MariaDB."""
+    return new_database(running_server, request.param)
+
+
+@pytest.fixture(params=["postgresql", "mariadb", *SLOW_DATABASES])
+def any_server_url(request, running_server):
     """An empty database on each kind of server."""
     return new_database(running_server, request.param)
 
 
-@pytest.fixture(params=["sqlite", "postgresql", "mariadb"])
+@pytest.fixture(params=["sqlite", "postgresql", "mariadb", *SLOW_DATABASES])
 def any_database_url(request, running_server, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'kilonova.db'}"
@@ -66,7 +93,7 @@ def any_database_url(request, running_server, tmp_path):
 
 
 def new_database(running_server, name):
-    return running_server({"postgresql": PostgreSQL, "mariadb": MariaDB}[name]).create_database()
+    return running_server(DATABASES[name]).create_database()
 
 
 @pytest.fixture

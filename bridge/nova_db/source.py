@@ -18,9 +18,9 @@ _READ_ONLY = replace(
     MARIADB,
     on_connect=(
         "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
-        # The snapshot of a stalled bridge would hold up Nova's migrations.
-        "SET sql_mode = '' /*M! , idle_transaction_timeout = 60 */",
+        "SET sql_mode = ''",
     ),
+    stall_seconds=60,  # the snapshot of a stalled bridge would hold up Nova's migrations
     begin_snapshot=("START TRANSACTION WITH CONSISTENT SNAPSHOT",),
 )
 

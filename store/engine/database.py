@@ -4,15 +4,19 @@ import asyncio
 import contextlib
 import logging
 import math
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+from sqlalchemy.pool import ConnectionPoolEntry
 
-from ...objects.errors import Unavailable
+from ...objects.errors import InvalidRequest, Unavailable
 from ...settings import Settings
 from .dialects import SQLITE, STALL_SECONDS, DatabaseAddress
+from .failures import exceeds_packet, is_conflict, is_outage
+from .sessions import Session
 
 T = TypeVar("T")
 Work = Callable[[AsyncConnection], Awaitable[T]]
@@ -24,6 +28,7 @@ _RETRY_SECONDS = 0.5
 READ_SECONDS = 30.0
 WRITE_SECONDS = 3.0 * STALL_SECONDS
 SNAPSHOT_SECONDS = 300.0
+_WITHOUT_ADDRESS = "The database cannot be used at the moment. The service's log says why."
 
 
 class Database:
@@ -31,6 +36,8 @@ class Database:
 
     def __init__(self, settings: Settings, address: DatabaseAddress | None = None) -> None:
         self.address = address or DatabaseAddress.from_settings(settings)
+        self.hides_address = False
+        """Whether ``Unavailable`` leaves the address and the cause to the log."""
         self._dialect = self.address.dialect
         own = settings.kilonova_database  # if this is set, [database] is tuned for Nova
         # Transactions are begun by hand. That gives SQLite its BEGIN IMMEDIATE, and makes a lone
@@ -44,6 +51,7 @@ class Database:
             hide_parameters=True,
         )
         sa.event.listen(self._engine.sync_engine, "connect", self._prepare)
+        sa.event.listen(self._engine.sync_engine, "checkout", _refuse_if_idle_too_long)
         self._turn = asyncio.Lock() if self._dialect is SQLITE else contextlib.nullcontext()
         self._failing: Sequence[str] | None = None  # the BEGIN of the transaction that failed
 
@@ -84,14 +92,19 @@ class Database:
             try:
                 async with self._within(limit), self._transaction(begin) as connection:
                     result = await work(connection)
-            except _Outage as outage:
-                problem = f"Cannot use the database {self.address.shown}: {outage}"
+            except _Retry as failure:
+                problem = f"Cannot use the database {self.address.shown}: {failure}"
                 deadline = deadline or loop.time() + timeout
-                if loop.time() >= deadline:
+                is_late = loop.time() >= deadline
+                if is_late and not self.hides_address:
                     raise Unavailable(f"{problem}.") from None
+                if isinstance(failure, _Conflict) and not is_late:
+                    continue  # the other writer has finished, so there is nothing to wait for
                 if self._failing is None:
                     LOG.warning("%s. Trying again until it answers.", problem)
                     self._failing = begin
+                if is_late:
+                    raise Unavailable(_WITHOUT_ADDRESS) from None
                 await asyncio.sleep(_RETRY_SECONDS)
             else:
                 if self._failing == begin:  # on a full disk, reads work and writes do not
@@ -114,26 +127,38 @@ class Database:
             connection = await self._engine.connect()
         except Exception as error:  # each driver has its own errors for a refused login
             raise _Outage(error) from None
+        notes = connection.info
+        session: Session = notes["session"]
         try:
-            for statement in begin:
+            for statement in (*begin, *session.after_begin) if begin else ():
                 await connection.exec_driver_sql(statement)
             yield connection
             if begin:
                 await connection.exec_driver_sql("COMMIT")
         except BaseException as error:
+            if is_conflict(error):
+                await _roll_back(connection)
+                raise _Conflict(error) from None
             await connection.invalidate()  # which rolls back, even if the server is gone
-            if _is_outage(error):
+            if (most := session.max_statement_bytes) and exceeds_packet(error, most):
+                raise InvalidRequest(
+                    f"This is too large for the database, which takes {most:,} bytes at once."
+                ) from None
+            if is_outage(error, self._engine.name):
                 raise _Outage(error) from None
             raise
         finally:
+            notes["used_at"] = time.monotonic()
             await connection.close()
 
-    def _prepare(self, connection: Any, _record: object) -> None:
-        cursor = connection.cursor()
-        for statement in self._dialect.on_connect:
+    def _prepare(self, connection: Any, entry: ConnectionPoolEntry) -> None:
+        dialect, cursor = self._dialect, connection.cursor()
+        session = dialect.start_session(cursor, connection.driver_connection, dialect.stall_seconds)
+        for statement in dialect.on_connect:
             cursor.execute(statement)
         cursor.close()
         connection.commit()
+        entry.info.update(session=session, used_at=time.monotonic())
 
 
 def cause_of(error: BaseException) -> str:
@@ -142,19 +167,33 @@ def cause_of(error: BaseException) -> str:
     return str(cause).strip().partition("\n")[0].rstrip(".") or type(cause).__name__
 
 
-class _Outage(Exception):
+def _refuse_if_idle_too_long(_connection: object, entry: ConnectionPoolEntry, _: object) -> None:
+    if time.monotonic() - entry.info["used_at"] > entry.info["session"].max_idle_seconds:
+        raise sa.exc.DisconnectionError  # the pool then makes a new one
+
+
+async def _roll_back(connection: AsyncConnection) -> None:
+    """End the transaction, and keep the connection if it still works."""
+    is_usable = False
+    try:
+        with contextlib.suppress(sa.exc.SQLAlchemyError, OSError):
+            await connection.exec_driver_sql("ROLLBACK")
+            is_usable = True
+    finally:
+        if not is_usable:
+            await connection.invalidate()
+
+
+class _Retry(Exception):
+    """A try failed through no fault of the work."""
+
     def __init__(self, error: BaseException) -> None:
         super().__init__(cause_of(error))
 
 
-def _is_outage(error: BaseException) -> bool:
-    """Tell a fault of the server or the network from a fault of the statement."""
-    if not isinstance(error, sa.exc.DBAPIError):
-        return isinstance(error, OSError)
-    # SQL states: connection, rollback, resources (a full disk), a lock, an operator.
-    state = getattr(error.orig, "sqlstate", None) or ""
-    return (
-        error.connection_invalidated
-        or isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
-        or state.startswith(("08", "25", "40", "53", "55", "57"))
-    )
+class _Outage(_Retry):
+    """The server or the network has failed."""
+
+
+class _Conflict(_Retry):
+    """Another writer won, and this transaction was rolled back."""

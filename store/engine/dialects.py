@@ -1,13 +1,16 @@
-"""What differs between SQLite, PostgreSQL and MariaDB."""
+"""What differs between SQLite, PostgreSQL and MariaDB. MySQL counts as MariaDB here."""
 
 import ssl
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.engine.interfaces import DBAPICursor
 
 from ...settings import Settings, SettingsError, hide_password
+from . import sessions
 
 # A writer that stalls while it holds the revision row would stop every other one.
 STALL_SECONDS = 20
@@ -20,28 +23,23 @@ class Dialect:
 
     driver: str
     on_connect: tuple[str, ...]
+    start_session: Callable[[DBAPICursor, Any, int], sessions.Session]
     begin_writing: tuple[str, ...]
     begin_snapshot: tuple[str, ...]
+    stall_seconds: int = STALL_SECONDS
 
 
 SQLITE = Dialect(
     driver="sqlite+aiosqlite",
-    on_connect=(
-        f"PRAGMA busy_timeout = {STALL_SECONDS * 1000}",
-        "PRAGMA journal_mode = WAL",
-        "PRAGMA synchronous = FULL",
-    ),
+    on_connect=("PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL"),
+    start_session=sessions.start_sqlite,
     begin_writing=("BEGIN IMMEDIATE",),
     begin_snapshot=("BEGIN",),
 )
 POSTGRESQL = Dialect(
     driver="postgresql+asyncpg",
-    on_connect=(
-        f"SET idle_in_transaction_session_timeout = '{STALL_SECONDS}s'",
-        # A level above "on" is the operator's choice to wait for replicas, and is kept.
-        "SELECT set_config('synchronous_commit', 'on', false)"
-        " WHERE current_setting('synchronous_commit') = 'off'",
-    ),
+    on_connect=(),
+    start_session=sessions.start_postgresql,
     begin_writing=("BEGIN ISOLATION LEVEL READ COMMITTED",),
     begin_snapshot=("BEGIN ISOLATION LEVEL REPEATABLE READ",),
 )
@@ -49,8 +47,9 @@ MARIADB = Dialect(
     driver="mysql+asyncmy",
     on_connect=(
         "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
-        f"SET sql_mode = 'STRICT_ALL_TABLES' /*M! , idle_transaction_timeout = {STALL_SECONDS} */",
+        "SET sql_mode = 'TRADITIONAL'",
     ),
+    start_session=sessions.start_mysql,
     begin_writing=("START TRANSACTION",),
     begin_snapshot=(
         "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
@@ -126,7 +125,10 @@ class DatabaseAddress:
 
 def _postgresql_arguments(options: dict[str, str]) -> dict[str, Any]:
     """Take libpq's options out of ``options``. asyncpg reads them only from a DSN."""
-    arguments: dict[str, Any] = {"timeout": float(options.pop("connect_timeout", _CONNECT_SECONDS))}
+    arguments: dict[str, Any] = {
+        "async_creator_fn": sessions.connect_to_postgresql,
+        "timeout": float(options.pop("connect_timeout", _CONNECT_SECONDS)),
+    }
     options.pop("client_encoding", None)
     names = ("host", "port", "password", "application_name", "target_session_attrs")
     passed = {n: options.pop(n) for n in list(options) if n in names or n.startswith("ssl")}
@@ -143,6 +145,8 @@ def _mariadb_arguments(options: dict[str, str]) -> dict[str, Any]:
     arguments: dict[str, Any] = {
         "charset": "utf8mb4",
         "connect_timeout": int(options.pop("connect_timeout", _CONNECT_SECONDS)),
+        # Without TLS, MySQL 8's default login needs the server's key. PyMySQL asks for it too.
+        "allow_public_key_retrieval": True,
     }
     for name in ("unix_socket", "read_default_file", "read_default_group", "password"):
         if name in options:

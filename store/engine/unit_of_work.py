@@ -94,8 +94,8 @@ class Prefetch:
 class Change(Protocol[T_co]):
     """A write or a lookup that the store runs in a batch with others.
 
-    It is applied again if the transaction is retried, even after a commit whose outcome was lost,
-    so applying it twice must be harmless.
+    It is applied again if the transaction is retried, so it must change nothing but the unit. It is
+    committed at most once.
     """
 
     def declare(self, prefetch: Prefetch) -> None:
@@ -160,7 +160,7 @@ class UnitOfWork:
             await self.row_set(spec).fetch(connection, column, values)
 
     async def write(self, writes: Writes) -> FeedEntry | None:
-        """Write what changed. Return the feed's entry, if scheduling reads any of it."""
+        """Write what changed. Return the feed's entry, or None if nothing did."""
         await overcommit.record(writes.connection, self.providers, self.usages, self._overcommits)
         row_sets: list[RowSet[Any]] = [
             row_set for row_set in vars(self).values() if isinstance(row_set, RowSet)
@@ -178,7 +178,7 @@ class UnitOfWork:
             details=tuple(changes[self.details]),
             topologies=tuple(changes[self.topologies]),
         )
-        return entry if entry != FeedEntry() else None
+        return entry if any(changes.values()) else None
 
     async def _fetch_servers(self, connection: AsyncConnection, prefetch: Prefetch) -> None:
         await self.operations.fetch(connection, "uuid", prefetch.operations)

@@ -8,6 +8,8 @@ import sqlalchemy as sa
 
 from ...objects.errors import KilonovaError
 from ..engine.database import Database, cause_of
+from ..engine.dialects import MARIADB
+from . import lock
 
 # Not alembic's default, so that kilonova's version is never mistaken for another service's.
 VERSION_TABLE = "kilonova_version"
@@ -37,7 +39,11 @@ async def upgrade(database: Database) -> None:
         file.touch(mode=0o600)  # unlike SQLite, this says why a file cannot be made
         _check_format(file)
     with _explained(database):
-        await database.write(lambda connection: connection.run_sync(_upgrade), limit=None)
+        if not await database.read(lambda connection: connection.run_sync(_is_due)):
+            return
+        needs_lock = database.address.dialect is MARIADB
+        async with lock.migration_lock(database) if needs_lock else contextlib.nullcontext():
+            await database.write(lambda connection: connection.run_sync(_upgrade), limit=None)
 
 
 async def check_is_ours(database: Database) -> None:
@@ -94,33 +100,25 @@ def _current(connection: sa.Connection) -> str | None:
     )
 
 
+def _is_due(connection: sa.Connection) -> bool:
+    """Return whether there is anything to migrate. Raise if the database is not kilonova's."""
+    found = _current(connection)
+    tables = set(sa.inspect(connection).get_table_names()) - {lock.TABLE.name}
+    if tables and VERSION_TABLE not in tables:
+        raise SchemaError(
+            f"The database holds tables that are not kilonova's, such as {min(tables)}. {_OWN}"
+        )
+    return found is None or found < latest()
+
+
 def _upgrade(connection: sa.Connection) -> None:
-    with _migration_lock(connection):
-        found = _current(connection)
-        if found is not None and found >= latest():
-            return
-        if not (inspector := sa.inspect(connection)).has_table(VERSION_TABLE) and (
-            foreign := inspector.get_table_names()
-        ):
-            raise SchemaError(
-                f"The database holds tables that are not kilonova's, such as {min(foreign)}. "
-                + _OWN
-            )
+    # Of two migrations at once, one waits here. On SQLite it has waited for the write lock.
+    if connection.dialect.name == "postgresql":
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK)))
+    if _is_due(connection):
         # Alembic takes a quarter of a second to import, and only this path needs it.
         from alembic import command, config
 
         alembic = config.Config(attributes={"connection": connection, "table": VERSION_TABLE})
         alembic.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
         command.upgrade(alembic, "head")
-
-
-@contextlib.contextmanager
-def _migration_lock(connection: sa.Connection) -> Iterator[None]:
-    """Keep two migrations from running at once. SQLite's write lock does so already."""
-    if connection.dialect.name == "postgresql":
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK)))
-    elif connection.dialect.name == "mysql":
-        connection.execute(sa.text("SELECT GET_LOCK(CONCAT('kilonova.', MD5(DATABASE())), 600)"))
-    yield
-    if connection.dialect.name == "mysql":  # after a failure, closing the connection releases it
-        connection.execute(sa.text("SELECT RELEASE_ALL_LOCKS()"))

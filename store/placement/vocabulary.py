@@ -61,7 +61,6 @@ class Vocabulary:
         used = name in await self.in_use()
 
         async def write(connection: AsyncConnection) -> bool:
-            await self._store.feed.lock(connection)  # of two who create a name, one comes first
             same = custom_names.select().where(self._rows, custom_names.c.name == name)
             if (await connection.execute(same)).first():
                 return False
@@ -70,10 +69,10 @@ class Vocabulary:
                 await self._delete(connection, instead_of)
             return not used
 
-        return await self._store.database.write(write)
+        return await self._store.write_sql(write)
 
     async def delete(self, name: str) -> None:
-        await self._store.database.write(lambda connection: self._delete(connection, name))
+        await self._store.write_sql(lambda connection: self._delete(connection, name))
 
     async def _delete(self, connection: AsyncConnection, name: str) -> None:
         await connection.execute(

@@ -45,11 +45,13 @@ async def test_new_agent_pushes_its_tree_and_gets_servers(start):
 
 async def test_report_that_changes_nothing_writes_nothing(start):
     cloud, identity = await start(), new_uuid()
-    revisions = []
+    feed, written = cloud.store.feed, []
     for vcpus in (2, 2, 4):
+        before = await feed.revision()
         async with agent(cloud, "a", identity, vcpus=vcpus):
-            revisions.append(await cloud.store.feed.revision())
-    assert revisions[0] == revisions[1] < revisions[2]
+            delta = await feed.changes_since(before)
+            written.append(bool(delta.hosts or delta.providers or delta.usages))
+    assert written == [True, False, True]
 
 
 async def test_agent_takes_over_the_enrolled_host_of_its_name(start):

@@ -31,6 +31,9 @@ async def test_broker_keeps_its_address_and_queues_across_a_restart(rabbitmq, tl
     [
         ("postgresql", "SHOW fsync", "on"),
         ("mariadb", "SELECT @@innodb_flush_log_at_trx_commit", "1"),
+        pytest.param(
+            "mysql", "SELECT @@innodb_flush_log_at_trx_commit", "1", marks=pytest.mark.slow
+        ),
     ],
 )
 def test_database_is_durable_across_a_restart(request, name, durability, on):

@@ -15,7 +15,6 @@ from kilonova.scheduler.service import serve_scheduler
 from kilonova.store import open_store, schema
 from kilonova.store.audit.checks import audit
 from kilonova.store.engine.database import Database
-from kilonova.store.engine.dialects import STALL_SECONDS
 from kilonova.store.inventory.hosts import SetDisabled
 from kilonova.testing import eventually
 from kilonova.testing.server import HOST, USER, find_program, run
@@ -53,14 +52,15 @@ async def test_full_queue_refuses_calls_and_serves_those_it_holds(tmp_path, monk
         assert await cloud.used() == {"a": 10}
 
 
-async def test_writer_that_stalls_with_the_lock_is_cut_off_and_starts_again(tmp_path, database_url):
+async def test_writer_that_stalls_with_the_lock_is_cut_off_and_starts_again(
+    tmp_path, any_server_url
+):
     async with (
-        cloud_of(tmp_path, BIG, only=[], database={"connection": database_url}) as cloud,
+        cloud_of(tmp_path, BIG, only=[], database={"connection": any_server_url}) as cloud,
         open_store(cloud.settings) as stalling,
     ):
         database, seen, thawed = stalling.database, [], asyncio.Event()
-        hasty = [each.replace(str(STALL_SECONDS), "1") for each in database._dialect.on_connect]
-        database._dialect = replace(database._dialect, on_connect=tuple(hasty))
+        database._dialect = replace(database._dialect, stall_seconds=1)
         await database.close()  # so that it connects again
         mark = schema.listening.update().values(seconds=schema.listening.c.seconds + 1)
 
@@ -80,7 +80,7 @@ async def test_writer_that_stalls_with_the_lock_is_cut_off_and_starts_again(tmp_
         assert [row.seconds for row in await cloud.rows(schema.listening.select())] == [1]
 
 
-async def test_full_disk_refuses_writes_and_corrupts_nothing(tmp_path, monkeypatch):
+async def test_full_disk_refuses_writes_and_corrupts_nothing(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(Database._run_with_retries, "__defaults__", (0,))  # no waiting for space
     async with cloud_of(tmp_path, BIG, conductor={"lease_time": 0.3}) as cloud:
         database, taken = cloud.store.database, []
@@ -90,9 +90,10 @@ async def test_full_disk_refuses_writes_and_corrupts_nothing(tmp_path, monkeypat
             connection.cursor().execute(f"PRAGMA max_page_count = {room['pages']}")
 
         sa.event.listen(database._engine.sync_engine, "checkout", limit)
-        with pytest.raises(Unavailable, match="disk is full"):
+        with pytest.raises(Unavailable, match="log says why"):
             for _ in range(1000):
                 taken += await cloud.start_build(count=3)
+        assert "disk is full" in caplog.text
         assert taken and {row.uuid for row in await cloud.rows(schema.servers.select())} == {*taken}
         assert await cloud.rows(sa.text("PRAGMA integrity_check")) == [("ok",)]
         assert await audit(cloud.store) == []

@@ -43,7 +43,11 @@ async def outcomes(store, claims):
 
 async def test_migrations_build_exactly_the_schema(cloud):
     def differences(connection):
-        options = {"version_table": migrations.VERSION_TABLE, "compare_type": False}
+        options = {
+            "version_table": migrations.VERSION_TABLE,
+            "compare_type": False,
+            "include_name": lambda name, *_: name != migrations.lock.TABLE.name,
+        }
         return compare_metadata(
             MigrationContext.configure(connection, opts=options), schema.metadata
         )
@@ -51,8 +55,8 @@ async def test_migrations_build_exactly_the_schema(cloud):
     assert await cloud.store.database.read(lambda c: c.run_sync(differences)) == []
 
 
-async def test_migrating_twice_at_once_is_harmless(tmp_path, database_url):
-    settings = settings_for(tmp_path, database={"connection": database_url})
+async def test_migrating_twice_at_once_is_harmless(tmp_path, any_server_url):
+    settings = settings_for(tmp_path, database={"connection": any_server_url})
 
     async def migrate():
         async with open_store(settings, migrate=True) as store:
