@@ -237,6 +237,7 @@ allocations = sa.Table(
     column("provider_uuid", UUID, primary_key=True, index=True),
     column("resource_class", NAME, primary_key=True),
     column("amount", sa.Integer),
+    column("place", sa.Integer, nullable=True),  # of the provider, among the consumer's
 )
 
 # The servers that the conductor builds, and the work on them.

@@ -52,7 +52,7 @@ async def _read(connection: AsyncConnection) -> AuditSnapshot:
 
     claiming, servers = sa.select(schema.consumers.c.uuid), schema.servers.c
     allocations: dict[str, dict[str, dict[str, int]]] = {}
-    for uuid, provider, name, amount in await connection.execute(schema.allocations.select()):
+    for uuid, provider, name, amount, _ in await connection.execute(schema.allocations.select()):
         allocations.setdefault(uuid, {}).setdefault(provider, {})[name] = amount
     living = sa.or_(servers.status != Status.DELETED, servers.uuid.in_(claiming))
     moving = schema.migrations.c.uuid.in_(sa.select(schema.operations.c.uuid))

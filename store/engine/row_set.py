@@ -145,10 +145,16 @@ class ConsumerRowSet(RowSet[Consumer]):
         replaced = [uuid for uuid in changes if uuid in self._stored]
         await sql.delete_in(writes.connection, schema.allocations.c.consumer_uuid, replaced)
         rows = [
-            {"consumer_uuid": uuid, "provider_uuid": provider, "resource_class": name, "amount": n}
+            {
+                "consumer_uuid": uuid,
+                "provider_uuid": provider,
+                "resource_class": name,
+                "amount": n,
+                "place": place,
+            }
             for uuid, consumer in changes.items()
             if consumer
-            for provider, resources in consumer.allocations.items()
+            for place, (provider, resources) in enumerate(consumer.allocations.items())
             for name, n in resources.items()
         ]
         writes.insert(schema.allocations, rows)
@@ -156,6 +162,6 @@ class ConsumerRowSet(RowSet[Consumer]):
     async def _records(self, connection: AsyncConnection, rows: Sequence[Any]) -> list[Consumer]:
         held: dict[str, dict[str, dict[str, int]]] = {row.uuid: {} for row in rows}
         found = await sql.select_in(connection, schema.allocations.c.consumer_uuid, held)
-        for uuid, provider, name, amount in found:
+        for uuid, provider, name, amount, _ in sorted(found, key=lambda row: row.place or 0):
             held[uuid].setdefault(provider, {})[name] = amount
         return [replace(Consumer(*row), allocations=held[row.uuid]) for row in rows]

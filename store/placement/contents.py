@@ -95,10 +95,10 @@ def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
 
 def consumer_rows() -> list[sa.Select[*tuple[Any, ...]]]:
     """Return the store's queries for ``digests``."""
-    row = schema.consumers.c
+    row, held = schema.consumers.c, schema.allocations.c
     return [
         sa.select(row.uuid, row.project_id, row.user_id, row.type, row.generation + 1),
-        schema.allocations.select(),
+        sa.select(held.consumer_uuid, held.provider_uuid, held.resource_class, held.amount),
     ]
 
 
@@ -144,7 +144,7 @@ async def read_consumers(
 ) -> dict[str, ConsumerFacts]:
     """Read those of some consumers that exist."""
     held: dict[str, dict[str, dict[str, int]]] = {}
-    for uuid, provider, name, amount in await select_in(
+    for uuid, provider, name, amount, _ in await select_in(
         connection, schema.allocations.c.consumer_uuid, uuids
     ):
         held.setdefault(uuid, {}).setdefault(sys.intern(provider), {})[name] = amount

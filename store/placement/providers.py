@@ -182,8 +182,8 @@ def check_nothing_used_is_lost(
         standard = [name for name in os_resource_classes.STANDARDS if name in lost]
         names = ", ".join([*standard, *sorted(lost.difference(standard))])
         raise InventoryInUse(
-            f"Inventory for '{names}' on resource provider '{current.provider.uuid}' in use: "
-            "remove its allocations first."
+            f"Inventory for '{names}' on resource provider '{current.provider.uuid}' in use. "
+            "Remove its allocations first."
         )
 
 

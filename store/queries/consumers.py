@@ -38,7 +38,7 @@ async def consumers_on(store: Store, provider_uuids: Collection[str]) -> list[Ho
             where[(row.type == MIGRATION and row.claim_key) or row.uuid] = holders[row.uuid]
 
         held: defaultdict[str, dict[str, dict[str, int]]] = defaultdict(dict)
-        for uuid, provider, name, amount in await select_in(
+        for uuid, provider, name, amount, _ in await select_in(
             connection, allocations.consumer_uuid, where
         ):
             held[uuid].setdefault(provider, {})[name] = amount

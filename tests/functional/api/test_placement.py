@@ -60,6 +60,14 @@ async def test_the_scheduler_and_the_api_see_each_others_claims(operate):
         await cloud.place()
 
 
+async def test_consumers_providers_are_listed_in_the_order_written(operate):
+    operator, _ = await operate(only=[])
+    uuids, consumer = sorted([await operator.provider(name, VCPU=1) for name in "abc"]), new_uuid()
+    for generation, order in ((None, uuids[::-1]), (1, [uuids[1], uuids[0], uuids[2]])):
+        await operator.claim({uuid: {"VCPU": 1} for uuid in order}, consumer, generation)
+        assert list((await operator.ok("GET", f"/allocations/{consumer}"))["allocations"]) == order
+
+
 async def test_consumers_swap_places_on_full_providers(operate):
     operator, cloud = await operate(only=[])
     a, b = await operator.provider("a", VCPU=1), await operator.provider("b", VCPU=1)

@@ -1,0 +1,54 @@
+"""osc-placement's own functional tests, from its wheel, against a running `kilonova up`.
+
+They take minutes, so only those that hold us to more than Placement's suite does are run by
+default. OSC_PLACEMENT_TESTS names others, as in `test_trait test_usage`, or `all`.
+"""
+
+import os
+import pkgutil
+import sys
+import types
+import unittest
+from unittest import mock
+
+import fixtures
+import pytest
+
+PACKAGE = "osc_placement.tests.functional"
+USUAL = """
+    test_allocation.TestAllocationUnset112.test_allocation_unset_one_resource_class
+    test_allocation.TestAllocationUnset128.test_allocation_unset_provider_and_rc
+    test_inventory.TestAggregateInventory.test_with_aggregate_one_fails
+"""
+CHOSEN = os.environ.get("OSC_PLACEMENT_TESTS", USUAL).split()
+if CHOSEN == ["all"]:
+    modules = pkgutil.iter_modules(pytest.importorskip(PACKAGE).__path__)
+    CHOSEN = [module.name for module in modules if module.name.startswith("test_")]
+
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.timeout(1800)]
+
+
+@pytest.fixture(scope="module")
+def load(server):
+    """Load tests with kilonova in place of the Placement that each would start for itself."""
+
+    class PlacementFixture(fixtures.Fixture):
+        endpoint, token = server.url, server.token
+
+        def _setUp(self):
+            server.erase()
+
+    name = "placement.tests.functional.fixtures.placement"
+    sys.modules[name] = types.SimpleNamespace(PlacementFixture=PlacementFixture)
+    with mock.patch.dict(os.environ, no_proxy="*"):
+        yield unittest.defaultTestLoader.loadTestsFromName
+    del sys.modules[name]
+
+
+@pytest.mark.parametrize("name", CHOSEN)
+def test_passes(load, name):
+    result = load(f"{PACKAGE}.{name}").run(unittest.TestResult())
+    problems = [f"{test}: {text[-1500:]}" for test, text in (*result.errors, *result.failures)]
+    assert not problems, f"{len(problems)} of {result.testsRun} failed:\n" + "\n".join(problems)
+    assert result.testsRun > len(result.skipped)
+    print(f"{result.testsRun} ran")
