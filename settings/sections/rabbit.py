@@ -78,7 +78,11 @@ class RabbitSettings(Section):
     )
     rabbit_interval_max: PositiveSeconds = Field(default=3.0, description="The longest such wait.")
     heartbeat_timeout_threshold: int = Field(
-        default=60, ge=0, lt=65535, description="The AMQP heartbeat timeout in seconds; 0 is none."
+        default=6,
+        ge=0,
+        lt=65535,
+        description="The AMQP heartbeat timeout in seconds; 0 is none. A connection that falls "
+        "silent is replaced after three to four times as long.",
     )
     kilonova_message_path: Literal["frames", "aio-pika"] = Field(
         default="frames",
