@@ -16,6 +16,7 @@ from ..scheduler.service import serve_scheduler
 from ..settings import Settings, SettingsError
 from ..store import Store, open_store
 from . import SERVICES
+from .bus_guard import admitted
 from .monitoring.monitor import Monitor
 from .monitoring.trace import open_bus
 from .progress import progress
@@ -71,7 +72,10 @@ async def run_cloud(
         # They stop in reverse, so each can finish its work while those it calls are still there.
         transport = await enter(open_bus(settings))
         await enter(monitor.watching(transport, store))
-        await enter(registered(settings, store, levels, set(only) - {"compute"}))
+        # Each agent is recorded with its host, and the process that simulates them as a whole.
+        kinds = ["simulation" if kind == "compute" else kind for kind in only]
+        records = await enter(registered(settings, store, levels, kinds))
+        await enter(admitted(settings, transport, store, records))
         if "scheduler" in only:
             monitor.measure(await enter(serve_scheduler(settings, transport, store, seed)))
         if "conductor" in only:

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 
 from ..compute.agent import serve_agent, stored_identity
 from ..compute.driver import load_driver
+from ..compute.drivers.fake.driver import FakeDriver
 from ..compute.tracker.provider_config import read_provider_config
 from ..conductor.service import serve_conductor
 from ..rpc import Transport
@@ -16,6 +17,7 @@ from ..scheduler.pipeline import Pipeline
 from ..scheduler.service import serve_scheduler
 from ..settings import Settings, SettingsError
 from ..store import open_store
+from .bus_guard import admitted, keep_off_nova
 from .monitoring.monitor import Monitor
 from .monitoring.trace import open_bus
 from .versions import following_conductor, registered
@@ -30,7 +32,8 @@ async def conductor_service(
         open_store(settings) as store,
         bus,
         monitor.watching(bus, store),
-        registered(settings, store, levels, ["conductor"]),
+        registered(settings, store, levels, ["conductor"]) as records,
+        admitted(settings, bus, store, records),
         serve_conductor(settings, bus, store, levels),
     ):
         yield "conductor"
@@ -46,7 +49,8 @@ async def scheduler_service(
         open_store(settings) as store,
         bus,
         monitor.watching(bus, store),
-        registered(settings, store, levels, ["scheduler"]),
+        registered(settings, store, levels, ["scheduler"]) as records,
+        admitted(settings, bus, store, records),
         serve_scheduler(settings, bus, store) as loop,
     ):
         monitor.measure(loop)
@@ -60,14 +64,15 @@ async def compute_service(
     bus, driver, name = shared_bus(settings), load_driver(settings), settings.default.host
     additions = read_provider_config(settings)
     identity = stored_identity(settings.default.state_path)
-    async with (
-        bus,
-        monitor.watching(bus),
-        following_conductor(settings, bus, levels),
-        serve_agent(settings, bus, levels, driver, identity, name, additions=additions),
-    ):
-        additions.warn_of_unused()
-        yield f"compute, host {name}"
+    async with bus, monitor.watching(bus):
+        if isinstance(driver, FakeDriver):
+            await keep_off_nova(settings, bus)
+        async with (
+            following_conductor(settings, bus, levels),
+            serve_agent(settings, bus, levels, driver, identity, name, additions=additions),
+        ):
+            additions.warn_of_unused()
+            yield f"compute, host {name}"
 
 
 def shared_bus(settings: Settings) -> Transport:

@@ -18,7 +18,7 @@ _WHAT = "The survey of service versions"
 @contextlib.asynccontextmanager
 async def registered(
     settings: Settings, store: Store, levels: Levels, kinds: Iterable[str]
-) -> AsyncIterator[None]:
+) -> AsyncIterator[list[services.ServiceRecord]]:
     """Keep this process's services registered in the store, and its version caps up to date."""
     options = settings.default
     ours = [
@@ -33,7 +33,7 @@ async def registered(
     await refresh()
     try:
         async with every(options.report_interval, _WHAT, refresh):
-            yield
+            yield ours
     finally:
         with contextlib.suppress(Unavailable):
             await services.withdraw(store, [service.uuid for service in ours])

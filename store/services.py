@@ -8,7 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from .engine import sql
 from .engine.sql import upsert
-from .schema import agents, hosts, services
+from .schema import agents, cells, hosts, services
 from .store import Store
 
 _FORGET_SECONDS = 7 * 24 * 3600
@@ -40,6 +40,22 @@ async def record(store: Store, running: Sequence[ServiceRecord]) -> None:
 async def withdraw(store: Store, uuids: Collection[str]) -> None:
     """Remove the records of services that are stopping."""
     await store.database.write(lambda c: sql.delete_in(c, services.c.uuid, uuids))
+
+
+async def recorded(store: Store, within: float = _FORGET_SECONDS) -> list[ServiceRecord]:
+    """Return the services that have reported in the last seconds, the latest first."""
+    query = (
+        sa.select(services.c.uuid, services.c.kind, services.c.host, services.c.version)
+        .where(services.c.seen_at >= store.clock() - within)
+        .order_by(services.c.seen_at.desc())
+    )
+    return [ServiceRecord(*row) for row in await store.database.read(lambda c: c.execute(query))]
+
+
+async def is_bridged(store: Store) -> bool:
+    """Say whether the store's hosts are Nova's. Only the bridge stores cells."""
+    query = sa.select(cells.c.uuid).limit(1)
+    return await store.database.read(lambda connection: connection.scalar(query)) is not None
 
 
 async def oldest_versions(store: Store, down_time: float) -> dict[str, int]:

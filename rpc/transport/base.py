@@ -87,6 +87,10 @@ class Transport(ABC):
     async def publish(self, address: Address, body: bytes, expires: float | None = None) -> None:
         """Return when the bus has the message, however long that takes, or raise Unroutable."""
 
+    async def count_consumers(self, queue: str) -> int:
+        """Return how many read a broker's queue, without declaring it. With no broker, none do."""
+        return 0
+
     def private_name(self) -> str:
         """Return a suffix for the name of a queue that only this process reads."""
         return new_id()

@@ -31,6 +31,9 @@ class _TracedTransport(Transport):
         await super().__aexit__(*exc_info)
         await self._bus.__aexit__(*exc_info)
 
+    async def count_consumers(self, queue: str) -> int:
+        return await self._bus.count_consumers(queue)
+
     def private_name(self) -> str:
         return self._bus.private_name()
 

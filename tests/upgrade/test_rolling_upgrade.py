@@ -94,6 +94,10 @@ async def test_no_build_fails_during_an_upgrade_with_a_rollback(
     await cloud.finish(old, "db", "sync")
     await asyncio.gather(*(cloud.replace(name, old) for name in SERVICES))
 
+    twin = ("up", "--port", 0, "--transport-url", transport_url)
+    refused = await asyncio.to_thread(services.run, *twin)
+    assert "a kilonova scheduler and conductor with another database" in refused.stderr
+
     settings = load_settings([cloud.config])
     async with open_transport(settings) as transport:
         load = Load(Tenant(settings, transport, store=None))

@@ -10,6 +10,7 @@ from aio_pika.abc import AbstractConnection
 from aiormq import spec
 from aiormq.abc import AbstractChannel
 from aiormq.exceptions import (
+    ChannelNotFoundEntity,
     ChannelPreconditionFailed,
     ConnectionInternalError,
     DeliveryError,
@@ -98,6 +99,15 @@ class Connection:
                         raise
                     raise DeclareMismatch.durability_required() from None
                 await channel.queue_bind(queue.name, queue.exchange.name, routing_key=queue.name)
+
+    async def count_consumers(self, name: str) -> int:
+        with interruptible():
+            async with self._side_lock:
+                channel = await self._open_side_channel()
+                try:
+                    return (await channel.queue_declare(name, passive=True)).consumer_count or 0
+                except ChannelNotFoundEntity:
+                    return 0
 
     async def delete(self, queue: Queue) -> None:
         with interruptible():

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Self
+from typing import Self, TypeVar
 
 from aiormq import spec
 from oslo_messaging import MessageDeliveryFailure
@@ -18,6 +18,8 @@ from .connection import Connection
 from .consumer import QueueConsumer
 from .message_path import Interrupted, Outgoing
 from .topology import Queue, QueueNames, Topology
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -91,6 +93,9 @@ class RabbitTransport(Transport):
 
         await self._retry(publish_on)
 
+    async def count_consumers(self, queue: str) -> int:
+        return await self._retry(lambda connection: connection.count_consumers(queue))
+
     def _queue(self, address: Address, transient: bool) -> Queue:
         topology = self._topology
         if address.kind is AddressKind.FANOUT:
@@ -101,7 +106,7 @@ class RabbitTransport(Transport):
             return topology.transient_queue(address, address.name)
         return topology.topic_queue(address)
 
-    async def _retry(self, step: Callable[[Connection], Awaitable[None]]) -> None:
+    async def _retry(self, step: Callable[[Connection], Awaitable[T]]) -> T:
         """Run a step, and run it again on the next connection if this one is lost."""
         while True:
             while self._connection is None:
