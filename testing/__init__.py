@@ -5,6 +5,7 @@ Start at ``server`` for what every private server does, and at ``services`` for 
 
 from .databases import DatabaseServer, MariaDB, MySQL, PostgreSQL
 from .galera import Galera
+from .haproxy import HAProxy
 from .pgbouncer import PgBouncer
 from .process import Process
 from .rabbitmq import RabbitMQ, TlsTransport
@@ -15,6 +16,7 @@ from .waiting import eventually, wait_until
 __all__ = [
     "DatabaseServer",
     "Galera",
+    "HAProxy",
     "MariaDB",
     "MissingProgram",
     "MySQL",

@@ -5,8 +5,7 @@ import ssl
 import httpx
 import pytest
 import yaml
-from kilonova.testing import MissingProgram, Services, free_port
-from kilonova.testing.haproxy import HAProxy
+from kilonova.testing import HAProxy, MissingProgram, Services, free_port
 
 from .stock_cli import OpenStack
 

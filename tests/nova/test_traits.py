@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pytest
 from kilonova.objects import ImageMeta, ImageMetaProps
 from kilonova.objects.errors import NoValidHost
 from kilonova.providers import Inventory, Provider
@@ -76,6 +77,7 @@ async def kilonova_takes(host, extra_specs, properties):
         return False
 
 
+@pytest.mark.timeout(900)  # it may be the first, and install the release
 async def test_host_takes_the_guests_that_its_release_would_give_it(release, nova_prefix, tmp_path):
     hosts, requirements = ask_nova(nova_prefix, tmp_path)
     ours, expected = {}, {}
