@@ -8,7 +8,8 @@ from ..compute.drivers.fake.driver import FakeDriver
 from ..conductor.service import serve_conductor
 from ..fleet import Fleet
 from ..fleet.enrolment.enrol import enrol
-from ..fleet.enrolment.simulation import simulated_hosts
+from ..fleet.enrolment.simulation import simulated_hosts, stored_aliases
+from ..fleet.parsing.reading import with_aliases
 from ..rpc import Transport
 from ..rpc.levels import Levels
 from ..scheduler.pipeline import Pipeline
@@ -65,6 +66,7 @@ async def run_cloud(
             with progress("Enrolling hosts", len(fleet.hosts)) as advance:
                 await enrol(store, fleet, advance)
         hosts = await simulated_hosts(store)
+        settings = with_aliases(settings, fleet.pci_aliases if fleet else stored_aliases(hosts))
         up = [each for each in hosts if not each.simulation.down]
         down = [each.host.uuid for each in hosts if each.simulation.down]
         await store.liveness.record_without_agent(up=[each.host.uuid for each in up], down=down)

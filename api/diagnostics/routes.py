@@ -21,9 +21,10 @@ from ...rpc.diagnostics import DiagnosticsAPI
 from ..common.auth import Admin, RpcContext
 from ..common.backend import TheBackend
 from ..common.bodies import Body
-from . import lookups
+from . import hardware, lookups
 
 router = APIRouter()
+router.include_router(hardware.router)
 
 MAX_INSTANCES = 10_000
 MAX_NAMES = 10_000

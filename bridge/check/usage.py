@@ -2,20 +2,18 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
 
 import orjson
-import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import KilonovaError
 from ...objects.primitives import field_path
 from ...settings import Settings, SettingsError
-from ...store.engine.database import Database, Work, cause_of
 from ..nova_db import source, tables
 from ..nova_db.nodes import compute_nodes
-from ..nova_db.source import NoSchema, Schema, UnknownSchema, rows_of
-from ..nova_db.table_poller import Table, TablePoller
+from ..nova_db.once import read_once
+from ..nova_db.source import rows_of
+from ..nova_db.table_poller import TablePoller
 
 _SIZES = "vcpus, memory_mb, root_gb"
 _NAME, _EXTRA_SPECS = (
@@ -68,32 +66,17 @@ async def read_in_use(settings: Settings) -> InUse:
     async def read_cell(snapshot: AsyncConnection) -> None:
         found.flavors += await _embedded_flavors(snapshot)
 
-    async def read(
-        database: Database, schema: Schema, *shapes: Table[Any], work: Work[None]
-    ) -> None:
-        accepted = settings.bridge.accepted_revisions
-        try:
-            await database.reach(keep_trying=False)
-            await database.read(lambda connection: schema.check(connection, shapes, accepted))
-            await database.snapshot(work)
-        except (UnknownSchema, NoSchema) as error:
-            raise KilonovaError(f"The database {database.address.shown} {error}") from None
-        except sa.exc.DBAPIError as error:
-            raise KilonovaError(
-                f"Cannot read {database.address.shown}: {cause_of(error)}."
-            ) from None
-        finally:
-            await database.close()
-
     try:
-        await read(source.api_database(settings), source.API, *tables.OF_API, work=read_api)
+        await read_once(
+            settings, source.api_database(settings), source.API, *tables.OF_API, work=read_api
+        )
     except (KilonovaError, SettingsError) as error:
         found.unread["the API database"] = str(error)
     for cell in sorted(cells, key=lambda cell: cell.name):
         try:
             database = source.cell_database(settings, cell.name, cell.url)
             shapes = (*tables.OF_CELL, compute_nodes(settings))
-            await read(database, source.CELL, *shapes, work=read_cell)
+            await read_once(settings, database, source.CELL, *shapes, work=read_cell)
         except (KilonovaError, SettingsError) as error:
             found.unread[f"the cell {cell.name!r}"] = str(error)
     return found

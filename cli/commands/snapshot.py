@@ -47,13 +47,22 @@ async def snapshot(arguments: Namespace, settings: Settings) -> None:
     print(printable(f"Start its twin with: kilonova up --fleet {shlex.quote(str(path))}"))
 
 
+async def _service(cloud: Remote, kind: str, version: str) -> RemoteService:
+    if kind != "kilonova":
+        return await cloud.service(kind, version)
+    root, found, _ = (await cloud.service("compute")).url.rpartition("/compute/v2.1")
+    if not found:
+        raise NoSuchService("The cloud is not a kilonova.")
+    return RemoteService(cloud.region, kind, f"{root}/kilonova/v1")
+
+
 def _getter(cloud: Remote) -> Get:
     services: dict[tuple[str, str], RemoteService] = {}
 
     async def get(kind: str, path: str, version: str, query: Mapping[str, str]) -> object:
         try:
             if (kind, version) not in services:
-                services[kind, version] = await cloud.service(kind, version)
+                services[kind, version] = await _service(cloud, kind, version)
             return await services[kind, version].get(path, **query)
         except NoSuchService:
             raise Unread(f"the catalog has no {kind} service", 404) from None

@@ -8,7 +8,6 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from ...fleet import read_fleet, uniform_fleet
-from ...fleet.parsing.reading import with_aliases
 from ...objects.errors import KilonovaError
 from ...rpc.levels import Levels
 from ...runtime.cloud import run_cloud
@@ -36,7 +35,6 @@ async def _cloud(
     if arguments.hosts is not None:
         fleet = uniform_fleet(arguments.hosts)
 
-    settings = with_aliases(settings, fleet.pci_aliases if fleet else ())
     state, only = settings.default.state_path, arguments.only
     start = functools.partial(
         run_cloud,

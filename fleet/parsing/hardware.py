@@ -17,7 +17,7 @@ MAX_PCI_POOLS = 256
 
 _POOL_KEYS = ("vendor_id", "product_id", "count", "dev_type", "tags", "resource_class", "numa_node")
 MAX_ALIASES = 1024
-_DEVICE_TYPES = ("type-PCI", "type-PF", "type-VF", "vdpa")
+DEVICE_TYPES = ("type-PCI", "type-PF", "type-VF", "vdpa")
 _CPU_KEYS = ("arch", "model", "vendor", "features", "topology", "maxphysaddr")
 
 
@@ -126,7 +126,7 @@ def _pci_id(node: Value) -> str:
 
 
 def _device_type(node: Value) -> str:
-    kinds = {kind.lower(): kind for kind in _DEVICE_TYPES}
+    kinds = {kind.lower(): kind for kind in DEVICE_TYPES}
     if node.text().lower() not in kinds:
-        node.expected(f"one of {', '.join(_DEVICE_TYPES)}")
+        node.expected(f"one of {', '.join(DEVICE_TYPES)}")
     return kinds[node.text().lower()]

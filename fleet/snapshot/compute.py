@@ -166,13 +166,6 @@ def _note_gaps(reader: CloudReader, found: Listings) -> None:
     flavors, servers = found.flavors or [], found.servers or []
     if any(flavor.extra_specs is None for flavor in flavors):
         reader.record_gap("The extra specs", Unread("policy hides them"), "Flavors have none.")
-    sizes: list[FlavorSize | None] = [*flavors, *(server.flavor for server in servers)]
-    if any(size and "pci_passthrough:alias" in (size.extra_specs or ()) for size in sizes):
-        reader.record_gap(
-            "The hosts' PCI devices",
-            Unread("no API lists them"),
-            "A flavor with pci_passthrough:alias fits nowhere until you add pci_pools.",
-        )
     zones = {service.zone for service in found.services or () if service.zone}
     if len(zones) > 1 and servers and not any("zone" in s.model_fields_set for s in servers):
         reader.record_gap(

@@ -1,15 +1,22 @@
 """Takes a snapshot: reads a cloud, and assembles the fleet file's document."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from ..parsing.reading import FORMAT
 from .changes import Changes
 from .compute import LISTINGS, read_compute
+from .hardware import Hardware, HardwareEntries, needs_hardware, read_hardware
 from .hosts import HostEntries
-from .placement import fill_providers, list_providers, placeholder_consumer, read_owners
-from .reader import CloudReader, Get
+from .placement import (
+    CloudProvider,
+    fill_providers,
+    list_providers,
+    placeholder_consumer,
+    read_owners,
+)
+from .reader import CloudReader, Get, Unread
 from .trees import Entry, TreeEntries, without_blanks
 from .workloads import Workloads
 
@@ -25,8 +32,13 @@ class Snapshot:
     changed: list[str]
 
 
-async def take_snapshot(get: Get, concurrency: int, progress: Progress) -> Snapshot:
-    """Read a cloud. Only the providers and some of their inventories must be readable."""
+async def take_snapshot(
+    get: Get, concurrency: int, progress: Progress, hardware: Hardware | None = None
+) -> Snapshot:
+    """Read a cloud. Only the providers and some of their inventories must be readable.
+
+    ``hardware`` is what was read from Nova's databases. Without it, a kilonova is asked for that.
+    """
     reader, changes = CloudReader(get, concurrency), Changes()
     providers = await list_providers(reader)
     with progress("Reading providers", len(providers)) as advance:
@@ -43,9 +55,16 @@ async def take_snapshot(get: Get, concurrency: int, progress: Progress) -> Snaps
 
     hosts, workloads = HostEntries(trees, listings, changes), Workloads(listings, changes)
     consumers = workloads.assign_consumers(trees, hosts.host_of, owners)
+    hardware = hardware or await _hardware(reader, providers, workloads.flavors)
+    for where, cause in hardware.unread.items():
+        what = f"The NUMA cells and PCI devices of {where}"
+        reader.record_gap(what, Unread(cause), "The copy lacks them.")
+    equipment = HardwareEntries(hardware, workloads.flavors, changes)
+    equipment.add_to(trees, hosts.host_of)
     document = without_blanks(
         format=FORMAT,
         allow_overcommit=True,
+        pci_aliases=equipment.aliases(),
         flavors=workloads.flavors,
         aggregates=hosts.aggregates(),
         server_groups=workloads.groups(),
@@ -53,3 +72,22 @@ async def take_snapshot(get: Get, concurrency: int, progress: Progress) -> Snaps
         consumers=consumers,
     )
     return Snapshot(document | {"hosts": hosts.entries()}, reader.gaps, changes.summary)
+
+
+async def _hardware(
+    reader: CloudReader, providers: Sequence[CloudProvider], flavors: Mapping[str, Entry]
+) -> Hardware:
+    """Ask a kilonova for its hardware. That of another cloud is missed only if it is in use."""
+    try:
+        return await read_hardware(reader)
+    except Unread as error:
+        if any(map(needs_hardware, flavors.values())) or any(
+            "PCPU" in provider.inventories for provider in providers
+        ):
+            reader.record_gap(
+                "The hosts' NUMA cells and PCI devices",
+                Unread("no API lists them") if error.status == 404 else error,
+                "A flavor with a NUMA topology or a PCI alias fits nowhere in the copy. "
+                "To read them from Nova's databases, give --config-file nova.conf.",
+            )
+        return Hardware((), ())

@@ -163,7 +163,7 @@ def parse_topology(text: str | None, cpu_ratio: float, ram_ratio: float) -> Numa
         return None
     if not (0 <= cpu_ratio < math.inf and 0 <= ram_ratio < math.inf):
         raise InvalidProvider(f"The allocation ratios {cpu_ratio} and {ram_ratio} are not usable.")
-    cells = _read(_NovaTopology, text, "NUMA topology").cells
+    cells = read_record(NovaTopology, text, "NUMA topology").cells
     return (
         NumaTopology(tuple(map(_cell, cells)), float(cpu_ratio), float(ram_ratio))
         if cells
@@ -175,10 +175,11 @@ def parse_pools(text: str | None) -> tuple[DevicePool, ...]:
     """Read the column ``compute_nodes.pci_stats``, which lists the devices that are free."""
     if not text or text in ("{}", "[]", "null"):
         return ()
-    return tuple(map(_pool, _read(_NovaPools, text, "list of PCI pools").objects))
+    return tuple(map(_pool, read_record(_NovaPools, text, "list of PCI pools").objects))
 
 
-def _read(model: type[_Model], text: str, what: str) -> _Model:
+def read_record(model: type[_Model], text: str, what: str) -> _Model:
+    """Read one of Nova's versioned objects from a column, or raise InvalidProvider."""
     if len(text) > MAX_CHARACTERS:
         raise InvalidProvider(f"The {what} has over {MAX_CHARACTERS:,} characters.")
     try:
@@ -194,7 +195,9 @@ def _read(model: type[_Model], text: str, what: str) -> _Model:
 _Count: TypeAlias = Annotated[int, pydantic.Field(ge=0, lt=2**53)]
 
 
-class _NovaObject(pydantic.BaseModel, defer_build=True):
+class NovaObject(pydantic.BaseModel, defer_build=True):
+    """The fields of a versioned object of Nova's."""
+
     @pydantic.model_validator(mode="before")
     @classmethod
     def _unwrap(cls, primitive: Any) -> Any:
@@ -203,19 +206,21 @@ class _NovaObject(pydantic.BaseModel, defer_build=True):
         return fields_of(primitive)
 
 
-class _NovaPages(_NovaObject):
+class _NovaPages(NovaObject):
     size_kb: Annotated[_Count, pydantic.Field(gt=0)]
     total: _Count
     used: _Count = 0
     reserved: _Count = 0
 
 
-class _NovaNetworks(_NovaObject):
+class _NovaNetworks(NovaObject):
     physnets: frozenset[str] = frozenset()
     tunneled: bool = False
 
 
-class _NovaCell(_NovaObject):
+class NovaCell(NovaObject):
+    """Nova's NUMACell."""
+
     id: _Count | None = None
     socket: _Count | None = None
     memory: _Count
@@ -229,11 +234,13 @@ class _NovaCell(_NovaObject):
     network_metadata: _NovaNetworks | None = None
 
 
-class _NovaTopology(_NovaObject):
-    cells: Annotated[list[_NovaCell], pydantic.Field(max_length=MAX_CELLS)]
+class NovaTopology(NovaObject):
+    """Nova's NUMATopology."""
+
+    cells: Annotated[list[NovaCell], pydantic.Field(max_length=MAX_CELLS)]
 
 
-class _NovaPool(_NovaObject):
+class _NovaPool(NovaObject):
     count: _Count
     vendor_id: str
     product_id: str
@@ -241,7 +248,7 @@ class _NovaPool(_NovaObject):
     tags: dict[str, str | None] = pydantic.Field(default_factory=dict)
 
 
-class _NovaPools(_NovaObject):
+class _NovaPools(NovaObject):
     objects: Annotated[list[_NovaPool], pydantic.Field(max_length=MAX_POOLS)]
 
 
@@ -252,7 +259,7 @@ def _pool(pool: _NovaPool) -> DevicePool:
     return DevicePool(pool.count, tuple(sorted(tags.items())), pool.numa_node, provider_uuid)
 
 
-def _cell(cell: _NovaCell) -> NumaCell:
+def _cell(cell: NovaCell) -> NumaCell:
     unpinned, wired = cell.pcpuset - cell.pinned_cpus, cell.network_metadata
     pages = (Pages(p.size_kb, p.total, p.total - p.used - p.reserved) for p in cell.mempages)
     return NumaCell(

@@ -13,7 +13,7 @@ from kilonova.objects.errors import KilonovaError
 from tests.support.api import api_of, at
 from tests.support.clouds import cloud_of, host, new_uuid, write_fleet
 
-PREFIXES = {"compute": "/compute/v2.1", "placement": "/placement"}
+PREFIXES = {"compute": "/compute/v2.1", "placement": "/placement", "kilonova": "/kilonova/v1"}
 CHILD = {"name": "gpu{n}", "count": 2, "inventories": {"VGPU": 4}, "traits": ["CUSTOM_A100"]}
 HOSTS = [
     host("no", zone="east", instances=[{"flavor": "small", "name": "010", "group": "spread"}]),

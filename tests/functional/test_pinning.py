@@ -8,13 +8,14 @@ from kilonova.compute import HostCell
 from kilonova.compute.drivers.fake import FakeDriver
 from kilonova.objects.messages.servers import Stage
 from kilonova.providers.numa.pinning import NodePinnings
+from kilonova.runtime.cloud import run_cloud
 from kilonova.store import schema
 from kilonova.store.audit.checks import audit
 from kilonova.store.inventory.pinnings import ReportPinnings
 from kilonova.testing import eventually
 
 from tests.support import moving
-from tests.support.clouds import cloud_of, flavor, host
+from tests.support.clouds import cloud_of, flavor, host, settings_for
 from tests.support.moving import KINDS, begin, built_on, decide, move, rest
 
 PINNED = {"hw:cpu_policy": "dedicated"}
@@ -230,3 +231,11 @@ async def test_host_serves_plain_guests_while_conductors_are_too_old_for_pinning
     cloud = await start(numa_host("a"), upgrade_levels={"conductor": "1.1"})
     await built_on(cloud, "a")
     assert "conductor RPC 1.2" in (await cloud.build(pinned(2)))[0].fault
+
+
+async def test_fleets_aliases_outlast_a_restart_without_its_file(tmp_path):
+    aliases = {"pci_aliases": [{"name": "nic", **NIC}]}
+    async with cloud_of(tmp_path, host("a", pci_pools=[{**NIC, "count": 1}]), fleet=aliases):
+        pass
+    async with run_cloud(settings_for(tmp_path), only=["conductor"]) as cloud:
+        assert [alias.name for alias in cloud.settings.pci.alias] == ["nic"]

@@ -121,8 +121,8 @@ class Tenant:
 async def cloud_of(folder, *hosts, only=CONTROL_PLANE, fleet=None, **sections):
     """``fleet`` holds more top-level keys of the fleet file; ``sections`` are settings."""
     settings = settings_for(folder, **sections)
-    described = read_fleet(write_fleet(folder, hosts, **fleet or {}))
+    described = read_fleet(write_fleet(folder, hosts, **fleet or {}), settings)
     async with run_cloud(settings, described, only=only, seed=1) as running:
-        tenant = Tenant(settings, running.transport, running.store)
+        tenant = Tenant(running.settings, running.transport, running.store)
         tenant.drivers = running.drivers
         yield tenant

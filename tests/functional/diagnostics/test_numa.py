@@ -1,0 +1,48 @@
+"""The diagnostics are exact for guests with NUMA cells and devices, and bad ones get 400."""
+
+import pytest
+import yaml
+from kilonova.store.audit.checks import audit
+
+from tests.support.clouds import flavor
+from tests.support.moving import move
+from tests.support.source import ROOT
+
+NFV = yaml.load((ROOT / "examples/fleets/nfv.yaml").read_text(), yaml.BaseLoader)
+NO_ROOM = "No valid host was found"
+
+
+@pytest.fixture
+async def ask(asking):
+    """The example fleet, with two hosts of each kind."""
+    hosts = [each | {"count": 2} for each in NFV["hosts"]]
+    rest = {key: NFV[key] for key in ("flavors", "pci_aliases")}
+    return await asking(*hosts, fleet=rest)
+
+
+def size_of(name):
+    entry = NFV["flavors"][name]
+    return *map(int, entry["resources"].values()), entry["extra_specs"]
+
+
+@pytest.mark.parametrize(("name", "fits"), [("router", 4), ("packet-core", 4), ("inference", 6)])
+async def test_capacity_is_what_booting_until_refusal_reaches(ask, name, fits):
+    await ask.add_flavor(name, *size_of(name))
+    [headroom] = (await ask("/capacity", flavor=name))["fleet"]["flavors"]
+    assert (headroom["fits"], headroom["exact"]) == (fits, True)
+    servers = [(await ask.cloud.build(flavor(*size_of(name))))[0] for _ in range(fits + 1)]
+    assert [server.status for server in servers] == ["ACTIVE"] * fits + ["ERROR"]
+    assert (await ask("/explain", flavor=name))["refusal"] in servers[-1].fault
+    assert not await audit(ask.cloud.store)
+
+
+async def test_drain_plans_only_the_moves_that_the_cells_have_room_for(ask):
+    await ask.cloud.build(flavor(*size_of("router")), 2, force_hosts=["edge-0"])
+    plan = await ask("/drain", {"hosts": ["edge-0"]})
+    assert [each["code"] for each in plan["stuck"]] == ["numa.devices"]
+    for planned in plan["moves"]:
+        [server] = await ask.cloud.settle([planned["server"]["uuid"]])
+        server, _ = await move(ask.cloud, "migrate", server, planned["destination"])
+        assert server.host == "edge-1"
+    [left] = await ask.cloud.settle([plan["stuck"][0]["server"]["uuid"]])
+    assert NO_ROOM in (await move(ask.cloud, "migrate", left))[1].fault
