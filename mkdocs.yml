@@ -38,7 +38,9 @@ nav:
       - Pinned CPUs and custom resources: operating/numa.md
       - Bare metal: operating/bare-metal.md
       - Monitoring: operating/monitoring.md
+      - Stopping and shelving servers: operating/servers.md
       - Moving servers: operating/moves.md
+      - Quotas: operating/quotas.md
       - Upgrades: operating/upgrades.md
       - Backups: operating/backups.md
       - Reliability: operating/reliability.md

@@ -5,6 +5,7 @@ build, move and destroy guests, and ``tracker`` reports the host's provider tree
 ``driver.ComputeDriver``; ours are in ``drivers``. This module exports what a driver needs.
 """
 
+from ..objects.messages.servers import Task
 from ..providers.numa.cells import HostCell, HugePages
 from ..providers.numa.devices import DevicePool
 from ..providers.numa.pinning import PinnedCell, Pinning
@@ -21,5 +22,6 @@ __all__ = [
     "PinnedCell",
     "Pinning",
     "ReshapeNeeded",
+    "Task",
     "machine_inventories",
 ]

@@ -9,7 +9,7 @@ from types import MappingProxyType
 from typing import Any
 
 from ..objects import RequestSpec
-from ..objects.messages.servers import Route
+from ..objects.messages.servers import Route, Task
 from ..providers import ProviderTree
 from ..providers.host import Hypervisor
 from ..providers.numa.cells import HostCell
@@ -39,7 +39,7 @@ class ComputeDriver(abc.ABC):
     A method may be a coroutine. Any other method runs in a thread, so it is free to block.
     """
 
-    hypervisor = Hypervisor()  # its ``moves`` are those that the driver can do: none, by default
+    hypervisor = Hypervisor()  # with the ``moves`` and ``tasks`` that it can do: none, by default
     # Under Nova's names, such as supports_image_type_qcow2. Each becomes a COMPUTE_* trait.
     capabilities: Mapping[str, bool] = MappingProxyType({})
 
@@ -78,6 +78,14 @@ class ComputeDriver(abc.ABC):
     @abc.abstractmethod
     def list_guests(self) -> Sequence[str] | Awaitable[Sequence[str]]:
         """Return the UUIDs of the guests that this host has, stopped or half-moved ones too."""
+
+    def run_task(self, guest: Guest, task: Task) -> Awaitable[None] | None:
+        """Do one of ``hypervisor.tasks`` to a guest, or raise. It may have been done already.
+
+        A rebuild replaces the guest with a running one, made from the image in ``guest.spec``.
+        A shelve saves it where ``spawn`` on any host will find it, and removes it from this one.
+        """
+        raise NotImplementedError(f"This driver does not {task.verb} guests.")
 
     # The stages of a move. Each may be called again after it finished, or was interrupted.
     # `guest` is the server as it is, or is to be, on this host.

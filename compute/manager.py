@@ -9,7 +9,7 @@ from oslo_messaging import RemoteError, RPCDispatcherError, Target
 
 from ..objects import ObjectTooNew, RequestSpec, load, versions_for
 from ..objects.errors import Conflict, KilonovaError
-from ..objects.messages.servers import Attempt, Route, Stage
+from ..objects.messages.servers import Attempt, Route, Stage, Task
 from ..providers.provider import Allocations
 from ..rpc import RPC_FAILURES, Context, Json, rpc_method
 from ..rpc.compute import ComputeAPI
@@ -22,7 +22,7 @@ LOG = logging.getLogger(__name__)
 
 
 class ComputeManager:
-    """Builds, moves and destroys a host's guests, with one step at a time for each server."""
+    """Builds, changes and destroys a host's guests, with one step at a time for each server."""
 
     target = Target(version=max(ComputeAPI.VERSIONS))
 
@@ -85,6 +85,7 @@ class ComputeManager:
         node: str,
         request_spec: Json,
         allocations: Allocations,
+        then: Task | None = None,
     ) -> None:
         """Run one stage of a move if it is still due, and report the result."""
         uuid = attempt.server_uuid
@@ -95,7 +96,35 @@ class ComputeManager:
             if not await _ask_conductor(uuid, is_due):
                 return
             failure = await _failure_of(self._run_stage(context, stage, guest, route))
+            failure = failure or await _failure_of(self._run_tasks(context, guest, then))
             freed = {Stage.RELEASE: [route.uuid], Stage.CLEAR: [uuid]}.get(stage, [])
+            if not await self._report_change(context, *freed) and freed:
+                return
+            if not await self._report_result(context, attempt, failure):
+                await _ask_conductor(uuid, self._remove_if_disowned(context, uuid))
+
+    @rpc_method
+    async def run_task(
+        self,
+        context: Context,
+        attempt: Attempt,
+        task: Task,
+        name: str,
+        node: str,
+        request_spec: Json,
+        allocations: Allocations,
+        then: Task | None = None,
+    ) -> None:
+        """Do a task if it is still due, and report the result."""
+        uuid = attempt.server_uuid
+        guest = Guest(uuid, name, node, await self._load_spec(context, request_spec), allocations)
+        async with self._lock_for(uuid):
+            # A task that came late could undo a later one, or wipe the disk a second time.
+            is_due = self._conductor.is_step_due(context, self._host_uuid, attempt)
+            if not await _ask_conductor(uuid, is_due):
+                return
+            failure = await _failure_of(self._run_tasks(context, guest, task, then))
+            freed = [uuid] if task is Task.SHELVE and failure is None else []
             if not await self._report_change(context, *freed) and freed:
                 return
             if not await self._report_result(context, attempt, failure):
@@ -143,6 +172,12 @@ class ComputeManager:
         guest = await self._numa.before_stage(context, stage, guest, route)
         await ask(methods[stage], guest, route)
         await self._numa.after_stage(context, stage, guest.uuid, route)
+
+    async def _run_tasks(self, context: Context, guest: Guest, *tasks: Task | None) -> None:
+        for task in filter(None, tasks):
+            await ask(self._driver.run_task, await self._numa.as_pinned(context, guest), task)
+            if task is Task.SHELVE:
+                await self._numa.release(context, guest.uuid)
 
     async def _may_build(self, context: Context, attempt: Attempt) -> bool:
         try:

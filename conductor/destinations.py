@@ -67,7 +67,11 @@ class Destinations:
         # Listing the unable hosts reads every host, so it is done only after a first try failed.
         is_retry = operation.epoch > 1 and not migration.requested_host
         source = migration.source.host_uuid
-        unable = await hosts_unable_to(self._store, migration.kind, source) if is_retry else {}
+        unable = (
+            await hosts_unable_to(self._store, migration.kind, source, migration.state_after)
+            if is_retry
+            else {}
+        )
         whole = spec_for_move(due, migration, list(unable), await cell_of(self._store, source))
         kept = await self._store.read(
             FindKeptSharingProviders(due.server.uuid, resource_request(view))

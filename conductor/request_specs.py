@@ -25,10 +25,25 @@ def stored_spec(server: Server) -> SerializedSpec:
 def spec_for_build(batch: Sequence[DueStep]) -> SerializedSpec:
     """Add a build's inputs to the stored spec: the count, and the forced and tried hosts."""
     operation = batch[0].operation
-    return stored_spec(batch[0].server).replace(
+    spec = stored_spec(batch[0].server).replace(
+        instance_uuid=operation.server_uuid,
         num_instances=len(batch),
-        force_hosts=list(operation.forced_hosts) or None,
         retry=_retries(operation.failures),
+    )
+    if operation.forced_hosts and batch[0].server.is_shelved:  # an unshelve skips no filter
+        return spec.replace(requested_destination=Destination(host=operation.forced_hosts[0]))
+    return spec.replace(force_hosts=list(operation.forced_hosts) or None)
+
+
+def spec_for_rebuild(due: DueStep) -> SerializedSpec:
+    """Ask only whether a server's own node can run its image. The scheduler claims nothing."""
+    return stored_spec(due.server).replace(
+        instance_uuid=due.server.uuid,
+        num_instances=1,
+        instance_group=None,
+        scheduler_hints={"_nova_check_type": ["rebuild"]},
+        force_hosts=[due.host],
+        force_nodes=[due.node],
     )
 
 

@@ -10,7 +10,7 @@ from collections.abc import Coroutine, Iterable, Sequence
 from typing import Any, Self
 
 from ..objects.errors import KilonovaError, Superseded, Unavailable
-from ..objects.messages.servers import Attempt, Route, Stage
+from ..objects.messages.servers import Attempt, Route, Stage, Task
 from ..rpc import RPC_FAILURES, Context, current_request_id
 from ..rpc.compute import ComputeAPI
 from ..rpc.scheduler import SchedulerAPI
@@ -20,7 +20,7 @@ from ..store.records import Step
 from .destinations import Destinations
 from .operations.actions import CloseAbandoned
 from .operations.leases import Refuse, Renew, TakeOver
-from .operations.steps import AT_SOURCE, DELETING, DueStep, OperationLimits
+from .operations.steps import AT_SOURCE, DELETING, TASKS, DueStep, OperationLimits
 from .request_specs import stored_spec
 
 LOG = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ _STOP_SECONDS = 5
 
 
 class OperationRunner:
-    """Sends each due step of a build, move or delete, and takes over expired ones.
+    """Sends each due step of a build, move, task or delete, and takes over expired ones.
 
     It runs while it is entered as a context manager. ``silent_hosts`` has the UUIDs of the hosts
     whose heartbeats had stopped when it last looked.
@@ -108,6 +108,19 @@ class OperationRunner:
         attempt = Attempt(operation.server_uuid, operation.uuid, operation.epoch)
         if operation.step in DELETING:
             await self._compute.destroy_server(context, due.host, attempt)
+        elif operation.step in TASKS:
+            task = Task(operation.step)
+            await self._compute.run_task(
+                context,
+                due.host,
+                attempt,
+                task=task,
+                name=due.server.name,
+                node=due.node,
+                request_spec=stored_spec(due.server).primitive,
+                allocations=due.allocations or {},
+                then=Task.to_leave(due.server.state) if task is Task.REBUILD else None,
+            )
         elif migration is None:
             await self._compute.build_server(
                 context,
@@ -122,6 +135,7 @@ class OperationRunner:
             assert migration.destination is not None
             hosts = migration.source.host, migration.destination.host
             flavor = migration.old_flavor if operation.step in AT_SOURCE else migration.new_flavor
+            states = {Step.RECEIVE: migration.state_after, Step.RESTORE: due.server.state}
             await self._compute.move_server(
                 context,
                 due.host,
@@ -132,6 +146,7 @@ class OperationRunner:
                 node=due.node,
                 request_spec=stored_spec(due.server).with_flavor(flavor).primitive,
                 allocations=due.allocations or {},
+                then=Task.to_leave(states.get(operation.step)),
             )
 
     async def _sweep_for_ever(self) -> None:

@@ -15,6 +15,7 @@ from .endpoints.heartbeats import HeartbeatsEndpoint
 from .endpoints.hosts import HostsEndpoint
 from .endpoints.moves import MovesEndpoint
 from .endpoints.servers import ServersEndpoint
+from .endpoints.tasks import TasksEndpoint
 from .operations.steps import OperationLimits
 from .runner import OperationRunner
 
@@ -36,6 +37,7 @@ async def serve_conductor(
             [
                 ServersEndpoint(settings, store, runner),
                 MovesEndpoint(settings, store, runner, levels),
+                TasksEndpoint(settings, store, runner, levels, scheduler),
                 HostsEndpoint(store, heartbeats, levels),
             ],
             topic=ConductorAPI.TOPIC,

@@ -56,5 +56,9 @@ class Superseded(Conflict):
     """The operation has ended, or has a new epoch: work under the old epoch must stop."""
 
 
+class OverQuota(Conflict):
+    """The request would take a project past one of its limits."""
+
+
 class Unavailable(KilonovaError):
     """A service or the database cannot take the work now. It is safe to ask again."""

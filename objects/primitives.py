@@ -47,6 +47,11 @@ def field_path(field: str) -> str:
     return f'"{DATA}".{field}'
 
 
+def field_keys(*fields: str) -> tuple[str, ...]:
+    """Return the keys that lead from a primitive, through nested objects, to a field."""
+    return tuple(key for field in fields for key in (DATA, field))
+
+
 # A server's RequestSpec and a migration's flavors are stored as JSON text. The functions below
 # take and return that text.
 

@@ -27,6 +27,8 @@ class Hypervisor:
     cpu_info: str = "{}"  # JSON, as Nova's hypervisor API shows it
     pci_pools: tuple[PciPool, ...] = ()
     moves: frozenset[str] = frozenset()  # each MoveKind that its driver can do
+    tasks: frozenset[str] = frozenset()  # each Task that its driver can do
+    is_simulated: bool = False  # its guests do not exist, so they are given made-up addresses
 
 
 @dataclass(frozen=True, slots=True)

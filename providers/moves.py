@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 import orjson
 
-from ..objects.messages.servers import MoveKind
+from ..objects.messages.servers import GuestState, MoveKind, Task
 from ..objects.spec_view import FlavorView, SpecView
 from .host import Hypervisor
 
@@ -57,6 +57,13 @@ def between_hosts(kind: MoveKind, source: MoveHost, destination: MoveHost) -> Ob
         return OLDER_HYPERVISOR
     if kind is MoveKind.LIVE and _are_disjoint(_cpu(old, "vendor"), _cpu(new, "vendor")):
         return OTHER_VENDOR
+    return None
+
+
+def in_driver(state: GuestState | None, destination: MoveHost) -> Obstacle | None:
+    """Check that a host can leave the guest in the state that it is to have there."""
+    if (task := Task.to_leave(state)) and task not in destination.hypervisor.tasks:
+        return Obstacle("move.state", f"the host's agent or driver cannot leave a guest {state}")
     return None
 
 

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping
 from typing import ClassVar
 
-from ..objects.messages.servers import Attempt, Route, Stage
+from ..objects.messages.servers import Attempt, Route, Stage, Task
 from ..objects.primitives import Json
 from ..settings import Settings
 from .client import RpcClient
@@ -15,7 +15,7 @@ from .versions import is_compatible
 
 
 class ComputeAPI:
-    """Casts the steps of builds, deletes and moves to the agent of one host."""
+    """Casts the steps of builds, deletes, moves and tasks to the agent of one host."""
 
     TOPIC = "kilonova-compute"
     VERSIONS: ClassVar[Mapping[str, str]] = {
@@ -24,12 +24,13 @@ class ComputeAPI:
         "1.2": "Power actions, rebuilds and shelving; moves that leave a guest stopped or paused",
     }
     MOVES = "1.1"
+    TASKS = "1.2"
 
     def __init__(self, transport: Transport, settings: Settings, levels: Levels) -> None:
         self._client = levels.govern("compute", RpcClient(transport, topic=self.TOPIC))
-        # A move is only ever given to agents that are known to take it, so the oldest agent's cap
-        # need not stop the others from being drained.
-        self._move_client = RpcClient(transport, topic=self.TOPIC)
+        # A move or a task is only ever given to agents that are known to take it, so the oldest
+        # agent's cap need not hold back the others.
+        self._uncapped_client = RpcClient(transport, topic=self.TOPIC)
         # After this long the step is sent again, or elsewhere, so an unread message is useless.
         self._expires = settings.conductor.lease_time
 
@@ -70,14 +71,43 @@ class ComputeAPI:
         node: str,
         request_spec: Json,
         allocations: Mapping[str, Mapping[str, int]],
+        then: Task | None = None,
     ) -> None:
-        """Have a host do one stage of a move. The arguments describe the guest on that host."""
+        """Have a host do one stage of a move. The arguments describe the guest on that host.
+
+        ``then`` is a task to do after the stage, for a guest that is not to be left running.
+        """
         args = {"attempt": attempt, "stage": stage, "route": route, "name": name, "node": node}
-        await self._move_client.cast(
+        args |= {"then": then} if then else {}
+        await self._uncapped_client.cast(
             context,
             "move_server",
             args | {"request_spec": request_spec, "allocations": allocations},
-            version=self.MOVES,
+            version=self.TASKS if then else self.MOVES,
+            server=host,
+            expires=self._expires,
+        )
+
+    async def run_task(
+        self,
+        context: Context,
+        host: str,
+        attempt: Attempt,
+        *,
+        task: Task,
+        name: str,
+        node: str,
+        request_spec: Json,
+        allocations: Mapping[str, Mapping[str, int]],
+        then: Task | None = None,
+    ) -> None:
+        """Have a host do a task to one of its guests, and after it the task ``then``."""
+        args = {"attempt": attempt, "task": task, "then": then, "name": name, "node": node}
+        await self._uncapped_client.cast(
+            context,
+            "run_task",
+            args | {"request_spec": request_spec, "allocations": allocations},
+            version=self.TASKS,
             server=host,
             expires=self._expires,
         )
@@ -88,9 +118,9 @@ class ComputeAPI:
         )
 
 
-def first_version_with_moves() -> int:
-    """Return the service version from which agents take moves."""
-    return min(n for n, each in RELEASES.items() if is_compatible(each.compute, ComputeAPI.MOVES))
+def first_version_with(version: str) -> int:
+    """Return the service version from which agents take a compute RPC version."""
+    return min(n for n, each in RELEASES.items() if is_compatible(each.compute, version))
 
 
 def pinned_cap(levels: Levels) -> str:

@@ -10,19 +10,29 @@ import pydantic
 
 from ..objects import Flavor, ImageMeta, InstanceGroup
 from ..objects.errors import Conflict, NotFound
-from ..objects.messages.servers import Attempt, MigrationInfo, MoveKind, ServerInfo
+from ..objects.messages.servers import (
+    Attempt,
+    MigrationInfo,
+    MoveKind,
+    ServerDetails,
+    ServerInfo,
+    Task,
+)
 from ..objects.primitives import Json
 from ..settings import Settings
 from .client import RpcClient
 from .context import Context
-from .levels import Levels
+from .levels import RELEASES, Levels
 from .transport.base import Transport
+from .versions import is_compatible
 
 _FIRST_POLL, _SLOWEST_POLL = 0.01, 0.5
+NO_MOVES = "Servers cannot be moved"
+NO_TASKS = "Servers cannot be stopped, started, rebuilt or shelved"
 
 
 class ConductorAPI:
-    """Asks a conductor to build, move and delete servers, and sends it the agents' reports."""
+    """Asks a conductor to build, change and delete servers, and sends it the agents' reports."""
 
     # Not "conductor", which a Nova on the same broker would be reading.
     TOPIC = "kilonova-conductor"
@@ -32,6 +42,7 @@ class ConductorAPI:
         "1.2": "Power actions, rebuilds and shelving; servers' details, and `min_count`",
     }
     MOVES = "1.1"
+    TASKS = "1.2"
 
     def __init__(
         self, transport: Transport, settings: Settings, levels: Levels | None = None
@@ -51,23 +62,32 @@ class ConductorAPI:
         group: InstanceGroup | None = None,
         hints: Mapping[str, Sequence[str]] | None = None,
         force_hosts: Sequence[str] = (),
+        details: ServerDetails | None = None,
+        min_count: int | None = None,
     ) -> list[str]:
         """Start building one server for each name, and return their UUIDs once that is stored.
 
-        They are scheduled together: all get a host, or none does.
+        They are scheduled together: all get a host, or none does. With ``min_count``, the last
+        names are dropped as far as the project's quota requires, down to that many.
         """
         servers = {str(uuid.uuid4()): name for name in names}
-        await self._call(
-            context,
-            "build_servers",
-            servers=servers,
-            flavor=flavor,
-            image=image,
-            zone=zone,
-            group=group,
-            hints=hints or {},
-            force_hosts=force_hosts,
-        )
+        args: dict[str, object] = {
+            "servers": servers,
+            "flavor": flavor,
+            "image": image,
+            "zone": zone,
+        }
+        args |= {"group": group, "hints": hints or {}, "force_hosts": force_hosts}
+        # An older conductor has no quotas, so it would build them all whatever min_count is.
+        may_drop = min_count not in (None, len(names)) and self._client.can_send_version(self.TASKS)
+        if details is None and not may_drop:
+            await self._call(context, "build_servers", **args)
+            return list(servers)
+        self._check_cap("Servers cannot be given details or a reservation id", self.TASKS)
+        args |= {"details": details or ServerDetails(), "min_count": min_count}
+        await self._client.call(context, "build_servers", args, version=self.TASKS)
+        if may_drop:
+            return [server.uuid for server in await self.get_servers(context, list(servers))]
         return list(servers)
 
     async def delete_server(self, context: Context, server_uuid: str) -> None:
@@ -92,6 +112,30 @@ class ConductorAPI:
                 pause = min(pause * 1.5, _SLOWEST_POLL)
         return [settled[each] for each in uuids]
 
+    async def run_task(self, context: Context, server_uuid: str, task: Task | str) -> None:
+        """Start any task but a rebuild: "stop", "start", "reboot", "pause", "shelve" and so on."""
+        await self._call_about_tasks(context, "run_task", server_uuid=server_uuid, task=task)
+
+    async def rebuild_server(
+        self, context: Context, server_uuid: str, image: ImageMeta, name: str | None = None
+    ) -> None:
+        """Start building a server again from an image, on its host and with its claim."""
+        args = {"server_uuid": server_uuid, "image": image, "name": name}
+        await self._call_about_tasks(context, "rebuild_server", **args)
+
+    async def unshelve_server(
+        self,
+        context: Context,
+        server_uuid: str,
+        *,
+        host: str | None = None,
+        zone: str | None = None,
+        any_zone: bool = False,
+    ) -> None:
+        """Start scheduling a shelved server. ``zone`` or ``any_zone`` replaces its own zone."""
+        args = {"server_uuid": server_uuid, "host": host, "zone": zone, "any_zone": any_zone}
+        await self._call_about_tasks(context, "unshelve_server", **args)
+
     # A move is stored, and the server's status changed, before its method returns the migration's
     # UUID. A host that is named must still pass the scheduler.
 
@@ -113,9 +157,14 @@ class ConductorAPI:
         return await self._move(context, server_uuid, MoveKind.LIVE, host)
 
     async def evacuate_server(
-        self, context: Context, server_uuid: str, host: str | None = None
+        self, context: Context, server_uuid: str, host: str | None = None, *, stopped: bool = False
     ) -> str:
-        """Start building a server again, away from its dead host."""
+        """Start building a server again, away from its dead host. It may be left stopped."""
+        if stopped:
+            args = {"server_uuid": server_uuid, "kind": MoveKind.EVACUATION, "host": host}
+            return await self._call_about_tasks(
+                context, "move_server", **args, flavor=None, stopped=True
+            )
         return await self._move(context, server_uuid, MoveKind.EVACUATION, host)
 
     async def confirm_resize(self, context: Context, server_uuid: str) -> None:
@@ -184,18 +233,40 @@ class ConductorAPI:
         return request_uuid
 
     async def _call_about_moves(self, context: Context, method: str, /, **args: object) -> Any:
-        if not self._client.can_send_version(self.MOVES):
-            raise too_old_for_moves("conductor", self._client.version_cap, self.MOVES)
+        self._check_cap(NO_MOVES, self.MOVES)
         return await self._client.call(context, method, args, version=self.MOVES)
+
+    async def _call_about_tasks(self, context: Context, method: str, /, **args: object) -> str:
+        self._check_cap(NO_TASKS, self.TASKS)
+        request_uuid = str(uuid.uuid4())
+        await self._client.call(context, method, args | {"uuid": request_uuid}, version=self.TASKS)
+        return request_uuid
+
+    def _check_cap(self, refused: str, least: str) -> None:
+        if not self._client.can_send_version(least):
+            raise too_old(refused, "conductor", self._client.version_cap, least)
 
     async def _call(self, context: Context, method: str, /, **args: object) -> Any:
         return await self._client.call(context, method, args, version="1.0")
 
 
-def too_old_for_moves(kind: str, cap: str | None, least: str) -> Conflict:
-    """Return the error for a move that a version cap forbids."""
+def check_upgraded(levels: Levels, refused: str) -> None:
+    """Raise while a conductor or scheduler that knows nothing of tasks or quotas may be running."""
+    if not is_compatible(cap := levels.cap("conductor"), ConductorAPI.TASKS):
+        raise too_old(refused, "conductor", cap, ConductorAPI.TASKS)
+    for kind in ("conductor", "scheduler", "api"):
+        release = RELEASES.get(oldest := levels.oldest.get(kind, 0))
+        if release and not is_compatible(release.conductor, ConductorAPI.TASKS):
+            raise Conflict(
+                f"{refused} while any {kind} of service version {oldest} is running. "
+                "Finish the upgrade first."
+            )
+
+
+def too_old(refused: str, kind: str, cap: str | None, least: str) -> Conflict:
+    """Return the error for what a version cap forbids. ``refused`` begins the message."""
     return Conflict(
-        f"Servers cannot be moved while {kind} RPC is capped at {cap}: moves need {least}. "
+        f"{refused} while {kind} RPC is capped at {cap}: that needs {least}. "
         f"Finish the upgrade, or raise [upgrade_levels] {kind}."
     )
 

@@ -11,6 +11,12 @@ from ..providers.request.model import Candidate
 
 UNKNOWN_OWNER = "00000000-0000-0000-0000-000000000000"  # a project or user that nobody named
 INSTANCE, MIGRATION = "INSTANCE", "MIGRATION"  # types of consumer
+_VM_STATES = {
+    Status.BUILD: "building",
+    Status.ERROR: "error",
+    Status.DELETED: "deleted",
+    Status.VERIFY_RESIZE: "resized",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,9 +80,24 @@ class Server:
     launched_at: float | None = None
     address: str | None = None  # the IPv4 address that a simulated host gave it
 
+    @property
+    def is_shelved(self) -> bool:
+        return self.state is GuestState.SHELVED
+
+    @property
+    def vm_state(self) -> str:
+        """Nova's word for the state that it is in, or was in before the present operation."""
+        return _VM_STATES.get(self.status) or self.state or "active"
+
+    @property
+    def launch_time(self) -> float | None:
+        """When it first ran. If that is not on record, a built server has its time of creation."""
+        is_built = self.host_uuid is not None and self.status is not Status.BUILD
+        return self.launched_at or (self.created_at if is_built else None)
+
 
 class Step(enum.StrEnum):
-    """The steps that a build, a move or a delete goes through."""
+    """The steps that a build, a move, a task or a delete goes through."""
 
     SCHEDULE = "schedule"
     SPAWN = "spawn"
@@ -90,6 +111,17 @@ class Step(enum.StrEnum):
     CLEAR = "clear"
     RESTORE = "restore"
     DISCARD = "discard"  # a delete's destroy on the other host of a move
+    # One step for each Task. Service version 2 cannot read them, so none starts while it runs.
+    STOP = "stop"
+    START = "start"
+    REBOOT = "reboot"
+    HARD_REBOOT = "hard_reboot"
+    PAUSE = "pause"
+    UNPAUSE = "unpause"
+    SUSPEND = "suspend"
+    RESUME = "resume"
+    REBUILD = "rebuild"
+    SHELVE = "shelve"
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """The types and checks for request bodies and parameters, and the format of times."""
 
+from collections.abc import Set
 from datetime import UTC, datetime
 from typing import Annotated
 
@@ -32,14 +33,19 @@ def timestamp(seconds: float) -> str:
 
 async def no_other_parameters(request: Request) -> None:
     """Refuse a query parameter that the handler does not take, as it would be ignored."""
-    if not request.query_params:
+    refuse_parameters(request, request.query_params.keys())
+
+
+def refuse_parameters(request: Request, names: Set[str]) -> None:
+    """Refuse any of these query parameters that the handler does not take."""
+    if not names:
         return
     known: set[str] = set()
     waiting = [request.scope["route"].dependant]
     for dependant in waiting:
         known.update(parameter.alias for parameter in dependant.query_params)
         waiting.extend(dependant.dependencies)
-    if unknown := request.query_params.keys() - known:
+    if unknown := names - known:
         raise ApiError(
             400,
             f'The parameter "{min(unknown)[:80]}" is not supported. '

@@ -7,9 +7,15 @@ from oslo_messaging import MessageDeliveryFailure, MessagingTimeout, RPCVersionC
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
-from ...objects.errors import Conflict, KilonovaError, NotFound, NoValidHost, Unavailable
+from ...objects.errors import Conflict, KilonovaError, NotFound, NoValidHost, OverQuota, Unavailable
 
-_STATUSES = ((NotFound, 404), (Conflict, 409), (NoValidHost, 400), (Unavailable, 503))
+_STATUSES = (
+    (OverQuota, 403),
+    (NotFound, 404),
+    (Conflict, 409),
+    (NoValidHost, 400),
+    (Unavailable, 503),
+)
 _MAX_PROBLEMS, _MAX_NAME_LENGTH = 5, 80
 
 

@@ -55,6 +55,8 @@ class RequestMiddleware:
         request.state.resources = self._resources.get(api.prefix)
         request.state.version = request.state.forwarded_url = None
         headers = {"X-OpenStack-Request-Id": request_id, **api.headers}
+        if api.request_id_header:
+            headers[api.request_id_header] = request_id
         started = False
 
         async def respond(message: Message) -> None:

@@ -24,6 +24,7 @@ class Api:
     # A context that is open while the API is served. It yields ``request.state.resources``.
     lifespan: Callable[[Backend], AbstractAsyncContextManager[object]] | None = None
     headers: Mapping[str, str] = field(default_factory=dict)  # on every response
+    request_id_header: str | None = None  # a second header that carries the request's id
     json_type: str | None = None  # a media type of its own that is to be read as JSON
     ignores_trailing_slash: bool = False  # the root's is always ignored
 

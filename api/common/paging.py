@@ -35,10 +35,10 @@ class Pager:
 
 
 async def _pager(
-    request: Request, limit: Annotated[int, Query(ge=0)] = 0, marker: str | None = None
+    request: Request, limit: Annotated[int | None, Query(ge=0)] = None, marker: str | None = None
 ) -> Pager:
     max_limit = request.app.state.backend.settings.kilonova_api.max_limit
-    return Pager(request, Window(min(limit or max_limit, max_limit), marker))
+    return Pager(request, Window(max_limit if limit is None else min(limit, max_limit), marker))
 
 
 Paging = Annotated[Pager, Depends(_pager)]

@@ -1,6 +1,6 @@
-"""The Compute API, at microversions 2.1 to 2.88.
+"""The Compute API, at microversions 2.1 to 2.96.
 
-Each resource has a module of handlers. They ask the conductor to build, move and delete servers,
+Each resource has a module of handlers. They ask the conductor to build, change and delete servers,
 and use the store for the rest. Start with ``builds``, which creates a server, and ``versions``,
 which says how a field is tied to a microversion.
 """
@@ -8,22 +8,31 @@ which says how a field is tied to a microversion.
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import JSONResponse
 
-from ..common.bodies import no_other_parameters
 from ..common.errors import ApiError
 from ..common.mount import Api
 from . import (
+    actions,
     aggregates,
     builds,
     extra_specs,
     flavors,
     hypervisors,
-    moves,
+    images,
+    instance_actions,
+    key_pairs,
+    limits,
+    metadata,
+    migrations,
+    quotas,
     server_groups,
     servers,
     services,
+    tags,
+    usage,
     versions,
     zones,
 )
+from .parameters import check_parameters
 
 _KINDS = {
     400: "badRequest",
@@ -45,13 +54,22 @@ def _render_error(request: Request, error: ApiError) -> Response:
 
 
 def _router() -> APIRouter:
-    router = APIRouter(dependencies=[Depends(no_other_parameters)])
+    router = APIRouter(dependencies=[Depends(check_parameters)])
     router.add_api_route("", versions.list_compute_versions)
     router.add_api_route("/v2.1", versions.show_compute_version)
     for resource in (
         servers,
         builds,
-        moves,
+        actions,
+        metadata,
+        tags,
+        instance_actions,
+        migrations,
+        key_pairs,
+        quotas,
+        limits,
+        usage,
+        images,
         flavors,
         extra_specs,
         server_groups,
@@ -70,5 +88,6 @@ API = Api(
     _render_error,
     versions.MICROVERSIONS,
     public=frozenset({"", "/v2.1"}),
+    request_id_header="X-Compute-Request-Id",
     ignores_trailing_slash=True,
 )

@@ -1,15 +1,18 @@
-"""Which servers a caller may see, and how much of their hosts."""
+"""Which servers a caller may see and change, and how much of their hosts."""
 
 import re
+from typing import Annotated
 
-from fastapi import Request
+from fastapi import Depends, Request
 
-from ...objects.errors import NotFound
+from ...objects.errors import Conflict, NotFound
 from ...objects.messages.servers import Status
 from ...store import Store
-from ...store.queries.servers import get_server
+from ...store.queries.paging import Window
+from ...store.queries.servers import ListedServer, ServerFilter, get_server, list_servers
 from ...store.records import Server
-from ..common.auth import Caller
+from ..common.auth import AnyUser, Caller
+from ..common.backend import TheBackend
 from ..identity.tokens import Tokens
 
 # In a fault's message, the names of hosts appear only after one of these phrases.
@@ -26,6 +29,31 @@ async def visible_server(
     if server.status is Status.DELETED and not even_deleted:
         raise no_such_server(uuid)
     return server
+
+
+async def find_server(server_id: str, caller: AnyUser, backend: TheBackend) -> ListedServer:
+    """Return a server with its details, or raise NotFound as ``visible_server`` does."""
+    wanted = ServerFilter(uuid=server_id, deleted=False)
+    default_zone = backend.settings.default.default_availability_zone
+    found = await list_servers(backend.store, wanted, Window(), default_zone)
+    if not found or not caller.may_see(found[0].server.project_id):
+        raise no_such_server(server_id)
+    return found[0]
+
+
+VisibleServer = Annotated[ListedServer, Depends(find_server)]
+
+
+def check_unlocked(caller: Caller, listed: ListedServer) -> None:
+    """Refuse to change a locked server, unless the caller is an admin."""
+    if listed.details.locked_by and not caller.is_admin:
+        raise Conflict(f"The server {listed.server.uuid} is locked.")
+
+
+def check_built(listed: ListedServer, verb: str) -> None:
+    """Refuse a change that Nova allows only to a server that is running, or at rest on its host."""
+    if (state := listed.server.vm_state) not in ("active", "stopped", "paused", "suspended"):
+        raise Conflict(f"Cannot {verb} the server {listed.server.uuid} in vm_state {state}.")
 
 
 def no_such_server(uuid: str) -> NotFound:

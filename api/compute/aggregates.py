@@ -24,6 +24,7 @@ from ..common.backend import Backend, TheBackend
 from ..common.bodies import Body, Name, Text
 from ..common.microversions import Microversion, Version
 from .fields import MAX_KEYS, Key, number_of, uuid_with_number
+from .history import precise_timestamp
 from .versions import as_of, since
 
 router = APIRouter(prefix="/os-aggregates", dependencies=[Depends(require_admin)])
@@ -100,7 +101,8 @@ async def list_host_aggregates(backend: TheBackend, version: Microversion) -> Js
 async def create_aggregate(body: CreateBody, backend: TheBackend, version: Microversion) -> Json:
     new = AggregateInfo(str(uuid.uuid4()), body.aggregate.name)
     creation = CreateAggregate(_with(new, {_ZONE: body.aggregate.availability_zone}))
-    return {"aggregate": _show(version, await backend.store.write(creation))}
+    shown = _show(version, await backend.store.write(creation))
+    return {"aggregate": {k: v for k, v in shown.items() if k not in ("hosts", "metadata")}}
 
 
 @router.get("/{aggregate_id}")
@@ -170,7 +172,7 @@ def _with(aggregate: AggregateInfo, changes: Mapping[str, str | None]) -> Aggreg
 
 
 def _show(version: Version, stored: HostAggregate) -> Json:
-    aggregate = stored.aggregate
+    aggregate, times = stored.aggregate, stored.times
     fields = {
         "id": number_of(aggregate.uuid),
         "uuid": aggregate.uuid,
@@ -179,6 +181,8 @@ def _show(version: Version, stored: HostAggregate) -> Json:
         "hosts": sorted(stored.hosts),
         "metadata": aggregate.metadata,
         "deleted": False,
-        **dict.fromkeys(("created_at", "updated_at", "deleted_at")),
+        "deleted_at": None,
+        "created_at": times and times.created_at and precise_timestamp(times.created_at),
+        "updated_at": times and times.updated_at and precise_timestamp(times.updated_at),
     }
     return as_of(version, {"uuid": since(41)}, fields)

@@ -4,9 +4,11 @@ from fastapi import APIRouter, Request, Response
 
 from ...objects import Flavor, ImageMeta
 from ...objects.errors import InvalidRequest
+from ...objects.messages.servers import reservation_id_of
 from ...objects.primitives import Json
 from ...providers.names import MAX_NAME_LENGTH
 from ...store.queries.hosts import aggregates_by_uuid, hosts_of_nodes
+from ...store.servers.details import NO_DETAILS
 from ..common.auth import AnyUser, RpcContext
 from ..common.backend import Backend, TheBackend
 from ..common.microversions import Microversion
@@ -15,7 +17,6 @@ from .fields import links
 from .flavors import check_flavor_fits_image, flavor_to_build
 from .hints import group_of, hints_of
 from .server_requests import SPANS, CreateServer, NewServer
-from .versions import check_fields
 
 router = APIRouter()
 
@@ -35,7 +36,8 @@ async def create_server(
     version: Microversion,
 ) -> Json:
     new = body.server
-    check_fields(version, SPANS, new.model_fields_set)
+    new.check(version, SPANS)
+    await new.check_key_pair(backend.store, caller)
     names, hints = _names(new), await hints_of(backend, caller, body)
     flavor = await flavor_to_build(backend.store, caller, str(new.flavor))
     image = await image_to_build(backend.store, caller, new.image)
@@ -46,18 +48,19 @@ async def create_server(
     if forced and (new.host or new.hypervisor_hostname):
         raise InvalidRequest("Name the host either in availability_zone or in host, not in both.")
     if zone:
-        await _check_zone(backend, zone)
+        await check_zone(backend, zone)
     host, _, node = forced.partition(":")
     host, node, hosts = new.host or host, new.hypervisor_hostname or node, []
     if host or node:
         caller.must_be_admin("choose a server's host")
-        host, its_zone = await _host(backend, host, node)
+        host, its_zone = await find_host(backend, host, node)
         hosts = [host]
         if not forced:
             hints |= _CHECK_THE_HOST
         elif zone:  # As in Nova, the host wins. Any other zone would mislead the server's moves.
             zone = its_zone
 
+    details = new.applied_to(NO_DETAILS)
     first, *_others = await backend.conductor.build_servers(
         context,
         names,
@@ -67,22 +70,25 @@ async def create_server(
         group=group,
         hints=hints,
         force_hosts=hosts,
+        # An older conductor stores neither details nor a reservation id, but takes a plain build.
+        details=details if details != NO_DETAILS or new.return_reservation_id else None,
+        min_count=new.min_count,
     )
+    if new.return_reservation_id:
+        return {"reservation_id": reservation_id_of(first)}
     own = links(request, "servers", first)
     response.headers["Location"] = own[0]["href"]
-    shown = {"id": first, "links": own, "OS-DCF:diskConfig": "MANUAL", "security_groups": []}
+    shown = {"id": first, "links": own, "OS-DCF:diskConfig": new.disk_config, "security_groups": []}
     return {"server": shown}
 
 
 def _names(new: NewServer) -> list[str]:
-    """Return a name for each server to build.
-
-    That is always ``max_count`` of them. Nova builds fewer only to stay within a quota, and
-    kilonova has no quotas.
-    """
+    """Return a name for each of ``max_count`` servers."""
     count = new.max_count or new.min_count
     if count < new.min_count:
         raise InvalidRequest("min_count may not be more than max_count.")
+    if count > 1 and new.hostname:
+        raise InvalidRequest("hostname cannot be given to several servers at once.")
     names = [f"{new.name}-{n}" for n in range(1, count + 1)] if count > 1 else [new.name]
     if len(names[-1]) > MAX_NAME_LENGTH:
         raise InvalidRequest(f"With its number, a name would pass {MAX_NAME_LENGTH} characters.")
@@ -95,14 +101,15 @@ def _check_image(new: NewServer, image: ImageMeta, flavor: Flavor) -> None:
     check_flavor_fits_image(flavor, image.min_ram, image.min_disk)
 
 
-async def _check_zone(backend: Backend, zone: str) -> None:
+async def check_zone(backend: Backend, zone: str) -> None:
+    """Refuse a zone that does not exist."""
     aggregates = await aggregates_by_uuid(backend.store)
     zones = {each.zone for each in aggregates.values() if each.zone}
     if zone not in zones | {backend.settings.default.default_availability_zone}:
         raise InvalidRequest(f'There is no availability zone "{zone}".')
 
 
-async def _host(backend: Backend, host: str, node: str) -> tuple[str, str]:
+async def find_host(backend: Backend, host: str, node: str) -> tuple[str, str]:
     """Return the name and zone of the host that a host's name, a node's name or both refer to."""
     default_zone = backend.settings.default.default_availability_zone
     found = await hosts_of_nodes(backend.store, host or None, node or None, default_zone, limit=2)

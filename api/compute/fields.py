@@ -1,6 +1,7 @@
 """The field types, integer ids and links that the Compute API's resources share."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from typing import Annotated
 from urllib.parse import quote
@@ -15,8 +16,9 @@ from ..common.backend import base_url
 MAX_KEYS = 128  # of one flavor's extra specs, or one aggregate's metadata
 
 
-def _from_digits(value: object) -> object:
-    is_number = isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 20
+def from_digits(value: object) -> object:
+    """Return the number that a string spells. Anything else is returned as it is."""
+    is_number = isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,19}", value)
     return int(str(value)) if is_number else value
 
 
@@ -26,8 +28,8 @@ def _from_word(value: object) -> object:
 
 
 # Nova takes these as strings too, and clients send them so.
-Amount = Annotated[int, Field(ge=0, le=MAX_AMOUNT), BeforeValidator(_from_digits)]
-Positive = Annotated[int, Field(ge=1, le=MAX_AMOUNT), BeforeValidator(_from_digits)]
+Amount = Annotated[int, Field(ge=0, le=MAX_AMOUNT), BeforeValidator(from_digits)]
+Positive = Annotated[int, Field(ge=1, le=MAX_AMOUNT), BeforeValidator(from_digits)]
 Flag = Annotated[bool, BeforeValidator(_from_word)]
 Key = Annotated[str, Field(pattern=r"^[a-zA-Z0-9_:. -]{1,255}$")]
 

@@ -50,7 +50,7 @@ class NewFlavor(Body):
     disk: Amount
     ephemeral: Amount = Field(default=0, alias="OS-FLV-EXT-DATA:ephemeral")
     swap: Amount = 0
-    rxtx_factor: float = Field(default=1, ge=1, le=1, strict=False)
+    rxtx_factor: float = Field(default=1, gt=0, le=MAX_AMOUNT, strict=False)
     is_public: Flag = Field(default=True, alias="os-flavor-access:is_public")
     description: Description | None = None
 
@@ -152,6 +152,7 @@ async def create_flavor(
         new.swap,
         new.is_public,
         new.description,
+        rxtx_factor=new.rxtx_factor,
     )
     return {"flavor": _show(request, version, await backend.store.write(Add(FLAVORS, flavor)))}
 
@@ -227,7 +228,7 @@ def _show(request: Request, version: Version, flavor: FlavorRecord) -> Json:
         "OS-FLV-EXT-DATA:ephemeral": flavor.ephemeral_gb,
         "OS-FLV-DISABLED:disabled": False,
         "os-flavor-access:is_public": flavor.is_public,
-        "rxtx_factor": 1.0,
+        "rxtx_factor": flavor.rxtx_factor or 1.0,
         "description": flavor.description,
         "extra_specs": flavor.extra_specs,
         "links": links(request, "flavors", flavor.id),

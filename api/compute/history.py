@@ -16,17 +16,19 @@ async def _changed(
     since: Annotated[datetime | None, Query(alias="changes-since")] = None,
     before: Annotated[datetime | None, Query(alias="changes-before")] = None,
 ) -> TimeRange:
-    """Read the range of times to list changes in. A time without a zone is in UTC."""
-    start, end = (
-        each.replace(tzinfo=each.tzinfo or UTC).timestamp() if each else None
-        for each in (since, before)
-    )
+    """Read the range of times to list changes in."""
+    start, end = (seconds_of(each) if each else None for each in (since, before))
     if start and end and start > end:
         raise InvalidRequest("changes-since may not be later than changes-before.")
     return TimeRange(start, end)
 
 
 ChangedWhen = Annotated[TimeRange, Depends(_changed)]
+
+
+def seconds_of(time: datetime) -> float:
+    """Return a time in seconds since the epoch. One without a zone is in UTC."""
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
 def precise_timestamp(seconds: float) -> str:

@@ -60,7 +60,7 @@ async def list_hypervisors(
         | (_servers(version, each) if with_servers else {})
         for each in nodes
     ]
-    return pager.page("hypervisors", shown) if window.limit else {"hypervisors": shown}
+    return pager.page("hypervisors", shown) if version >= (2, 33) else {"hypervisors": shown}
 
 
 @router.get("/statistics")

@@ -12,9 +12,10 @@ from ...objects.errors import InvalidRequest
 from ...objects.primitives import Json
 from ...providers.server_group import ANTI_AFFINITY
 from ...store import Store
-from ...store.catalog.items import GROUPS, Add, Get, GroupRecord
+from ...store.catalog.items import GROUPS, Get, GroupRecord
 from ...store.catalog.server_groups import delete_group
 from ...store.queries import catalog
+from ...store.servers.quotas import AddGroup
 from ..common.auth import AnyUser, Caller
 from ..common.backend import TheBackend
 from ..common.bodies import Body, Name
@@ -76,7 +77,10 @@ async def list_server_groups(
     if all_projects:
         caller.must_be_admin("list other projects' server groups")
     project_id = None if all_projects else caller.project_id
-    window = replace(pager.window, offset=offset)
+    limit = (
+        pager.window.limit or backend.settings.kilonova_api.max_limit
+    )  # only here, 0 is no limit
+    window = replace(pager.window, limit=limit, offset=offset)
     groups = await catalog.list_groups(backend.store, project_id, window)
     return pager.page("server_groups", await _show(backend.store, version, groups))
 
@@ -95,7 +99,7 @@ async def create_server_group(
     group = GroupRecord(
         str(uuid.uuid4()), new.name, caller.project_id, caller.user_id, policy, max_per_host
     )
-    await backend.store.write(Add(GROUPS, group))
+    await backend.store.write(AddGroup(group))
     return {"server_group": (await _show(backend.store, version, [group]))[0]}
 
 

@@ -6,11 +6,11 @@ from pydantic import AfterValidator, Field
 
 from ..common.bodies import Body, Name, Text
 from .fields import Amount, Flag
+from .server_fields import BootFields, Tags
 from .versions import since
 
 MAX_AT_ONCE = 1000
 SPANS = {
-    "description": since(19),
     "tags": since(52),
     "host": since(74),
     "hypervisor_hostname": since(74),
@@ -40,28 +40,25 @@ class BootDisk(Body):
     delete_on_termination: Flag = True
 
 
-class NewServer(Body):
+class NewServer(BootFields):
     """The fields of a new server."""
 
     name: Name
     flavor: Text | Amount = Field(alias="flavorRef")
-    image: Text = Field(alias="imageRef")
     min_count: Count = 1
     max_count: Count | None = None
+    return_reservation_id: Flag = False
+    tags: Tags | None = None
     availability_zone: Name | None = None
     host: Name | None = None
     hypervisor_hostname: Name | None = None
     networks: Literal["auto", "none"] | Annotated[list[Any], Field(max_length=0)] = "none"
     block_device_mapping_v2: list[BootDisk] = Field(default=[], max_length=1)
     # These are not supported, but clients send them empty when the user has not set them.
-    metadata: Unsupported = None
-    description: Unsupported = None
-    tags: Unsupported = None
-    key_name: Unsupported = None
-    user_data: Unsupported = None
     security_groups: Unsupported = None
     config_drive: Unsupported = None
     personality: Unsupported = None
+    trusted_image_certificates: Unsupported = None
 
 
 class CreateServer(Body):

@@ -1,19 +1,19 @@
 """Version discovery, and fields that come and go with the microversion."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 
 from fastapi import Request
 
 from ...objects.primitives import Json
 from ..common.backend import base_url
 from ..common.errors import ApiError
-from ..common.microversions import Microversions, Version
+from ..common.microversions import Microversion, Microversions, Version
 
 Spans = Mapping[str, range]
 """The minor versions at which each field exists. A field that is not listed always does."""
 
 MICROVERSIONS = Microversions(
-    "compute", Version(2, 1), Version(2, 88), "X-OpenStack-Nova-API-Version"
+    "compute", Version(2, 1), Version(2, 96), "X-OpenStack-Nova-API-Version"
 )
 
 
@@ -48,17 +48,33 @@ def check_route(version: Version, span: range, advice: str = "") -> None:
         raise ApiError(404, f"{message} {advice}".strip())
 
 
+def served_at(span: range, advice: str = "") -> Callable[[Version], Awaitable[None]]:
+    """Return a dependency that does ``check_route`` for a whole router."""
+
+    async def check(version: Microversion) -> None:
+        check_route(version, span, advice)
+
+    return check
+
+
 async def list_compute_versions(request: Request) -> Json:
-    return {"versions": [(await show_compute_version(request))["version"]]}
+    return {"versions": [_version(request)]}
 
 
 async def show_compute_version(request: Request) -> Json:
+    media = {
+        "base": "application/json",
+        "type": "application/vnd.openstack.compute+json;version=2.1",
+    }
+    return {"version": _version(request) | {"media-types": [media]}}
+
+
+def _version(request: Request) -> Json:
     return {
-        "version": {
-            "id": "v2.1",
-            "status": "CURRENT",
-            "min_version": str(MICROVERSIONS.minimum),
-            "version": str(MICROVERSIONS.maximum),
-            "links": [{"rel": "self", "href": f"{base_url(request)}/compute/v2.1/"}],
-        }
+        "id": "v2.1",
+        "status": "CURRENT",
+        "updated": "2013-07-23T11:33:21Z",  # when v2.1 was defined, which is what Nova shows
+        "min_version": str(MICROVERSIONS.minimum),
+        "version": str(MICROVERSIONS.maximum),
+        "links": [{"rel": "self", "href": f"{base_url(request)}/compute/v2.1/"}],
     }

@@ -61,10 +61,15 @@ class Patch(Body):
     value: Any = None
 
 
+async def visible_image(store: Store, caller: Caller, image_id: str) -> ImageRecord:
+    """Return an image, or raise NotFound if the caller may not use it."""
+    return _visible(caller, await store.read(Get(IMAGES, image_id)))
+
+
 async def image_to_build(store: Store, caller: Caller, image_id: str) -> ImageMeta:
     """Return the image that a body's ``imageRef`` refers to."""
     try:
-        return _meta(_visible(caller, await store.read(Get(IMAGES, image_id))))
+        return _meta(await visible_image(store, caller, image_id))
     except NotFound as error:
         raise InvalidRequest(f"{error} imageRef takes an image's UUID.") from None
 
@@ -108,7 +113,7 @@ async def create_image(body: NewImage, caller: AnyUser, backend: TheBackend) -> 
 
 @router.get("/{image_id}")
 async def show_image(image_id: str, caller: AnyUser, backend: TheBackend) -> Json:
-    return _show(_visible(caller, await backend.store.read(Get(IMAGES, image_id))))
+    return _show(await visible_image(backend.store, caller, image_id))
 
 
 @router.patch("/{image_id}")

@@ -72,6 +72,11 @@ class NumaTracker:
         """Return a guest that is about to be built, with its pinning if it needs one."""
         return _with(guest, await self._add(context, guest, None))
 
+    async def as_pinned(self, context: Context, guest: Guest) -> Guest:
+        """Return a guest that is already here, with the pinning that it has."""
+        await self._load(context)
+        return _with(guest, _running(self._held_by(guest.uuid)))
+
     async def release(self, context: Context, uuid: str) -> None:
         """Free all that a server had here, now that its guest is gone."""
         await self._edit(context, uuid, lambda held: ())

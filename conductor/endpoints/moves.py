@@ -11,8 +11,8 @@ from ...objects.messages.servers import Attempt, MigrationInfo, MoveKind
 from ...objects.primitives import flavor_of
 from ...providers.request.from_spec import resource_request
 from ...rpc import Context, Json, rpc_method
-from ...rpc.compute import ComputeAPI, first_version_with_moves, pinned_cap
-from ...rpc.conductor import ConductorAPI, too_old_for_moves
+from ...rpc.compute import ComputeAPI, first_version_with, pinned_cap
+from ...rpc.conductor import NO_MOVES, ConductorAPI, too_old
 from ...rpc.levels import Levels
 from ...rpc.versions import is_compatible
 from ...settings import Settings
@@ -50,10 +50,13 @@ class MovesEndpoint:
         kind: MoveKind,
         host: Name | None,
         flavor: Json | None,
+        stopped: bool = False,
     ) -> None:
         if (flavor is None) == (kind is MoveKind.RESIZE):
             raise InvalidRequest("A resize needs a flavor, and no other move takes one.")
-        self._check_versions()
+        if stopped and kind is not MoveKind.EVACUATION:
+            raise InvalidRequest("Only an evacuation can be asked to leave the server stopped.")
+        self._check_versions(stopped)
         self._runner.check_load()
         opening = OpenMove(
             self._limits,
@@ -62,11 +65,12 @@ class MovesEndpoint:
             kind,
             requester_of(context),
             await self._runner.refresh_silent_hosts(),
-            first_version_with_moves(),
+            first_version_with(ComputeAPI.MOVES),
             host,
             None if flavor is None else _flavor_to_store(flavor, server_uuid),
             may_stay=self._may_stay and kind is MoveKind.RESIZE,
             live_aliases=self._live_aliases,
+            stopped=stopped,
         )
         self._runner.start(await self._store.write(opening))
 
@@ -92,7 +96,7 @@ class MovesEndpoint:
         """Return whether the operation still waits for this host to do this step."""
         return await self._store.read(IsDue(host_uuid, attempt))
 
-    def _check_versions(self) -> None:
+    def _check_versions(self, stopped: bool) -> None:
         """Refuse a move while a service from before moves may be running.
 
         Such a service reads the same tables, and would not know a move's steps and statuses.
@@ -100,12 +104,14 @@ class MovesEndpoint:
         levels = self._levels
         for kind, cap, least in (
             ("conductor", levels.cap("conductor"), ConductorAPI.MOVES),
-            ("compute", pinned_cap(levels), ComputeAPI.MOVES),
+            ("compute", pinned_cap(levels), ComputeAPI.TASKS if stopped else ComputeAPI.MOVES),
             ("scheduler", levels.cap("scheduler"), _SCHEDULER_WITH_OBJECTS),
         ):
             if not is_compatible(cap, least):
-                raise too_old_for_moves(kind, cap, least)
-        if (oldest := levels.oldest.get("scheduler")) and oldest < first_version_with_moves():
+                raise too_old(NO_MOVES, kind, cap, least)
+        if (oldest := levels.oldest.get("scheduler")) and oldest < first_version_with(
+            ComputeAPI.MOVES
+        ):
             raise Conflict(
                 f"Servers cannot be moved while a scheduler of service version {oldest} is "
                 "running. Finish the upgrade first."

@@ -7,12 +7,20 @@ from oslo_messaging import Target
 from pydantic import Field
 
 from ...objects import Flavor, ImageMeta, InstanceGroup, RequestSpec, backport, load
-from ...objects.messages.servers import Attempt, ServerInfo, Status
+from ...objects.errors import InvalidRequest
+from ...objects.messages.servers import (
+    Attempt,
+    ServerDetails,
+    ServerInfo,
+    Status,
+    reservation_id_of,
+)
 from ...rpc import Context, Json, rpc_method
 from ...rpc.conductor import ConductorAPI
 from ...settings import Settings
 from ...store import Store
 from ...store.records import UNKNOWN_OWNER, Server
+from ...store.servers.details import NO_DETAILS
 from ..operations.build import OpenBuild
 from ..operations.delete import OpenDelete
 from ..operations.leases import RecordResult
@@ -47,8 +55,12 @@ class ServersEndpoint:
         group: Json | None,
         hints: dict[Name, list[Name]],
         force_hosts: tuple[Name, ...],
+        details: ServerDetails = NO_DETAILS,
+        min_count: Annotated[int, Field(ge=1, le=MAX_SERVERS)] | None = None,
     ) -> None:
         """Make the RequestSpec, store it with each new server, and start to schedule them."""
+        if min_count and min_count > len(servers):
+            raise InvalidRequest("min_count may not be more than the number of servers.")
         self._runner.check_load()
         project_id, user_id = context.project_id or UNKNOWN_OWNER, context.user_id or UNKNOWN_OWNER
         spec = RequestSpec.for_build(
@@ -61,15 +73,31 @@ class ServersEndpoint:
             instance_group=load(group, expected=InstanceGroup) if group else None,
             scheduler_hints=hints,
         )
-        now = self._store.clock()
+        now, reservation_id = self._store.clock(), reservation_id_of(spec.instance_uuid)
+        stored = specs_to_store(spec, list(servers))
         records = [
-            Server(server_uuid, name, project_id, user_id, Status.BUILD, stored, now, now)
-            for (server_uuid, name), stored in zip(
-                servers.items(), specs_to_store(spec, list(servers)), strict=True
+            Server(
+                server_uuid,
+                name,
+                project_id,
+                user_id,
+                Status.BUILD,
+                stored[index],
+                created_at=now,
+                updated_at=now,
+                reservation_id=reservation_id,
+                launch_index=index,
             )
+            for index, (server_uuid, name) in enumerate(servers.items())
         ]
         opening = OpenBuild(
-            self._limits, str(uuid.uuid4()), records, force_hosts, context.request_id
+            self._limits,
+            str(uuid.uuid4()),
+            records,
+            force_hosts,
+            context.request_id,
+            details,
+            min_count,
         )
         self._runner.start(await self._store.write(opening))
 

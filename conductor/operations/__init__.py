@@ -1,4 +1,4 @@
-"""The state machines of a build, a move and a delete.
+"""The state machines of a build, a move, a task such as a stop, and a delete.
 
 An operation is a row that holds a server's next step. The classes here with ``declare`` and
 ``apply`` are the changes and lookups that ``Store.write`` and ``Store.read`` take. They work on a

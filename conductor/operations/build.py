@@ -2,18 +2,22 @@
 
 schedule -> spawn -> ACTIVE
 schedule -> spawn -> schedule ...    after a failure, until max_attempts hosts have failed
+
+An unshelve takes the same steps. If it fails, the server stays shelved.
 """
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from ...objects.errors import ClaimRefused, NoValidHost
-from ...objects.messages.servers import Status
+from ...objects.messages.servers import ServerDetails, Status
 from ...providers.request.model import Candidate
 from ...providers.server_group import ServerGroup
 from ...store.allocations import ledger
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.records import Consumer, Failure, Operation, Server, Step
+from ...store.servers import addresses, quotas, shelved_images
+from ...store.servers.details import NO_DETAILS, put_details
 from . import actions, steps
 from .actions import Requester
 from .steps import DueStep, OperationLimits
@@ -21,30 +25,41 @@ from .steps import DueStep, OperationLimits
 
 @dataclass(frozen=True, slots=True)
 class OpenBuild:
-    """Stores new servers, each with an operation whose first step is to schedule it."""
+    """Stores new servers, each with an operation whose first step is to schedule it.
+
+    It stores as many as the project's quota allows, and raises if that is below ``min_count``.
+    """
 
     limits: OperationLimits
     uuid: str
     servers: Sequence[Server]
     forced_hosts: tuple[str, ...] = ()
     request_id: str = ""
+    details: ServerDetails = NO_DETAILS
+    min_count: int | None = None  # None means all of them
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.servers.update(server.uuid for server in self.servers)
+        quotas.declare_use(prefetch, self.servers[0].project_id)
 
     def apply(self, unit: UnitOfWork) -> list[DueStep]:
-        due = []
-        for server in self.servers:
-            if unit.servers.get(server.uuid) is None:  # else the request has come twice
-                if unit.consumers.get(server.uuid):
-                    raise ClaimRefused(f"{server.uuid} is another consumer's UUID.")
-                unit.servers.put(server)
-                requester = Requester(self.request_id, server.project_id, server.user_id)
-                actions.begin(unit, server.uuid, server.uuid, actions.CREATE, requester)
-                operation = steps.new_operation(unit, self.limits, server, self.uuid)
-                operation = replace(operation, forced_hosts=self.forced_hosts)
-                due.append(steps.begin(unit, self.limits, operation, Step.SCHEDULE))
-        return due
+        first, count = self.servers[0], len(self.servers)
+        if unit.servers.get(first.uuid):
+            return []  # the request has come twice
+        quotas.check_count(unit, first.project_id, "metadata_items", len(self.details.metadata))
+        allowed = quotas.servers_allowed(unit, first, self.min_count or count, count)
+        return [self._open(unit, server) for server in self.servers[:allowed]]
+
+    def _open(self, unit: UnitOfWork, server: Server) -> DueStep:
+        if unit.servers.get(server.uuid) or unit.consumers.get(server.uuid):
+            raise ClaimRefused(f"{server.uuid} is another consumer's UUID.")
+        unit.servers.put(server)
+        put_details(unit, server.uuid, self.details)
+        requester = Requester(self.request_id, server.project_id, server.user_id)
+        actions.begin(unit, server.uuid, server.uuid, actions.CREATE, requester)
+        operation = steps.new_operation(unit, self.limits, server, self.uuid)
+        operation = replace(operation, forced_hosts=self.forced_hosts)
+        return steps.begin(unit, self.limits, operation, Step.SCHEDULE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,11 +127,19 @@ class Build:
     silent_hosts: Collection[str] = ()
 
     def succeeded(self) -> list[DueStep]:
-        uuid = self.operation.server_uuid
+        unit, server = self.unit, self.unit.servers[self.operation.server_uuid]
         self._count_on_host(failed=False)
-        self.unit.operations.delete(uuid)
-        steps.update_server(self.unit, uuid, status=Status.ACTIVE)
-        actions.end(self.unit, uuid)
+        unit.operations.delete(server.uuid)
+        shelved_images.remove(unit, server)
+        steps.update_server(
+            unit,
+            server.uuid,
+            status=Status.ACTIVE,
+            state=None,
+            launched_at=server.launched_at or unit.now,
+            address=addresses.choose(unit, server),
+        )
+        actions.end(unit, server.uuid)
         return []
 
     def failed(self, reason: str) -> list[DueStep]:
@@ -136,9 +159,12 @@ class Build:
         return [steps.repeat(unit, self.limits, operation)]
 
     def refused(self, reason: str) -> list[DueStep]:
-        """End the build in ERROR, with nothing claimed."""
+        """End the build with nothing claimed: in ERROR, or still shelved."""
         uuid, fault = self.operation.server_uuid, steps.with_failures(reason, self.operation)
-        steps.close(self.unit, uuid, Status.ERROR, fault)
+        if self.unit.servers[uuid].is_shelved:
+            steps.close(self.unit, uuid, Status.ACTIVE)
+        else:
+            steps.close(self.unit, uuid, Status.ERROR, fault)
         actions.fail(self.unit, uuid, fault)
         return []
 

@@ -8,6 +8,7 @@ from ...objects.messages.servers import Status
 from ...store.allocations import ledger
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.records import Operation, Step
+from ...store.servers import shelved_images
 from . import actions, steps
 from .actions import Requester
 from .steps import DueStep, OperationLimits
@@ -25,6 +26,7 @@ class OpenDelete:
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.for_work([self.server_uuid])
+        shelved_images.declare(prefetch)
 
     def apply(self, unit: UnitOfWork) -> list[DueStep]:
         if (server := unit.servers.get(self.server_uuid)) is None:
@@ -68,7 +70,9 @@ class Delete:
         if migration := unit.migrations.get(operation.uuid):
             ledger.release(unit, migration.uuid)
             unit.migrations.put(replace(migration, status="cancelled", updated_at=unit.now))
+        shelved_images.remove(unit, unit.servers[operation.server_uuid])
         steps.close(unit, operation.server_uuid, Status.DELETED)
+        steps.update_server(unit, operation.server_uuid, state=None, address=None)
         actions.end_by_server_status(unit, unit.servers[operation.server_uuid])
         return []
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from ...objects.messages.servers import Attempt
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.records import Operation, Step
+from ...store.servers import addresses, shelved_images
 from . import steps
 from .build import Build
 from .delete import Delete
 from .move_steps import Move
 from .steps import DueStep, OperationLimits
+from .tasks import ServerTask
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +66,8 @@ class RecordResult:
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.for_work([self.attempt.server_uuid])
+        addresses.declare(prefetch)
+        shelved_images.declare(prefetch)
 
     def apply(self, unit: UnitOfWork) -> tuple[list[DueStep], bool]:
         uuid, due = self.attempt.server_uuid, []
@@ -86,6 +90,7 @@ class TakeOver:
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.operations.add(self.uuid)
         prefetch.for_work(())
+        shelved_images.declare(prefetch)
 
     def apply(self, unit: UnitOfWork) -> list[DueStep]:
         return [
@@ -112,8 +117,10 @@ def is_disowned(unit: UnitOfWork, server_uuid: str, host_uuid: str) -> bool:
 
 def _state_machine(
     unit: UnitOfWork, limits: OperationLimits, operation: Operation, silent_hosts: Collection[str]
-) -> Build | Move | Delete:
+) -> Build | Move | ServerTask | Delete:
     if operation.step in steps.DELETING:
         return Delete(unit, limits, operation, silent_hosts)
+    if operation.step in steps.TASKS:
+        return ServerTask(unit, limits, operation, silent_hosts)
     kind = Move if unit.migrations.get(operation.uuid) else Build
     return kind(unit, limits, operation, silent_hosts)

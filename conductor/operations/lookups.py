@@ -37,6 +37,7 @@ class DescribeServers:
                     node=node.name if node else None,
                     fault=server.fault,
                     busy=operation is not None and operation.step is not Step.WAIT,
+                    state=server.state,
                 )
             )
         return found

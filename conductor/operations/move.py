@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from ...objects import SerializedSpec
-from ...objects.errors import ClaimRefused, Conflict, InvalidRequest, NotFound, NoValidHost
-from ...objects.messages.servers import MoveKind, Status
+from ...objects.errors import ClaimRefused, Conflict, InvalidRequest, NoValidHost
+from ...objects.messages.servers import MOVES_FROM, GuestState, MoveKind, Status
 from ...objects.primitives import flavor_of
 from ...providers import moves
 from ...providers.host import Host
@@ -15,6 +15,8 @@ from ...providers.server_group import ServerGroup
 from ...store.allocations import ledger
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.records import Consumer, Migration, MoveEnd, Operation, Server, Step
+from ...store.servers import quotas
+from ...store.servers.details import existing_server
 from . import actions, move_claims, steps
 from .actions import Requester
 from .move_steps import Move
@@ -51,24 +53,27 @@ class OpenMove:
     flavor: str | None = None  # the new flavor's primitive, as JSON
     may_stay: bool = False
     live_aliases: Collection[str] = ()  # the PCI aliases whose devices can be live-migrated
+    stopped: bool = False  # the guest is to be left stopped, whatever its state was
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.for_work([self.server_uuid])
         prefetch.migrations.add(self.uuid)
         prefetch.host_names.update([self.host] if self.host else [])
         prefetch.every_agent = True
+        if self.flavor:
+            quotas.declare_use_by_owner(prefetch, self.server_uuid)
 
     def apply(self, unit: UnitOfWork) -> list[DueStep]:
         if unit.migrations.get(self.uuid):
             return []  # the request has come twice
-        running = unit.operations.get(_existing_server(unit, self.server_uuid).uuid)
+        running = unit.operations.get(existing_server(unit, self.server_uuid).uuid)
         if running and running.step is Step.RESTORE and self.kind is MoveKind.EVACUATION:
             Move(unit, self.limits, running).give_up_restoring("The host went down.")
         server = unit.servers[self.server_uuid]
         source = self._source(unit, server)
         self._check_guest(server)
-        if self.host:
-            self._check_destination(unit, self.host, source)
+        if self.flavor:
+            quotas.check_resize(unit, server, self.flavor)
 
         old_flavor, kind = flavor_of(server.request_spec), _KINDS[self.kind]
         migration = Migration(
@@ -86,7 +91,10 @@ class OpenMove:
             status_before=server.status,
             requested_host=self.host,
             may_stay=self.may_stay,
+            state_after=self._state_after(server),
         )
+        if self.host:
+            self._check_destination(unit, self.host, migration)
         move_claims.hand_to_migration(unit, unit.migrations.put(migration))
         actions.begin(unit, server.uuid, self.uuid, kind.action, self.requester)
         steps.update_server(unit, server.uuid, status=kind.status)
@@ -97,9 +105,9 @@ class OpenMove:
         """Return where the server is, or raise if it cannot be moved from there."""
         cannot = f"Cannot {_KINDS[self.kind].verb} the server {server.uuid}"
         host, node = unit.hosts.get(server.host_uuid), unit.providers.get(server.node_uuid)
-        if running := unit.operations.get(server.uuid):
-            state = "being deleted" if running.step in steps.DELETING else f"in {server.status}"
-            raise Conflict(f"{cannot} while it is {state}.")
+        steps.check_idle(unit, server, cannot)
+        if server.state and self.kind not in MOVES_FROM[server.state]:
+            raise Conflict(f"{cannot} while it is in vm_state {server.state}.")
         if host is None or node is None:
             raise Conflict(f"{cannot}: it is in {server.status}, on no host.")
         if server.status is Status.ERROR and self.kind is MoveKind.LIVE:
@@ -116,7 +124,14 @@ class OpenMove:
             self._check_able(unit, host, "its host")
         return MoveEnd(host.uuid, host.name, node.uuid, node.name)
 
-    def _check_destination(self, unit: UnitOfWork, name: str, source: MoveEnd) -> None:
+    def _state_after(self, server: Server) -> GuestState | None:
+        """Return how the guest is to be left. An evacuation cannot take its memory along."""
+        if self.kind is MoveKind.EVACUATION and (self.stopped or server.state):
+            return GuestState.STOPPED
+        return server.state
+
+    def _check_destination(self, unit: UnitOfWork, name: str, migration: Migration) -> None:
+        source = migration.source
         if (host := unit.hosts.first("name", name)) is None:
             raise InvalidRequest(f'There is no host "{name}".')
         if host.uuid == source.host_uuid and not self.may_stay:
@@ -124,7 +139,8 @@ class OpenMove:
         if not steps.is_reachable(unit, host.uuid, self.silent_hosts):
             raise InvalidRequest(f'The host "{name}" is down.')
         self._check_able(unit, host, f'"{name}"')
-        if obstacle := moves.between_hosts(self.kind, unit.hosts[source.host_uuid], host):
+        obstacle = moves.between_hosts(self.kind, unit.hosts[source.host_uuid], host)
+        if obstacle := obstacle or moves.in_driver(migration.state_after, host):
             raise InvalidRequest(
                 f'Cannot {_KINDS[self.kind].verb} the server to "{name}": {obstacle.text}.'
             )
@@ -199,7 +215,8 @@ class AssignMove:
         if not (node and host) or host.disabled or migration.kind not in host.hypervisor.moves:
             raise ClaimRefused("The host does not take this move.")
         source = unit.hosts.get(migration.source.host_uuid)
-        if source and (obstacle := moves.between_hosts(migration.kind, source, host)):
+        obstacle = moves.between_hosts(migration.kind, source, host) if source else None
+        if obstacle := obstacle or moves.in_driver(migration.state_after, host):
             raise ClaimRefused(f"The move cannot be made, as {obstacle.text}.")
         if group := self.group:
             members = ledger.members_to_join(unit, group, [server.uuid])
@@ -229,7 +246,7 @@ class DecideResize:
     def apply(self, unit: UnitOfWork) -> list[DueStep]:
         if unit.actions.get(self.uuid):
             return []  # the request has come twice, and must not decide a later resize
-        server = _existing_server(unit, self.server_uuid)
+        server = existing_server(unit, self.server_uuid)
         cannot = f"Cannot {'confirm' if self.keep else 'revert'} the resize of {server.uuid}"
         operation = unit.operations.get(server.uuid)
         if operation is None or operation.step is not Step.WAIT:
@@ -241,10 +258,3 @@ class DecideResize:
         if not steps.is_reachable(unit, source.host_uuid, self.silent_hosts):
             raise Conflict(f"{cannot}: its old host is down. Confirm it, or wait for that host.")
         return move.revert(self.uuid, self.requester)
-
-
-def _existing_server(unit: UnitOfWork, uuid: str) -> Server:
-    server = unit.servers.get(uuid)
-    if server is None or server.status is Status.DELETED:
-        raise NotFound(f"There is no server {uuid}.")
-    return server

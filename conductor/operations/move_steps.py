@@ -167,6 +167,7 @@ class Move:
         migration = self._migration
         assert migration.destination is not None
         self._put_server(migration.destination, migration.new_flavor)
+        steps.update_server(self._unit, self._uuid, state=migration.state_after)
 
     def _wait(self) -> list[DueStep]:
         unit, epoch = self._unit, self._operation.epoch + 1

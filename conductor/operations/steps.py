@@ -9,7 +9,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...objects.messages.servers import Attempt, Status
+from ...objects.errors import Conflict
+from ...objects.messages.servers import Attempt, Status, Task
 from ...providers.provider import Allocations
 from ...settings import Settings
 from ...store.allocations import ledger
@@ -21,6 +22,7 @@ CONFIRM_SECONDS = 24 * 3600.0
 AT_SOURCE = frozenset({Step.SEND, Step.RELEASE, Step.RESTORE})
 AT_DESTINATION = frozenset({Step.PREPARE, Step.RECEIVE, Step.CLEAR})
 DELETING = frozenset({Step.DISCARD, Step.DESTROY})
+TASKS = frozenset(map(Step, Task))
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +62,16 @@ def new_operation(
 ) -> Operation:
     """Return an operation that has not begun its first step, and is not yet stored."""
     return Operation(server.uuid, uuid, Step.SCHEDULE, 0, 0, unit.now, unit.now + limits.timeout)
+
+
+def check_idle(unit: UnitOfWork, server: Server, cannot: str) -> None:
+    """Raise ``Conflict`` if the server has an operation. ``cannot`` begins the message."""
+    if running := unit.operations.get(server.uuid):
+        if running.step in DELETING:
+            raise Conflict(f"{cannot} while it is being deleted.")
+        if running.step in TASKS or server.is_shelved:
+            raise Conflict(f"{cannot} until its {running.step} step has ended.")
+        raise Conflict(f"{cannot} while it is in {server.status}.")
 
 
 def if_current(unit: UnitOfWork, known: Operation) -> Operation | None:
@@ -141,6 +153,7 @@ def close(unit: UnitOfWork, server_uuid: str, status: Status, fault: str | None 
     """End a server's operation, and leave the server with no host and no claim."""
     ledger.release(unit, server_uuid)
     unit.operations.delete(server_uuid)
+    update_server(unit, server_uuid, launched_at=unit.servers[server_uuid].launch_time)
     update_server(unit, server_uuid, status=status, fault=fault, host_uuid=None, node_uuid=None)
 
 
@@ -164,4 +177,8 @@ def _busy_roots(due: DueStep) -> list[str]:
     step, migration = due.operation.step, due.migration
     if migration and step not in DELETING:
         return [end.node_uuid for end in (migration.source, migration.destination) if end]
-    return [due.server.node_uuid] if step is Step.SPAWN and due.server.node_uuid else []
+    return (
+        [due.server.node_uuid]
+        if step in (Step.SPAWN, Step.REBUILD) and due.server.node_uuid
+        else []
+    )

@@ -17,6 +17,7 @@ from ...store import Store, schema
 from ...store.catalog.items import GROUPS, Add, AddOnce, GroupRecord
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.inventory import pinnings, trees
+from ...store.inventory.aggregates import TIMES, AggregateTimes
 from ...store.records import Agent
 from ..model import Fleet, FleetConsumer, FleetError, FleetGroup, FleetHost
 from .servers import add_consumer, add_server
@@ -95,6 +96,7 @@ class _Enrol:
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.aggregates.update(aggregate.uuid for aggregate in self.fleet.aggregates)
+        prefetch.rows(TIMES, "uuid", (aggregate.uuid for aggregate in self.fleet.aggregates))
         prefetch.aggregate_names.update(aggregate.name for aggregate in self.fleet.aggregates)
         prefetch.consumers.update(consumer.uuid for consumer in self.consumers)
         providers = list(self.fleet.pools)
@@ -115,6 +117,7 @@ class _Enrol:
             )
             if namesake is None:
                 unit.aggregates.put(AggregateInfo(wanted.uuid, wanted.name, wanted.metadata))
+                unit.row_set(TIMES).put(AggregateTimes(wanted.uuid, unit.now))
         added: set[str] = set()
         for sharing in self.fleet.pools:
             stored = unit.providers.first("name", sharing.name)

@@ -1,6 +1,8 @@
 """What kilonova's services tell each other about a server. Each change needs a new RPC version."""
 
+import base64
 import enum
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -64,6 +66,41 @@ class MoveKind(enum.StrEnum):
 COLD_MOVES = frozenset({MoveKind.RESIZE, MoveKind.COLD})
 
 
+# The moves that a guest which does not run may make. One that runs may make any.
+MOVES_FROM = {
+    GuestState.STOPPED: COLD_MOVES | {MoveKind.EVACUATION},
+    GuestState.PAUSED: frozenset({MoveKind.LIVE, MoveKind.EVACUATION}),
+    GuestState.SUSPENDED: frozenset({MoveKind.EVACUATION}),
+    GuestState.SHELVED: frozenset(),
+}
+
+
+class Task(enum.StrEnum):
+    """What a host can be asked to do to one of its guests. ``ComputeDriver.run_task`` says more."""
+
+    STOP = "stop"
+    START = "start"
+    REBOOT = "reboot"
+    HARD_REBOOT = "hard_reboot"
+    PAUSE = "pause"
+    UNPAUSE = "unpause"
+    SUSPEND = "suspend"
+    RESUME = "resume"
+    REBUILD = "rebuild"
+    SHELVE = "shelve"
+
+    @property
+    def verb(self) -> str:
+        return self.replace("_", " ")
+
+    @classmethod
+    def to_leave(cls, state: GuestState | None) -> "Task | None":
+        """Return the task that puts a guest back in its state, once it was moved or rebuilt."""
+        return (
+            {GuestState.STOPPED: cls.STOP, GuestState.PAUSED: cls.PAUSE}[state] if state else None
+        )
+
+
 class Stage(enum.StrEnum):
     """The steps of a move that agents do. ``ComputeDriver`` says what each means."""
 
@@ -114,6 +151,12 @@ class ServerInfo:
     node: str | None = None
     fault: str | None = None  # why it is in ERROR
     busy: bool = False  # a step is under way; waiting to be confirmed does not count
+    state: GuestState | None = None
+
+
+def reservation_id_of(first_uuid: str) -> str:
+    """Return the id that the servers of one request share, from the UUID of the first."""
+    return "r-" + base64.b32encode(uuid.UUID(first_uuid).bytes[-5:]).decode().lower()
 
 
 @dataclass(frozen=True, slots=True)

@@ -143,7 +143,7 @@ def _servers(snapshot: AuditSnapshot) -> Iterator[AuditFault]:
 
 def _at_rest(snapshot: AuditSnapshot, server: Server, spec: SpecView) -> Iterator[str]:
     if server.host_uuid is None:  # a build may hold the scheduler's claim before it has a host
-        if server.status is Status.ACTIVE:
+        if server.status is Status.ACTIVE and not server.is_shelved:
             yield "The server is ACTIVE on no host."
         return
     node = snapshot.providers.get(server.node_uuid or "")

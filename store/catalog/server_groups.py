@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from ...objects.messages.servers import GuestState
 from ...objects.primitives import without_server_group
 from .. import schema
 from ..allocations import ledger
@@ -20,10 +21,11 @@ async def delete_group(store: Store, uuid: str) -> None:
 
     async def prepare(connection: AsyncConnection) -> _DeleteGroup:
         claiming = sa.select(consumers.uuid).where(consumers.group_uuid == uuid)
-        # One that waits for a host holds no claim, and so is known only by its request.
+        # One that is shelved, or waits for a host, holds no claim, so only its request tells.
         waiting = (
             sa.select(servers.uuid)
-            .join(schema.operations, schema.operations.c.server_uuid == servers.uuid)
+            .outerjoin(schema.operations, schema.operations.c.server_uuid == servers.uuid)
+            .where(schema.operations.c.uuid.is_not(None) | (servers.state == GuestState.SHELVED))
             .where(has_member(servers.request_spec, "uuid", uuid))
         )
         return _DeleteGroup(uuid, frozenset(await connection.scalars(claiming.union(waiting))))

@@ -5,8 +5,8 @@ number of statements, the changes edit them in memory, and only the differences 
 """
 
 import contextlib
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -81,6 +81,11 @@ class Prefetch:
         default_factory=lambda: defaultdict(set)
     )
 
+    # Queries that depend on what was fetched. Each runs once, after all of the above.
+    followups: set[Callable[["UnitOfWork", AsyncConnection], Awaitable[None]]] = field(
+        default_factory=set
+    )
+
     def for_work(self, server_uuids: Iterable[str]) -> None:
         """Ask for servers whose operation may begin a step, or end."""
         self.servers.update(server_uuids)
@@ -128,6 +133,7 @@ class UnitOfWork:
         self.actions = RowSet(schema.actions, Action, undo_log)
         self._overcommits = RowSet(schema.shortfalls, Overcommit, undo_log)
         self._others: dict[TableSpec[Any], RowSet[Any]] = {}
+        self.sums: defaultdict[str, Counter[str]] = defaultdict(Counter)  # what followups counted
 
     def row_set(self, spec: TableSpec[R]) -> RowSet[R]:
         """Return the rows that were asked for with ``Prefetch.rows``."""
@@ -158,6 +164,8 @@ class UnitOfWork:
         await self._fetch_hosts(connection, prefetch)
         for (spec, column), values in prefetch.others.items():
             await self.row_set(spec).fetch(connection, column, values)
+        for followup in prefetch.followups:
+            await followup(self, connection)
 
     async def write(self, writes: Writes) -> FeedEntry | None:
         """Write what changed. Return the feed's entry, or None if nothing did."""

@@ -12,9 +12,21 @@ from ...objects.primitives import requested_zone_of
 from ...providers.host import AggregateInfo, Host, zone_of
 from .. import schema
 from ..engine import sql
-from ..engine.unit_of_work import Prefetch, UnitOfWork
+from ..engine.unit_of_work import Prefetch, TableSpec, UnitOfWork
 from ..store import Store
 from . import trees
+
+
+@dataclass(frozen=True, slots=True)
+class AggregateTimes:
+    """When an aggregate was made, and last edited. Neither is known of one that is Nova's."""
+
+    uuid: str
+    created_at: float | None = None
+    updated_at: float | None = None
+
+
+TIMES = TableSpec(schema.aggregate_times, AggregateTimes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +35,7 @@ class HostAggregate:
 
     aggregate: AggregateInfo
     hosts: frozenset[str] = frozenset()  # by name
+    times: AggregateTimes | None = None
 
 
 Edit = Callable[[HostAggregate], HostAggregate | None]
@@ -45,7 +58,13 @@ async def list_aggregates(store: Store) -> list[HostAggregate]:
         for name, member_of in await connection.execute(hosts):
             for uuid in member_of.intersection(members):
                 members[uuid].add(name)
-        return [HostAggregate(aggregates[u], frozenset(names)) for u, names in members.items()]
+        times = {
+            row[0]: AggregateTimes(*row) for row in await connection.execute(TIMES.table.select())
+        }
+        return [
+            HostAggregate(aggregates[u], frozenset(names), times.get(u))
+            for u, names in members.items()
+        ]
 
     return sorted(await store.database.snapshot(read), key=lambda each: each.aggregate.name)
 
@@ -61,7 +80,8 @@ class CreateAggregate:
 
     def apply(self, unit: UnitOfWork) -> HostAggregate:
         _put(unit, self.aggregate)
-        return HostAggregate(self.aggregate)
+        times = unit.row_set(TIMES).put(AggregateTimes(self.aggregate.uuid, unit.now))
+        return HostAggregate(self.aggregate, times=times)
 
 
 async def edit_aggregate(store: Store, uuid: str, edit: Edit, default_zone: str) -> HostAggregate:
@@ -107,6 +127,7 @@ class _Rewrite:
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.aggregates.add(self.before.aggregate.uuid)
         prefetch.aggregate_names.add((self.after or self.before).aggregate.name)
+        prefetch.rows(TIMES, "uuid", [self.before.aggregate.uuid])
         prefetch.host_trees.update(host.uuid for host in self.hosts)
 
     def apply(self, unit: UnitOfWork) -> HostAggregate:
@@ -118,6 +139,7 @@ class _Rewrite:
                     f'"{min(self.before.hosts)}". Remove them first.'
                 )
             unit.aggregates.delete(uuid)
+            unit.row_set(TIMES).delete(uuid)
             return self.before
 
         _put(unit, self.after.aggregate)
@@ -131,7 +153,10 @@ class _Rewrite:
                 if node.parent_uuid is None:
                     mirrored = node.aggregates - {uuid} | joined
                     trees.put_provider(unit, replace(node, aggregates=mirrored))
-        return self.after
+        times = unit.row_set(TIMES).get(uuid) or AggregateTimes(uuid)
+        return replace(
+            self.after, times=unit.row_set(TIMES).put(replace(times, updated_at=unit.now))
+        )
 
     def _check_zone(
         self, host: Host, member_of: frozenset[str], aggregates: Mapping[str, AggregateInfo]

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
 from .. import schema
 
@@ -37,6 +40,27 @@ def equal(*pairs: tuple[sa.Column[Any], object]) -> list[Condition]:
 
 
 def has_member(document: sa.Column[Any], key: str, value: str) -> Condition:
-    """Match JSON that has a member at any depth. LIKE would ignore case on SQLite."""
-    text, member = sa.type_coerce(document, sa.Text), f'"{key}":{schema.to_json(value)}'
-    return sa.func.length(sa.func.replace(text, member, "")) < sa.func.length(text)
+    """Match JSON that has a member at any depth."""
+    return contains(sa.type_coerce(document, sa.Text), f'"{key}":{schema.to_json(value)}')
+
+
+def contains(text: sa.ColumnElement[str], part: str) -> Condition:
+    """Match text that has a part. LIKE would ignore case on SQLite."""
+    return sa.func.length(sa.func.replace(text, part, "")) < sa.func.length(text)
+
+
+def as_json(column: sa.Column[Any]) -> sa.ColumnElement[Any]:
+    """Return a column of JSON text as an expression that can be indexed by keys."""
+    return _AsJson(column)
+
+
+class _AsJson(FunctionElement[Any]):
+    type = sa.JSON()
+    inherit_cache = True
+
+
+@compiles(_AsJson)
+def _compile_as_json(element: _AsJson, compiler: SQLCompiler, **options: Any) -> str:
+    column = compiler.process(element.clauses, **options)
+    # The other databases take text as JSON, and MariaDB has no such cast.
+    return f"CAST({column} AS JSON)" if compiler.dialect.name == "postgresql" else column

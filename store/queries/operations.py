@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from ...objects.messages.servers import MoveKind
+from ...objects.messages.servers import GuestState, MoveKind
 from ...providers import moves
 from .. import schema
 from ..store import Store
@@ -33,7 +33,9 @@ async def cell_of(store: Store, host_uuid: str) -> str | None:
     return await store.database.read(lambda connection: connection.scalar(query))
 
 
-async def hosts_unable_to(store: Store, kind: MoveKind, source_uuid: str) -> dict[str, str]:
+async def hosts_unable_to(
+    store: Store, kind: MoveKind, source_uuid: str, state: GuestState | None = None
+) -> dict[str, str]:
     """Return the hosts of a source's cell that cannot take its move, by name, with the reasons.
 
     An agent from before there were moves declares none, so its host is among them.
@@ -50,6 +52,6 @@ async def hosts_unable_to(store: Store, kind: MoveKind, source_uuid: str) -> dic
             unable[row.name] = (
                 "their driver cannot do this move, or their agent is too old for compute RPC 1.1"
             )
-        elif obstacle:
+        elif obstacle := obstacle or moves.in_driver(state, row):
             unable[row.name] = obstacle.text
     return unable

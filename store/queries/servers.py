@@ -1,21 +1,50 @@
 """Finding and listing servers. A list takes a fixed number of queries, whatever its length."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import InvalidRequest
-from ...objects.messages.servers import Status
+from ...objects.messages.servers import GuestState, ServerDetails, Status
 from ...providers.host import zone_of
 from .. import schema
 from ..inventory.aggregates import read_aggregates
 from ..records import Server, Step
+from ..servers.details import NO_DETAILS
 from ..store import Store
-from .conditions import ANY_TIME, Condition, TimeRange, equal, has_member, within
+from .conditions import ANY_TIME, Condition, TimeRange, as_json, contains, equal, has_member, within
 from .paging import Window, paged, select
+
+# The statuses that are shown, but not stored: during these steps, and in these states.
+_DURING = {Step.REBOOT: "REBOOT", Step.HARD_REBOOT: "HARD_REBOOT", Step.REBUILD: "REBUILD"}
+_AT_REST = {
+    GuestState.STOPPED: "SHUTOFF",
+    GuestState.PAUSED: "PAUSED",
+    GuestState.SUSPENDED: "SUSPENDED",
+    GuestState.SHELVED: "SHELVED_OFFLOADED",
+}
+STATUSES = frozenset({*map(str, Status), *_DURING.values(), *_AT_REST.values()})
+_STATUS = sa.case(
+    *((schema.operations.c.step == step, shown) for step, shown in _DURING.items()),
+    *(
+        ((schema.servers.c.status == Status.ACTIVE) & (schema.servers.c.state == state), shown)
+        for state, shown in _AT_REST.items()
+    ),
+    else_=sa.type_coerce(schema.servers.c.status, sa.String),
+)
+_MAX_REPEATS = 2  # with more, a regular expression could take seconds on one long name
+
+
+@dataclass(frozen=True, slots=True)
+class TagFilter:
+    """Matches the servers that have all of some tags, or any of them, or else those that do not."""
+
+    tags: Collection[str]
+    any_of: bool = False
+    negated: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,10 +56,12 @@ class ServerFilter:
     user_id: str | None = None
     host: str | None = None
     node: str | None = None
-    name: str | None = None  # a whole name, or a regular expression of ^ $ . and .*
+    name: str | None = None  # a whole name, or a regular expression of ^ $ . [] * and +
     image_id: str | None = None
     flavor_id: str | None = None
-    statuses: Collection[Status] | None = None
+    statuses: Collection[str] | None = None  # of STATUSES
+    reservation_id: str | None = None
+    tags: Sequence[TagFilter] = ()
     deleted: bool | None = None
     updated: TimeRange = ANY_TIME
 
@@ -48,6 +79,9 @@ class ListedServer:
     node: str | None
     zone: str | None
     step: Step | None
+    status: str  # one of STATUSES
+    details: ServerDetails
+    is_simulated: bool
 
 
 async def list_servers(
@@ -55,13 +89,23 @@ async def list_servers(
 ) -> list[ListedServer]:
     """Return a page of servers, newest first."""
     servers, hosts, nodes = schema.servers, schema.hosts, schema.providers
-    operations = schema.operations
+    operations, details = schema.operations, schema.server_details
     query = (
-        sa.select(hosts.c.name, nodes.c.name, hosts.c.aggregates, operations.c.step, servers)
+        sa.select(
+            hosts.c.name,
+            nodes.c.name,
+            hosts.c.aggregates,
+            hosts.c.hypervisor,
+            operations.c.step,
+            _STATUS,
+            details.c.details,
+            servers,
+        )
         .select_from(servers)
         .outerjoin(hosts, hosts.c.uuid == servers.c.host_uuid)
         .outerjoin(nodes, nodes.c.uuid == servers.c.node_uuid)
         .outerjoin(operations, operations.c.server_uuid == servers.c.uuid)
+        .outerjoin(details, details.c.uuid == servers.c.uuid)
         .where(*await _conditions(store, wanted))
     )
 
@@ -76,8 +120,11 @@ async def list_servers(
                 node,
                 zone_of(member_of, aggregates, default_zone) if host else None,
                 step,
+                status,
+                described or NO_DETAILS,
+                hypervisor is not None and hypervisor.is_simulated,
             )
-            for host, node, member_of, step, *server in rows
+            for host, node, member_of, hypervisor, step, status, described, *server in rows
         ]
 
     return await store.database.read(read)
@@ -87,6 +134,25 @@ async def get_server(store: Store, uuid: str) -> Server | None:
     """Return a server, even a deleted one, or None if there has never been one."""
     rows = await select(store, schema.servers.select().where(schema.servers.c.uuid == uuid))
     return Server(*rows[0]) if rows else None
+
+
+async def servers_during(
+    store: Store, project_id: str | None, start: float, end: float, window: Window
+) -> list[Server]:
+    """Return a page of the servers that had been launched, and not deleted, within a period."""
+    servers = schema.servers.c
+    is_built = servers.host_uuid.is_not(None) & (servers.status != Status.BUILD)
+    query = schema.servers.select().where(
+        sa.func.coalesce(servers.launched_at, sa.case((is_built, servers.created_at))) <= end,
+        (servers.status != Status.DELETED) | (servers.updated_at >= start),
+        *equal((servers.project_id, project_id)),
+    )
+
+    async def read(connection: AsyncConnection) -> list[Server]:
+        page = await paged(connection, query, schema.servers, window)
+        return [Server(*row) for row in await connection.execute(page)]
+
+    return await store.database.read(read)
 
 
 async def projects_of(store: Store, uuids: Collection[str]) -> dict[str, str]:
@@ -118,16 +184,18 @@ async def _conditions(store: Store, wanted: ServerFilter) -> list[Condition]:
         (servers.project_id, wanted.project_id),
         (servers.user_id, wanted.user_id),
         (servers.uuid, wanted.uuid),
+        (servers.reservation_id, wanted.reservation_id),
         (schema.hosts.c.name, wanted.host),
         (schema.providers.c.name, wanted.node),
     )
     if wanted.statuses is not None:
-        where.append(servers.status.in_(wanted.statuses))
+        where.append(_STATUS.in_(wanted.statuses))
+    where += map(_has_tags, wanted.tags)
     if wanted.deleted is not None:
         is_deleted = servers.status == Status.DELETED
         where.append(is_deleted if wanted.deleted else ~is_deleted)
     if name := wanted.name:
-        where.append(sa.or_(servers.name == name, servers.name.ilike(_like(name), escape="/")))
+        where.append(_has_name(name))
     if wanted.image_id is not None:
         where.append(has_member(servers.request_spec, "id", wanted.image_id))
     if wanted.flavor_id is not None:
@@ -142,6 +210,31 @@ async def _has_flavor(store: Store, flavor_id: str) -> Condition:
     without_id = ~spec.contains('"flavorid":')
     by_name = (without_id & has_member(spec, "name", row.name) for row in names)
     return sa.or_(has_member(spec, "flavorid", flavor_id), *by_name)
+
+
+def _has_tags(wanted: TagFilter) -> Condition:
+    listed = as_json(schema.server_details.c.details)["tags"].as_string()
+    found = (contains(sa.func.coalesce(listed, ""), schema.to_json(tag)) for tag in wanted.tags)
+    matches = sa.or_(*found) if wanted.any_of else sa.and_(*found)
+    return ~matches if wanted.negated else matches
+
+
+def _has_name(pattern: str) -> Condition:
+    name = schema.servers.c.name
+    matches = sa.or_(name == pattern, name.ilike(_like(pattern), escape="/"))
+    regex = _portable_regex(pattern)
+    return matches | name.regexp_match(regex) if regex else matches
+
+
+def _portable_regex(pattern: str) -> str | None:
+    """Return a pattern that LIKE cannot express, if every database reads it alike and quickly."""
+    atom = r"\[\^?(?:a-z|A-Z|a-f|0-9|[A-Za-z0-9_])+\]|\\[^\w\s]|[\w .:@-]"
+    if not re.fullmatch(rf"\^?(?:(?:{atom})[*+]?)+\$?", pattern, re.ASCII):
+        return None
+    unescaped = re.sub(r"\\.", "x", pattern)
+    needs_regex = re.search(r"[+\[]|[^.]\*", unescaped)
+    repeats = unescaped.count("*") + unescaped.count("+")
+    return f"(?i){pattern}" if needs_regex and repeats <= _MAX_REPEATS else None
 
 
 def _like(pattern: str) -> str:

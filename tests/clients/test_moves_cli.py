@@ -34,7 +34,7 @@ def test_server_is_resized_migrated_and_evacuated(tmp_path):
         assert rests("ACTIVE") == "a"
         openstack("compute service set --down a nova-compute")
         openstack("server evacuate vm")
-        assert rests("ACTIVE") == "b"
+        assert rests("SHUTOFF") == "b"  # as in Nova, from microversion 2.95
 
         statuses = [row["Status"] for row in openstack.json("server migration list --server vm")]
         assert statuses == ["done", "completed", "reverted", "confirmed"]

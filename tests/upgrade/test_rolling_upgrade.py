@@ -6,6 +6,7 @@ import re
 import sys
 
 import pytest
+from kilonova.objects.errors import Conflict, InvalidRequest
 from kilonova.rpc import open_transport
 from kilonova.rpc.levels import RELEASES, SERVICE_VERSION
 from kilonova.settings import load_settings
@@ -80,7 +81,24 @@ class Load:
             self.stopping = True
 
 
-# The second start makes the upgrade cross a change of RPC version.
+async def run_task(tenant, server, task):
+    """Return the server once the task is done, or the reason why it was refused."""
+    try:
+        await tenant.conductor.run_task(tenant.context, server.uuid, task)
+    except (Conflict, InvalidRequest) as refusal:
+        return str(refusal)
+    return (await tenant.settle([server.uuid]))[0]
+
+
+async def run_task_once_allowed(tenant, server, task):
+    """Versions are read periodically, so a task is refused for a moment after an upgrade."""
+
+    async def is_done():
+        return not isinstance(await run_task(tenant, server, task), str)
+
+    await eventually(is_done)
+
+
 @pytest.mark.parametrize(
     ("commit", "service_version"),
     [(RELEASE, 2), (SERVICE_VERSION_1, 1)],
@@ -104,20 +122,31 @@ async def test_no_build_fails_during_an_upgrade_with_a_rollback(
         async with load.running():
             await load.some_more()
             built_by_the_old_release = list(load.kept)
+            tenant = load.tenant
+            [on_a], [on_b] = [await tenant.build(force_hosts=[name]) for name in SERVICES[2:]]
             await cloud.finish(new, "db", "sync")
-            for name, python in [
-                ("scheduler", new),
-                ("conductor", new),
-                ("agent-a", new),
-                ("conductor", old),  # the rollback, onto the new schema and beside a new agent
-                ("conductor", new),
-            ]:
+            for name in ("conductor", "scheduler", "agent-a"):
                 await load.some_more()
-                await cloud.replace(name, python)
+                await cloud.replace(name, new)
+                if name == "conductor":
+                    assert "any scheduler of service version" in await run_task(
+                        tenant, on_a, "stop"
+                    )
+            await run_task_once_allowed(tenant, on_a, "stop")
+            assert "agent of its host" in await run_task(tenant, on_b, "stop")
+
+            # The rollback: onto the new schema, beside a new agent, and with a server stopped.
+            await cloud.replace("conductor", old)
             await load.some_more()
+            assert await tenant.settle([on_a.uuid]) == [on_a]
+            await cloud.replace("conductor", new)
+            await load.some_more()
+            assert (await tenant.settle([on_a.uuid]))[0].state == "stopped"
+            await run_task_once_allowed(tenant, on_a, "start")
             assert cloud.compute_cap() == RELEASES[service_version].compute
             await cloud.replace("agent-b", new)
             await eventually(lambda: cloud.compute_cap() == RELEASES[SERVICE_VERSION].compute)
+            assert (await run_task(tenant, on_b, "shelve")).host is None
             await load.some_more()
 
         assert set(load.ends) == {("ACTIVE", "ACTIVE", "DELETED")}

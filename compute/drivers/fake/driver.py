@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ....objects.messages.servers import MoveKind, Route, Stage
+from ....objects.messages.servers import MoveKind, Route, Stage, Task
 from ....providers import ProviderTree
 from ....providers.numa.cells import HostCell
 from ....providers.numa.devices import DevicePool
@@ -24,17 +24,22 @@ class FakeDriver(ComputeDriver):
     ) -> None:
         super().__init__(settings)
         self.machine = machine or FakeMachine.from_settings(settings)
-        self.hypervisor = replace(self.machine.hypervisor, moves=frozenset(MoveKind))
+        self.hypervisor = replace(
+            self.machine.hypervisor,
+            moves=frozenset(MoveKind),
+            tasks=frozenset(Task),
+            is_simulated=True,
+        )
         self.guests = set(guests)
-        self.stopped: set[str] = set()  # the guests that a move has stopped, or not started
+        self.stopped: set[str] = set()  # the guests that a move or a task has left not running
         # An agent with a process to itself finds its guests again, as it would on a real machine.
         self._state_file = None
         if machine is None and settings.default.compute_driver:
             self._state_file = StateFile(settings.default.state_path / "fake_guests.log")
             self.guests, self.stopped = self._state_file.replay()
-        # Faults: how many more times each stage is to fail, and what a stage is to wait for.
-        self.failures: Counter[Stage] = Counter()
-        self.gates: dict[Stage, asyncio.Event] = {}
+        # Faults: how many more times each stage or task is to fail, and what it is to wait for.
+        self.failures: Counter[Stage | Task] = Counter()
+        self.gates: dict[Stage | Task, asyncio.Event] = {}
 
     @property
     def running(self) -> set[str]:
@@ -67,6 +72,17 @@ class FakeDriver(ComputeDriver):
 
     async def list_guests(self) -> list[str]:
         return list(self.guests)
+
+    async def run_task(self, guest: Guest, task: Task) -> None:
+        await self._begin_stage(task)
+        if task is Task.REBUILD:
+            await self.spawn(guest)
+        elif task is Task.SHELVE:
+            await self.destroy(guest.uuid)
+        elif task in (Task.STOP, Task.PAUSE, Task.SUSPEND):
+            self._stop(guest.uuid)
+        else:
+            self._run(guest.uuid)
 
     async def prepare_move(self, guest: Guest, route: Route) -> None:
         await self._begin_stage(Stage.PREPARE)
@@ -113,7 +129,7 @@ class FakeDriver(ComputeDriver):
         if self._state_file:
             self._state_file.record(uuid, state)
 
-    async def _begin_stage(self, stage: Stage) -> None:
+    async def _begin_stage(self, stage: Stage | Task) -> None:
         """Wait for the stage's gate, if it has one, and raise if the stage is set to fail."""
         if gate := self.gates.get(stage):
             await gate.wait()

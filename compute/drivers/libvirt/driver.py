@@ -2,12 +2,14 @@
 
 import logging
 import time
+from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
 from ....objects import RequestSpec
-from ....objects.errors import Conflict
+from ....objects.errors import Conflict, NotFound
+from ....objects.messages.servers import Task
 from ....objects.spec_view import read_spec
 from ....providers import ProviderTree
 from ....providers.numa.cells import HostCell, traits_of
@@ -24,6 +26,7 @@ from .disks import GuestFolders, UnusableImage, inspect_image
 from .domains import NAMESPACE, agent_of, domain_xml
 from .flags import FLAG_OF_TRAIT
 from .machine import read_machine
+from .power import POWER_TASKS, change_power
 from .refusal import refusal
 from .topology import configured_cpu_sets, read_cells
 
@@ -46,7 +49,7 @@ class LibvirtDriver(ComputeDriver):
         state_path = settings.default.state_path.resolve()
         self._folders = GuestFolders(state_path / "instances", _checked_image(settings))
         self._agent = stored_identity(state_path)
-        self.hypervisor = self._machine.hypervisor
+        self.hypervisor = replace(self._machine.hypervisor, tasks=POWER_TASKS | {Task.REBUILD})
         self.booted_at = time.time() - _uptime()
         for uuid in self._folders.unfinished():
             LOG.info("Removing the guest %s, whose build was cut short.", uuid)
@@ -126,6 +129,16 @@ class LibvirtDriver(ComputeDriver):
                     api.VIR_DOMAIN_UNDEFINE_MANAGED_SAVE
                     | api.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA
                 )
+
+    def run_task(self, guest: Guest, task: Task) -> None:
+        if task is Task.REBUILD:
+            self.spawn(guest)
+            return
+        with self._connection.to(f"{task.verb} the guest") as libvirt:
+            domain = self._find(libvirt, guest.uuid)
+            if domain is None or not self._is_ours(domain):
+                raise NotFound(f"libvirt has no domain {guest.uuid} that this agent made.")
+            change_power(self._connection, domain, task)
 
     def list_guests(self) -> list[str]:
         with self._connection.to("list the guests") as libvirt:

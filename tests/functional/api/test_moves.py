@@ -84,7 +84,7 @@ async def test_bad_action_is_refused_with_its_cause(serve):
     api, server = await cloud_with_a_server(serve, host("b"))
     for body, minor, code, words in [
         ({}, 88, 400, "one action"),
-        ({"reboot": {}}, 88, 400, "not supported"),
+        ({"rescue": {}}, 88, 400, "not supported"),
         ({"resize": None}, 88, 400, "Invalid"),
         ({"resize": {"flavorRef": "absent"}}, 88, 400, "absent"),
         ({"confirmResize": None}, 88, 409, "no resize waiting"),

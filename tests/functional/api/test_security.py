@@ -14,8 +14,9 @@ PUBLIC = {
     *("/compute", "/compute/v2.1", "/image", "/placement", "/baremetal", "/baremetal/v1"),
 }
 FOR_MEMBERS = re.compile(
-    r"GET /identity/.*|\w+ /image/.*|\w+ /compute/v2.1/(servers|os-server-groups)\b.*"
+    r"GET /identity/.*|\w+ /image/.*|\w+ /compute/v2.1/(servers|os-server-groups|os-keypairs)\b.*"
     r"|GET /compute/v2.1/(os-availability-zone|flavors(?!.*access).*)"
+    r"|GET /compute/v2.1/(limits|images.*|os-quota-sets/.*/defaults)"
     r"|GET /dashboard/.*"  # static files, which hold no data
 )
 
@@ -113,7 +114,7 @@ async def test_unknown_route_method_and_version_get_the_apis_own_error(serve):
         for method, path, status in [("GET", "/x", 404), ("PUT", "/", 405), ("GET", "/%00", 400)]:
             reply = await api.admin.request(method, prefix + path)
             assert (reply.status_code, is_own_error(reply)) == (status, True), (prefix, path)
-    for version, status in (("2.89", 406), ("2.0", 406), ("two", 400), ("2." + "9" * 5000, 400)):
+    for version, status in (("2.97", 406), ("2.0", 406), ("two", 400), ("2." + "9" * 5000, 400)):
         reply = await api.admin.get("/compute/v2.1/flavors", headers=at(f"compute {version}"))
         assert (reply.status_code, is_own_error(reply)) == (status, True)
     legacy = {"X-OpenStack-Nova-API-Version": "2.60"}

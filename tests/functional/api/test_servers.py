@@ -34,8 +34,9 @@ async def test_member_sees_only_its_own_servers_and_no_host(serve):
     assert len(await get(api.admin, "/servers?all_tenants=True")) == 1
     for method in ("GET", "DELETE"):
         await refusal(api.stranger, method, f"/servers/{server['id']}", status=404)
-    for query in ("all_tenants=1", f"project_id={api.member.project_id}", "host=a", "node=a"):
+    for query in ("all_tenants=1", "host=a", "node=a"):
         await refusal(api.stranger, "GET", f"/servers?{query}", status=403)
+    assert await get(api.stranger, f"/servers?project_id={api.member.project_id}") == []
     for fields in ({"host": "secret-host"}, {"availability_zone": "nova:nowhere"}):
         await refusal(api.member, "POST", "/servers", server_body(**fields), status=403)
 
@@ -86,7 +87,7 @@ async def test_what_would_be_ignored_is_refused_and_nothing_is_stored(serve):
     volume = {"uuid": new_uuid(), "source_type": "volume", "destination_type": "volume"}
     for fields, cause in [
         ({"key_name": "mine"}, "key_name"),
-        ({"metadata": {"a": "b"}}, "metadata"),
+        ({"security_groups": [{"name": "a"}]}, "security_groups"),
         ({"networks": [{"uuid": new_uuid()}]}, "networks"),
         ({"block_device_mapping_v2": [volume]}, "source_type"),
         ({"colour": "red"}, "colour"),

@@ -1,0 +1,69 @@
+"""``images``: the Image API's images, read through the Compute API, as before 2.36."""
+
+from fastapi import APIRouter, Depends, Request
+
+from ...objects.primitives import Json
+from ...store.catalog.items import ImageRecord
+from ...store.queries import catalog
+from ..common.auth import AnyUser
+from ..common.backend import TheBackend
+from ..common.bodies import timestamp
+from ..common.paging import Paging
+from ..image.images import visible_image
+from .fields import links
+from .versions import before, served_at
+
+router = APIRouter(
+    prefix="/images", dependencies=[Depends(served_at(before(36), "Use /image/v2/images."))]
+)
+
+
+@router.get("")
+@router.get("/detail")
+async def list_compute_images(
+    request: Request,
+    caller: AnyUser,
+    backend: TheBackend,
+    pager: Paging,
+    name: str | None = None,
+    status: str = "active",
+) -> Json:
+    wanted = catalog.ImageFilter(
+        ids=None if status.lower() == "active" else (),  # every image is active
+        name=name,
+        visible_to=None if caller.is_admin else caller.project_id,
+        community_owner=caller.project_id,
+    )
+    found = await catalog.list_images(backend.store, wanted, pager.window)
+    show = _detail if request.scope["path"].endswith("/detail") else _summary
+    return pager.page("images", [show(request, image) for image in found])
+
+
+@router.get("/{image_id}")
+async def show_compute_image(
+    image_id: str, request: Request, caller: AnyUser, backend: TheBackend
+) -> Json:
+    return {"image": _detail(request, await visible_image(backend.store, caller, image_id))}
+
+
+@router.get("/{image_id}/metadata")
+async def list_image_metadata(image_id: str, caller: AnyUser, backend: TheBackend) -> Json:
+    return {"metadata": (await visible_image(backend.store, caller, image_id)).properties}
+
+
+def _summary(request: Request, image: ImageRecord) -> Json:
+    return {"id": image.id, "name": image.name, "links": links(request, "images", image.id)}
+
+
+def _detail(request: Request, image: ImageRecord) -> Json:
+    return {
+        **_summary(request, image),
+        "status": "ACTIVE",
+        "progress": 100,
+        "minRam": image.min_ram,
+        "minDisk": image.min_disk,
+        "metadata": image.properties,
+        "created": timestamp(image.created_at),
+        "updated": timestamp(image.updated_at),
+        "OS-EXT-IMG-SIZE:size": 0,
+    }
