@@ -1,11 +1,12 @@
 """Nova's rows from every database, combined into the records that the store should have."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
+from ..providers.details import NO_DETAILS, NodeDetails
 from ..providers.host import AggregateInfo, Host, Hypervisor
 from ..providers.numa.topology import NumaTopology
 from ..store.inventory.mirror import NodeLink
@@ -60,6 +61,7 @@ class NovaState:
         self._nodes_of_host = _RowsByKey[ComputeNodeRow](lambda node: node.link.host_uuid)
         self._instances = _RowsByKey[InstanceRow](lambda instance: instance.uuid)
         self._moves = _RowsByKey[MigrationRow](lambda move: move.instance_uuid)
+        self._images_on: defaultdict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
         self._silent_in: dict[str, set[str]] = {}
 
     def everything(self) -> Touched:
@@ -77,6 +79,8 @@ class NovaState:
                 touched.hosts |= self._nodes_of_host.replace_row(cell, old, new)
             case InstanceRow():
                 touched.instances |= self._instances.replace_row(cell, old, new)
+                self._count_image(old, -1)
+                self._count_image(new, +1)
             case MigrationRow():
                 touched.instances |= self._moves.replace_row(cell, old, new)
 
@@ -137,6 +141,16 @@ class NovaState:
         node = self._node(uuid)
         return node.topology if node else None
 
+    def details(self, uuid: str) -> NodeDetails | None:
+        """Return a compute node's address, capabilities and metrics, and what its host runs."""
+        if (node := self._node(uuid)) is None:
+            return None
+        details = node.details
+        if images := self._images_on.get(node.link.host_uuid):
+            counts = tuple((*pair, count) for pair, count in sorted(images.items()) if count)
+            details = replace(details, image_properties=counts)
+        return None if details == NO_DETAILS else NodeDetails(uuid, details)
+
     def location(self, uuid: str) -> InstanceLocation | None:
         """Return where an instance is, counting both ends of a move, if it is on a host."""
         if not (copies := self._instances[uuid]):  # a move between cells makes two
@@ -147,6 +161,11 @@ class NovaState:
             hosts = hosts.union(*(move.ends for move in moves))
         vacated = frozenset[str]().union(*(move.vacated for move in moves)) - hosts
         return InstanceLocation(uuid, min(cell for cell, _ in copies), hosts, vacated)
+
+    def _count_image(self, instance: InstanceRow | None, change: int) -> None:
+        if instance and instance.image:
+            self._images_on[instance.host_uuid].update(dict.fromkeys(instance.image, change))
+            self.touched.nodes.update(n.uuid for _, n in self._nodes_of_host[instance.host_uuid])
 
     def _touch_hosts(self, uuids: set[str]) -> None:
         self.touched.hosts |= uuids

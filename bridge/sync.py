@@ -64,7 +64,7 @@ class Mirror:
         if whole:
             stored, touched = self.stored, self._state.everything()
             touched.hosts.update(stored.hosts)
-            touched.nodes.update(stored.links, stored.topologies)
+            touched.nodes.update(stored.links, stored.topologies, stored.details)
             touched.instances.update(stored.locations)
         return touched
 
@@ -92,6 +92,7 @@ class Mirror:
         aggregates = _differing(stored.aggregates, state.aggregates.get, every)
         hosts = _differing(stored.hosts, state.host, touched.hosts, is_known_host)
         topologies = _differing(stored.topologies, state.topology, touched.nodes, is_known_node)
+        details = _differing(stored.details, state.details, touched.nodes, is_known_node)
         links = _differing(stored.links, state.link, linkable, is_known_node)
         locations = _differing(
             stored.locations, state.location, touched.instances, is_known_instance
@@ -102,6 +103,7 @@ class Mirror:
             ("aggregates", _kept(aggregates)),
             ("hosts", _kept(hosts)),
             ("topologies", topologies),
+            ("details", details),
             ("links", links),
             ("locations", locations),
             ("hosts", _removed(hosts)),

@@ -91,6 +91,14 @@ class NetworksView:
 
 
 @dataclass(frozen=True, slots=True)
+class NetworkRequestView:
+    """A port that a server is to have, or a network on which it is to get one."""
+
+    port_id: str | None
+    network_id: str | None
+
+
+@dataclass(frozen=True, slots=True)
 class NumaCellView:
     """One NUMA node of a guest, with its numbers of shared and of pinned CPUs."""
 
@@ -162,6 +170,7 @@ class SpecView:
     root_required: frozenset[str]
     root_forbidden: frozenset[str]
     same_subtree: tuple[tuple[str, ...], ...]
+    networks: tuple[NetworkRequestView, ...] = ()
 
 
 _Data = Mapping[str, Any]
@@ -182,6 +191,7 @@ def read_spec(primitive: Any) -> SpecView:
     devices = _child(spec, "pci_requests").get("requests")
     groups = get("requested_resources")
     params = _child(spec, "request_level_params")
+    networks = _child(spec, "requested_networks").get("objects")
     return SpecView(
         version=RequestSpec.known_versions.get(version) or parse_version(version),
         instance_uuid=get("instance_uuid"),
@@ -207,7 +217,13 @@ def read_spec(primitive: Any) -> SpecView:
         root_required=frozenset(params.get("root_required", ())),
         root_forbidden=frozenset(params.get("root_forbidden", ())),
         same_subtree=tuple(map(tuple, params.get("same_subtree", ()))),
+        networks=tuple(map(_network_request, networks)) if networks else (),
     )
+
+
+def image_view(properties: ImageMetaProps) -> ImageView:
+    """Return the view of an image that has these properties."""
+    return _image({"properties": properties.obj_to_primitive()})
 
 
 def selection_primitive(
@@ -381,6 +397,10 @@ def _pci_request(primitive: Primitive) -> PciRequestView:
         requester_id=request.get("requester_id"),
         request_id=request.get("request_id"),
     )
+
+
+def _network_request(primitive: Primitive) -> NetworkRequestView:
+    return NetworkRequestView(primitive[DATA].get("port_id"), primitive[DATA].get("network_id"))
 
 
 def _numa(spec: _Data) -> NumaView | None:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from ..objects.spec_view import ImageView
+
 
 @dataclass(frozen=True, slots=True)
 class Details:
@@ -23,3 +25,8 @@ class NodeDetails:
 
 
 NO_DETAILS = Details()
+
+
+def as_texts(image: ImageView) -> tuple[tuple[str, str], ...]:
+    """Return an image's properties in the form in which ``image_properties`` counts them."""
+    return tuple((name, str(value)) for name, value in image.properties)

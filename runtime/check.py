@@ -14,6 +14,7 @@ from ..bridge.check.usage import InUse, read_in_use
 from ..objects.errors import KilonovaError
 from ..rpc.transport.rabbit.brokers import Brokers
 from ..scheduler.diagnostics import support
+from ..scheduler.request import neutron
 from ..settings import Settings, SettingsError
 
 
@@ -37,7 +38,7 @@ def _missing_plugins(settings: Settings) -> Iterator[Finding]:
 
 
 def _unusable_connections(settings: Settings) -> Iterator[Finding]:
-    """Check the options for Keystone and the broker, without contacting either.
+    """Check the options for Keystone, Neutron and the broker, without contacting any.
 
     A mistake in them would otherwise show only when Placement has been stopped.
     """
@@ -46,6 +47,11 @@ def _unusable_connections(settings: Settings) -> Iterator[Finding]:
             Keystone(settings.keystone_authtoken).close()
         except SettingsError as error:
             yield Finding("option", "[keystone_authtoken]", "the login to Keystone", str(error))
+    if settings.scheduler.query_placement_for_routed_network_aggregates:
+        try:
+            neutron.client_for(settings.neutron)
+        except SettingsError as error:
+            yield Finding("option", "[neutron]", "the lookup of routed networks", str(error))
     if settings.default.transport_url.startswith("rabbit:"):
         try:
             Brokers(settings)

@@ -23,6 +23,7 @@ from ..store.allocations.ledger import WrongSize
 from .decisions.trace import DecisionTrace
 from .pipeline import Pipeline
 from .reply import fit_in_message
+from .request.neutron import Neutron
 from .request.query import Query
 from .request.select_request import SelectRequest
 from .selector import HostSelector
@@ -77,6 +78,8 @@ class SchedulingLoop:
     def __init__(self, store: Store, pipeline: Pipeline, seed: int | None = None) -> None:
         self._store = store
         self._pipeline = pipeline
+        is_routed = pipeline.settings.scheduler.query_placement_for_routed_network_aggregates
+        self._neutron = Neutron(pipeline.settings.neutron) if is_routed else None
         self._random = np.random.default_rng(seed)
         self._selector = HostSelector(Index(), pipeline, self._random)
         self._waiting: deque[_WaitingRequest] = deque()
@@ -109,6 +112,8 @@ class SchedulingLoop:
         """
         began, trace = time.perf_counter(), trace or DecisionTrace()
         try:
+            if self._neutron and request.spec.networks and not request.query.rebuild:
+                request = request.on_segments(await self._neutron.segments(request.spec.networks))
             choices = await self._enqueue(request, trace)
         except NoValidHost:
             self.stats.refusals[trace.first_reason] += 1

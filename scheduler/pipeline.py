@@ -19,6 +19,7 @@ from .filters.numa import HasTopology, OrSharedCpus
 from .filters.pci import PciPassthroughFilter
 from .filters.prefilters import enabled_prefilters
 from .filters.resources import CapacityFilter, UnitSize, WithinLimit
+from .filters.segments import OnSegments
 from .filters.targeting import Forced, InZone, NotIgnored, NotTried, NotTurnedDown, Requested
 from .filters.traits import (
     HasTrait,
@@ -49,7 +50,7 @@ class Pipeline:
         reads = {name for rule in (*configured, *self._prefilters) for name in rule.reads}
         # A plugin that forgot to say what it reads would hand one project's hosts to another.
         if any(map(plugins.is_plugin, (*configured, *self._weighers))):
-            reads = {"project_id", "image_id"}
+            reads = {"project_id", "image_id", "hints"}
         self._reads = sorted(reads)
         self._first: Sequence[Filter] = ()
 
@@ -61,10 +62,12 @@ class Pipeline:
         return other
 
     def keyed(self, query: Query) -> Query:
-        """Return the query as a cache key, with its project and image if any rule reads them."""
+        """Return the query as a cache key, with the project, image and hints that rules read."""
         if not self._reads:
             return query
-        return replace(query, identity=tuple(getattr(query, name) for name in self._reads))
+        hints = tuple(query.hints.items())
+        read = (hints if name == "hints" else getattr(query, name) for name in self._reads)
+        return replace(query, identity=tuple(read))
 
     def devices(self, query: Query) -> tuple[DeviceRequest, ...]:
         """Return the query's PCI requests, with its aliases resolved."""
@@ -102,7 +105,7 @@ class Pipeline:
 
         # The caller's choice of hosts comes first, so that later reasons concern only those hosts.
         yield from self._first
-        for kind in (Forced, Requested, NotIgnored, NotTried, InAggregates):
+        for kind in (Forced, Requested, NotIgnored, NotTried, InAggregates, OnSegments):
             yield kind(settings)
         if query.zone:
             yield InZone(settings, query.zone)

@@ -16,9 +16,11 @@ from ..providers import Hosts
 from ..settings import Settings, SettingsError
 from .filters import aggregates, capabilities, compute, groups, hints, image, load, numa, pci
 from .filters.base import Compound, Filter, Reason
+from .filters.json_query import JsonFilter
+from .filters.metrics import MetricsFilter
 from .request.query import Query
+from .weighers import details, hypervisor, resources
 from .weighers import groups as soft_groups
-from .weighers import hypervisor, resources
 from .weighers import load as busy
 from .weighers.base import Weigher
 
@@ -63,6 +65,9 @@ FILTERS: Sequence[type[Filter]] = (
     groups.ServerGroupAntiAffinityFilter,
     hints.SameHostFilter,
     hints.DifferentHostFilter,
+    hints.SimpleCIDRAffinityFilter,
+    JsonFilter,
+    MetricsFilter,
     aggregates.AggregateInstanceExtraSpecsFilter,
     aggregates.AggregateImagePropertiesIsolation,
     aggregates.AggregateMultiTenancyIsolation,
@@ -84,6 +89,8 @@ WEIGHERS: Sequence[type[Weigher]] = (
     hypervisor.HypervisorVersionWeigher,
     hypervisor.PCIWeigher,
     hypervisor.CrossCellWeigher,
+    details.MetricsWeigher,
+    details.ImagePropertiesWeigher,
     soft_groups.ServerGroupSoftAffinityWeigher,
     soft_groups.ServerGroupSoftAntiAffinityWeigher,
 )

@@ -112,6 +112,10 @@ _NOTIFICATIONS = """
 _PCI = """
     alias device_spec passthrough_whitelist pci_alias pci_passthrough_whitelist report_in_placement
 """
+_NEUTRON = """
+    default_floating_pool extension_sync_interval http_retries metadata_proxy_shared_secret
+    ovs_bridge physnets service_metadata_proxy url url_timeout
+"""
 _LIBVIRT = """
     ceph_mount_options ceph_mount_point_base connection_uri cpu_mode cpu_model cpu_model_extra_flags
     cpu_models cpu_power_governor_high cpu_power_governor_low cpu_power_management
@@ -209,6 +213,8 @@ NOVA_OPTIONS = MappingProxyType(
         "oslo_messaging_notifications": _OSLO_MESSAGING_NOTIFICATIONS,
         "notifications": _NOTIFICATIONS,
         "pci": _PCI,
+        "metrics": "required",
+        "neutron": f"{_NEUTRON} {_IRONIC}",  # both have keystoneauth's options
         "compute": _COMPUTE,
         "workarounds": _WORKAROUNDS,
         "libvirt": _LIBVIRT,
@@ -229,7 +235,7 @@ OLDER_NAMES = MappingProxyType(
         ("keystone_authtoken", "auth_uri"): ("keystone_authtoken", "www_authenticate_uri"),
         **{
             (section, older): (section, current)
-            for section in ("ironic", "keystone_authtoken")
+            for section in ("ironic", "keystone_authtoken", "neutron")
             for older, current in (
                 ("auth_plugin", "auth_type"),
                 ("user_name", "username"),

@@ -17,11 +17,13 @@ from .sections.ironic import IronicSettings
 from .sections.keystone import KeystoneSettings
 from .sections.libvirt import LibvirtSettings
 from .sections.monitoring import MonitoringSettings
+from .sections.neutron import NeutronSettings
 from .sections.oslo import MiddlewareSettings, PolicySettings
 from .sections.rabbit import RabbitSettings
 from .sections.scheduling import (
     ComputeSettings,
     FilterSchedulerSettings,
+    MetricsSettings,
     PciSettings,
     SchedulerSettings,
     WorkaroundsSettings,
@@ -184,6 +186,8 @@ class Settings(Section):
     bridge: BridgeSettings = Field(default_factory=BridgeSettings)
     scheduler: SchedulerSettings = Field(default_factory=SchedulerSettings)
     filter_scheduler: FilterSchedulerSettings = Field(default_factory=FilterSchedulerSettings)
+    metrics: MetricsSettings = Field(default_factory=MetricsSettings)
+    neutron: NeutronSettings = Field(default_factory=NeutronSettings)
     pci: PciSettings = Field(default_factory=PciSettings)
     compute: ComputeSettings = Field(default_factory=ComputeSettings)
     workarounds: WorkaroundsSettings = Field(default_factory=WorkaroundsSettings)

@@ -25,13 +25,9 @@ _HARMLESS = {
     ("scheduler", "query_placement_for_availability_zone"): _ANY,
     ("scheduler", "workers"): _ANY,
     ("filter_scheduler", "available_filters"): _ANY,
-    ("filter_scheduler", "image_props_weight_setting"): _ANY,  # its multiplier is checked
     ("filter_scheduler", "shuffle_best_same_weighed_hosts"): _ANY,
     ("filter_scheduler", "track_instance_changes"): _ANY,
-    # These three only qualify weight_setting.
-    ("metrics", "required"): _ANY,
-    ("metrics", "weight_multiplier"): _ANY,
-    ("metrics", "weight_of_unavailable"): _ANY,
+    ("metrics", "required"): _ANY,  # it only makes Nova fail requests
 }
 _CONSEQUENCES = {
     "servicegroup_driver": "The bridge reads liveness only from the database.",

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, TypeVar
@@ -10,6 +11,7 @@ import orjson
 import pydantic
 
 from ...objects.errors import InvalidProvider
+from ...providers.details import Details
 from ...providers.host import Hypervisor
 from ...providers.numa.topology import NumaTopology, parse_pools, parse_topology
 from ...settings import Settings
@@ -20,6 +22,7 @@ from .tables import host_uuid
 T = TypeVar("T")
 
 LOG = logging.getLogger(__name__)
+_VOLATILE = re.compile("num_(proj|vm|task|os_type)_|uptime$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,18 +33,32 @@ class ComputeNodeRow:
     link: NodeLink
     hypervisor: Hypervisor
     topology: NumaTopology | None
+    details: Details
 
 
 # Nova's counters can fall below zero.
 _Count = Annotated[int, pydantic.Field(lt=2**31), pydantic.AfterValidator(lambda n: max(n, 0))]
 
 
-class _Stats(pydantic.BaseModel):
+class _Stats(pydantic.BaseModel, extra="allow"):
     num_instances: _Count = 0
     io_workload: _Count = 0
     failed_builds: _Count = 0
 
+    @property
+    def capabilities(self) -> tuple[tuple[str, str], ...]:
+        """The driver's own entries, without those that change with each build or report."""
+        entries = sorted((self.model_extra or {}).items())
+        return tuple((k, str(v)) for k, v in entries if v is not None and not _VOLATILE.match(k))
 
+
+class _Metric(pydantic.BaseModel):
+    name: str
+    value: Annotated[float, pydantic.Field(gt=-1e18, lt=1e18)] | None = None
+
+
+_Metrics = pydantic.RootModel[list[_Metric]]
+_Address = pydantic.RootModel[pydantic.IPvAnyAddress]
 _Kinds = pydantic.RootModel[tuple[tuple[str, str, str], ...]]
 
 
@@ -63,6 +80,8 @@ def compute_nodes(settings: Settings) -> Table[ComputeNodeRow]:
         pci: str | None,
         cpu_ratio: float | None,
         ram_ratio: float | None,
+        host_ip: str | None,
+        metrics: str | None,
     ) -> ComputeNodeRow:
         def parsed(column: str, parse: Callable[[], T], blank: T) -> T:
             """Parse a column, or warn: one driver's mistake must not stop the whole bridge."""
@@ -79,11 +98,17 @@ def compute_nodes(settings: Settings) -> Table[ComputeNodeRow]:
         topology = parsed("numa_topology", lambda: parse_topology(numa, *ratios), None)
         if pools := parsed("pci_stats", lambda: parse_pools(pci), parse_pools(None)):
             topology = replace(topology or NumaTopology((), 1.0, 1.0), pools=pools)
+        details = Details(
+            parsed("host_ip", lambda: _address(host_ip), None),
+            load.capabilities,
+            parsed("metrics", lambda: _metrics(metrics or "[]"), _metrics("[]")),
+        )
         return ComputeNodeRow(
             uuid,
             NodeLink(host_uuid(host), load.num_instances, load.io_workload, load.failed_builds),
             Hypervisor(kind, version, kinds, _in_order(cpu_info)),
             topology,
+            details,
         )
 
     return Table(
@@ -91,13 +116,28 @@ def compute_nodes(settings: Settings) -> Table[ComputeNodeRow]:
         (
             *("uuid", "host", "hypervisor_type", "hypervisor_version", "supported_instances"),
             *("cpu_info", "stats", "numa_topology", "pci_stats"),
-            *("cpu_allocation_ratio", "ram_allocation_ratio"),
+            *("cpu_allocation_ratio", "ram_allocation_ratio", "host_ip", "metrics"),
         ),
         read,
         live="deleted = 0 AND uuid IS NOT NULL AND host IS NOT NULL",
         tests=("deleted",),
         stamps=("created_at", "updated_at", "deleted_at"),
     )
+
+
+def _address(text: str | None) -> str | None:
+    return str(_Address.model_validate(text).root) if text else None
+
+
+@functools.lru_cache(maxsize=16)
+def _metrics(text: str) -> tuple[tuple[str, int], ...]:
+    """Read metrics as Nova weighs them: whole numbers, with a stored fraction as a percentage."""
+    values = {
+        metric.name: int(metric.value * (100 if metric.name.endswith(".percent") else 1))
+        for metric in _Metrics.model_validate_json(text).root
+        if metric.value is not None
+    }
+    return tuple(sorted(values.items()))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -17,6 +17,7 @@ from ...store.engine.database import READ_SECONDS, Database, cause_of
 from ..state import NovaState
 from . import source, tables
 from .heartbeats import HeartbeatTracker
+from .images import add_images
 from .nodes import compute_nodes
 from .source import NoSchema, Schema, UnknownSchema
 from .table_poller import Found, TablePoller
@@ -181,7 +182,10 @@ class CellReader(DatabaseReader):
     async def _poll_extra(
         self, snapshot: AsyncConnection, now: datetime, found: Sequence[Found[Any]]
     ) -> None:
-        services, *_ = found  # a new service's liveness is read before it is mirrored
+        services, instances, *_ = found
+        if self._settings.filter_scheduler.image_props_weight_multiplier:
+            await add_images(snapshot, instances)
+        # A new service's liveness is read before it is mirrored.
         due = services or self.heartbeats.is_due(time.monotonic())
         self._beats = await self.heartbeats.poll(snapshot, now) if due else None
 

@@ -16,7 +16,7 @@ R = TypeVar("R")
 Found: TypeAlias = dict[int, tuple[int, R] | None]
 """By row id: its digest and its record, or None if it has gone."""
 
-_MAX_IDS = 1000
+MAX_IDS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +80,8 @@ class TablePoller(Generic[R]):
                     found[id_] = None
             elif held is None or held[0] != digest:
                 wanted.append(id_)
-        for start in range(0, len(wanted), _MAX_IDS):
-            ids = {"ids": wanted[start : start + _MAX_IDS]}
+        for start in range(0, len(wanted), MAX_IDS):
+            ids = {"ids": wanted[start : start + MAX_IDS]}
             for id_, digest, *values in await snapshot.execute(self._fetch, ids):
                 found[id_] = digest, self.table.record(*values)
         return found

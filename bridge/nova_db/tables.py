@@ -54,6 +54,7 @@ class InstanceRow:
     uuid: str
     host_uuid: str
     may_be_moving: bool  # Nova leaves some migrations unfinished for ever
+    image: tuple[tuple[str, str], ...] = ()  # its properties, if a weigher counts them
 
     @classmethod
     def read(cls, uuid: str, host: str, vm_state: str | None, task_state: str | None) -> Self:

@@ -32,6 +32,11 @@ class DictionaryColumn(Generic[T]):
     def __setitem__(self, row: int, value: T) -> None:
         self._codes[row] = self._values.setdefault(value, len(self._values))
 
+    def values(self, rows: Rows) -> list[T]:
+        """Return each row's value."""
+        values = list(self._values)
+        return [values[code] for code in self._codes[rows].tolist()]
+
     def grow(self, length: int) -> None:
         self._codes = grown(self._codes, length)
 

@@ -25,6 +25,7 @@ _KEYS = {
     "emulator_threads_policy": ("share",),
     "mem_page_size": (),
     "numa_nodes": (),
+    "pmem": (),
 }
 _TRUE = ("1", "t", "true", "on", "y", "yes")
 _SIZE = re.compile(r"([0-9]{1,9})(?:([kKMGT])i?B)?")
@@ -106,7 +107,7 @@ class FlavorTopology:
             )
         realtime = self._realtime(policy, emulator)
         pinned, size, nodes = self._pinned(policy, realtime), self._page_size(), self._nodes()
-        if not (nodes or size or pinned):
+        if not (nodes or size or pinned or self._specs.get("hw:pmem", "").strip(", ")):
             return None
         shares = list(self._shares(nodes or 1))
         cells = (

@@ -2,12 +2,14 @@
 
 import functools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+import os_resource_classes
+
 from ...objects.errors import InvalidRequest
-from ...objects.spec_view import FlavorView, ImageView, RequestGroupView, SpecView
+from ...objects.spec_view import FlavorView, ImageView, PciRequestView, RequestGroupView, SpecView
 from ..names import check_resource_class, check_trait
 from ..provider import MAX_AMOUNT
 from .features import requirements_of
@@ -21,7 +23,10 @@ _SUFFIX = re.compile(r"[a-zA-Z0-9_-]{0,64}")
 
 def resource_request(spec: SpecView) -> ResourceRequest:
     """Return what a spec asks of providers. Raise InvalidRequest if it is malformed."""
-    root_traits = Constraints(_each(spec.root_required), spec.root_forbidden)
+    required = spec.root_required
+    if spec.pci_requests and any(map(_is_remote_managed_port, spec.pci_requests)):
+        required |= {"COMPUTE_REMOTE_MANAGED_PORTS"}
+    root_traits = Constraints(_each(required), spec.root_forbidden)
     return _resources(
         spec.flavor,
         spec.image,
@@ -30,6 +35,10 @@ def resource_request(spec: SpecView) -> ResourceRequest:
         root_traits,
         spec.same_subtree,
     )
+
+
+def _is_remote_managed_port(request: PciRequestView) -> bool:
+    return not request.alias_name and any(("remote_managed", "True") in s for s in request.specs)
 
 
 @dataclass
@@ -62,6 +71,7 @@ def _resources(
     needs = requirements_of(flavor, image)
     drafts[""].required.update(needs.traits)
     drafts[""].resources.update(needs.resources)
+    drafts[""].resources.update(_namespaces(flavor))
 
     # A class that is named anywhere, even as 0, replaces the flavor's own amount.
     named = {name for draft in drafts.values() for name in draft.resources}
@@ -120,6 +130,12 @@ def _read_extra_specs(flavor: FlavorView) -> defaultdict[str, _GroupDraft]:
             expected = "a whole number" if kind == "resources" else '"required" or "forbidden"'
             raise InvalidRequest(f"The extra spec {key!r} must be {expected}, not {value[:64]!r}.")
     return drafts
+
+
+def _namespaces(flavor: FlavorView) -> Counter[str]:
+    """Count the namespaces of persistent memory that ``hw:pmem`` lists, by resource class."""
+    labels = filter(None, map(str.strip, dict(flavor.extra_specs).get("hw:pmem", "").split(",")))
+    return Counter(os_resource_classes.normalize_name(f"PMEM_NAMESPACE_{each}") for each in labels)
 
 
 def _group_of(group: RequestGroupView, number: int) -> ResourceGroup:

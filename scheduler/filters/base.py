@@ -27,7 +27,7 @@ class Filter(abc.ABC):
     follows_usage = False
     runs_on_rebuild = False
     names_hosts = False  # the caller chose these hosts, so the nearest miss is sought among them
-    reads: tuple[str, ...] = ()  # which of the query's project_id and image_id it depends on
+    reads: tuple[str, ...] = ()  # which of the query's project_id, image_id and hints it depends on
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

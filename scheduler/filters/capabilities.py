@@ -1,63 +1,15 @@
-"""The filter for extra specs that test a host's capabilities, named as in Nova's HostState."""
+"""The filter for extra specs that test a host's capabilities."""
 
-import functools
-import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from types import MappingProxyType
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import os_traits
 
-from ...providers import FloatArray, Hosts, Mask, Provider
-from ...providers.index.index import Index, Profile
+from ...providers import Hosts, Mask
 from ..request.query import Query
 from .base import Compound, Filter, Reason
 from .conditions import condition
-
-
-def _ratio(hosts: Hosts, resource_class: str) -> FloatArray:
-    return (hosts.oversold(resource_class) / np.maximum(hosts.total(resource_class), 1)).round(9)
-
-
-_OF_PROFILE: Mapping[str, Callable[[Profile], object]] = MappingProxyType(
-    {
-        "hypervisor_type": lambda host: host.hypervisor.type,
-        "hypervisor_version": lambda host: host.hypervisor.version,
-        "cpu_info": lambda host: host.hypervisor.cpu_info,
-        "supported_instances": lambda host: list(map(list, host.hypervisor.supported_instances)),
-        "cpu_arch": lambda host: next((k[0] for k in host.hypervisor.supported_instances), None),
-        "cell_uuid": lambda host: host.cell_uuid,
-    }
-)
-_OF_NODE: Mapping[str, Callable[[Index, Provider], object]] = MappingProxyType(
-    {
-        "host": lambda index, node: (host := index.host_of(node.uuid)) and host.name,
-        "nodename": lambda index, node: node.name,
-        "hypervisor_hostname": lambda index, node: node.name,
-        "uuid": lambda index, node: node.uuid,
-    }
-)
-_OF_COLUMNS: Mapping[str, Callable[[Hosts], FloatArray]] = MappingProxyType(
-    {
-        "total_usable_ram_mb": lambda hosts: hosts.total("MEMORY_MB"),
-        "free_ram_mb": lambda hosts: hosts.idle("MEMORY_MB"),
-        "total_usable_disk_gb": lambda hosts: hosts.total("DISK_GB"),
-        "free_disk_mb": lambda hosts: hosts.idle("DISK_GB") * 1024,
-        "disk_mb_used": lambda hosts: (hosts.total("DISK_GB") - hosts.idle("DISK_GB")) * 1024,
-        "vcpus_total": lambda hosts: hosts.total("VCPU"),
-        "vcpus_used": lambda hosts: hosts.total("VCPU") - hosts.idle("VCPU"),
-        "num_instances": lambda hosts: hosts.instances,
-        "num_io_ops": lambda hosts: hosts.io_ops,
-        "io_workload": lambda hosts: hosts.io_ops,
-        "failed_builds": lambda hosts: hosts.failed_builds,
-        "cpu_allocation_ratio": lambda hosts: _ratio(hosts, "VCPU"),
-        "ram_allocation_ratio": lambda hosts: _ratio(hosts, "MEMORY_MB"),
-        "disk_allocation_ratio": lambda hosts: _ratio(hosts, "DISK_GB"),
-    }
-)
-# Nova tests these even without the prefix. No host has them here, so that is a refusal by name.
-_NOT_KEPT = ("host_ip", "numa_topology", "pci_stats", "metrics", "limits", "service", "stats")
-_NAMES = frozenset((*_OF_PROFILE, *_OF_NODE, *_OF_COLUMNS, *_NOT_KEPT))
+from .host_state import NAMES, NOT_KEPT, OF_PROFILE, OF_USAGE, kind_of, look_up, values
 
 
 class ComputeCapabilitiesFilter(Compound):
@@ -67,8 +19,10 @@ class ComputeCapabilitiesFilter(Compound):
         for key, wanted in query.flavor.extra_specs:
             if key == "hw:maxphysaddr_bits":
                 yield Capability(key, ("cpu_info", "maxphysaddr", "bits"), f">= {wanted}")
-            elif key.startswith("capabilities:") or key in _NAMES:
+            elif key.startswith("capabilities:") or key in NAMES:
                 yield Capability(key, key.removeprefix("capabilities:").split(":"), wanted)
+            elif ":" not in key:
+                yield StatIfPresent(key, wanted)
 
 
 class Capability(Filter):
@@ -77,54 +31,72 @@ class Capability(Filter):
     def __init__(self, key: str, path: Sequence[str], wanted: str) -> None:
         self.name, *self.path = path
         self.test, self.key = condition(key, wanted), (Capability, *path, wanted)
-        # A bare metal node's own capabilities reach the scheduler as traits.
+        # Our own agents report a bare metal node's capabilities as traits.
         self.trait = os_traits.normalize_name(f"CAPABILITY_{self.name}_{wanted}")
-        self.is_kept = self.name in _NAMES and self.name not in _NOT_KEPT
-        self.follows_usage = self.name in _OF_COLUMNS
-        text = f"the host does not meet the flavor's {key[:80]!r} of {wanted[:80]!r}"
-        self.reason = Reason("host.capabilities", text)
+        self.is_kept = self.name not in NOT_KEPT
+        self.follows_usage = self.name in OF_USAGE
+        self.reason = _reason(key, wanted)
 
     def passes(self, hosts: Hosts, query: Query) -> Mask:
-        if self.name in _OF_COLUMNS:
-            distinct, places = np.unique(_OF_COLUMNS[self.name](hosts), return_inverse=True)
-            kind = float if self.name.endswith("_ratio") else int
+        if self.name in OF_USAGE:
+            distinct, places = np.unique(OF_USAGE[self.name](hosts), return_inverse=True)
+            kind = kind_of(self.name)
             return np.array([self._met_by(kind(value)) for value in distinct], np.bool_)[places]
-        if self.name in _OF_NODE:
-            return hosts.remembered(self.key, self._by_node)
-        if self.name not in _NAMES and not self.path:
-            return hosts.index.traits.where(lambda names: self.trait in names.root, hosts.rows)
-        read = _OF_PROFILE.get(self.name, lambda host: None)
-        return hosts.where(lambda host: self._met_by(read(host)), self.key)
+        return hosts.remembered(self.key, self._find)
 
     def miss(self, host: Hosts, query: Query) -> str:
-        if self.is_kept:
-            return self.reason.text
         name = repr(self.name[:80])
-        if self.name in _NOT_KEPT or self.path:
+        if not self.is_kept:
             return f"the flavor asks about {name}, which kilonova does not know of any host"
+        if self.name in NAMES or self.name in dict(host.details()[0].stats):
+            return self.reason.text
         return f"it lacks the capability {name}, or the trait {self.trait[:160]} for it"
 
-    def _by_node(self, every: Hosts) -> Mask:
-        index, read = every.index, _OF_NODE[self.name]
-        nodes = map(index.forest.providers.get, index.roots)
-        return np.array([bool(n and self._met_by(read(index, n))) for n in nodes], np.bool_)
+    def _find(self, every: Hosts) -> Mask:
+        if read := OF_PROFILE.get(self.name):
+            passing = every.where(lambda host: self._met_by(read(host)))
+        elif self.name in NAMES:
+            passing = np.array([*map(self._met_by, values(every, [self.name]))], np.bool_)
+        else:
+            passing = every.index.traits.where(
+                lambda names: not self.path and self.trait in names.root, every.rows
+            )
+        for row, value in _stats(every, self.name).items():
+            passing[row] = self._met_by(value)
+        return passing
 
     def _met_by(self, value: object) -> bool:
         found = look_up(value, self.path)
         return found is not None and self.test(str(found))
 
 
-def look_up(value: object, path: Sequence[str]) -> object:
-    """Follow keys into JSON text. Return None where there is nothing."""
-    for step in path:
-        value = _parsed(value) if isinstance(value, str) else value
-        value = value.get(step) if isinstance(value, dict) else None
-    return value
+class StatIfPresent(Filter):
+    """Hosts that meet an extra spec without a prefix, or that report no capability of its name."""
+
+    def __init__(self, key: str, wanted: str) -> None:
+        self.name, self.wanted, self.reason = key, wanted, _reason(key, wanted)
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        return hosts.remembered((StatIfPresent, self.name, self.wanted), self._find)
+
+    def _find(self, every: Hosts) -> Mask:
+        passing = np.ones(len(every), np.bool_)
+        for row, value in _stats(every, self.name).items():
+            passing[row] = condition(self.name, self.wanted)(value)
+        return passing
 
 
-@functools.lru_cache(maxsize=1024)
-def _parsed(text: str) -> object:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None
+def _stats(every: Hosts, name: str) -> dict[int, str]:
+    """Return, by row, the value of one of the capabilities that Nova keeps in a node's stats."""
+    rows = every.index.rows
+    return {
+        rows[uuid]: value
+        for uuid, details in every.index.details.items()
+        for key, value in details.stats
+        if key == name and uuid in rows
+    }
+
+
+def _reason(key: str, wanted: str) -> Reason:
+    text = f"the host does not meet the flavor's {key[:80]!r} of {wanted[:80]!r}"
+    return Reason("host.capabilities", text)

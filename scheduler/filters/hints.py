@@ -1,5 +1,10 @@
-"""The scheduler hints that name other servers."""
+"""The scheduler hints that name other servers, or a range of addresses."""
 
+import ipaddress
+
+import numpy as np
+
+from ...objects.errors import InvalidRequest
 from ...providers import Hosts, Mask
 from ..request.query import Query
 from .base import Filter, Reason
@@ -29,3 +34,30 @@ class DifferentHostFilter(Filter):
     def passes(self, hosts: Hosts, query: Query) -> Mask:
         assert query.neighbours
         return ~hosts.on_hosts(query.neighbours.hinted["different_host"])
+
+
+class SimpleCIDRAffinityFilter(Filter):
+    """Hosts whose address is in the network of the hints ``build_near_host_ip`` and ``cidr``."""
+
+    reason = Reason("hint.cidr", "the host's address is not near build_near_host_ip")
+    reads = ("hints",)
+
+    def applies(self, query: Query) -> bool:
+        return bool(query.hint("build_near_host_ip"))
+
+    def passes(self, hosts: Hosts, query: Query) -> Mask:
+        text = f"{query.hint('build_near_host_ip')}/{(query.hint('cidr') or '24').lstrip('/')}"
+        try:
+            network = ipaddress.ip_network(text, strict=False)
+        except ValueError:
+            raise InvalidRequest(
+                "The hints 'build_near_host_ip' and 'cidr' must be an address and a prefix such "
+                f"as /24, not {text[:80]!r}."
+            ) from None
+
+        def find(every: Hosts) -> Mask:
+            addresses = (details.host_ip for details in every.details())
+            near = (bool(ip and ipaddress.ip_address(ip) in network) for ip in addresses)
+            return np.fromiter(near, np.bool_)
+
+        return hosts.remembered((SimpleCIDRAffinityFilter, network), find)

@@ -9,7 +9,7 @@ from ...providers import Hosts, Mask
 from ...providers.index.index import Profile
 from ..request.query import Query
 from .base import Compound, Filter, Reason
-from .capabilities import look_up
+from .host_state import look_up
 
 
 class ImagePropertiesFilter(Compound):

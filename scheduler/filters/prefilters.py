@@ -12,7 +12,7 @@ from ...settings import Settings
 from ..request.query import Query
 from .aggregates import TENANT_KEY
 from .base import Compound, Filter, Reason
-from .capabilities import look_up
+from .host_state import look_up
 
 _DEVICE_TRAITS = (
     ("hw_architecture", "HW_ARCH"),

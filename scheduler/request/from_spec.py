@@ -12,15 +12,9 @@ from ...providers.request.from_spec import resource_request
 from .pci import ONE_DEVICE
 from .query import Query
 
-# Hints for filters of Nova's that we lack.
-_HINTS = {"query": "JsonFilter", "build_near_host_ip": "SimpleCIDRAffinityFilter"}
-
 
 def query_for(spec: SpecView) -> Query:
     """Return a spec's constraints, apart from those that depend on where other servers are."""
-    for hint in spec.hints:
-        if hint in _HINTS:
-            raise _unsupported(f"the hint {hint!r} of {_HINTS[hint]}")
     check_type = spec.hints.get("_nova_check_type", ())
     rebuild = "rebuild" in check_type
     aliases, has_numa = _read_flavor(
@@ -48,6 +42,7 @@ def query_for(spec: SpecView) -> Query:
         boots_from_volume=spec.is_bfv,
         project_id=spec.project_id,
         image_id=spec.image_id,
+        hints=spec.hints,
     )
     return _with_numa(query, spec) if (spec.numa or has_numa) and not rebuild else query
 
@@ -88,8 +83,6 @@ def _read_flavor(
     """Refuse what we cannot place. Return the PCI aliases, and whether NUMA comes into it."""
     # A rebuild keeps the devices that it has, and comes without their request groups.
     for key, value in () if rebuild else flavor.extra_specs:
-        if key == "hw:pmem" and value:
-            raise _unsupported(f"persistent memory ({key})")
         # Nova's API asks Cyborg what the profile stands for, and sends that as request groups.
         if key == "accel:device_profile" and value and not has_groups:
             raise _unsupported(f"a Cyborg device profile ({key})")

@@ -1,9 +1,10 @@
 """The Query: what filters and weighers see of a request, whichever form it came in."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
+from ...objects.errors import InvalidRequest
 from ...objects.spec_view import DestinationView, FlavorView, ImageView, PciRequestView
 from ...providers.numa.topology import NumaGuest
 from ...providers.request.model import ResourceRequest
@@ -47,11 +48,19 @@ class Query:
     boots_from_volume: bool = False
     guest: NumaGuest | None = None  # its NUMA cells
     fallback: ResourceRequest | None = None  # the resources, with VCPU in place of PCPU
-    # These two would split the cache for nothing, so equality leaves them out. When a configured
+    segments: tuple[frozenset[str], ...] = ()  # a host must reach one of each set
+    # These three would split the cache for nothing, so equality leaves them out. When a configured
     # rule reads them, ``Pipeline.keyed`` copies them into ``identity``, which counts.
     project_id: str | None = field(default=None, compare=False)
     image_id: str | None = field(default=None, compare=False)
-    identity: tuple[str | None, ...] = ()
+    hints: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
+    identity: tuple[Hashable, ...] = ()
+
+    def hint(self, name: str) -> str | None:
+        """Return a scheduler hint that takes one value, or None if it was not given."""
+        if len(values := self.hints.get(name, ())) > 1:
+            raise InvalidRequest(f"The hint {name!r} takes one value, not {len(values)}.")
+        return values[0] if values else None
 
     @property
     def group(self) -> ServerGroup | None:

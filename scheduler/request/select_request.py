@@ -65,6 +65,10 @@ class SelectRequest:
         turned_down = (*self.query.turned_down, (root_uuid, reason))
         return replace(self, query=replace(self.query, turned_down=turned_down))
 
+    def on_segments(self, segments: tuple[frozenset[str], ...]) -> "SelectRequest":
+        """Return the request, confined to the hosts that reach its routed networks."""
+        return replace(self, query=replace(self.query, segments=segments))
+
     def among(self, found: Locations, index: Index, pending: Counter[str]) -> Query:
         """Return the query with its neighbours. ``pending`` counts members not yet committed."""
         assert self.locate is not None

@@ -1,6 +1,7 @@
 """How hosts are chosen."""
 
 import json
+import math
 import re
 from pathlib import Path
 from typing import Annotated, Literal
@@ -17,15 +18,18 @@ from pydantic import (
 from .base import CommaList, Count, PositiveCount, Repeatable, Section
 
 
-def _left_off(feature: str) -> AfterValidator:
-    """Return a validator that refuses a Nova option which changes decisions and is unsupported."""
+def _ratios(items: tuple[str, ...]) -> list[tuple[str, float]]:
+    """Read a list of NAME=RATIO."""
+    try:
+        pairs = [(name, float(ratio)) for name, _, ratio in (i.partition("=") for i in items)]
+        if all(name and math.isfinite(ratio) for name, ratio in pairs):
+            return pairs
+    except ValueError:
+        pass
+    raise ValueError("must be NAME=RATIO, with commas between")
 
-    def check(value: float) -> float:
-        if value:
-            raise ValueError(f"must be left off, as kilonova does not have {feature}")
-        return value
 
-    return AfterValidator(check)
+_Ratios = Annotated[CommaList, AfterValidator(lambda items: items if _ratios(items) else ())]
 
 
 class SchedulerSettings(Section):
@@ -51,8 +55,8 @@ class SchedulerSettings(Section):
     image_metadata_prefilter: bool = Field(
         default=False, description="Require the traits for the image's buses and device models."
     )
-    query_placement_for_routed_network_aggregates: Annotated[bool, _left_off("routed networks")] = (
-        Field(default=False, description="Not supported. Turning it on is an error.")
+    query_placement_for_routed_network_aggregates: bool = Field(
+        default=False, description="Ask Neutron which hosts reach a request's routed networks."
     )
 
 
@@ -94,7 +98,7 @@ class FilterSchedulerSettings(Section):
         default=".", description="What follows that namespace in a key."
     )
     pci_in_placement: bool = Field(
-        default=False, description="A PCI alias's `resource_class` selects its pool."
+        default=False, description="A PCI alias's `resource_class` and `traits` select its pool."
     )
 
     weight_classes: CommaList = Field(
@@ -131,12 +135,35 @@ class FilterSchedulerSettings(Section):
     cross_cell_move_weight_multiplier: float = Field(
         default=1000000.0, description="Positive keeps a move in its cell when it may leave."
     )
-    image_props_weight_multiplier: Annotated[float, _left_off("ImagePropertiesWeigher")] = Field(
-        default=0.0, description="Not supported. Anything but 0 is an error."
+    image_props_weight_multiplier: float = Field(
+        default=0.0, description="Positive prefers hosts whose servers have similar images."
+    )
+    image_props_weight_setting: _Ratios = Field(
+        default=(), description="The properties that count, as `os_type=2`. Unset, each counts 1."
     )
     host_subset_size: PositiveCount = Field(
         default=1, description="The host is drawn at random from this many of the best."
     )
+
+    @property
+    def image_props_ratios(self) -> list[tuple[str, float]]:
+        return _ratios(self.image_props_weight_setting)
+
+
+class MetricsSettings(Section):
+    """How the metrics that nova-compute reports are weighed."""
+
+    weight_setting: _Ratios = Field(
+        default=(), description="The metrics that count, with their ratios, as `cpu.percent=-1`."
+    )
+    weight_multiplier: float = Field(default=1.0, description="How much their sum counts.")
+    weight_of_unavailable: float = Field(
+        default=-10000.0, description="The sum of a host that lacks one of them."
+    )
+
+    @property
+    def ratios(self) -> list[tuple[str, float]]:
+        return _ratios(self.weight_setting)
 
 
 class ComputeSettings(Section):
@@ -182,9 +209,8 @@ class PciAlias(BaseModel):
     live_migratable: bool | None = None
     resource_class: str | None = None
     traits: str | None = None
-    # These two are accepted, but play no part in choosing a pool of devices.
     numa_policy: Literal["required", "legacy", "preferred", "socket"] | None = None
-    capability_type: Literal["pci"] | None = None
+    capability_type: Literal["pci"] | None = None  # accepted, but it selects nothing
 
 
 def _read_aliases(value: object) -> object:

@@ -24,7 +24,7 @@ manage.DbCommands().sync(local_cell=True)
 API_TABLES = (
     "cell_mappings aggregates aggregate_hosts aggregate_metadata flavors flavor_extra_specs"
 )
-CELL_TABLES = "services compute_nodes instances instance_extra migrations"
+CELL_TABLES = "services compute_nodes instances instance_extra instance_system_metadata migrations"
 _made = {}
 
 

@@ -12,6 +12,7 @@ from kilonova.bridge.nova_db.tables import host_uuid
 from kilonova.bridge.service import serve_bridge
 from kilonova.objects.errors import Conflict, NoValidHost
 from kilonova.providers import Hosts, Inventory
+from kilonova.providers.details import Details
 from kilonova.rpc import open_transport
 from kilonova.scheduler.service import serve_scheduler
 from kilonova.store import open_store
@@ -70,7 +71,7 @@ class Beside(Tenant):
 
 
 @contextlib.asynccontextmanager
-async def beside(nova, folder, url=None, default=None, **options):
+async def beside(nova, folder, url=None, default=None, rules=None, **options):
     settings = settings_for(
         folder,
         **nova.sections,
@@ -78,7 +79,7 @@ async def beside(nova, folder, url=None, default=None, **options):
         bridge={"poll_interval": 0.02, "sweep_interval": 3600, **options},
         default=default or {"service_down_time": 3600},
         scheduler={"max_attempts": 10},
-        filter_scheduler={"enabled_filters": FILTERS},
+        filter_scheduler={"enabled_filters": FILTERS} | (rules or {}),
         pci={"alias": ALIAS},
     )
     async with (
@@ -91,6 +92,46 @@ async def beside(nova, folder, url=None, default=None, **options):
 
 def primitive(name, **data):
     return {"nova_object.name": name, "nova_object.version": "1.2", "nova_object.data": data}
+
+
+async def test_devices_capabilities_metrics_and_images_are_followed(nova, tmp_path):
+    def pools(free):
+        kind = {"vendor_id": "10de", "product_id": "1db4", "numa_node": 0}
+        pool = primitive("PciDevicePool", **kind, count=free, tags={"dev_type": "type-PCI"})
+        return json.dumps(primitive("PciDevicePoolList", objects=[pool]))
+
+    cell, gpu = nova.add_cell("only"), flavor(specs={"pci_passthrough:alias": "gpu:1"})
+    a = cell.add_host(
+        "a",
+        pci_stats=pools(1),
+        host_ip="10.0.0.1",
+        stats='{"boot_mode": "uefi", "num_vm_active": "1", "uptime": "up 1 day"}',
+        metrics='[{"name": "cpu.percent", "value": 0.5}]',
+    )
+    b = cell.add_host("b", pci_stats="7", host_ip="near", metrics="{")
+    server = cell.add_instance("a")
+    for key, value in (("image_os_type", "linux"), ("image_colour", "red"), ("os_distro", "x")):
+        row = {"instance_uuid": server, "key": key, "value": value, "deleted": 0}
+        cell.insert("instance_system_metadata", **row)
+
+    rules = {"image_props_weight_multiplier": 1}
+    async with beside(nova, tmp_path, rules=rules) as cloud, cloud.bridged():
+        await cloud.add_provider(a, "a")
+        await cloud.add_provider(b, "b")
+        metrics, images = (("cpu.percent", 50),), (("os_type", "linux", 1),)
+        details = Details("10.0.0.1", (("boot_mode", "uefi"),), metrics, images)
+        assert (await cloud.caught_up(cell)).details == {a: details}
+        assert await cloud.offered(flavor(specs={"capabilities:boot_mode": "uefi"})) == ["a"]
+        assert await cloud.place(gpu) == "a"
+        assert "lacks free PCI devices" in await cloud.refusal(gpu)
+
+        cell.sql(f"UPDATE instances SET host = 'b', updated_at = '{now()}'")
+        for free in (0, 1):  # the guest has started, and then another has been deleted
+            report = f"pci_stats = '{pools(free)}', updated_at = '{now()}'"
+            cell.sql(f"UPDATE compute_nodes SET {report} WHERE host = 'a'")
+            index = await cloud.caught_up(cell)
+        assert [index.details[node].image_properties for node in (a, b)] == [(), images]
+        assert await cloud.offered(gpu) == ["a"]
 
 
 async def test_scheduler_sees_what_nova_has_and_follows_each_change(

@@ -65,7 +65,8 @@ def test_check_passes_a_plain_cloud_and_lists_every_obstacle_of_another(nova, se
     add_flavor(nova, "pinned", {"hw:cpu_policy": "dedicated", "hw:mem_page_size": "large"})
     add_flavor(nova, "sealed", {"hw:mem_encryption": "true", "accel:device_profile": "fpga"})
     add_flavor(nova, "gpu", {"pci_passthrough:alias": "gpu:1", "capabilities:cpu_arch": "x86_64"})
-    nova.add_aggregate("packed", ram_weight_multiplier="-1")
+    add_flavor(nova, "metal", {"hw:pmem": "4GB", "capabilities:boot_mode": "uefi"})
+    nova.add_aggregate("packed", ram_weight_multiplier="-1", metrics_weight_multiplier="2")
     plain = services.config(
         **nova.sections,
         scheduler={"workers": 4, "discover_hosts_in_cells_interval": -1},
@@ -75,16 +76,18 @@ def test_check_passes_a_plain_cloud_and_lists_every_obstacle_of_another(nova, se
     passed = services.run("check", "--config-file", plain)
     assert (
         passed.stdout
-        == "Checked the options and 3 flavors, and found nothing that kilonova lacks.\n"
+        == "Checked the options and 4 flavors, and found nothing that kilonova lacks.\n"
     )
     assert passed.returncode == 0
 
-    add_flavor(nova, "odd", {"hw:pmem": "4GB", "capabilities:boot_mode": "uefi", "trait:X": "yes"})
-    embedded = {"cur": {"nova_object.data": {"name": "old", "extra_specs": {"hw:pmem": "8GB"}}}}
+    add_flavor(nova, "odd", {"hw:numa_nodes": "x", "capabilities:limits": "1", "trait:X": "yes"})
+    embedded = {
+        "cur": {"nova_object.data": {"name": "old", "extra_specs": {"hw:cpu_policy": "own"}}}
+    }
     for deleted in (0, 0, 1):
         server = cell.add_instance("a", deleted=deleted)
         cell.insert("instance_extra", instance_uuid=server, flavor=json.dumps(embedded))
-    nova.add_aggregate("measured", metrics_weight_multiplier="2")
+    nova.add_aggregate("measured", power_weight_multiplier="2")
     nova.add_cell("newer").sql("UPDATE alembic_version SET version_num = 'f00'")
     more = services.config(
         DEFAULT={"servicegroup_driver": "mc", "transport_url": "rabbit://mq.invalid/"},
@@ -95,30 +98,29 @@ def test_check_passes_a_plain_cloud_and_lists_every_obstacle_of_another(nova, se
             "discover_hosts_in_cells_interval": 300,
         },
         filter_scheduler={
-            "enabled_filters": "JsonFilter,ComputeCapabilitiesFilter,MetricsFilter",
-            "weight_classes": "nova.scheduler.weights.metrics.MetricsWeigher",
+            "enabled_filters": "RamFilter,ComputeCapabilitiesFilter,MetricsFilter",
+            "weight_classes": "acme.PowerWeigher",
             "pci_in_placement": False,
         },
-        metrics={"weight_setting": "cpu.percent=-1.0"},
+        metrics={"weight_setting": "cpu.percent"},
     )
     failed = services.run("check", "--config-file", plain, "--config-file", more, "--json")
     assert failed.returncode == 1
     found = json.loads(failed.stdout)["unsupported"]
     assert sorted(f"{each['kind']} {each['name']}" for each in found) == [
-        "aggregate metrics_weight_multiplier",
+        "aggregate power_weight_multiplier",
         "database not read",
-        "extra_spec capabilities:boot_mode",
-        "extra_spec hw:pmem",
-        "extra_spec hw:pmem",
+        "extra_spec capabilities:limits",
+        "extra_spec hw:cpu_policy",
+        "extra_spec hw:numa_nodes",
         "extra_spec trait:X",
-        "filter JsonFilter",
-        "filter MetricsFilter",
+        "filter RamFilter",
         "option [DEFAULT] servicegroup_driver",
         "option [keystone_authtoken]",
         "option [metrics] weight_setting",
+        "option [neutron]",
         "option [oslo_messaging_rabbit]",
         "option [scheduler] discover_hosts_in_cells_interval",
-        "option [scheduler] query_placement_for_routed_network_aggregates",
-        "weigher nova.scheduler.weights.metrics.MetricsWeigher",
+        "weigher acme.PowerWeigher",
     ]
     assert sum(each["where"].endswith("(flavor 'old'), and 1 more") for each in found) == 1

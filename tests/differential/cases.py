@@ -13,17 +13,23 @@ from kilonova.providers.host import AggregateInfo, Host, Hypervisor, PciPool
 from kilonova.providers.provider import Usage
 from kilonova.scheduler.plugins import FILTERS, WEIGHERS
 
+from tests.support.neutron import FakeNeutron
+
 from .vocabulary import (
     ALIASES,
     CAPABILITIES,
     CELLS,
     EXTRA_SPECS,
     GUEST_KINDS,
+    HINTS,
     IMAGE_PROPERTIES,
     IMAGES,
+    LOOKS,
     METADATA,
+    METRICS,
     POOLS,
     PROJECTS,
+    STATS,
     TRAITS,
 )
 
@@ -53,16 +59,24 @@ class Request:
     hints: dict = field(default_factory=dict)
     destination: dict | None = None
     group: dict | None = None
+    ports: list = field(default_factory=list)  # each SR-IOV port's InstancePCIRequest
+    networks: list = field(default_factory=list)  # each NetworkRequest
     as_nova: bool = True  # our conductor leaves PCI aliases and NUMA cells to the scheduler
 
 
 class Case:
+    is_numa = False
+
     def __init__(self, seed):
         self.seed, self._chance = seed, random.Random(seed)
         self.hosts, self.providers, self.usages = {}, {}, {}
         self.servers = {}  # the host of each
         self.silent = set()
         self.topologies = {}  # Nova's JSON, by node
+        self.pci_stats = {}  # the same
+        self.reports = {}  # by node: its host_ip, its driver's stats, and its metrics
+        self.neutron = FakeNeutron()
+        self.images = {}  # the properties of each server's image
         self.aggregates = {a.uuid: a for a in self._aggregates()}
         self._cells = CELLS if self._maybe(0.15) else CELLS[:1]
         self._is_nested = self._maybe(0.12)
@@ -72,6 +86,13 @@ class Case:
         self.options = self._options()
         self.request = self._request()
         self.has_sibling = self._maybe(0.25)
+
+    def columns(self, node):
+        """Return some of a node's row in ``compute_nodes``, as nova-compute writes it."""
+        report = self.reports.get(node, {"host_ip": None, "stats": {}, "metrics": {}})
+        source = {"source": "driver", "timestamp": "2026-01-01T00:00:00.000000"}
+        metrics = [{"name": n, "value": v, **source} for n, v in report["metrics"].items()]
+        return report | {"stats": json.dumps(report["stats"]), "metrics": json.dumps(metrics)}
 
     def _maybe(self, odds):
         return self._chance.random() < odds
@@ -162,7 +183,14 @@ class Case:
             io_ops=one(0, 0, 1, 2, 9),
             failed_builds=one(0, 0, 1, 3) if self._has_failures else 0,
         )
-        self.servers |= {self._uuid(): host for _ in range(servers)}
+        for server in (self._uuid() for _ in range(servers)):
+            self.servers[server] = host
+            self.images[server] = {k: v for each in some(LOOKS, 0.4) for k, v in each.items()}
+        self.reports[node] = {
+            "host_ip": one("10.0.0.7", "10.0.0.200", "10.0.1.7", "10.9.0.1", "fd00::7"),
+            "stats": {key: one(*STATS[key]) for key in some(STATS, 0.7)},
+            "metrics": {name: one(*METRICS[name]) for name in some(METRICS, 0.9)},
+        }
         for number in range(one(0, 1, 2, 3) if self._is_nested else 0):
             stock, traits = {"VGPU": Inventory(one(2, 4))}, frozenset(some(["CUSTOM_FAST"], 0.5))
             self._add(
@@ -201,7 +229,15 @@ class Case:
         for kind in some(WEIGHERS, 0.3):
             signed = not kind.option.startswith(("pci", "soft"))
             chosen[kind.option] = one(0.0, 0.5, 2.0, 10.0) * (one(1, -1) if signed else 1)
+        metrics = {"weight_multiplier": chosen.pop("metrics_weight_multiplier", 1.0)}
+        # With "required", Nova would fail the whole request.
+        metrics |= {"required": False, "weight_of_unavailable": one(-10000.0, 50.0)}
+        if maybe(0.3):
+            metrics["weight_setting"] = [f"{n}={one(-1, 0, 0.5, 2)}" for n in some(METRICS, 0.7)]
+        if maybe(0.3):
+            chosen["image_props_weight_setting"] = ["os_type=3", "hw_disk_bus=-0.5"]
         return {
+            "metrics": metrics,
             "filter_scheduler": chosen,
             "scheduler": {name: maybe(0.14) for name in PREFILTERS},
             "pci": {"alias": ALIASES},
@@ -224,6 +260,8 @@ class Case:
             specs |= each
         for each in some(IMAGE_PROPERTIES, 0.035):
             properties |= each
+        if self.options["filter_scheduler"].get("image_props_weight_multiplier"):
+            properties |= one(*LOOKS)
         if "hw:mem_encryption" in specs and maybe(0.8):
             properties |= {"hw_firmware_type": "uefi", "hw_firmware_stateless": True}
         specs |= [one(*CAPABILITIES)] if maybe(0.3) else []
@@ -239,6 +277,7 @@ class Case:
         request.as_nova = maybe(0.5)
         request.fields["is_bfv"] = maybe(0.2)
         request.fields["availability_zone"] = one("east", "west") if maybe(0.15) else None
+        request.hints |= one(*HINTS) if maybe(0.3) else {}
         self._add_neighbours(request)
         self._add_targets(request)
         return request

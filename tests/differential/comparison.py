@@ -6,12 +6,16 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+from kilonova.bridge.nova_db.images import known_properties
+from kilonova.bridge.nova_db.nodes import compute_nodes
+from kilonova.bridge.nova_db.tables import InstanceRow, ServiceRow
+from kilonova.bridge.state import NovaState
 from kilonova.objects import read_spec
 from kilonova.objects.errors import InvalidRequest, NoValidHost
 from kilonova.providers import Hosts
 from kilonova.providers.index.delta import IndexDelta
 from kilonova.providers.index.index import Index
-from kilonova.providers.numa.topology import NodeTopology, parse_topology
+from kilonova.providers.numa.topology import NodeTopology
 from kilonova.rpc import Context
 from kilonova.scheduler.pipeline import Pipeline
 from kilonova.scheduler.request.select_request import SelectRequest
@@ -27,9 +31,10 @@ class Ours:
         self.index = Index()
         usages = list(case.usages.values())
         self.index.apply(IndexDelta(1, True, case.providers, case.hosts, case.aggregates, usages))
-        self.index.apply(IndexDelta(2, topologies=dict(_topologies(case))))
+        self.index.apply(_mirrored(case))
         self.index.set_silent(frozenset(case.silent))
-        self.pipeline = Pipeline(Settings(**case.options))
+        metrics = {k: v for k, v in case.options.get("metrics", {}).items() if k != "required"}
+        self.pipeline = Pipeline(Settings(**case.options | {"metrics": metrics}))
         self.chooser = HostSelector(self.index, self.pipeline, np.random.default_rng(case.seed))
         order = SelectRequest.read(Context(), read_spec(json.loads(json.dumps(primitive))), None, 0)
         self.order, self.query = order, order.query
@@ -75,20 +80,46 @@ class Ours:
         """Return the nodes that pass every mask, and the reasons that alone removed some node."""
         hosts, rules = Hosts(self.index), self.pipeline.filters(self.query)
         failed = np.array([~rule.passes(hosts, self.query) for rule in rules])
+        failed &= self.index.is_node[hosts.rows]
         failures = failed.sum(axis=0)
         alone = {
             rule.reason
             for rule, mask in zip(rules, failed, strict=True)
             if (mask & (failures == 1)).any()
         }
-        return {self.index.roots[row] for row in np.flatnonzero(failures == 0)}, alone
+        passing = (failures == 0) & self.index.is_node[hosts.rows]
+        return {self.index.roots[row] for row in np.flatnonzero(passing)}, alone
 
 
-def _topologies(case):
-    for node, text in case.topologies.items():
-        stock = case.providers[node].inventories
-        ratios = stock["VCPU"].allocation_ratio, stock["MEMORY_MB"].allocation_ratio
-        yield node, NodeTopology(node, parse_topology(text, *ratios))
+def _mirrored(case):
+    """Return what the bridge makes of the rows that Nova would have for the case's nodes."""
+    state, read = NovaState(), compute_nodes(Settings()).record
+    nodes = [node for node in case.providers.values() if node.host_uuid and not node.parent_uuid]
+    for node in nodes:
+        name, stock, columns = (
+            case.hosts[node.host_uuid].name,
+            node.inventories,
+            case.columns(node.uuid),
+        )
+        row = read(
+            *(node.uuid, name, "", 0, None, "{}", columns["stats"]),
+            *(case.topologies.get(node.uuid), case.pci_stats.get(node.uuid)),
+            *(stock["VCPU"].allocation_ratio, stock["MEMORY_MB"].allocation_ratio),
+            *(columns["host_ip"], columns["metrics"]),
+        )
+        state.replace_row("cell", None, ServiceRow.read(name, 0, None, 0))
+        state.replace_row("cell", None, row)
+    for server, properties in case.images.items():
+        row = InstanceRow.read(server, case.servers[server].name, "active", None)
+        image = known_properties(tuple((name, str(value)) for name, value in properties.items()))
+        state.replace_row("cell", None, replace(row, image=image))
+    return IndexDelta(
+        2,
+        topologies={
+            n.uuid: NodeTopology(n.uuid, t) for n in nodes if (t := state.topology(n.uuid))
+        },
+        details={node.uuid: state.details(node.uuid) for node in nodes},
+    )
 
 
 async def compare(nova, case):
@@ -105,7 +136,7 @@ async def compare(nova, case):
 
     seen, pick = await compare_pick(case, ours, verdict)
     if pick and case.has_sibling and _is_claimed_as_nova_counts(case, ours):
-        nova.consume(pick.root_uuid, pick.allocations, str(uuid.UUID(int=case.seed, version=4)))
+        nova.consume(pick, str(uuid.UUID(int=case.seed, version=4)))
         more, _ = await compare_pick(case, ours, nova.judge(nova.spec()))
         seen |= more | {"second of a batch"}
     return seen

@@ -14,6 +14,8 @@ PHYSNETS = ("left", "right")
 
 
 class NumaCase(Case):
+    is_numa = True
+
     def __init__(self, seed):
         super().__init__(seed)
         self.siblings = self._one(0, 1, 1, 4)

@@ -1,8 +1,10 @@
 """Stock Nova's prefilters, request translation, filters and weighers, run on one case."""
 
+import contextlib
 import datetime
 import json
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from unittest import mock
 
 import nova.conf
@@ -12,6 +14,7 @@ objects.register_all()  # Nova's other modules look objects up as they are impor
 
 from nova.db.api import api as api_db  # noqa: E402
 from nova.db.api import models  # noqa: E402
+from nova.network import neutron  # noqa: E402
 from nova.pci import request as pci_request  # noqa: E402
 from nova.scheduler import filters, host_manager, request_filter, utils, weights  # noqa: E402
 from nova.virt import hardware  # noqa: E402
@@ -24,7 +27,7 @@ CONF = nova.conf.CONF
 @dataclass
 class Verdict:
     weights: dict = field(default_factory=dict)  # of the acceptable nodes, by UUID
-    offers: dict = field(default_factory=dict)  # Placement's allocations, by node
+    offers: dict = field(default_factory=dict)  # the allocations that passed the filters, by node
     filtered_by: set = field(default_factory=set)  # the filters that removed a host
     weighed_by: set = field(default_factory=set)  # the weighers that told two hosts apart
     is_invalid: bool = False
@@ -39,8 +42,8 @@ class Nova:
         models.BASE.metadata.create_all(api_db.get_engine())
         self._context = context.RequestContext(is_admin=True)
         self._placement = Placement()
-        self._filters = {kind.__name__: kind() for kind in filters.all_filters()}
-        self._weighers = {kind.__name__: kind() for kind in weights.all_weighers()}
+        self._filters = {kind.__name__: kind for kind in filters.all_filters()}
+        self._weighers = {kind.__name__: kind for kind in weights.all_weighers()}
         # Its constructor would read the cells' databases. What is used here needs none.
         self._manager = host_manager.HostManager.__new__(host_manager.HostManager)
         self._manager.filter_handler = filters.HostFilterHandler()
@@ -63,7 +66,7 @@ class Nova:
         }
         refill(api_db.get_engine(), rows)
         self._aggregates = {a.uuid: objects.Aggregate(metadata=a.metadata) for _, a in numbered}
-        nodes = (node for node in case.providers.values() if not node.parent_uuid)
+        nodes = (n for n in case.providers.values() if n.host_uuid and not n.parent_uuid)
         self._states = {node.uuid: self._state_of(node) for node in nodes}
 
     def spec(self, as_nova=True):
@@ -72,49 +75,86 @@ class Nova:
         properties = objects.ImageMetaProps(**request.properties)
         fields = dict.fromkeys(("force_hosts", "force_nodes", "ignore_hosts", "numa_topology"))
         image = objects.ImageMeta(name="image", **request.image, properties=properties)
-        if as_nova and self._case.topologies:
+        if as_nova and self._case.is_numa:
             fields["numa_topology"] = hardware.numa_get_constraints(flavor, image)
-        return objects.RequestSpec(
+        spec = objects.RequestSpec(
             instance_uuid=request.uuid,
             project_id=request.project_id,
             num_instances=1,
             flavor=flavor,
             image=image,
-            pci_requests=pci_request.get_pci_requests_from_flavor(flavor) if as_nova else None,
+            pci_requests=self._devices(flavor, image) if as_nova else None,
             scheduler_hints=request.hints,
             instance_group=self._group(**request.group) if request.group else None,
             requested_destination=_destination(request.destination),
-            requested_networks=objects.NetworkRequestList(objects=[]),
+            requested_networks=objects.NetworkRequestList(
+                objects=[objects.NetworkRequest(**each) for each in request.networks]
+            ),
             requested_resources=[],
             **fields | request.fields,
         )
+        if as_nova:
+            spec.generate_request_groups_from_pci_requests()
+        return spec
+
+    def _devices(self, flavor, image):
+        policy = hardware.get_pci_numa_policy_constraint(flavor, image)
+        devices = pci_request.get_pci_requests_from_flavor(flavor, policy)
+        devices.requests += [objects.InstancePCIRequest(**p) for p in self._case.request.ports]
+        for number, request in enumerate(devices.requests):
+            request.request_id = f"{number:08}{self._case.request.uuid[8:]}"
+        return devices
+
+    @contextlib.contextmanager
+    def _surroundings(self):
+        """Stand in for what the rules would ask of Nova's cells, of Neutron and of Placement."""
+        case = self._case
+        placement = SimpleNamespace(
+            _get_provider_aggregates=lambda _, uuid: case.providers.get(uuid)
+        )
+        with contextlib.ExitStack() as stack:
+            for owner, name, stand_in in (
+                (objects.service, "get_minimum_version_all_cells", _newest),
+                (objects.CellMapping, "get_by_uuid", lambda *_: None),
+                (objects.InstanceList, "fill_metadata", lambda _: None),
+                (context, "target_cell", lambda own, _: contextlib.nullcontext(own)),
+                (neutron, "get_client", lambda *_, **__: case.neutron),
+                (request_filter.report, "report_client_singleton", lambda: placement),
+            ):
+                stack.enter_context(mock.patch.object(owner, name, stand_in))
+            yield
 
     def judge(self, spec, blame=True):
         """Take the steps of Nova's scheduler manager, up to its choice among the weighed hosts."""
+        with self._surroundings():
+            return self._judge(spec, blame)
+
+    def _judge(self, spec, blame):
         try:
-            with mock.patch.object(objects.service, "get_minimum_version_all_cells", _newest):
-                request_filter.process_reqspec(self._context, spec)
+            request_filter.process_reqspec(self._context, spec)
             wanted = utils.resources_from_request_spec(self._context, spec, self._manager)
         except exception.RequestFilterFailed:
             return Verdict()
         except (exception.Invalid, exception.FlavorImageConflict):
             return Verdict(is_invalid=True)
-        verdict = Verdict(offers=self._placement.candidates(wanted.to_querystring()))
+        verdict, offered = Verdict(), self._placement.candidates(wanted.to_querystring())
         if wanted.cpu_pinning_requested and not CONF.workarounds.disable_fallback_pcpu_query:
             wanted = utils.resources_from_request_spec(self._context, spec, self._manager, False)
             for uuid, offers in self._placement.candidates(wanted.to_querystring()).items():
-                verdict.offers.setdefault(uuid, []).extend(offers)
-        states = [self._states[uuid] for uuid in verdict.offers if self._in_cell(spec, uuid)]
+                offered.setdefault(uuid, []).extend(offers)
+        states = [self._states[uuid] for uuid in offered if self._in_cell(spec, uuid)]
         for state in states:
-            state.allocation_candidates = [{"mappings": {}}]
+            state.allocation_candidates = offered[state.uuid]
         passing = list(self._manager.get_filtered_hosts(states, spec) or ())
+        for state in passing:
+            verdict.offers[state.uuid] = [c["allocations"] for c in state.allocation_candidates]
         weighed = self._manager.get_weighed_hosts(passing, spec)
         verdict.weights = {each.obj.uuid: each.weight for each in weighed}
 
         if blame and not (spec.force_hosts or spec.force_nodes):
             removed = [state for state in states if state not in passing]
             for state in removed:
-                state.allocation_candidates = [{"mappings": {}}]
+                state.allocation_candidates = offered[state.uuid]
                 failed = [
                     f for f in self._manager.enabled_filters if not f.host_passes(state, spec)
                 ]
@@ -128,12 +168,14 @@ class Nova:
     def state(self, node_uuid):
         return self._states[node_uuid]
 
-    def consume(self, node_uuid, allocations, sibling_uuid):
+    def consume(self, pick, sibling_uuid):
         """Account for an earlier server of the same batch, as Nova does between two picks."""
-        case, state = self._case, self._states[node_uuid]
-        self._placement.claim(allocations)
-        state.consume_from_request(self.spec())
-        state.instances[sibling_uuid] = None
+        case, node_uuid, spec = self._case, pick.root_uuid, self.spec()
+        self._placement.claim(pick.allocations)
+        for group in spec.requested_resources:
+            group.provider_uuids = list(pick.mappings[group.requester_id])
+        self._states[node_uuid].consume_from_request(spec)
+        self._states[node_uuid].instances[sibling_uuid] = _instance(sibling_uuid, {})
         case.servers[sibling_uuid] = case.hosts[case.providers[node_uuid].host_uuid]
         if case.request.group:
             case.request.group["members"].append(sibling_uuid)
@@ -148,9 +190,11 @@ class Nova:
             for name, value in values.items():
                 CONF.set_override(name, value, group=section)
                 self._overridden.append((name, section))
-        self._manager.enabled_filters = [self._filters[name] for name in chosen["enabled_filters"]]
+        pci_request.get_alias_from_config.cache_clear()
+        # Some read their options as they are made.
+        self._manager.enabled_filters = [self._filters[n]() for n in chosen["enabled_filters"]]
         names = chosen.get("weight_classes", self._weighers)
-        self._manager.weighers = [self._weighers[name] for name in names]
+        self._manager.weighers = [self._weighers[name]() for name in names]
 
     def _state_of(self, node):
         case = self._case
@@ -168,6 +212,10 @@ class Nova:
             )
             for pool in host.hypervisor.pci_pools
         ]
+        pools = (
+            objects.pci_device_pool.from_pci_stats(case.pci_stats.get(node.uuid)).objects or pools
+        )
+        columns = case.columns(node.uuid)
         compute = objects.ComputeNode(
             uuid=node.uuid,
             hypervisor_hostname=node.name,
@@ -189,12 +237,15 @@ class Nova:
             local_gb_used=taken["DISK_GB"],
             free_disk_gb=disk.total - taken["DISK_GB"],
             disk_allocation_ratio=disk.allocation_ratio,
-            stats={
+            host_ip=columns["host_ip"],
+            metrics=columns["metrics"],
+            stats=json.loads(columns["stats"])
+            | {
                 "num_instances": usage.consumers,
                 "io_workload": usage.io_ops,
                 "failed_builds": usage.failed_builds,
             },
-            **dict.fromkeys(("disk_available_least", "updated_at", "host_ip", "metrics")),
+            **dict.fromkeys(("disk_available_least", "updated_at")),
         )
         now = datetime.datetime.now(datetime.UTC)
         service = {
@@ -205,7 +256,11 @@ class Nova:
             "last_seen_up": now - datetime.timedelta(days=host.uuid in case.silent),
         }
         state = host_manager.HostState(host.name, node.name, host.cell_uuid)
-        servers = {uuid: None for uuid, place in case.servers.items() if place is host}
+        servers = {
+            uuid: _instance(uuid, case.images.get(uuid, {}))
+            for uuid, place in case.servers.items()
+            if place is host
+        }
         state.update(
             compute, service, [self._aggregates[uuid] for uuid in host.aggregates], servers
         )
@@ -239,6 +294,11 @@ class Nova:
             for state in self._states.values()
             if host in (None, state.host) and node in (None, state.nodename)
         ]
+
+
+def _instance(uuid, properties):
+    metadata = {f"image_{name}": str(value) for name, value in properties.items()}
+    return objects.Instance(uuid=uuid, image_ref="", system_metadata=metadata)
 
 
 def _newest(*_):

@@ -12,7 +12,12 @@ from placement.objects.allocation_candidate import AllocationCandidates
 from .vocabulary import POOLS
 
 CUSTOM_TRAITS = ("CUSTOM_LICENSED", "CUSTOM_QUIET", "CUSTOM_FAST")
-CUSTOM_CLASSES = ("CUSTOM_GOLD", *(f"CUSTOM_POOL_{n}" for n in range(len(POOLS))))
+CUSTOM_CLASSES = (
+    "CUSTOM_GOLD",
+    "CUSTOM_CARD",
+    "CUSTOM_PMEM_NAMESPACE_4GB",
+    *(f"CUSTOM_POOL_{n}" for n in range(len(POOLS))),
+)
 
 
 def refill(engine, rows_by_model):
@@ -22,6 +27,10 @@ def refill(engine, rows_by_model):
         for model, rows in rows_by_model.items():
             if rows:
                 connection.execute(model.__table__.insert(), rows)
+
+
+def _listed(mappings):
+    return {group: list(uuids) for group, uuids in mappings.items()}
 
 
 class Placement:
@@ -49,6 +58,7 @@ class Placement:
     def load(self, case):
         self._ids = ids = {uuid: n for n, uuid in enumerate([*case.providers, *case.aggregates], 1)}
         providers = case.providers.values()
+        self._nodes = {provider.uuid for provider in providers if provider.host_uuid}
         figures = ("total", "reserved", "min_unit", "max_unit", "step_size", "allocation_ratio")
         rows = {
             models.ResourceProvider: [
@@ -88,7 +98,7 @@ class Placement:
             connection.execute(models.Allocation.__table__.insert(), self._claims(allocations))
 
     def candidates(self, query_string):
-        """Return the allocations that each root offers."""
+        """Return the allocations that each node offers, with their mappings."""
         version = microversion_parse.Version(1, 36)
         version.min_version, version.max_version = microversion_parse.Version(1, 0), version
         request = webob.Request.blank(f"/allocation_candidates?{query_string}")
@@ -102,7 +112,10 @@ class Placement:
             for part in candidate.resource_requests:
                 provider = part.resource_provider
                 allocations.setdefault(provider.uuid, {})[part.resource_class] = part.amount
-            by_root.setdefault(provider.root_provider_uuid, []).append(allocations)
+            roots = {p.resource_provider.root_provider_uuid for p in candidate.resource_requests}
+            for node in roots & self._nodes:
+                offer = {"allocations": allocations, "mappings": _listed(candidate.mappings)}
+                by_root.setdefault(node, []).append(offer)
         return by_root
 
     def _key(self, provider_uuid, name):

@@ -73,7 +73,7 @@ async def compare(nova, case):
         left = ours.index.numa.capacities[ours.index.rows[pick.root_uuid]].topology
         if not arrival.must_fit or _may_fail_to_consume(left, arrival.guest):
             break
-        nova.consume(pick.root_uuid, pick.allocations, str(uuid.UUID(int=number, version=4)))
+        nova.consume(pick, str(uuid.UUID(int=number, version=4)))
         state = nova.state(pick.root_uuid)
         ratios = state.cpu_allocation_ratio, state.ram_allocation_ratio
         assert left == parse_topology(state.numa_topology._to_json(), *ratios)

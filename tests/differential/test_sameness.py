@@ -21,6 +21,7 @@ REASONS = """
     group.affinity group.anti_affinity hint.same_host hint.different_host pci.devices trait.missing
     trait.forbidden trait.root resource.VCPU resource.MEMORY_MB resource.DISK_GB resource.VGPU
     resource.CUSTOM_GOLD resource.MEM_ENCRYPTION_CONTEXT unit_size.VCPU providers.no_fit
+    hint.query hint.cidr host.metrics
 """
 # The traits that flavors and images are translated into.
 TRANSLATED = ("SECURITY", "SEV", "PACKED", "ADDRESS_SPACE", "SOUND", "SOCKET", "EPHEMERAL")

@@ -1,5 +1,7 @@
 """What the random cases are made of."""
 
+import json
+
 from kilonova.scheduler.plugins import WEIGHERS
 
 CELLS = ("00000000-0000-4000-8000-0000000000c1", "00000000-0000-4000-8000-0000000000c2")
@@ -60,6 +62,10 @@ ALIASES = [
 ]
 
 CAPABILITIES = (
+    ("capabilities:boot_mode", "uefi"),
+    ("capabilities:raid_level", ">= 5"),
+    ("boot_mode", "bios"),
+    ("capabilities:host_ip", "<in> 10.0."),
     ("capabilities:hypervisor_type", "QEMU"),
     ("hypervisor_type", "s== QEMU"),
     ("capabilities:hypervisor_type", "s!= QEMU"),
@@ -134,4 +140,29 @@ IMAGE_PROPERTIES = (
     {"hw_firmware_type": "uefi", "hw_firmware_stateless": True},
     {"hw_maxphysaddr_mode": "passthrough"},
     {"hw_virtio_packed_ring": False},
+)
+
+STATS = {"boot_mode": ("uefi", "bios"), "raid_level": ("1", "5", "10")}
+METRICS = {"cpu.percent": (0.07, 0.29, 0.9), "cpu.frequency": (800, 2400, 3100)}
+# Properties that several servers' images have in common.
+LOOKS = (
+    {"os_type": "linux"},
+    {"os_type": "windows", "os_distro": "windows"},
+    {"hw_disk_bus": "virtio", "os_require_quiesce": True},
+    {"os_distro": "debian", "hw_video_ram": 16},
+)
+CONDITIONS = (
+    [">=", "$free_ram_mb", 7000],
+    ["and", ["<", "$num_instances", 3], [">", "$free_disk_mb", 50000, 60000]],
+    ["or", ["=", "$hypervisor_type", "ironic"], ["<=", "$vcpus_used", 2]],
+    ["not", ["in", "$host", "host1", "host2", ""], ["=", 1, 1]],
+    ["=", "$stats.boot_mode", "uefi"],
+    ["and", ["not", "$service.forced_down"], ["=", "$unheard_of", 4, "$vcpus_total"]],
+    [],
+)
+HINTS = (
+    *({"query": [json.dumps(condition)]} for condition in CONDITIONS),
+    {"build_near_host_ip": ["10.0.0.1"]},
+    {"build_near_host_ip": ["10.0.0.1"], "cidr": ["/16"]},
+    {"build_near_host_ip": ["fd00::1"], "cidr": ["/64"]},
 )

@@ -98,7 +98,7 @@ async def test_past_decisions_show_what_was_true_then_even_after_a_restart(tmp_p
 async def test_request_that_is_refused_unread_is_on_record(asking):
     ask, uuid = await asking(host("a")), new_uuid()
     with pytest.raises(NoValidHost):
-        await ask.cloud.select(spec(flavor(specs={"hw:pmem": "4GB"})), uuids=[uuid])
+        await ask.cloud.select(spec(flavor(specs={"accel:device_profile": "fpga"})), uuids=[uuid])
     assert removed((await ask(f"/explain/{uuid}"))["explanation"]) == {"request.unsupported": 1}
 
 

@@ -32,6 +32,7 @@ from kilonova.objects.spec_view import (
     GroupView,
     ImageView,
     LimitsView,
+    NetworkRequestView,
     NetworksView,
     NumaCellView,
     NumaView,
@@ -163,6 +164,10 @@ def view_of(spec):
         destination=target,
         group=group,
         hints={name: tuple(hint) for name, hint in (spec.scheduler_hints or {}).items()},
+        networks=tuple(
+            NetworkRequestView(n.port_id, n.network_id)
+            for n in (spec.requested_networks.objects if spec.requested_networks else ())
+        ),
         pci_requests=tuple(
             PciRequestView(
                 r.count, frozen(r.spec), r.alias_name, r.numa_policy, r.requester_id, r.request_id
@@ -310,7 +315,8 @@ def test_the_legacy_round_trip_keeps_all_that_it_can_say():
             for name, value in (view.image.properties if view.image else ())
             if value != ()
         }
-        return replace(view, image=view.image and replace(view.image, properties=properties))
+        image = view.image and replace(view.image, properties=properties)
+        return replace(view, image=image, networks=())  # the dicts have no networks
 
     for spec in map(sayable, specs(100)):
         back = spec_from_legacy(*wire(spec_to_legacy(spec)))

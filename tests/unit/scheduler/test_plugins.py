@@ -48,6 +48,19 @@ async def test_filter_in_the_manual_works(install):
     assert "under a tenth of its memory" in await fleet.refusal(flavor(memory_mb=1000))
 
 
+async def test_foreign_filter_is_given_each_requests_own_hints(install):
+    source = (
+        "from kilonova.scheduler import Filter, Reason\n"
+        "class Hinted(Filter):\n"
+        "    reason = Reason('hint.host', 'the host is another')\n"
+        "    def passes(self, hosts, query):\n"
+        "        return hosts.named(query.hint('host'))\n"
+    )
+    install(source, "kilonova.filters", "Hinted = hinted:Hinted")
+    fleet = Fleet("a", "b", filter_scheduler={"enabled_filters": "Hinted"})
+    assert [await fleet.pick(scheduler_hints={"host": [name]}) for name in "aab"] == [*"aab"]
+
+
 async def test_foreign_filter_hears_of_usage_without_asking_to(install):
     source = (
         "from kilonova.scheduler import Filter, Reason\n"
@@ -121,8 +134,8 @@ def test_broken_plugin_stops_the_service_with_the_cause(install, source, problem
 @pytest.mark.parametrize(
     ("option", "name"),
     [
-        ("enabled_filters", "JsonFilter"),
-        ("weight_classes", "nova.scheduler.weights.metrics.MetricsWeigher"),
+        ("enabled_filters", "RamFilter"),
+        ("weight_classes", "nova.scheduler.weights.acme.PowerWeigher"),
         ("weight_classes", "acme.RAMWeigher"),
         ("weight_classes", "acme.all_weighers"),
     ],
@@ -170,8 +183,8 @@ def test_aliases_add_up_over_lines(tmp_path):
         ('[pci]\nalias = {"name": "a"}', "vendor_id and product_id"),
         ('[pci]\nalias = {"name": "a", "vendor_id": "intel"}', "mistake in vendor_id"),
         ('[pci]\nalias = {"name": "a", "vendor": "8086"}', "mistake in vendor "),
-        ("[filter_scheduler]\nimage_props_weight_multiplier = 2", "ImagePropertiesWeigher"),
-        ("[scheduler]\nquery_placement_for_routed_network_aggregates = true", "routed networks"),
+        ("[metrics]\nweight_setting = cpu.percent", "NAME=RATIO"),
+        ("[filter_scheduler]\nimage_props_weight_setting = os_type=nan", "NAME=RATIO"),
     ],
 )
 def test_option_that_cannot_be_obeyed_is_an_error_with_its_line(tmp_path, text, problem):

@@ -111,8 +111,8 @@ async def test_capability_that_follows_usage_is_tested_again_after_each_pick():
 
 
 async def test_capability_that_no_host_can_have_is_named():
-    size = flavor(specs={"capabilities:host_ip": "10.0.0.1"})
-    assert "'host_ip', which kilonova does not know" in await Fleet("a").refusal(size)
+    size = flavor(specs={"capabilities:limits": "10.0.0.1"})
+    assert "'limits', which kilonova does not know" in await Fleet("a").refusal(size)
 
 
 async def test_devices_are_drawn_from_several_pools_and_run_out():
@@ -170,17 +170,9 @@ async def test_mistake_in_a_flavor_or_an_image_is_named(specs, properties, probl
         await with_gpus(pci=ALIAS).pick(flavor(specs=specs), image=image(**properties))
 
 
-@pytest.mark.parametrize(
-    ("specs", "hints", "named"),
-    [
-        ({"hw:pmem": "4GB"}, {}, "hw:pmem"),
-        ({"accel:device_profile": "fpga"}, {}, "accel:device_profile"),
-        ({}, {"query": ["[]"]}, "JsonFilter"),
-    ],
-)
-def test_what_we_do_not_place_is_refused_by_name(specs, hints, named):
-    with pytest.raises(NoValidHost, match=named):
-        query(flavor(specs=specs), scheduler_hints=hints)
+def test_device_profile_without_its_request_groups_is_refused_by_name():
+    with pytest.raises(NoValidHost, match="accel:device_profile"):
+        query(flavor(specs={"accel:device_profile": "fpga"}))
 
 
 async def test_anti_affinity_counts_a_pick_on_every_node_of_its_host():
