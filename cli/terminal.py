@@ -1,9 +1,13 @@
 """Printing. Every string from a cloud is made printable, so none can act on the terminal."""
 
+import asyncio
+import concurrent.futures
+import contextlib
 import dataclasses
 import json
 import os
 import sys
+import threading
 from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
@@ -18,6 +22,22 @@ def say(*lines: str) -> None:
 
 def show_json(answer: object) -> None:
     _write(json.dumps(answer, indent=2, default=dataclasses.asdict))  # as ASCII, with escapes
+
+
+async def read_line() -> bool:
+    """Wait for a line on standard input. Return False if the input ends first."""
+    answer = concurrent.futures.Future[bool]()
+    answer.set_running_or_notify_cancel()
+
+    def read() -> None:
+        byte = b""
+        with contextlib.suppress(OSError):
+            while (byte := os.read(0, 1)) not in (b"", b"\n"):
+                pass
+        answer.set_result(byte == b"\n")
+
+    threading.Thread(target=read, daemon=True).start()  # a pool's thread would outlast Ctrl-C
+    return await asyncio.wrap_future(answer)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], indent: int = 0) -> list[str]:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any, ClassVar, TypeVar
 
 import pydantic
@@ -15,6 +16,13 @@ from ..objects.messages.diagnostics import (
     FleetMap,
     Trees,
 )
+from ..objects.messages.plans import (
+    DomainKind,
+    RebalanceOptions,
+    RebalancePlan,
+    RollingPlan,
+    Survival,
+)
 from ..objects.primitives import Json
 from ..settings import Settings
 from .client import RpcClient
@@ -25,13 +33,15 @@ A = TypeVar("A")
 
 
 class DiagnosticsAPI:
-    """Asks a scheduler for explanations, capacity and drain plans. No call changes anything."""
+    """Asks a scheduler for explanations, capacity and plans. No call changes anything."""
 
     # A topic of its own, so that diagnostics never queue with placements, nor reach a Nova.
     TOPIC = "kilonova-answers"
     VERSIONS: ClassVar[Mapping[str, str]] = {
         "1.0": "Explanations, past decisions, capacity, drain plans, trees and the fleet's map",
+        "1.1": "Plans to rebalance and to drain in waves, and the survival check",
     }
+    _SINCE: ClassVar[Mapping[str, str]] = dict.fromkeys(("rebalance", "waves", "survival"), "1.1")
 
     def __init__(self, transport: Transport, settings: Settings) -> None:
         timeout = settings.default.rpc_response_timeout
@@ -66,6 +76,34 @@ class DiagnosticsAPI:
             context, DrainPlan, "drain", hosts=hosts, zones=zones, aggregates=aggregates
         )
 
+    async def waves(
+        self,
+        context: Context,
+        hosts: Sequence[str],
+        zones: Sequence[str],
+        aggregates: Sequence[str],
+        done: Sequence[str],
+        max_hosts: int | None,
+        max_waves: int | None,
+    ) -> RollingPlan:
+        """Plan to empty the same hosts in waves, apart from those that are ``done``."""
+        named = {"hosts": hosts, "zones": zones, "aggregates": aggregates, "done": done}
+        return await self._call(
+            context, RollingPlan, "waves", **named, max_hosts=max_hosts, max_waves=max_waves
+        )
+
+    async def rebalance(
+        self, context: Context, options: RebalanceOptions, spec: RequestSpec | None
+    ) -> RebalancePlan:
+        """Plan a rebalance. ``spec`` is the request to make room for."""
+        return await self._call(context, RebalancePlan, "rebalance", spec=spec, **asdict(options))
+
+    async def survival(
+        self, context: Context, kinds: Sequence[DomainKind], pattern: str | None
+    ) -> Survival:
+        """Say which losses of one host, aggregate or zone would strand servers."""
+        return await self._call(context, Survival, "survival", kinds=kinds, pattern=pattern)
+
     async def trees(
         self, context: Context, host: str | None, marker: str | None, limit: int
     ) -> Trees:
@@ -81,7 +119,7 @@ class DiagnosticsAPI:
             context,
             method,
             args,
-            version="1.0",
+            version=self._SINCE.get(method, "1.0"),
             timeout=self._long_timeout,
             monitor_timeout=self._client.timeout,
         )

@@ -6,6 +6,7 @@ Each ``*_service`` runs its service while entered, and yields the text of its ``
 import contextlib
 from collections.abc import AsyncIterator
 
+from ..bridge.nova_db.servers import nova_servers
 from ..compute.agent import serve_agent, stored_identity
 from ..compute.driver import load_driver
 from ..compute.drivers.fake.driver import FakeDriver
@@ -51,7 +52,8 @@ async def scheduler_service(
         monitor.watching(bus, store),
         registered(settings, store, levels, ["scheduler"]) as records,
         admitted(settings, bus, store, records),
-        serve_scheduler(settings, bus, store) as loop,
+        nova_servers(settings) as find_in_nova,
+        serve_scheduler(settings, bus, store, find_in_nova=find_in_nova) as loop,
     ):
         monitor.measure(loop)
         yield f"scheduler, {len(loop.index.hosts)} hosts"

@@ -17,6 +17,7 @@ from ..rpc.notifications.notifier import SelectionNotifier
 from ..rpc.scheduler import SchedulerAPI
 from ..settings import Settings
 from ..store import Store
+from ..store.queries.consumers import FindServers
 from .decisions.log import DecisionEntry, DecisionLog
 from .decisions.refusal import without_host_names
 from .decisions.trace import DecisionTrace
@@ -174,17 +175,22 @@ class FanoutEndpoint:
 
 @contextlib.asynccontextmanager
 async def serve_scheduler(
-    settings: Settings, transport: Transport, store: Store, seed: int | None = None
+    settings: Settings,
+    transport: Transport,
+    store: Store,
+    seed: int | None = None,
+    find_in_nova: FindServers | None = None,
 ) -> AsyncIterator[SchedulingLoop]:
     """Run a scheduler and its diagnostics for the length of the context.
 
-    The context is entered once the fleet is loaded. ``seed`` fixes how ties break.
+    The context is entered once the fleet is loaded. ``seed`` fixes how ties break, and
+    ``find_in_nova`` lets plans move the servers of a Nova.
     """
     pipeline, host = Pipeline(settings), settings.default.host
     decision_log = DecisionLog(store, host)
     async with SchedulingLoop(store, pipeline, seed) as loop, decision_log.writing():
         scheduler = Scheduler(settings, loop, SelectionNotifier(transport, settings), decision_log)
-        diagnostics = DiagnosticsEndpoint(store, pipeline, loop, decision_log, seed)
+        diagnostics = DiagnosticsEndpoint(store, pipeline, loop, decision_log, seed, find_in_nova)
         async with (
             RpcServer(
                 transport,

@@ -1,5 +1,7 @@
 """Looking up the flavors, images, groups and servers that a diagnostics request names."""
 
+from dataclasses import replace
+
 from ...objects import Flavor, InstanceGroup, RequestSpec
 from ...objects.errors import InvalidRequest
 from ...objects.messages.servers import Status
@@ -10,11 +12,24 @@ from ...store import Store
 from ...store.catalog.items import FLAVORS, GROUPS, IMAGES, CatalogTable, Item
 from ...store.queries import catalog, servers
 from ..common.auth import Caller
+from ..common.backend import Backend
+from ..identity.tokens import project_id
 from ..image.images import image_to_build
 
 MAX_FLAVORS = 500
+_BUILT_IN = ("admin", "demo")
 _MAX_COMPARED = 20_000
 _PLACEHOLDER_UUID = "00000000-0000-4000-8000-000000000000"  # for a server that is never built
+
+
+def on_behalf_of(backend: Backend, caller: Caller, project: str | None) -> Caller:
+    """Return the caller as a member of a project. A built-in project may be given by name."""
+    if project is None:
+        return caller
+    if not project.isprintable():
+        raise InvalidRequest("A project's id has only printable characters.")
+    is_built_in = project in _BUILT_IN and not backend.settings.keystone_authtoken.in_use
+    return replace(caller, project_id=project_id(project) if is_built_in else project)
 
 
 async def spec(

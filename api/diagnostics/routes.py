@@ -1,7 +1,7 @@
 """The diagnostics routes. Each looks up the names that it is given, and calls a scheduler."""
 
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, get_args
 
 import orjson
 from fastapi import APIRouter, Depends, Query, Response
@@ -16,6 +16,15 @@ from ...objects.messages.diagnostics import (
     Explanation,
     FleetMap,
     Trees,
+)
+from ...objects.messages.plans import (
+    MAX_MOVES,
+    DomainKind,
+    Goal,
+    RebalanceOptions,
+    RebalancePlan,
+    RollingPlan,
+    Survival,
 )
 from ...rpc.diagnostics import DiagnosticsAPI
 from ..common.auth import Admin, RpcContext
@@ -33,10 +42,9 @@ MAX_DECISIONS = 200
 
 Name = Annotated[str, Query(min_length=1, max_length=255)]
 AnyName = Annotated[str | None, Query(min_length=1, max_length=255)]
-Names = Annotated[
-    list[Annotated[str, Field(min_length=1, max_length=255)]],
-    Field(max_length=MAX_NAMES, default_factory=list),
-]
+Text = Annotated[str, Field(min_length=1, max_length=255)]
+Names = Annotated[list[Text], Field(max_length=MAX_NAMES, default_factory=list)]
+Count = Annotated[int, Field(ge=1, le=MAX_MOVES)]
 
 
 class Drain(Body):
@@ -45,6 +53,33 @@ class Drain(Body):
     hosts: Names
     zones: Names
     aggregates: Names
+
+    def check(self) -> None:
+        if not (self.hosts or self.zones or self.aggregates):
+            raise InvalidRequest("Name a host, a zone or an aggregate to drain.")
+
+
+class Waves(Drain):
+    """The hosts to drain in waves, those of them that are done, and limits on the plan."""
+
+    done: Names
+    max_hosts: Count | None = None
+    max_waves: Count | None = None
+
+
+class Rebalance(Body):
+    """The goal of a rebalance, its hosts and its limits."""
+
+    goal: Goal
+    flavor: Text | None = None
+    image: Text | None = None
+    project: Text | None = None
+    count: Count | None = None
+    zone: Text | None = None
+    aggregate: Text | None = None
+    max_moves: int = Field(MAX_MOVES, ge=0, le=MAX_MOVES)
+    allow_cold: bool = False
+    maps: bool = False
 
 
 async def _diagnostics_api(backend: TheBackend) -> DiagnosticsAPI:
@@ -65,10 +100,12 @@ async def explain_request(
     zone: AnyName = None,
     group: AnyName = None,
     host: AnyName = None,
+    project: AnyName = None,
     count: Annotated[int, Query(ge=1, le=MAX_INSTANCES)] = 1,
 ) -> Response:
     """Show where these servers would go, or why no host fits. `host` adds that host's result."""
     zone = zone or backend.settings.default.default_schedule_zone
+    caller = lookups.on_behalf_of(backend, caller, project)
     spec = await lookups.spec(backend.store, caller, flavor, image, zone, group, count)
     return _json(await scheduler.explain(context, spec, host))
 
@@ -107,8 +144,10 @@ async def show_capacity(
     context: RpcContext,
     caller: Admin,
     flavor: AnyName = None,
+    project: AnyName = None,
 ) -> Response:
     """Show capacity and use by zone and aggregate, and how many more of each flavor fit."""
+    caller = lookups.on_behalf_of(backend, caller, project)
     specs = await lookups.flavor_specs(backend.store, caller, flavor)
     capacity = await scheduler.capacity(context, specs)
     if flavor:
@@ -120,9 +159,47 @@ async def show_capacity(
 @router.post("/drain", response_model=DrainPlan)
 async def plan_drain(body: Drain, scheduler: Scheduler, context: RpcContext) -> Response:
     """Plan where each server of these hosts would go. Nothing is moved."""
-    if not (body.hosts or body.zones or body.aggregates):
-        raise InvalidRequest("Name a host, a zone or an aggregate to drain.")
+    body.check()
     return _json(await scheduler.drain(context, body.hosts, body.zones, body.aggregates))
+
+
+@router.post("/waves", response_model=RollingPlan)
+async def plan_waves(body: Waves, scheduler: Scheduler, context: RpcContext) -> Response:
+    """Plan to empty these hosts in waves, each as large as there is room for. Nothing is moved."""
+    body.check()
+    return _json(await scheduler.waves(context, **body.model_dump()))
+
+
+@router.post("/rebalance", response_model=RebalancePlan)
+async def plan_rebalance(
+    body: Rebalance, backend: TheBackend, scheduler: Scheduler, context: RpcContext, caller: Admin
+) -> Response:
+    """Plan moves that empty hosts, even out load or make room for a flavor. Nothing is moved."""
+    spec = None
+    if body.goal != "make-room":
+        for name in ("flavor", "image", "project", "count"):
+            if getattr(body, name) is not None:
+                raise InvalidRequest(f"{name} goes with make-room, not with {body.goal}.")
+    elif body.flavor is None:
+        raise InvalidRequest("Name the flavor to make room for.")
+    else:
+        caller = lookups.on_behalf_of(backend, caller, body.project)
+        zone = body.zone or backend.settings.default.default_schedule_zone
+        spec = await lookups.spec(backend.store, caller, body.flavor, body.image, zone, None, 1)
+    options = RebalanceOptions(**body.model_dump(exclude={"flavor", "image", "project"}))
+    return _json(await scheduler.rebalance(context, options, spec))
+
+
+@router.get("/survival", response_model=Survival)
+async def check_survival(
+    scheduler: Scheduler,
+    context: RpcContext,
+    of: Annotated[list[DomainKind] | None, Query()] = None,
+    match: AnyName = None,
+) -> Response:
+    """Show which losses of one host, aggregate or zone would strand servers."""
+    kinds = [kind for kind in get_args(DomainKind) if not of or kind in of]
+    return _json(await scheduler.survival(context, kinds, match))
 
 
 @router.get("/tree", response_model=Trees)

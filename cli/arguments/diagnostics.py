@@ -1,6 +1,8 @@
-"""The flags of ``kilonova tree``, ``explain``, ``capacity`` and ``drain``."""
+"""The flags of ``kilonova tree``, ``explain``, ``capacity`` and the commands that plan moves."""
 
 import argparse
+
+_MOST_AT_ONCE = 256
 
 
 def add_diagnostics_commands(
@@ -28,8 +30,11 @@ def add_diagnostics_commands(
     explain.add_argument("--count", type=int, metavar="N", help="this many at once (default: 1)")
     explain.add_argument("--host", metavar="H", help="also list every rule that this host fails")
 
+    _add_project(explain)
+
     capacity = command("capacity", "show capacity and use, and how many more servers fit")
     capacity.add_argument("--flavor", metavar="F", help="count only this flavor")
+    _add_project(capacity)
 
     drain = command("drain", "plan where the servers of some hosts would go")
     drain.add_argument("hosts", nargs="*", metavar="HOST")
@@ -42,4 +47,57 @@ def add_diagnostics_commands(
             metavar=flag[0].upper(),
             help=f"every host of this {flag}; may be repeated",
         )
-    drain.add_argument("--apply", action="store_true", help="disable the hosts and move them")
+    _add_apply(drain, "disable the hosts and move their servers")
+    rolling = drain.add_argument_group("rolling maintenance")
+    rolling.add_argument(
+        "--rolling", action="store_true", help="empty the hosts in waves, and enable each again"
+    )
+    rolling.add_argument("--wave-size", type=int, metavar="N", help="at most N hosts in a wave")
+    rolling.add_argument(
+        "--run", dest="on_wave", metavar="COMMAND", help="run this on each emptied wave's hosts"
+    )
+    rolling.add_argument("--progress", metavar="FILE", help="record finished hosts, and skip them")
+
+    rebalance = command("rebalance", "plan moves that empty hosts, even out load or make room")
+    goal = rebalance.add_mutually_exclusive_group(required=True)
+    goal.add_argument("--consolidate", action="store_true", help="empty as many hosts as possible")
+    goal.add_argument("--spread", action="store_true", help="even out the fullest hosts")
+    goal.add_argument("--make-room", metavar="FLAVOR", help="gain slots for this flavor")
+    rebalance.add_argument("--count", type=int, metavar="N", help="gain N slots (default: all)")
+    rebalance.add_argument("--image", metavar="I", help="slots for servers of this image")
+    _add_project(rebalance)
+    rebalance.add_argument("--zone", metavar="Z", help="move servers only within this zone")
+    rebalance.add_argument("--aggregate", metavar="A", help="and only within this aggregate")
+    rebalance.add_argument("--max-moves", type=int, metavar="N", help="make at most N moves")
+    rebalance.add_argument(
+        "--allow-cold", action="store_true", help="restart servers that cannot move live"
+    )
+    _add_apply(rebalance, "make the moves")
+
+    survive = command(
+        "survive", "check that the loss of any one host, rack or zone strands nothing"
+    )
+    survive.add_argument(
+        "--loss-of",
+        action="append",
+        choices=("host", "aggregate", "zone"),
+        help="try only this kind of loss; may be repeated",
+    )
+    survive.add_argument("--match", metavar="PATTERN", help="only names such as 'rack-*'")
+
+
+def _add_project(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--project", metavar="ID", help="for this project (default: your own)")
+
+
+def _add_apply(command: argparse.ArgumentParser, purpose: str) -> None:
+    command.add_argument("--apply", action="store_true", help=purpose)
+    command.add_argument(
+        "--concurrency", type=_concurrency, metavar="N", help="moves at a time (default: 8)"
+    )
+
+
+def _concurrency(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= _MOST_AT_ONCE):
+        raise argparse.ArgumentTypeError(f"must be a whole number from 1 to {_MOST_AT_ONCE}")
+    return int(text)

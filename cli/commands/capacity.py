@@ -11,7 +11,9 @@ from ..terminal import counted, say, show_json, table
 
 async def capacity(arguments: Namespace, settings: Settings) -> None:
     async with open_diagnostics(arguments.os_cloud) as cloud:
-        answer = await cloud.ask(Capacity, "/capacity", flavor=arguments.flavor)
+        answer = await cloud.ask(
+            Capacity, "/capacity", flavor=arguments.flavor, project=arguments.project
+        )
     if arguments.json:
         show_json(answer)
         return

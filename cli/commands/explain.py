@@ -1,5 +1,6 @@
 """``kilonova explain``: show where a server would go or went, or why nowhere."""
 
+import shlex
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from ...settings import Settings
 from ..diagnostics_client import open_diagnostics
 from ..terminal import counted, say, show_json, table
 
-_OF_A_REQUEST = ("flavor", "image", "zone", "group", "count", "host")
+_OF_A_REQUEST = ("flavor", "image", "zone", "group", "count", "host", "project")
 _MAX_HOSTS_LISTED = 10
 
 
@@ -31,7 +32,18 @@ async def explain(arguments: Namespace, settings: Settings) -> None:
     elif isinstance(answer, Decision):
         say(*_decision(answer, arguments.server), *_lines(answer.explanation, "was placed"))
     else:
-        say(*_lines(answer, "would go"))
+        say(*_lines(answer, "would go"), *_advice(answer, arguments))
+
+
+def _advice(answer: Explanation, arguments: Namespace) -> Iterator[str]:
+    if not (advice := answer.make_room):
+        return
+    words = ["kilonova", "rebalance", "--make-room", arguments.flavor, "--count", str(advice.slots)]
+    for name in ("image", "zone", "project", "os_cloud"):
+        if value := getattr(arguments, name):
+            words += [f"--{name.replace('_', '-')}", value]
+    yield from ("", f"{counted(advice.moves, 'move')} would make room. To see the plan:")
+    yield f"  {shlex.join(words)}"
 
 
 def _decision(decision: Decision, asked: str) -> Iterator[str]:
@@ -52,6 +64,8 @@ def _lines(answer: Explanation, went: str) -> Iterator[str]:
         yield f"{request} {went} on {', '.join(listed)}{more * (len(shares) > len(listed))}."
     elif answer.funnel.left or not answer.remedies:
         yield f"No valid host for {request}. {answer.refusal}"
+        if answer.room_for:
+            yield f"After the {answer.room_for:,} that fit are placed:"
     elif answer.room_for:
         yield f"No valid host for {request}: only {answer.room_for:,} would fit. After those:"
     else:
@@ -60,13 +74,15 @@ def _lines(answer: Explanation, went: str) -> Iterator[str]:
     yield from _funnel(answer.funnel)
     if answer.winner:
         yield from _winner(answer.winner, is_first=answer.count > 1)
+    is_partial = answer.room_for and not answer.winner
+    after = f", after the other {answer.room_for:,} are placed" if is_partial else ""
     if answer.remedies:
-        yield from ("", "The smallest change that would fit:")
+        yield from ("", f"The smallest change that would fit{after}:")
     for remedy in answer.remedies:
         others = ", ..." if remedy.hosts > len(remedy.examples) else ""
         yield f"  {remedy.text} ({', '.join(remedy.examples)}{others})"
     for verdict in answer.verdicts:
-        yield from _verdict(verdict)
+        yield from _verdict(verdict, after)
 
 
 def _funnel(funnel: Funnel) -> list[str]:
@@ -88,14 +104,14 @@ def _winner(winner: Winner, is_first: bool) -> Iterator[str]:
     yield from table(("Weigher", ">Figure", ">Scaled", ">Multiplier", ">Points"), rows, indent=2)
 
 
-def _verdict(verdict: Verdict) -> Iterator[str]:
+def _verdict(verdict: Verdict, when: str) -> Iterator[str]:
     name = _name(verdict.host, verdict.node)
     yield ""
     if verdict.misses:
-        yield f"{name} fails {counted(len(verdict.misses), 'rule')}:"
+        yield f"{name} fails {counted(len(verdict.misses), 'rule')}{when}:"
         yield from (f"  {miss.code}: {miss.text}" for miss in verdict.misses)
     else:
-        yield f"{name} passes every rule, and scores {verdict.score:.3f}."
+        yield f"{name} passes every rule, and scores {verdict.score:.3f}{when}."
 
 
 def _name(host: str, node: str) -> str:

@@ -11,6 +11,7 @@ from typing import Literal, TypeAlias
 from .servers import MoveKind
 
 HostState: TypeAlias = Literal["up", "disabled", "down"]  # down wins over disabled
+MovedBy: TypeAlias = Literal["kilonova", "nova"]  # whose Compute API can make a plan's moves
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,14 @@ class Remedy:
 
 
 @dataclass(frozen=True)
+class RoomAdvice:
+    """A few moves that would make room for a request which was refused."""
+
+    slots: int  # how many more it needs
+    moves: int
+
+
+@dataclass(frozen=True)
 class Explanation:
     """Where a request would be placed, or why it would be refused.
 
@@ -99,6 +108,7 @@ class Explanation:
     refusal: str | None = None
     remedies: Sequence[Remedy] = ()  # the smallest first
     verdicts: Sequence[Verdict] = ()
+    make_room: RoomAdvice | None = None
 
 
 @dataclass(frozen=True)
@@ -178,7 +188,7 @@ class Capacity:
 
 @dataclass(frozen=True)
 class PlannedMove:
-    """One move of a drain plan."""
+    """One move of a plan."""
 
     server: ServerName
     kind: MoveKind
@@ -188,7 +198,7 @@ class PlannedMove:
 
 @dataclass(frozen=True)
 class UnmovableServer:
-    """A server that a drain cannot move, and the reason."""
+    """A server that a plan cannot move, and the reason."""
 
     server: ServerName
     source: str
@@ -203,6 +213,7 @@ class DrainPlan:
     hosts: Sequence[str]
     moves: Sequence[PlannedMove]  # in the order in which to make them
     stuck: Sequence[UnmovableServer]
+    moved_by: MovedBy = "kilonova"
 
 
 @dataclass(frozen=True)

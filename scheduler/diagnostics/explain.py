@@ -1,25 +1,35 @@
 """What would become of a request, and why."""
 
+import contextlib
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
-from ...objects.errors import NoValidHost
+from ...objects.errors import NoValidHost, Unavailable
 from ...objects.messages.diagnostics import Explanation, FailedFilter, Verdict
 from ...objects.spec_view import SpecView
 from ...providers import Hosts
 from ...rpc import Context
 from ...store import Store
+from ...store.queries.consumers import FindServers
 from ..decisions.trace import NO_FIT, DecisionTrace
 from ..request.query import Query
 from ..request.select_request import SelectRequest
 from ..selector import HostSelector
+from .planner import Planner
+from .rebalance import advise
 from .sandbox import Sandbox
 from .scopes import Scopes, host_name, rows_named
 
 
-async def explain(sandbox: Sandbox, store: Store, spec: SpecView, host: str | None) -> Explanation:
+async def explain(
+    sandbox: Sandbox,
+    store: Store,
+    spec: SpecView,
+    host: str | None,
+    find_in_nova: FindServers | None,
+) -> Explanation:
     """Say where a spec would be placed or why it would be refused, and how ``host`` fares."""
     index, scopes, flavor = sandbox.index, Scopes.of(sandbox), spec.flavor.name
     if spec.availability_zone and spec.availability_zone != sandbox.default_zone:
@@ -36,6 +46,7 @@ async def explain(sandbox: Sandbox, store: Store, spec: SpecView, host: str | No
         return trace.explanation(flavor, spec.num_instances, refusal.reason)
 
     selector, trace, reason = sandbox.selector(), DecisionTrace(), None
+    advice = None
     verdicts = await _verdicts(sandbox, selector, query, rows)
     try:
         await selector.choose(query, request.count, 0, trace)
@@ -43,7 +54,13 @@ async def explain(sandbox: Sandbox, store: Store, spec: SpecView, host: str | No
         reason = refusal.reason
         if trace.hosts:  # like the funnel, they are about the instance that found no host
             verdicts = await _verdicts(sandbox, selector, query, rows)
-    return replace(trace.explanation(flavor, request.count, reason), verdicts=verdicts)
+        if not request.locate:  # the command that makes room takes no group
+            index.release()
+            planner = Planner(sandbox, store, find_in_nova, allow_cold=False)
+            with contextlib.suppress(Unavailable):  # the refusal is worth having without advice
+                advice = await advise(planner, query, request.count - len(trace.hosts))
+    explanation = trace.explanation(flavor, request.count, reason)
+    return replace(explanation, verdicts=verdicts, make_room=advice)
 
 
 async def _verdicts(

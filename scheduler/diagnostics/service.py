@@ -19,25 +19,40 @@ from ...objects.messages.diagnostics import (
     FleetMap,
     Trees,
 )
+from ...objects.messages.plans import (
+    MAX_MOVES,
+    DomainKind,
+    Goal,
+    RebalanceOptions,
+    RebalancePlan,
+    RollingPlan,
+    Survival,
+)
 from ...objects.primitives import Json
 from ...providers.names import check_uuids
 from ...rpc import Context, rpc_method
 from ...rpc.diagnostics import DiagnosticsAPI
 from ...store import Store
+from ...store.queries.consumers import FindServers
 from ..decisions.log import DecisionLog
 from ..loop import SchedulingLoop
 from ..pipeline import Pipeline
 from .capacity import capacity
-from .drain import drain
+from .drain import drain, rows_to_drain
 from .explain import explain
+from .planner import Planner
+from .rebalance import rebalance
 from .sandbox import IndexCopier, Sandbox, Throttle
+from .survival import survival
 from .trees import fleet_map, trees
+from .waves import waves
 
 MAX_CONCURRENT_CALLS = 4  # further calls wait on the bus
 MAX_SECONDS = 240
 
 Name = Annotated[str, Field(max_length=255)]
 Names = Annotated[list[Name], Field(max_length=10_000)]
+Count = Annotated[int, Field(ge=1)]
 Limit = Annotated[int, Field(ge=1, le=500)]
 
 
@@ -53,6 +68,7 @@ class DiagnosticsEndpoint:
         loop: SchedulingLoop,
         decision_log: DecisionLog,
         seed: int | None,
+        find_in_nova: FindServers | None = None,
     ) -> None:
         self._store, self._pipeline, self._loop, self._decision_log = (
             store,
@@ -61,12 +77,13 @@ class DiagnosticsEndpoint:
             decision_log,
         )
         self._random = np.random.default_rng(seed)
+        self._find_in_nova = find_in_nova
         self._copier = IndexCopier()
 
     @rpc_method
     async def explain(self, context: Context, spec: Json, host: Name | None) -> Explanation:
         async with self._sandbox() as sandbox:
-            return await explain(sandbox, self._store, read_spec(spec), host)
+            return await explain(sandbox, self._store, read_spec(spec), host, self._find_in_nova)
 
     @rpc_method
     async def decisions(self, context: Context, server_uuid: str | None, limit: Limit) -> Decisions:
@@ -85,7 +102,50 @@ class DiagnosticsEndpoint:
         self, context: Context, hosts: Names, zones: Names, aggregates: Names
     ) -> DrainPlan:
         async with self._sandbox() as sandbox:
-            return await drain(sandbox, self._store, hosts, zones, aggregates)
+            planner = Planner(sandbox, self._store, self._find_in_nova)
+            return await drain(planner, await rows_to_drain(planner, hosts, zones, aggregates))
+
+    @rpc_method
+    async def waves(
+        self,
+        context: Context,
+        hosts: Names,
+        zones: Names,
+        aggregates: Names,
+        done: Names,
+        max_hosts: Count | None,
+        max_waves: Count | None,
+    ) -> RollingPlan:
+        async with self._sandbox() as sandbox:
+            planner = Planner(sandbox, self._store, self._find_in_nova)
+            rows = await rows_to_drain(planner, hosts, zones, aggregates)
+            return await waves(planner, rows, done, max_hosts, max_waves)
+
+    @rpc_method
+    async def rebalance(
+        self,
+        context: Context,
+        goal: Goal,
+        spec: Json | None,
+        count: Count | None,
+        zone: Name | None,
+        aggregate: Name | None,
+        max_moves: Annotated[int, Field(ge=0, le=MAX_MOVES)],
+        allow_cold: bool,
+        maps: bool,
+    ) -> RebalancePlan:
+        options = RebalanceOptions(goal, count, zone, aggregate, max_moves, allow_cold, maps)
+        async with self._sandbox() as sandbox:
+            planner = Planner(sandbox, self._store, self._find_in_nova, allow_cold=allow_cold)
+            return await rebalance(planner, options, read_spec(spec) if spec else None)
+
+    @rpc_method
+    async def survival(
+        self, context: Context, kinds: list[DomainKind], pattern: Name | None
+    ) -> Survival:
+        async with self._sandbox() as sandbox:
+            planner = Planner(sandbox, self._store, self._find_in_nova, after_loss=True)
+            return await survival(planner, kinds, pattern)
 
     @rpc_method
     async def trees(

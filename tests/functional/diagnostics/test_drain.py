@@ -1,51 +1,23 @@
 import asyncio
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from kilonova.cli.diagnostics_client import MICROVERSION, DiagnosticsClient
 from kilonova.cli.drain_runner import DrainRunner
-from kilonova.cli.remote import RemoteError
 from kilonova.objects.messages.diagnostics import DrainPlan
 from kilonova.objects.messages.servers import MoveKind, Stage
 from kilonova.store import schema
 
 from tests.support import moving
-from tests.support.api import at
 from tests.support.clouds import flavor, group, host
 
+from .commands import client_of, servers
 from .test_capacity import POOLED, diskless
 
 
-@dataclass
-class InProcess:
-    """A ``remote.Service`` that opens no port."""
-
-    client: object
-    url: str
-
-    async def get(self, path, /, **parameters):
-        return await self.request("GET", path, parameters=parameters)
-
-    async def request(self, method, path, body=None, parameters=None):
-        version = at(f"compute {MICROVERSION}")
-        reply = await self.client.request(
-            method, self.url + path, json=body, params=parameters, headers=version
-        )
-        if reply.is_error:
-            raise RemoteError(reply.text, reply.status_code)
-        return reply.json() if reply.content else None
-
-
 async def apply(ask, *hosts):
-    cloud = DiagnosticsClient(
-        *(InProcess(ask.api.admin, url) for url in ("/compute/v2.1", "/kilonova/v1"))
-    )
+    cloud = client_of(ask)
     return await DrainRunner(cloud).carry_out(
         await cloud.ask(DrainPlan, "/drain", {"hosts": hosts})
     )
-
-
-def servers(count, **more):
-    return [{"flavor": "small", "count": count, **more}]
 
 
 async def test_plan_respects_room_and_groups_and_says_why_the_rest_stay(asking):

@@ -1,0 +1,151 @@
+"""What `rebalance` achieves on the state that a trace leaves, beside a bound, and its CPU time."""
+
+import argparse
+import asyncio
+import gc
+import json
+import tempfile
+import time
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from kilonova.fleet import read_fleet
+from kilonova.objects import Flavor, RequestSpec
+from kilonova.objects.messages.plans import Goal, RebalanceOptions, RebalancePlan
+from kilonova.objects.messages.servers import MoveKind
+from kilonova.rpc import Context
+from kilonova.rpc.diagnostics import DiagnosticsAPI
+from kilonova.runtime.cloud import run_cloud
+from kilonova.settings import Settings
+from kilonova.store.engine.unit_of_work import Prefetch, UnitOfWork
+
+from . import traces
+from .traces import CLASSES, Size
+
+WANTED = (16, 112 * 1024)  # the flavor to make room for
+ROW = "{:13}{:>8}{:>8}{:>16}{:>8}{:>8}{:>15}".format
+
+
+class DeclareMoves:
+    """Says that the hosts can move servers, as their agents would. None runs, to save its CPU."""
+
+    def __init__(self, names: list[str]) -> None:
+        self._names = names
+
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.host_names.update(self._names)
+
+    def apply(self, unit: UnitOfWork) -> None:
+        for name in self._names:
+            host = unit.hosts.first("name", name)
+            assert host is not None
+            hypervisor = replace(host.hypervisor, moves=frozenset(MoveKind))
+            unit.hosts.put(replace(host, hypervisor=hypervisor))
+
+
+def fleet_of(state: list[list[Size]], shape: Size) -> dict[str, Any]:
+    exact = {"reserved": 0, "allocation_ratio": 1.0}
+    inventories = {name: {"total": n, **exact} for name, n in zip(CLASSES, shape, strict=True)}
+    names = {size: "x".join(map(str, size)) for servers in state for size in servers}
+    return {
+        "flavors": {name: dict(zip(CLASSES, size, strict=True)) for size, name in names.items()},
+        "hosts": [
+            {
+                "name": f"host{number:05}",
+                "inventories": inventories,
+                "instances": [
+                    {"flavor": names[s], "count": n} for s, n in Counter(servers).items()
+                ],
+            }
+            for number, servers in enumerate(state)
+        ],
+    }
+
+
+def bounds(state: list[list[Size]], shape: Size, moves: int) -> dict[Goal, str]:
+    """Return what no plan can beat, even if servers could be cut up to fit."""
+    used = np.array([np.sum(servers or [(0, 0)], axis=0) for servers in state])
+    counts = np.sort([len(servers) for servers in state if servers])
+    needed = int(np.ceil(used.sum(axis=0) / shape).max())
+    free = shape - used
+    slots = (free.sum(axis=0) // WANTED).min() - (free // WANTED).min(axis=1).sum()
+    return {
+        "consolidate": str(min(np.count_nonzero(counts.cumsum() <= moves), len(counts) - needed)),
+        "spread": f"{(used.mean(axis=0) / shape).max():.0%}",
+        "make-room": str(min(moves, slots)),  # if no server is larger than one slot
+    }
+
+
+def result(plan: RebalancePlan) -> str:
+    if plan.goal == "spread":
+        return f"{plan.before.fullest:.0%} to {plan.after.fullest:.0%}"
+    if plan.goal == "consolidate":
+        return f"{len(plan.emptied)} hosts"
+    return f"{(plan.after.slots or 0) - (plan.before.slots or 0)} slots"
+
+
+async def longest_step(task: asyncio.Task[object]) -> float:
+    """Return the most CPU time for which the event loop ran nothing else, until a task is done."""
+    longest = 0.0
+    while not task.done():
+        before = time.thread_time()
+        await asyncio.sleep(0.005)
+        longest = max(longest, time.thread_time() - before)
+    return longest
+
+
+async def measure(state: list[list[Size]], shape: Size, budgets: list[int], folder: Path) -> None:
+    (path := folder / "fleet.json").write_text(json.dumps(described := fleet_of(state, shape)))
+    settings = Settings.model_validate(
+        {"default": {"state_path": folder, "service_down_time": 86_400}}
+    )
+    flavor = Flavor(name="wanted", vcpus=WANTED[0], memory_mb=WANTED[1], root_gb=0, extra_specs={})
+    spec = RequestSpec.for_build(
+        instance_uuid="00000000-0000-4000-8000-000000000000",
+        flavor=flavor,
+        project_id="project",
+        user_id="user",
+    )
+    async with run_cloud(settings, read_fleet(path), only=["scheduler"]) as cloud:
+        await cloud.store.write(DeclareMoves([host["name"] for host in described["hosts"]]))
+        scheduler = DiagnosticsAPI(cloud.transport, settings)
+        await scheduler.fleet(Context())  # the first call copies all of the index
+        gc.set_threshold(50_000, 20, 20)  # as a service does, once it is ready
+        gc.freeze()
+        print(ROW("Goal", "Budget", "Moves", "Result", "Bound", "CPU, s", "Longest step"))
+        for budget in budgets:
+            for goal, bound in bounds(state, shape, budget).items():
+                options, before = RebalanceOptions(goal, max_moves=budget), time.process_time()
+                planning = asyncio.create_task(
+                    scheduler.rebalance(Context(), options, spec if goal == "make-room" else None)
+                )
+                step, plan = f"{await longest_step(planning) * 1000:.0f} ms", planning.result()
+                cpu = f"{time.process_time() - before:.2f}"
+                print(
+                    ROW(goal, budget, len(plan.moves), result(plan), bound, cpu, step), flush=True
+                )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.rebalance", description=__doc__)
+    parser.add_argument("trace", type=Path, help="a folder with hosts.csv.gz and events.csv.gz")
+    parser.add_argument("--hosts", type=int, default=257, help="to replay on (%(default)s)")
+    parser.add_argument("--shape", type=int, nargs=2, metavar=CLASSES, help="(the trace's)")
+    parser.add_argument("--repeat-to", type=int, metavar="N", help="repeat the state on N hosts")
+    parser.add_argument("--moves", type=int, nargs="+", default=[100, 300], help="(%(default)s)")
+    args = parser.parse_args()
+    if not (args.trace / "events.csv.gz").is_file():
+        parser.error(f"{args.trace} has no events.csv.gz")
+    shape = tuple(args.shape or traces.host_shape(args.trace))
+    state = traces.final_state(args.trace, args.hosts, shape)
+    state = [state[number % args.hosts] for number in range(args.repeat_to or args.hosts)]
+    print(f"{len(state):,} hosts of {shape}, with {sum(map(len, state)):,} servers.", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        asyncio.run(measure(state, shape, args.moves, Path(folder)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,99 @@
+"""Slots: how many more servers of one request each node could take."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ...providers import FloatArray, Hosts, Mask
+from ..filters.resources import CapacityFilter
+from ..request.query import Query
+from .planner import Planner
+from .residents import Resident, Size
+from .sandbox import Sandbox
+
+_ROUNDING = 1e-9
+
+
+class Slots:
+    """Counts slots by dividing free room, and by the real pipeline where that may be too many."""
+
+    def __init__(self, planner: Planner, query: Query) -> None:
+        self._sandbox, self._hosts = planner.sandbox, Hosts(planner.index)
+        self._query = query = planner.sandbox.pipeline.keyed(query)
+        self.eligible, self._changing = planner.filters(query)
+        self._totals = query.resources.totals()
+        is_plain = len(query.resources.groups) == 1 and all(
+            isinstance(rule, CapacityFilter) for rule in self._changing
+        )
+        self.is_exact: Mask = self._hosts.simple & is_plain
+        self._start = planner.sandbox.fork()
+        self._sizes: dict[Size, tuple[float, ...]] = {}
+        self._counted: dict[int, int] = {}
+
+    def size(self, server: Resident) -> tuple[float, ...]:
+        """Return what a server holds of each class, in slots."""
+        if (size := server.size) not in self._sizes:
+            self._sizes[size] = tuple(size.get(name, 0) / n for name, n in self._totals.items())
+        return self._sizes[size]
+
+    def room(self) -> FloatArray:
+        """Return the free room in slots, with a line for each class and a column for each node."""
+        return np.array([self._hosts.free(name) / n for name, n in self._totals.items()])
+
+    def in_use(self) -> FloatArray:
+        return np.array([self._hosts.used(name) / n for name, n in self._totals.items()])
+
+    def shortage(self, row: int | None = None) -> FloatArray:
+        """Return what every node lacks for its next slot, or what one counted node does."""
+        if row is None:
+            room = self.room()
+            slots: FloatArray | int = np.floor(room.min(axis=0))
+        else:
+            one = Hosts(self._hosts.index, np.array([row]))
+            room = np.array([one.free(name) / n for name, n in self._totals.items()])
+            slots = self._counted[row]
+        lacking: FloatArray = (slots + 1 - room - _ROUNDING).clip(0)
+        return lacking
+
+    def cost(self, server: Resident) -> FloatArray:
+        """Rule out nodes where a server would use up a slot, and spare those near their next."""
+        room = self.room()
+        before = room.min(axis=0)
+        after = (room - np.array(self.size(server))[:, np.newaxis]).min(axis=0)
+        whole = np.floor(before)
+        lost = np.where(
+            after + _ROUNDING < whole, np.inf, (before - whole) ** 2 - (after - whole) ** 2
+        )
+        return np.where(self.eligible, lost, 0)
+
+    async def count(self, rows: Iterable[int]) -> None:
+        """Count the slots that these nodes had at the start, unless they are counted already."""
+        for row in rows:
+            if row not in self._counted:
+                self._counted[row] = await self._count(self._start, row)
+
+    async def gains(self, rows: set[int]) -> dict[int, int]:
+        """Return the slots that each of these nodes has gained since it was last recorded."""
+        await self.count(rows)
+        return {row: await self._count(self._sandbox, row) - self._counted[row] for row in rows}
+
+    def record(self, gains: dict[int, int]) -> None:
+        for row, gain in gains.items():
+            self._counted[row] += gain
+
+    async def _count(self, sandbox: Sandbox, row: int) -> int:
+        index, query = sandbox.index, self._query
+        one = Hosts(index, np.array([row]))
+        if not self.eligible[row]:
+            return 0
+        if self.is_exact[row]:
+            return int(min(one.free(name)[0] // amount for name, amount in self._totals.items()))
+        selector, held, count = sandbox.selector(), index.held, 0
+        while all(rule.passes(one, query)[0] for rule in self._changing):
+            await sandbox.throttle()
+            if (pick := await selector.fit(index.roots[row], query)) is None:
+                break
+            index.hold(pick.root_uuid, pick.allocations, sandbox.pipeline.pending_claim(query))
+            count += 1
+        index.release(held)
+        return count
