@@ -31,6 +31,7 @@ def write_clouds(path: Path, url: str, users: Sequence[Credentials], ca_file: Pa
                 "user_domain_id": "default",
                 "project_domain_id": "default",
             },
+            "floating_ip_source": "none",
             **({"cacert": str(ca_file.resolve())} if ca_file else {}),
         }
         for user in users

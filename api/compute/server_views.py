@@ -136,7 +136,8 @@ def addresses(listed: ListedServer, *, with_type: bool = False) -> Json:
         return {}
     address = address_of(listed.server)
     shown = {"version": 6 if ":" in address else 4, "addr": address}
-    return {"private": [shown | ({"OS-EXT-IPS:type": "fixed"} if with_type else {})]}
+    # On a network of any other name, openstacksdk would go on to ask for a floating address.
+    return {"public": [shown | ({"OS-EXT-IPS:type": "fixed"} if with_type else {})]}
 
 
 def _task_state(listed: ListedServer) -> str | None:

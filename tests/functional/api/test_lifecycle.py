@@ -127,7 +127,7 @@ async def test_simulated_guests_have_distinct_documentation_addresses(serve, mon
     async def build_more(count):
         await api.cloud.build(count=count)
         servers = await get(api.admin, "/servers/detail?all_tenants=1")
-        return {each["addresses"]["private"][0]["addr"]: each["id"] for each in servers}
+        return {each["addresses"]["public"][0]["addr"]: each["id"] for each in servers}
 
     await build_more(3)
     found = await build_more(1)
