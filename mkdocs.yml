@@ -45,6 +45,7 @@ nav:
       - Backups: operating/backups.md
       - Reliability: operating/reliability.md
   - Beside Nova:
+      - The shadow: beside-nova/shadow.md
       - Switching: beside-nova/switching.md
       - Differences from Nova: beside-nova/differences.md
       - The bridge: beside-nova/bridge.md

@@ -52,8 +52,11 @@ _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 
 @contextlib.asynccontextmanager
-async def open_app(backend: Backend) -> AsyncIterator[FastAPI]:
-    """Build the application, and keep what its APIs use open until the context ends."""
+async def open_app(backend: Backend, read_only: bool = False) -> AsyncIterator[FastAPI]:
+    """Build the application, and keep what its APIs use open until the context ends.
+
+    With ``read_only``, as in a shadow, every request that could change the cloud is refused.
+    """
     tokens = await Tokens.load(backend)
     served = (
         identity.API,
@@ -91,6 +94,8 @@ async def open_app(backend: Backend) -> AsyncIterator[FastAPI]:
         for api in served:
             tag = api.prefix[1:] or "root"
             guards = [] if api is placement.API else [Depends(require_role)]
+            if read_only and api not in (identity.API, diagnostics.API):
+                guards.append(Depends(_refuse_changes))
             app.include_router(api.router, prefix=api.prefix, tags=[tag], dependencies=guards)
             if api.lifespan:
                 resources[api.prefix] = await stack.enter_async_context(api.lifespan(backend))
@@ -98,6 +103,11 @@ async def open_app(backend: Backend) -> AsyncIterator[FastAPI]:
         at_root = placement.API if settings.kilonova_api.placement_at_root else None
         app.add_middleware(RequestMiddleware, served, resources, authenticator, settings, at_root)
         yield app
+
+
+async def _refuse_changes(request: Request) -> None:
+    if request.method not in ("GET", "HEAD"):
+        raise ApiError(403, "This is a shadow, which only watches. Nothing can be changed from it.")
 
 
 async def _raise_to_middleware(request: Request, error: Exception) -> NoReturn:

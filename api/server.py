@@ -51,11 +51,13 @@ def local_url(options: ApiSettings, listener: socket.socket) -> str:
 
 
 @contextlib.asynccontextmanager
-async def serve_api(backend: Backend, listener: socket.socket) -> AsyncIterator[None]:
+async def serve_api(
+    backend: Backend, listener: socket.socket, read_only: bool = False
+) -> AsyncIterator[None]:
     """Serve the APIs while entered. On leaving, the running requests are answered first."""
     options = backend.settings.kilonova_api
     async with (
-        open_app(backend) as app,
+        open_app(backend, read_only) as app,
         serve_http(
             app,
             listener,

@@ -143,7 +143,7 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory(prefix="kilonova-benchmark-") as folder,
         Services(Path(folder)) as services,
-        MariaDB() as server,
+        MariaDB("--innodb-buffer-pool-size=2G") as server,
     ):
         measure(args.hosts, stock, services, server)
 

@@ -5,5 +5,5 @@ readers in ``nova_db/`` poll Nova's databases, ``state.py`` combines their rows,
 writes the differences to the store.
 
 ``check/`` finds what a deployment uses that kilonova lacks. ``placement_copy/`` copies a stock
-Placement's database into the store, and back.
+Placement's database into the store, and back. ``shadow/`` watches a stock scheduler at work.
 """

@@ -100,10 +100,18 @@ async def run_api_of(
 async def _run_api(
     backend: Backend, listener: socket.socket, fleet: Fleet | None = None
 ) -> AsyncIterator[RunningApi]:
-    options, default = backend.settings.kilonova_api, backend.settings.default
     flavors = fleet.flavors if fleet else {}
     await default_catalog(backend.store, [_flavor(name, size) for name, size in flavors.items()])
+    async with serve_with_logins(backend, listener) as running:
+        yield running
 
+
+@contextlib.asynccontextmanager
+async def serve_with_logins(
+    backend: Backend, listener: socket.socket, read_only: bool = False
+) -> AsyncIterator[RunningApi]:
+    """Serve the APIs. Unless users are Keystone's, first write their logins to clouds.yaml."""
+    options, default = backend.settings.kilonova_api, backend.settings.default
     path, local = default.state_path / "clouds.yaml", local_url(options, listener)
     url = (options.public_url or local).rstrip("/")
     users: list[Credentials] = []
@@ -112,7 +120,7 @@ async def _run_api(
     else:
         users = await enrol_users(backend, f"{default.host}:{path.resolve()}", read_passwords(path))
         write_clouds(path, url, users, options.ca_file)
-    async with serve_api(backend, listener):
+    async with serve_api(backend, listener, read_only):
         yield RunningApi(url, local, users[0] if users else None)
 
 

@@ -112,9 +112,7 @@ class SchedulingLoop:
         """
         began, trace = time.perf_counter(), trace or DecisionTrace()
         try:
-            if self._neutron and request.spec.networks and not request.query.rebuild:
-                request = request.on_segments(await self._neutron.segments(request.spec.networks))
-            choices = await self._enqueue(request, trace)
+            choices = await self._enqueue(await self.with_segments(request), trace)
         except NoValidHost:
             self.stats.refusals[trace.first_reason] += 1
             raise
@@ -126,6 +124,12 @@ class SchedulingLoop:
                 self.on_latency(time.perf_counter() - began)
         self.stats.placements += 1
         return choices
+
+    async def with_segments(self, request: SelectRequest) -> SelectRequest:
+        """Return a request with the segments of its routed networks, if Neutron is to be asked."""
+        if self._neutron and request.spec.networks and not request.query.rebuild:
+            return request.on_segments(await self._neutron.segments(request.spec.networks))
+        return request
 
     async def copy_index(self, copier: Callable[[Index], Index]) -> Index:
         """Return a copy of the index, made between rounds, when it shows only what is committed."""

@@ -67,26 +67,31 @@ def serving(
 ) -> Iterator[Contender]:
     with Services(folder) as services:
         nova = load(testbed, stock, fleet_file, services)
+        yield start_scheduler(testbed, stock, fleet_file, services, nova)
 
-        began = time.perf_counter()
-        command = [stock.bin / "nova-scheduler", "--config-file", nova.config]
-        scheduler = Process(command, folder / "nova-scheduler.log")
-        services.processes.append(scheduler)
-        while _alive(scheduler) and count_servers(nova.transport_url) < WORKERS:
-            time.sleep(0.2)  # rarely, since each look costs the broker a connection
-        start_seconds = time.perf_counter() - began
 
-        # Without the computes' reports, each request would make a query per candidate host.
-        meters.wait_until_idle([scheduler])
-        stock.task("sync", nova.config, fleet_file)
-        meters.wait_until_idle([scheduler])
-        yield Contender(
-            "stock",
-            nova.transport_url,
-            [scheduler, nova.placement],
-            count_claims=lambda: testbed.count_consumers(nova.urls["placement"]),
-            start_seconds=start_seconds,
-        )
+def start_scheduler(
+    testbed: Testbed, stock: StockEnvironment, fleet_file: Path, services: Services, nova: Loaded
+) -> Contender:
+    began = time.perf_counter()
+    command = [stock.bin / "nova-scheduler", "--config-file", nova.config]
+    scheduler = Process(command, services.folder / "nova-scheduler.log")
+    services.processes.append(scheduler)
+    while _alive(scheduler) and count_servers(nova.transport_url) < WORKERS:
+        time.sleep(0.2)  # rarely, since each look costs the broker a connection
+    start_seconds = time.perf_counter() - began
+
+    # Without the computes' reports, each request would make a query per candidate host.
+    meters.wait_until_idle([scheduler])
+    stock.task("sync", nova.config, fleet_file)
+    meters.wait_until_idle([scheduler])
+    return Contender(
+        "stock",
+        nova.transport_url,
+        [scheduler, nova.placement],
+        count_claims=lambda: testbed.count_consumers(nova.urls["placement"]),
+        start_seconds=start_seconds,
+    )
 
 
 def _create_database(testbed: Testbed) -> str:

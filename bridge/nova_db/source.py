@@ -106,16 +106,17 @@ def api_database(settings: Settings) -> Database:
             "nova-scheduler runs with."
         )
     where = settings.origin("api_database", "connection") or "[api_database] connection"
-    return _read_only(settings, url, where)
+    return read_only(settings, url, where)
 
 
 def cell_database(settings: Settings, name: str, url: str) -> Database:
     """Return a cell's database, for reading only, from the URL in its mapping."""
     where = f"The mapping of the cell {name!r}"
-    return _read_only(settings, _filled_in(url, settings.database.connection, where), where)
+    return read_only(settings, _filled_in(url, settings.database.connection, where), where)
 
 
-def _read_only(settings: Settings, url: str, where: str) -> Database:
+def read_only(settings: Settings, url: str, where: str) -> Database:
+    """Return a database whose sessions cannot write. ``where`` names the URL's origin."""
     address = DatabaseAddress.of(url, where)
     if address.dialect is not MARIADB:
         raise SettingsError(f"{where}: {address.shown} is not on MariaDB or MySQL.")

@@ -5,8 +5,10 @@ out: first of all whose UUIDs start alike, and then of each consumer where those
 """
 
 import asyncio
-from collections.abc import Mapping
+import contextlib
+from collections.abc import AsyncIterator, Coroutine, Mapping
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -15,6 +17,9 @@ from ...store.engine.database import Work
 from ...store.placement import digests
 from ...store.placement.contents import Contents, unequal
 from .sides import Edits, Side
+
+T = TypeVar("T")
+_IDLE_SECONDS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,14 +65,18 @@ async def compare(
         checksums = await digests.by_prefix(connection, source.consumer_rows())
         totals = await source.read_totals(connection)
         summary = _Summary(totals, await source.read_providers(connection, None), checksums)
-        other = (await summarising).checksums
+        other = (await _waiting(connection, summarising)).checksums
         prefixes = unequal(checksums, other)
-        theirs = await destination.snapshot(
-            lambda c: digests.by_consumer(c, destination.consumer_rows(), other.keys() & prefixes)
-        )
-        ours = await digests.by_consumer(
-            connection, source.consumer_rows(), checksums.keys() & prefixes
-        )
+        async with _started(
+            destination.snapshot(
+                lambda c: digests.by_consumer(
+                    c, destination.consumer_rows(), other.keys() & prefixes
+                )
+            )
+        ) as summing:
+            own = checksums.keys() & prefixes
+            ours = await digests.by_consumer(connection, source.consumer_rows(), own)
+            theirs = await _waiting(connection, summing)
         differing = unequal(ours, theirs)
         wanted = [uuid for uuid in differing if uuid in ours]
         consumers = await source.read_many(connection, wanted)
@@ -76,12 +85,8 @@ async def compare(
         part = replace(summary.providers, consumers=consumers)
         return summary, part, len(wanted) - len(consumers), [u for u in differing if u in theirs]
 
-    summarising = asyncio.create_task(destination.snapshot(summarise_destination))
-    try:
+    async with _started(destination.snapshot(summarise_destination)) as summarising:
         summary, part, holding_nothing, spellings = await source.snapshot(read_source)
-    finally:
-        summarising.cancel()
-        await asyncio.gather(summarising, return_exceptions=True)
 
     found, after = summarising.result(), destination.as_stored(part)
     stored = await destination.snapshot(lambda c: destination.read_many(c, spellings))
@@ -94,3 +99,20 @@ async def compare(
     }
     edits = Edits(before.apart_from(after), after.apart_from(before), found.totals, spellings)
     return Comparison(edits, counts, summary.totals)
+
+
+@contextlib.asynccontextmanager
+async def _started(work: Coroutine[None, None, T]) -> AsyncIterator[asyncio.Task[T]]:
+    task = asyncio.create_task(work)
+    try:
+        yield task
+    finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+
+
+async def _waiting(connection: AsyncConnection, task: asyncio.Task[T]) -> T:
+    """Wait for the other side. A database would end a transaction that stays idle."""
+    while not (await asyncio.wait([task], timeout=_IDLE_SECONDS))[0]:
+        await connection.exec_driver_sql("SELECT 1")
+    return task.result()

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from ...objects.errors import Conflict
 from ...providers.names import canonical
 from ...providers.provider import Allocations
 from ...store import schema
@@ -25,6 +26,7 @@ _Ranges: TypeAlias = dict[int, dict[str, int]]
 """By range of ids: the checksum of each UUID in it."""
 
 _IDS_IN_A_RANGE = 256
+_IS_OUR_CLAIM = schema.consumers.c.claim_key.is_not(None)
 
 
 class _Watch:
@@ -75,7 +77,7 @@ class PlacementFollower:
     def __init__(self, stock: StockSide, ours: OurSide, check: Work[None]) -> None:
         self._stock, self._ours, self._check = stock, ours, check
         providers, members = tables.providers, tables.memberships
-        consumer_id = sa.column("id")
+        consumer_id = sa.column("id", sa.Integer)
         # Any write of allocations, inventories or traits raises a generation, or removes a row.
         # Setting aggregates does not, below the microversion 1.19.
         self._watches = (
@@ -98,7 +100,11 @@ class PlacementFollower:
 
         compared = await compare(self._stock, self._ours, with_source=look)
         compared.refuse_to_empty(self._stock, self._ours)
+        await self._ours.snapshot(lambda c: _refuse_to_lose_claims(c, compared.edits.before))
         await self._ours.replace(compared.edits)
+        # Placement has these claims too, so from now on it may change them.
+        released = schema.consumers.update().where(_IS_OUR_CLAIM).values(claim_key=None)
+        await self._ours.database.write(lambda c: c.execute(released), limit=None)
         return compared.counts
 
     async def poll(self) -> dict[str, Allocations]:
@@ -131,6 +137,15 @@ class PlacementFollower:
         for watch, ranges in zip(self._watches, found, strict=True):
             watch.accept(ranges)
         return claims
+
+
+async def _refuse_to_lose_claims(connection: AsyncConnection, replaced: Contents) -> None:
+    ours = await connection.scalars(sa.select(schema.consumers.c.uuid).where(_IS_OUR_CLAIM))
+    if lost := replaced.consumers.keys() & set(ours):
+        raise Conflict(
+            f"A kilonova scheduler made the claim of {min(lost)}, and Placement has it otherwise. "
+            "If Placement is the one to believe, first run kilonova placement copy-in --overwrite."
+        )
 
 
 async def _new_claims(

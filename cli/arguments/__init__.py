@@ -14,6 +14,7 @@ from typing import NoReturn
 from ...runtime import SERVICES
 from .diagnostics import add_diagnostics_commands
 from .placement import add_placement_commands
+from .shadow import add_shadow_commands
 
 MAX_HOSTS = 100_000
 
@@ -141,6 +142,7 @@ def parser() -> argparse.ArgumentParser:
     )
     audit.add_argument("--json", action="store_true", help="print the faults as JSON")
 
+    add_shadow_commands(commands, configured, _between(0, 65535))
     add_placement_commands(commands, stored)
 
     database = commands.add_parser("db", help="look after the database")

@@ -54,7 +54,14 @@ def _routes(monitor: Monitor, service: str) -> Router:
 
     async def metrics(request: Request) -> Response:
         checks = await monitor.check()
-        registry = registry_of(service, monitor.is_ready(checks), checks, scheduler, monitor.lags())
+        registry = registry_of(
+            service,
+            monitor.is_ready(checks),
+            checks,
+            scheduler,
+            monitor.lags(),
+            monitor.shadow_calls,
+        )
         encode, media_type = choose_encoder(request.headers.get("Accept", ""))
         return Response(encode(registry), headers={"Content-Type": media_type})
 

@@ -59,6 +59,7 @@ class _HealthMetrics(Collector):
     ready: bool
     checks: Mapping[str, bool]
     lags: Mapping[str, float]
+    shadow_calls: Mapping[str, int]
 
     def collect(self) -> Iterator[Metric]:
         about = {"service": self.service, "version": version("kilonova")}
@@ -68,6 +69,9 @@ class _HealthMetrics(Collector):
         if self.lags:
             meaning = "The age of what the store shows of Nova's API database, or of a cell."
             yield _gauge("bridge_lag_seconds", meaning, "database", self.lags)
+        if self.shadow_calls:
+            meaning = "Calls to the stock scheduler, by how kilonova's decision compares."
+            yield _counter("shadow_requests", meaning, "outcome", self.shadow_calls)
 
 
 def registry_of(
@@ -76,11 +80,12 @@ def registry_of(
     checks: Mapping[str, bool],
     scheduler: SchedulerMetrics | None,
     lags: Mapping[str, float],
+    shadow_calls: Mapping[str, int],
 ) -> CollectorRegistry:
     """Return a registry with all that one scrape of this process reports."""
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_HealthMetrics(service, ready, checks, lags))
+    registry.register(_HealthMetrics(service, ready, checks, lags, shadow_calls))
     if scheduler:
         registry.register(scheduler)
     return registry

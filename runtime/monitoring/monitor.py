@@ -27,6 +27,7 @@ class Monitor:
         self.phase: Phase = "starting"
         self.on_scheduler: Callable[[SchedulingLoop], None] | None = None
         self.lags: Callable[[], Mapping[str, float]] = dict  # the bridge's lag for each database
+        self.shadow_calls: Mapping[str, int] = {}  # a shadow's counts, by outcome
         self._timeout = options.check_timeout
         self._probes: dict[str, Callable[[], Awaitable[object]]] = {}
         self._running: dict[str, asyncio.Task[bool]] = {}

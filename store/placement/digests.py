@@ -17,7 +17,7 @@ ConsumerRows: TypeAlias = Sequence[sa.Select[*tuple[Any, ...]]]
 """Queries for all rows about consumers. The first column of each is the consumer's UUID."""
 
 _PREFIX_LENGTH = 3
-_MAX_PREFIXES = 1024  # of 4,096. For more, one scan is quicker than their ranges of the index
+_PREFIXES_AT_ONCE = 128  # with many more, MariaDB would group their rows on disk
 
 
 async def by_prefix(connection: AsyncConnection, queries: ConsumerRows) -> Counter[str]:
@@ -33,12 +33,14 @@ async def by_consumer(
 ) -> dict[str, int]:
     """Return a checksum of each consumer whose UUID, as it is spelled, has one of the prefixes."""
     sums: Counter[str] = Counter()
+    listed = sorted(prefixes)
     for query in queries if prefixes else ():
-        uuid = query.selected_columns[0]
-        if connection.dialect.name != "mysql" or len(prefixes) > _MAX_PREFIXES:
+        if connection.dialect.name != "mysql":
             await _add(connection, query, 36, sums)
-        else:
-            starts = (uuid.like(f"{_escaped(prefix)}%") for prefix in prefixes)
+            continue
+        for start in range(0, len(listed), _PREFIXES_AT_ONCE):
+            some = listed[start : start + _PREFIXES_AT_ONCE]
+            starts = (query.selected_columns[0].like(f"{_escaped(prefix)}%") for prefix in some)
             await _add(connection, query.where(sa.or_(*starts)), 36, sums)
     wanted = set(prefixes)
     return {uuid: total for uuid, total in sums.items() if uuid[:_PREFIX_LENGTH] in wanted}

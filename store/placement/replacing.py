@@ -22,7 +22,7 @@ from ..records import Consumer
 from .contents import ConsumerFacts, Contents, Progress, ProviderFacts, batches, unequal
 from .vocabulary import NameKind
 
-_RUNNING_SECONDS = 120
+RUNNING_SECONDS = 120
 
 
 class _UsageChanges:
@@ -76,14 +76,14 @@ async def _protect_live_claims(
     After a switch, Placement is the stale side. Copying it again would lose what came since.
     """
     services, consumers = schema.services.c, schema.consumers.c
-    running = (services.kind == "scheduler") & (services.seen_at >= now - _RUNNING_SECONDS)
+    running = (services.kind == "scheduler") & (services.seen_at >= now - RUNNING_SECONDS)
     if host := await connection.scalar(sa.select(services.host).where(running).limit(1)):
         claimed = sa.select(consumers.uuid).where(consumers.claim_key.is_not(None))
         if touched := set(await connection.scalars(claimed)).intersection(consumer_uuids):
             raise Conflict(
                 f"The copy would change the claim of {min(touched)}, and the scheduler on {host} "
                 "is still making claims. If Placement is the one to believe, stop every kilonova "
-                f"scheduler first. One that was killed counts for {_RUNNING_SECONDS} seconds."
+                f"scheduler first. One that was killed counts for {RUNNING_SECONDS} seconds."
             )
 
 

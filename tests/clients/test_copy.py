@@ -8,6 +8,7 @@ import httpx
 import pytest
 import sqlalchemy as sa
 from kilonova.bridge.placement_copy import OurSide, StockSide
+from kilonova.bridge.placement_copy.following import PlacementFollower
 from kilonova.bridge.placement_copy.writing import Rewrite
 from kilonova.cli.arguments import parser
 from kilonova.cli.commands.placement import copy_between
@@ -15,6 +16,9 @@ from kilonova.objects.errors import Conflict, KilonovaError, NoValidHost
 from kilonova.providers.host import Host
 from kilonova.settings import SettingsError
 from kilonova.store.audit.checks import audit
+from kilonova.store.engine.database import Database
+from kilonova.store.engine.dialects import DatabaseAddress
+from kilonova.store.placement.contents import no_progress
 
 from tests.conftest import new_database
 from tests.support.api import api_of, at
@@ -277,6 +281,57 @@ async def test_second_copy_in_needs_the_flag_and_keeps_hosts_and_reaches_the_sch
     assert await both.outcome("copy-out", "--overwrite") == "copied"
     stored = await both.stock.ask("GET", f"/resource_providers/{FULL}/inventories/VCPU")
     assert stored["allocation_ratio"] == 0.333333
+
+
+@pytest.mark.parametrize("both", ["mariadb"], indirect=True)
+async def test_follower_copies_every_kind_of_change_and_names_new_claims(both):
+    store, stopped = both.cloud.store, []
+
+    async def check(connection):
+        if stopped:
+            raise Conflict("stopped")
+
+    database = Database(both.cloud.settings, DatabaseAddress.of(both.server.database_url, "test"))
+    follower = PlacementFollower(
+        StockSide(database, no_progress), OurSide(store, no_progress), check
+    )
+    assert (await follower.start())["consumers"] == 4
+    assert await follower.poll() == {}
+    await rearrange(both.stock)
+    await both.stock.rename(GPU, "gpu", parent_provider_uuid=FULL)  # with its consumer
+    assert len(await follower.poll()) == 2
+    await both.agree()
+
+    await both.stock.ask("DELETE", f"/allocations/{SERVER}")  # neither raises a generation
+    await both.stock.ask("PUT", f"/resource_providers/{FULL}/aggregates", [new_uuid()], "1.1")
+    await both.stock.claim(MOVE, {NODE: {"VCPU": 2}, POOL: {"DISK_GB": 1}}, "BACKUP")
+    stopped.append(True)
+    with pytest.raises(Conflict, match="stopped"):
+        await follower.poll()
+    stopped.clear()
+    assert await follower.poll() == {MOVE: {POOL: {"DISK_GB": 1}}}
+    await both.agree()
+
+    await store.write(Link(NODE, Host(new_uuid(), "compute")))
+    await both.cloud.place(flavor(1, 0, 0))
+    with pytest.raises(Conflict, match="A kilonova scheduler made the claim"):
+        await follower.start()
+    await database.close()
+
+
+@pytest.mark.parametrize("both", ["mariadb"], indirect=True)
+async def test_only_consumers_that_differ_are_read_and_swapped_amounts_differ(both, monkeypatch):
+    await both.copy("copy-in")
+    read, original = [], StockSide.read_consumers
+
+    async def noting(connection, uuids):
+        read.extend(uuids)
+        return await original(connection, uuids)
+
+    monkeypatch.setattr(StockSide, "read_consumers", staticmethod(noting))
+    assert (await both.outcome("copy-in"), read) == ("equal", [])
+    both.sql(f"UPDATE allocations SET used = 12 - used WHERE consumer_id = '{SERVER}' AND used > 2")
+    assert (await both.outcome("copy-in", "--overwrite"), read) == ("copied", [SERVER])
 
 
 async def test_writers_and_interruptions_are_noticed_and_a_second_run_finishes(both, monkeypatch):

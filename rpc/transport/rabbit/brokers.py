@@ -36,7 +36,7 @@ class Brokers:
         self._urls = [self._amqp_url(host, url.virtual_host or "/") for host in hosts]
         self._reported: set[str] = set()
 
-    async def connect(self) -> tuple[AbstractConnection, MessagePath]:
+    async def connect(self, keep_trying: bool = True) -> tuple[AbstractConnection, MessagePath]:
         """Return a connection and its message path, as soon as a broker accepts one."""
         _quieten_libraries()
         options = self.options
@@ -56,6 +56,8 @@ class Brokers:
                     log.warning("Connected to RabbitMQ at %s", _describe(url))
                     self._reported.clear()
                 return opened
+            if not keep_trying:
+                raise KilonovaError(f"Cannot connect to RabbitMQ at {_causes(failures)}.")
             self._report_failures(failures)
             await asyncio.sleep(min(pause, options.rabbit_interval_max))
             pause += options.rabbit_retry_backoff
@@ -83,8 +85,7 @@ class Brokers:
         kind = "refused" if refused else "unreachable"
         if kind not in self._reported:
             self._reported |= {kind, "unreachable"}
-            causes = "; ".join(f"{url} ({_cause(error)})" for url, error in failures.items())
-            log.error("Cannot connect to RabbitMQ at %s. Still trying.", causes)
+            log.error("Cannot connect to RabbitMQ at %s. Still trying.", _causes(failures))
 
     def _amqp_url(self, host: TransportHost, virtual_host: str) -> URL:
         server = URL.build(
@@ -101,6 +102,10 @@ class Brokers:
 
 def _describe(url: URL) -> str:
     return f"rabbit://{url.raw_user}:***@{url.host_port_subcomponent}{url.raw_path}"
+
+
+def _causes(failures: dict[str, Exception]) -> str:
+    return "; ".join(f"{url} ({_cause(error)})" for url, error in failures.items())
 
 
 def _cause(error: Exception) -> str:
