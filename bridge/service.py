@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from ..objects.errors import Unavailable
 from ..providers.host import Cell
@@ -21,7 +21,14 @@ _REPORT_SECONDS = 60
 class Bridge:
     """Keeps the store in step with Nova's API database and every cell's database."""
 
-    def __init__(self, settings: Settings, store: Store, tasks: asyncio.TaskGroup) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        tasks: asyncio.TaskGroup,
+        may_write: Callable[[], bool],
+    ) -> None:
+        self._may_write = may_write
         self._settings, self._options, self._tasks = settings, settings.bridge, tasks
         self._state = NovaState()
         self._api = ApiReader(settings, self._state)
@@ -58,7 +65,7 @@ class Bridge:
                     async with asyncio.timeout(self._options.poll_interval):
                         await self._has_read.wait()
                 self._has_read.clear()
-                if self._api.read_at is not None:
+                if self._api.read_at is not None and self._may_write():
                     with contextlib.suppress(Unavailable):  # the store has logged why
                         await self._write()
                 if self.caught_up.is_set():
@@ -120,14 +127,17 @@ class Bridge:
 
 
 @contextlib.asynccontextmanager
-async def serve_bridge(settings: Settings, store: Store) -> AsyncIterator[Bridge]:
+async def serve_bridge(
+    settings: Settings, store: Store, may_write: Callable[[], bool] = lambda: True
+) -> AsyncIterator[Bridge]:
     """Run a bridge in the background. A fault that stops it is raised from the block.
 
-    The block starts at once. Wait for ``caught_up`` before relying on the store.
+    The block starts at once. Wait for ``caught_up`` before relying on the store. Nothing is
+    written while ``may_write`` says no.
     """
     try:
         async with asyncio.TaskGroup() as tasks:
-            bridge = Bridge(settings, store, tasks)
+            bridge = Bridge(settings, store, tasks, may_write)
             running = tasks.create_task(bridge.run())
             yield bridge
             running.cancel()

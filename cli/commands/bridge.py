@@ -1,11 +1,12 @@
 """``kilonova bridge``: mirror Nova's databases into the store."""
 
 import contextlib
+import functools
 from argparse import Namespace
 from collections.abc import AsyncIterator
 
+from ...bridge.leader import contend
 from ...bridge.nova_db.source import api_database
-from ...bridge.service import serve_bridge
 from ...rpc.levels import Levels
 from ...runtime.lifetime import run_until_stopped
 from ...runtime.monitoring.monitor import Monitor
@@ -20,18 +21,23 @@ async def bridge(arguments: Namespace, settings: Settings) -> None:
             "[database] connection is Nova's, so kilonova needs a database of its own. In a "
             "second --config-file, set [kilonova_database] connection."
         )
-    await run_until_stopped(_bridge, arguments, settings)
+    await run_until_stopped(functools.partial(_bridge, arguments), arguments, settings)
 
 
 @contextlib.asynccontextmanager
-async def _bridge(settings: Settings, levels: Levels, monitor: Monitor) -> AsyncIterator[str]:
-    async with open_store(settings) as store, serve_bridge(settings, store) as running:
+async def _bridge(
+    arguments: Namespace, settings: Settings, levels: Levels, monitor: Monitor
+) -> AsyncIterator[str]:
+    async with (
+        open_store(settings) as store,
+        contend(settings, store, arguments.config_file) as running,
+    ):
 
         async def is_current() -> None:
-            if not running.is_current():
+            if running.bridge and not running.bridge.is_current():
                 raise TimeoutError("The store is over [bridge] max_lag behind Nova.")
 
         monitor.lags = running.lags
         async with monitor.probing({"database": store.feed.revision, "nova": is_current}):
-            await running.caught_up.wait()
+            await running.settled.wait()
             yield f"bridge, {running.summary}"

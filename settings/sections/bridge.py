@@ -1,11 +1,20 @@
 """The options for running beside Nova: its API database, our own database, and the bridge."""
 
+import contextlib
+import shlex
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from ..urls import check_database_url
 from .base import CommaList, Count, PositiveSeconds, Section
+
+
+def _check_command(command: str) -> str:
+    with contextlib.suppress(ValueError):
+        if shlex.split(command):
+            return command
+    raise ValueError("must be a command, with every quote closed")
 
 
 class OwnDatabaseSettings(Section):
@@ -43,6 +52,16 @@ class BridgeSettings(Section):
         default=30.0,
         description="Seconds of lag after which the bridge is not ready. A cell that has not "
         "answered for this long takes no new servers.",
+    )
+    lease_time: PositiveSeconds = Field(
+        default=15.0,
+        description="Seconds without a report from the running bridge, after which another takes "
+        "over.",
+    )
+    nova_manage: Annotated[str, AfterValidator(_check_command)] | None = Field(
+        default=None,
+        description="The command that runs nova-manage, with any flags, for "
+        "`discover_hosts_in_cells_interval`. Unset, it is `nova-manage` with the bridge's files.",
     )
     accepted_revisions: CommaList = Field(
         default=(),

@@ -38,6 +38,11 @@ class SchedulerSettings(Section):
     max_attempts: PositiveCount = Field(
         default=3, description="Hosts that a build may try: the one selected, and its alternates."
     )
+    discover_hosts_in_cells_interval: float = Field(
+        default=-1.0,
+        description="Seconds between the bridge's runs of `nova-manage cell_v2 discover_hosts`. "
+        "0 means 60, and a negative number turns them off.",
+    )
     limit_tenants_to_placement_aggregate: bool = Field(
         default=False,
         description="Keep a project to the aggregates that name it in `filter_tenant_id`.",
