@@ -1,69 +1,64 @@
 """Checking a Nova deployment before a switch to kilonova.
 
-``bridge/check/`` reads the deployment. This module tries what it found on the scheduler, the API
-and the transport, as the bridge may not import another service.
+``bridge/check/`` reads the deployment, and ``rehearsal`` logs in to its servers. This module tries
+what they found on the scheduler, as the bridge may not import another service.
 """
 
+import asyncio
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..api.identity.keystone import Keystone
 from ..bridge.check.finding import Finding
-from ..bridge.check.options import ignored_options, load_usable_settings
+from ..bridge.check.options import load_usable_settings, option_findings
+from ..bridge.check.placement import NovaLogin
+from ..bridge.check.traits import names_in, why_no_host
 from ..bridge.check.usage import InUse, read_in_use
 from ..objects.errors import KilonovaError
-from ..rpc.transport.rabbit.brokers import Brokers
+from ..rpc.levels import Levels
 from ..scheduler.diagnostics import support
 from ..scheduler.request import neutron
 from ..settings import Settings, SettingsError
+from .rehearsal import try_brokers, try_keystone, try_store
 
 
 async def check_deployment(nova_conf: Sequence[Path]) -> tuple[list[Finding], int]:
-    """Return what the deployment uses that kilonova lacks, and how many flavors were checked."""
+    """Return the obstacles to a switch, with notes, and how many flavors were tried."""
     settings, findings = load_usable_settings(nova_conf)
-    findings += ignored_options(nova_conf)
-    findings += _unusable_connections(settings)
-    findings += _missing_plugins(settings)
-    in_use = await read_in_use(settings)
-    findings += _in_databases(settings, in_use)
+    findings += option_findings(settings, nova_conf)
+    findings += _refused_at_start(settings)
+    nova, trial = NovaLogin(nova_conf), support.FlavorTrial(settings)
+    of_brokers, of_store, (of_keystone, logged_in), in_use = await asyncio.gather(
+        try_brokers(settings),
+        try_store(settings),
+        try_keystone(settings, nova),
+        read_in_use(settings),
+    )
+    findings += [*of_brokers, *of_store, *of_keystone, *_in_databases(trial, in_use)]
+    if logged_in:
+        findings += await _without_a_host(trial, in_use, nova)
     return findings, len(in_use.flavors)
 
 
-def _missing_plugins(settings: Settings) -> Iterator[Finding]:
+def _refused_at_start(settings: Settings) -> Iterator[Finding]:
     for kind, option in (("filter", "enabled_filters"), ("weigher", "weight_classes")):
         where = settings.origin("filter_scheduler", option) or option
         for name, error in support.lacking(settings, option).items():
             reason = error.removeprefix(f"{where}: ").partition(" It has ")[0]
             yield Finding(kind, name, where, reason)
-
-
-def _unusable_connections(settings: Settings) -> Iterator[Finding]:
-    """Check the options for Keystone, Neutron and the broker, without contacting any.
-
-    A mistake in them would otherwise show only when Placement has been stopped.
-    """
-    if settings.keystone_authtoken.in_use:
-        try:
-            Keystone(settings.keystone_authtoken).close()
-        except SettingsError as error:
-            yield Finding("option", "[keystone_authtoken]", "the login to Keystone", str(error))
+    try:
+        Levels(settings)
+    except SettingsError as error:
+        yield Finding("option", "[upgrade_levels]", "the caps on RPC versions", str(error))
     if settings.scheduler.query_placement_for_routed_network_aggregates:
         try:
             neutron.client_for(settings.neutron)
         except SettingsError as error:
             yield Finding("option", "[neutron]", "the lookup of routed networks", str(error))
-    if settings.default.transport_url.startswith("rabbit:"):
-        try:
-            Brokers(settings)
-        except KilonovaError as error:
-            yield Finding("option", "[oslo_messaging_rabbit]", "the broker", str(error))
 
 
-def _in_databases(settings: Settings, in_use: InUse) -> Iterator[Finding]:
-    trial = support.FlavorTrial(settings)
+def _in_databases(trial: support.FlavorTrial, in_use: InUse) -> Iterator[Finding]:
     for flavor in in_use.flavors:
-        sizes = {"vcpus": flavor.vcpus, "memory_mb": flavor.memory_mb, "root_gb": flavor.root_gb}
-        for key, reason in trial.faults(sizes, flavor.extra_specs):
+        for key, reason in trial.faults(flavor.sizes, flavor.extra_specs):
             yield Finding(
                 "extra_spec" if key else "flavor", key or "as a whole", flavor.where, reason
             )
@@ -72,3 +67,20 @@ def _in_databases(settings: Settings, in_use: InUse) -> Iterator[Finding]:
             yield Finding("aggregate", key, f"the aggregate {name!r}", "kilonova would ignore it.")
     for where, reason in in_use.unread.items():
         yield Finding("database", "not read", where, reason)
+
+
+async def _without_a_host(
+    trial: support.FlavorTrial, in_use: InUse, nova: NovaLogin
+) -> list[Finding]:
+    """List the flavors whose traits no host has. One that no server has gets only a note."""
+    requests = [(f, r) for f in in_use.flavors if (r := trial.request(f.sizes, f.extra_specs))]
+    names = {name for _, request in requests for name in names_in(request)}
+    try:
+        hosts = await asyncio.to_thread(nova.host_traits, names)
+    except KilonovaError as error:
+        return [Finding("database", "not read", "Placement", str(error))]
+    return [
+        Finding("flavor", "without a host", flavor.where, reason, is_note=not flavor.has_servers)
+        for flavor, request in requests
+        if (reason := why_no_host(request, hosts))
+    ]

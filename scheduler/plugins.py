@@ -14,6 +14,7 @@ import numpy as np
 from ..objects.errors import KilonovaError
 from ..providers import Hosts
 from ..settings import Settings, SettingsError
+from ..settings.unobeyed import retired_filters
 from .filters import aggregates, capabilities, compute, groups, hints, image, load, numa, pci
 from .filters.base import Compound, Filter, Reason
 from .filters.json_query import JsonFilter
@@ -99,7 +100,9 @@ WEIGHERS: Sequence[type[Weigher]] = (
 def enabled_filters(settings: Settings) -> list[Filter]:
     """Return the filters that ``enabled_filters`` names, or raise SettingsError."""
     loader = _PluginLoader(settings, "enabled_filters", "kilonova.filters", Filter, FILTERS)
-    kinds = dict.fromkeys(map(loader.find, settings.filter_scheduler.enabled_filters))
+    names = settings.filter_scheduler.enabled_filters
+    unneeded = retired_filters(settings)
+    kinds = dict.fromkeys(loader.find(name) for name in names if name not in unneeded)
     return [loader.make(kind) for kind in kinds]
 
 

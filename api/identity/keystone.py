@@ -96,6 +96,11 @@ class Keystone:
         described = self._token_in(reply, self._logins)
         return reply.headers[SUBJECT_HEADER], described
 
+    @property
+    def problem(self) -> str | None:
+        """Why the last check of a token failed, if it did."""
+        return self._last_problem.get(self._checks)
+
     def close(self) -> None:
         for threads in (self._checks, self._logins):
             threads.shutdown(wait=False, cancel_futures=True)

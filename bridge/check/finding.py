@@ -1,13 +1,14 @@
-"""The record in which ``kilonova check`` reports each obstacle to a switch."""
+"""The record in which ``kilonova check`` reports what it finds."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One thing that a Nova deployment uses and kilonova does not support, or could not read."""
+    """An obstacle to a switch, or a note on something that does not stand in its way."""
 
-    kind: str  # option, filter, weigher, extra_spec, flavor, aggregate, device or database
+    kind: str  # docs/beside-nova/bridge.md lists them
     name: str
     where: str
     reason: str
+    is_note: bool = False

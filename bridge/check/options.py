@@ -1,43 +1,26 @@
-"""Finding the options in a nova.conf that kilonova would refuse or ignore."""
+"""Finding the options in a nova.conf that kilonova would refuse, ignore or read differently."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ...settings import Settings, load_settings
 from ...settings.loading import InvalidOptions
-from ...settings.options import heading, sections
-from ...settings.parsing.ini import Key, read_entries
+from ...settings.options import field_of, heading
+from ...settings.parsing.ini import IniEntry, Key, read_entries
+from ...settings.parsing.merging import merge
 from ...settings.parsing.spelling import Problem
+from ...settings.unobeyed import retired_filters, unobeyed
+from ..discovery import why_not_discovering
 from .finding import Finding
 
-# Any option of these sections that kilonova does not read is listed, unless it is below.
+_SERVICES = ("api", "bridge", "scheduler")
+# To ignore an option of these sections would change decisions. Any other gets only a note.
 _SCHEDULING_SECTIONS = ("scheduler", "filter_scheduler", "metrics")
-_ANY = ".*"
-# The values at which an option of Nova's changes no decision.
-_HARMLESS = {
-    ("default", "servicegroup_driver"): "db",
-    ("scheduler", "discover_hosts_in_cells_interval"): "-[0-9]+",
-    ("scheduler", "driver"): "filter_scheduler",
-    ("scheduler", "host_manager"): _ANY,
-    ("scheduler", "max_placement_results"): _ANY,
-    ("scheduler", "periodic_task_interval"): _ANY,
-    ("scheduler", "query_placement_for_availability_zone"): _ANY,
-    ("scheduler", "workers"): _ANY,
-    ("filter_scheduler", "available_filters"): _ANY,
-    ("filter_scheduler", "shuffle_best_same_weighed_hosts"): _ANY,
-    ("filter_scheduler", "track_instance_changes"): _ANY,
-    ("metrics", "required"): _ANY,  # it only makes Nova fail requests
-}
-_CONSEQUENCES = {
-    "servicegroup_driver": "The bridge reads liveness only from the database.",
-    "discover_hosts_in_cells_interval": "kilonova does not map new hosts. "
-    "Run `nova-manage cell_v2 discover_hosts` when you add one, or from a timer.",
-}
+_IGNORED = "kilonova would ignore it."
 
 
 def load_usable_settings(files: Sequence[Path]) -> tuple[Settings, list[Finding]]:
-    """Load the settings without the values that would stop a service, and list those values."""
+    """Load the settings without the lines that would stop a service, and list those lines."""
     refused: dict[Key, Problem] = {}
     while True:
         try:
@@ -47,18 +30,32 @@ def load_usable_settings(files: Sequence[Path]) -> tuple[Settings, list[Finding]
                 raise
             refused |= more
         else:
-            return settings, [
-                Finding("option", each.name, each.origin, each.text) for each in refused.values()
-            ]
+            return settings, [Finding("option", p.name, p.origin, p.text) for p in refused.values()]
 
 
-def ignored_options(files: Sequence[Path]) -> Iterator[Finding]:
-    """Yield each option that changes Nova's scheduling and that kilonova does not read."""
-    ours = {(name, option) for name, model in sections().items() for option in model.model_fields}
-    entries = {(e.section, e.option): e for path in files for e in read_entries(path)}
-    for key, entry in entries.items():
-        matters = key in _HARMLESS or (entry.section in _SCHEDULING_SECTIONS and key not in ours)
-        is_harmless = re.fullmatch(f"|<None>|{_HARMLESS.get(key, '')}", entry.value, re.DOTALL)
-        if matters and not is_harmless and entry.option.isidentifier():
-            reason = _CONSEQUENCES.get(entry.option, "kilonova would ignore it.")
-            yield Finding("option", f"{heading(key[0])} {key[1]}", entry.origin, reason)
+def option_findings(settings: Settings, files: Sequence[Path]) -> Iterator[Finding]:
+    """Yield each option whose effect would change with the switch."""
+    for entry in unobeyed(settings, _SERVICES):
+        if entry.option == "servicegroup_driver":
+            yield _about(entry, "The bridge reads liveness only from the database.")
+        else:
+            yield _about(entry, _IGNORED, is_note=entry.section not in _SCHEDULING_SECTIONS)
+    for entry in merge(map(read_entries, files)).values():
+        if field_of(*entry.key) and not entry.is_exact:
+            yield _about(
+                entry,
+                "Nova passes over this line, for the letter case or hyphens of its name or "
+                "heading. kilonova would obey it.",
+            )
+    if problem := why_not_discovering(settings):
+        option = "discover_hosts_in_cells_interval"
+        where = settings.origin("scheduler", option) or option
+        yield Finding("option", f"[scheduler] {option}", where, problem)
+    for name, note in retired_filters(settings).items():
+        where = settings.origin("filter_scheduler", "enabled_filters") or "enabled_filters"
+        yield Finding("filter", name, where, note, is_note=True)
+
+
+def _about(entry: IniEntry, reason: str, *, is_note: bool = False) -> Finding:
+    name = f"{heading(entry.section)} {entry.option}"
+    return Finding("option", name, entry.origin, reason, is_note)

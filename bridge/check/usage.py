@@ -38,6 +38,11 @@ class UsedFlavor:
     memory_mb: int
     root_gb: int
     extra_specs: dict[str, str]
+    has_servers: bool = False
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {"vcpus": self.vcpus, "memory_mb": self.memory_mb, "root_gb": self.root_gb}
 
 
 @dataclass
@@ -102,5 +107,5 @@ async def _embedded_flavors(snapshot: AsyncConnection) -> list[UsedFlavor]:
         others = f", and {count - 1:,} more" if count > 1 else ""
         specs = {key: str(value) for key, value in (orjson.loads(text or "{}") or {}).items()}
         where = f"the server {uuid} (flavor {name!r}){others}"
-        flavors.append(UsedFlavor(where, vcpus or 0, memory_mb or 0, root_gb or 0, specs))
+        flavors.append(UsedFlavor(where, vcpus or 0, memory_mb or 0, root_gb or 0, specs, True))
     return flavors

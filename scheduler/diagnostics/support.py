@@ -1,10 +1,12 @@
 """What the scheduler would refuse inside a Nova deployment, found by trying its own rules."""
 
+import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from ...objects import Flavor, ImageMeta, RequestGroup, RequestSpec, read_spec
 from ...objects.errors import KilonovaError
+from ...providers.request.model import ResourceRequest
 from ...settings import Settings, SettingsError
 from .. import plugins
 from ..filters.capabilities import Capability
@@ -59,6 +61,15 @@ class FlavorTrial:
             if key is None:
                 return
             specs = without[key]
+
+    def request(self, sizes: Mapping[str, int], specs: dict[str, str]) -> ResourceRequest | None:
+        """Return what a flavor needs with the plainest image that suits it, or None if refused."""
+        for image in (ImageMeta.from_glance({"properties": {}}), self._image):
+            spec = self._as_nova_asks(sizes, specs)
+            spec.image = image
+            with contextlib.suppress(KilonovaError, ValueError):
+                return query_for(read_spec(spec.obj_to_primitive())).resources
+        return None
 
     def _refusal(self, sizes: Mapping[str, int], specs: dict[str, str]) -> str | None:
         try:

@@ -48,7 +48,7 @@ async def upgrade(database: Database) -> None:
 
 async def check_is_ours(database: Database) -> None:
     """Refuse the ``[database]`` of a nova.conf, even an empty one, unless it has our schema."""
-    if await _revision(database) is None:
+    if await stored_revision(database) is None:
         raise SchemaError(
             f"The configuration has [api_database], so {database.address.shown} is taken to be "
             f"Nova's. {_OWN}"
@@ -57,7 +57,7 @@ async def check_is_ours(database: Database) -> None:
 
 async def check(database: Database) -> None:
     """Raise ``SchemaError`` unless the schema is at least as new as this release's."""
-    found = await _revision(database)
+    found = await stored_revision(database)
     if found is None or found < latest():
         state = (
             "has no kilonova schema" if found is None else f"is at schema {found}, not {latest()}"
@@ -65,7 +65,8 @@ async def check(database: Database) -> None:
         raise SchemaError(f"The database {database.address.shown} {state}. Run: kilonova db sync")
 
 
-async def _revision(database: Database) -> str | None:
+async def stored_revision(database: Database) -> str | None:
+    """Return the schema's revision, or None if it has none. Another program's database raises."""
     if file := database.address.file:
         if not file.exists():
             return None

@@ -74,10 +74,10 @@ def test_check_passes_a_plain_cloud_and_lists_every_obstacle_of_another(nova, se
         pci={"alias": '{"name": "gpu", "vendor_id": "10de", "product_id": "1db4"}'},
     )
     passed = services.run("check", "--config-file", plain)
-    assert (
-        passed.stdout
-        == "Checked the options and 4 flavors, and found nothing that kilonova lacks.\n"
+    assert passed.stdout.endswith(
+        "Checked the options and 4 flavors, and found nothing that kilonova lacks.\n"
     )
+    assert "note: broker not tried" in passed.stdout
     assert passed.returncode == 0
 
     add_flavor(nova, "odd", {"hw:numa_nodes": "x", "capabilities:limits": "1", "trait:X": "yes"})
@@ -91,14 +91,19 @@ def test_check_passes_a_plain_cloud_and_lists_every_obstacle_of_another(nova, se
     nova.add_cell("newer").sql("UPDATE alembic_version SET version_num = 'f00'")
     more = services.config(
         DEFAULT={"servicegroup_driver": "mc", "transport_url": "rabbit://mq.invalid/"},
-        oslo_messaging_rabbit={"ssl": True, "ssl_ca_file": "/no/such.pem"},
+        oslo_messaging_rabbit={
+            "ssl": True,
+            "ssl_ca_file": "/no/such.pem",
+            "rabbit_quorum_queues": 1,
+        },
+        bridge={"nova_manage": "/no/such/nova-manage"},
         keystone_authtoken={"auth_section": "service_user"},
         scheduler={
             "query_placement_for_routed_network_aggregates": True,
             "discover_hosts_in_cells_interval": 300,
         },
         filter_scheduler={
-            "enabled_filters": "RamFilter,ComputeCapabilitiesFilter,MetricsFilter",
+            "enabled_filters": "AggregateRamFilter,ComputeCapabilitiesFilter,MetricsFilter",
             "weight_classes": "acme.PowerWeigher",
             "pci_in_placement": False,
         },
@@ -114,12 +119,13 @@ def test_check_passes_a_plain_cloud_and_lists_every_obstacle_of_another(nova, se
         "extra_spec hw:cpu_policy",
         "extra_spec hw:numa_nodes",
         "extra_spec trait:X",
-        "filter RamFilter",
+        "filter AggregateRamFilter",
         "option [DEFAULT] servicegroup_driver",
         "option [keystone_authtoken]",
         "option [metrics] weight_setting",
         "option [neutron]",
         "option [oslo_messaging_rabbit]",
+        "option [oslo_messaging_rabbit] rabbit_quorum_queues",
         "option [scheduler] discover_hosts_in_cells_interval",
         "weigher acme.PowerWeigher",
     ]

@@ -134,7 +134,7 @@ def test_broken_plugin_stops_the_service_with_the_cause(install, source, problem
 @pytest.mark.parametrize(
     ("option", "name"),
     [
-        ("enabled_filters", "RamFilter"),
+        ("enabled_filters", "AggregateRamFilter"),
         ("weight_classes", "nova.scheduler.weights.acme.PowerWeigher"),
         ("weight_classes", "acme.RAMWeigher"),
         ("weight_classes", "acme.all_weighers"),
