@@ -38,7 +38,7 @@ async def serve_conductor(
                 ServersEndpoint(settings, store, runner),
                 MovesEndpoint(settings, store, runner, levels),
                 TasksEndpoint(settings, store, runner, levels, scheduler),
-                HostsEndpoint(store, heartbeats, levels),
+                HostsEndpoint(settings, store, heartbeats, levels),
             ],
             topic=ConductorAPI.TOPIC,
         ),

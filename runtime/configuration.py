@@ -36,6 +36,8 @@ def configure(arguments: Namespace) -> Settings:
 def _name_what_is_not_obeyed(settings: Settings, services: Collection[str]) -> None:
     if entries := unobeyed(settings, services):
         LOG.warning("Not obeying these options of Nova's: %s", listed(entries, MAX_UNKNOWN))
+    if {*services} == {"compute"} and not settings.default.enable_new_services:
+        LOG.warning("enable_new_services counts only if the conductors' files set it too.")
     if "scheduler" in services:
         for note in retired_filters(settings).values():
             LOG.info("%s", note)

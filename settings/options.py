@@ -121,6 +121,10 @@ class DefaultSettings(Section):
     allow_resize_to_same_host: bool = Field(
         default=False, description="A resize may leave the server on the host that it is on."
     )
+    enable_new_services: bool = Field(
+        default=True,
+        description="If false, a new agent's host starts disabled. As in Nova, conductors read it.",
+    )
     my_ip: Word = Field(default="127.0.0.1", description="The address that an agent reports.")
     graceful_shutdown_timeout: Seconds = Field(
         default=180.0, description="Seconds that a stopping service gives its work. 0 is no limit."

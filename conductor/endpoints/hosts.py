@@ -16,6 +16,7 @@ from ...providers.tree import EditRefusal, TreeEdit, check_allocations, check_pr
 from ...rpc import Context, rpc_method
 from ...rpc.conductor import ConductorAPI
 from ...rpc.levels import Levels
+from ...settings import Settings
 from ...store import Store
 from ...store.inventory.hosts import RegisterHost, SetDisabled
 from ...store.inventory.pinnings import ReadPinnings, ReportPinnings
@@ -37,7 +38,10 @@ class HostsEndpoint:
 
     target = Target(version=max(ConductorAPI.VERSIONS))
 
-    def __init__(self, store: Store, heartbeats: HeartbeatsEndpoint, levels: Levels) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, heartbeats: HeartbeatsEndpoint, levels: Levels
+    ) -> None:
+        self._enable_new = settings.default.enable_new_services
         self._store = store
         self._heartbeats = heartbeats
         self._levels = levels
@@ -63,7 +67,9 @@ class HostsEndpoint:
         booted_at: Annotated[float, Field(allow_inf_nan=False)],
     ) -> Host:
         host = await self._store.write(
-            RegisterHost(agent_uuid, name, hypervisor, version, host_ip, booted_at)
+            RegisterHost(
+                agent_uuid, name, hypervisor, version, host_ip, booted_at, self._enable_new
+            )
         )
         self._levels.meet("compute", version)
         await self._heartbeats.record_now(host.uuid)

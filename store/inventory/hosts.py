@@ -26,6 +26,7 @@ class RegisterHost:
     version: int
     host_ip: str
     booted_at: float
+    enable_if_new: bool = True
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.agents.add(self.agent_uuid)
@@ -40,7 +41,7 @@ class RegisterHost:
                     f'"{self.name}". Set [DEFAULT] host = {host.name}.'
                 )
         else:
-            host = unit.hosts.first("name", self.name) or Host(self.agent_uuid, self.name)
+            host = unit.hosts.first("name", self.name) or self._new_host()
             agent = unit.agents.get(host.uuid) or Agent(host.uuid)
             if agent.uuid is not None:
                 raise Conflict(
@@ -58,6 +59,13 @@ class RegisterHost:
             )
         )
         return unit.hosts.put(replace(host, hypervisor=self.hypervisor))
+
+    def _new_host(self) -> Host:
+        host = Host(self.agent_uuid, self.name)
+        if self.enable_if_new:
+            return host
+        reason = "New hosts start disabled, as [DEFAULT] enable_new_services is false."
+        return replace(host, disabled=True, disabled_reason=reason)
 
 
 @dataclass(frozen=True, slots=True)
