@@ -7,7 +7,7 @@ from ...objects.errors import NotFound
 from ...objects.messages.servers import Status
 from ...store.allocations import ledger
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork
-from ...store.records import Operation, Step
+from ...store.records import Failure, Operation, Step
 from ...store.servers import shelved_images
 from . import actions, steps
 from .actions import Requester
@@ -38,7 +38,7 @@ class OpenDelete:
         operation = steps.new_operation(unit, self.limits, server, self.uuid)
         if running and unit.migrations.get(running.uuid):
             # The delete keeps the migration's UUID, by which it finds the other host and claim.
-            operation = replace(running, deadline=operation.deadline, alternates=())
+            operation = replace(running, deadline=operation.deadline, alternates=(), failures=())
             return Delete(unit, self.limits, operation, self.silent_hosts).start(Step.DISCARD)
         return Delete(unit, self.limits, operation, self.silent_hosts).start(Step.DESTROY)
 
@@ -77,13 +77,31 @@ class Delete:
         return []
 
     def failed(self, reason: str) -> list[DueStep]:
-        return []  # it is tried again when its lease expires
+        """Note the failure. The step is tried again when its lease expires."""
+        # After an interrupted move, the server and its claim may not be on one host.
+        if not self.unit.migrations.get(self.operation.uuid):
+            host_uuid, node_uuid = steps.target_of(self.unit, self.operation)
+            host, node = self.unit.hosts.get(host_uuid), self.unit.providers.get(node_uuid)
+            failure = Failure(host.name if host else "", node.name if node else "", reason)
+            self.unit.operations.put(replace(self.operation, failures=(failure,)))
+        return []
 
     def expired(self) -> list[DueStep]:
         """Handle an expired lease: repeat the step, or skip a host that is down or too slow."""
-        if self.unit.now >= self.operation.deadline or not self._is_host_reachable():
+        if not self._is_host_reachable():
             return self.succeeded()
-        return [steps.repeat(self.unit, self.limits, self.operation)]
+        if self.unit.now < self.operation.deadline:
+            return [steps.repeat(self.unit, self.limits, self.operation)]
+        return self._give_up() if self.operation.failures else self.succeeded()
+
+    def _give_up(self) -> list[DueStep]:
+        """Leave the server in ERROR with its host and claim, as its guest is still there."""
+        unit, uuid = self.unit, self.operation.server_uuid
+        unit.operations.delete(uuid)
+        fault = f"The server could not be deleted. {self.operation.failures[-1].reason}"
+        steps.update_server(unit, uuid, status=Status.ERROR, fault=fault)
+        actions.end_by_server_status(unit, unit.servers[uuid])
+        return []
 
     def _is_host_reachable(self) -> bool:
         host_uuid, _ = steps.target_of(self.unit, self.operation)

@@ -39,11 +39,18 @@ def test_dead_host_is_not_waited_for(booted):
     assert outcome(booted) == GONE
 
 
-def test_failed_destroy_is_repeated_until_the_deadline(booted):
+def test_host_that_never_answers_is_given_up_at_the_deadline(booted):
+    booted.delete()
+    assert booted.sweep_after(LIMITS.timeout) == []
+    assert outcome(booted) == GONE
+
+
+def test_failed_destroy_is_repeated_and_then_is_an_error_that_keeps_the_claim(booted):
     assert booted.fail(booted.delete()) == []
     assert sent(booted.sweep_after(LIMITS.lease_time)) == [("destroy", "a")]
-    assert booted.claimed == {"a": 2}
     assert booted.sweep_after(LIMITS.timeout) == []
+    assert outcome(booted) == (("ERROR", "a", 2), {"a": 2}, None)
+    booted.succeed(booted.delete())
     assert outcome(booted) == GONE
 
 
