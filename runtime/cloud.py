@@ -18,6 +18,7 @@ from ..settings import Settings, SettingsError
 from ..store import Store, open_store
 from . import SERVICES
 from .bus_guard import admitted
+from .monitoring.bridge_watch import watching_bridge
 from .monitoring.monitor import Monitor
 from .monitoring.trace import open_bus
 from .progress import progress
@@ -79,6 +80,7 @@ async def run_cloud(
         records = await enter(registered(settings, store, levels, kinds))
         await enter(admitted(settings, transport, store, records))
         if "scheduler" in only:
+            monitor.bridge_watch = await enter(watching_bridge(settings, store))
             monitor.measure(await enter(serve_scheduler(settings, transport, store, seed)))
         if "conductor" in only:
             await enter(serve_conductor(settings, transport, store, levels))

@@ -19,6 +19,7 @@ from ..scheduler.service import serve_scheduler
 from ..settings import Settings, SettingsError
 from ..store import open_store
 from .bus_guard import admitted, keep_off_nova
+from .monitoring.bridge_watch import watching_bridge
 from .monitoring.monitor import Monitor
 from .monitoring.trace import open_bus
 from .versions import following_conductor, registered
@@ -54,6 +55,7 @@ async def scheduler_service(
         admitted(settings, bus, store, records),
         nova_servers(settings) as find_in_nova,
         serve_scheduler(settings, bus, store, find_in_nova=find_in_nova) as loop,
+        watching_bridge(settings, store) as monitor.bridge_watch,
     ):
         monitor.measure(loop)
         yield f"scheduler, {len(loop.index.hosts)} hosts"

@@ -39,7 +39,7 @@ def _routes(monitor: Monitor, service: str) -> Router:
 
     def measure(loop: SchedulingLoop) -> None:
         nonlocal scheduler
-        scheduler = SchedulerMetrics(loop)
+        scheduler = SchedulerMetrics(loop, monitor.bridge_watch)
 
     monitor.on_scheduler = measure
 

@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 
 from ...providers.index.index import Index
 from ...scheduler.loop import SchedulingLoop
+from .bridge_watch import BridgeWatch
 
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
@@ -17,8 +18,8 @@ _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 
 class SchedulerMetrics(Collector):
     """Collects a scheduler's decisions, latency and feed lag, and the totals of its fleet."""
 
-    def __init__(self, loop: SchedulingLoop) -> None:
-        self._loop = loop
+    def __init__(self, loop: SchedulingLoop, bridge: BridgeWatch | None) -> None:
+        self._loop, self._bridge = loop, bridge
         self._latency = Histogram(
             "kilonova_decision_seconds",
             "From a request's arrival at the scheduler to its durable claim or its refusal.",
@@ -50,6 +51,15 @@ class SchedulerMetrics(Collector):
             "How far behind the index was when it last caught up.",
             stats.feed_revisions,
         )
+        if (bridge := self._bridge) and bridge.silence is not None:
+            yield GaugeMetricFamily(
+                "kilonova_bridge_silence_seconds", "Since a bridge last reported.", bridge.silence
+            )
+            yield GaugeMetricFamily(
+                "kilonova_bridge_stale",
+                "1 if no bridge has reported for too long.",
+                bridge.is_stale,
+            )
         yield from _fleet_metrics(self._loop.index)
 
 

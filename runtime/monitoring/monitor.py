@@ -11,6 +11,7 @@ from ...rpc.transport.base import Address, AddressKind
 from ...scheduler.loop import SchedulingLoop
 from ...settings.sections.monitoring import MonitoringSettings
 from ...store import Store
+from .bridge_watch import BridgeWatch
 
 LOG = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ class Monitor:
 
     def __init__(self, options: MonitoringSettings) -> None:
         self.phase: Phase = "starting"
+        self.bridge_watch: BridgeWatch | None = None  # a scheduler sets it before ``measure``
         self.on_scheduler: Callable[[SchedulingLoop], None] | None = None
         self.lags: Callable[[], Mapping[str, float]] = dict  # the bridge's lag for each database
         self.shadow_calls: Mapping[str, int] = {}  # a shadow's counts, by outcome
