@@ -15,7 +15,7 @@ from ..api.placement.rules import RULE_OF_ROUTE
 from ..bridge.check.finding import Finding
 from ..bridge.check.placement import NovaLogin
 from ..objects.errors import KilonovaError, Unavailable
-from ..rpc.transport.rabbit.trial import BrokerTrial
+from ..rpc.transport.rabbit.brokers import Brokers
 from ..settings import Settings, SettingsError
 from ..store import migrations
 from ..store.engine.database import Database
@@ -29,7 +29,7 @@ async def try_brokers(settings: Settings) -> list[Finding]:
     if not settings.default.transport_url.startswith("rabbit:"):
         return [_not_tried("broker", "[DEFAULT] transport_url", "It names no RabbitMQ.")]
     try:
-        brokers = BrokerTrial(settings)
+        brokers = Brokers(settings)
     except KilonovaError as error:
         return [Finding("option", "[oslo_messaging_rabbit]", "the broker", str(error))]
     failures = await brokers.failures()

@@ -62,6 +62,19 @@ class Brokers:
             await asyncio.sleep(min(pause, options.rabbit_interval_max))
             pause += options.rabbit_retry_backoff
 
+    async def failures(self) -> dict[str, str]:
+        """Log in to each broker once, and return why that failed where it did."""
+        _quieten_libraries()
+        causes = {}
+        for url in self._urls:
+            try:
+                connection, _ = await self._open(url)
+            except Exception as error:
+                causes[_describe(url)] = _cause(error)
+            else:
+                await connection.close()
+        return causes
+
     def report_loss(self, cause: str) -> None:
         log.error("Lost RabbitMQ at %s: %s. Reconnecting.", _describe(self._urls[0]), cause)
         self._reported.add("unreachable")
