@@ -15,6 +15,7 @@ from ..common.microversions import Microversion
 from ..image.images import image_to_build
 from .fields import links
 from .flavors import check_flavor_fits_image, flavor_to_build
+from .guest_hardware import check_guest_hardware
 from .hints import group_of, hints_of
 from .server_requests import SPANS, CreateServer, NewServer
 
@@ -42,6 +43,7 @@ async def create_server(
     flavor = await flavor_to_build(backend.store, caller, str(new.flavor))
     image = await image_to_build(backend.store, caller, new.image)
     _check_image(new, image, flavor)
+    check_guest_hardware(backend.settings, flavor, image)
     group = await group_of(backend.store, caller, hints)
 
     zone, _, forced = (new.availability_zone or "").partition(":")

@@ -108,7 +108,10 @@ def parser() -> argparse.ArgumentParser:
     add_diagnostics_commands(commands)
 
     snapshot = command(
-        "snapshot", "snapshot:snapshot", "write a fleet file from a running cloud, by reads alone"
+        "snapshot",
+        "snapshot:snapshot",
+        "write a fleet file from a running cloud, by reads alone",
+        configured,
     )
     snapshot.add_argument(
         "--output", type=Path, required=True, metavar="FILE", help="YAML, or JSON if it is .json"

@@ -9,7 +9,8 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from http.client import responses
 
-from ...fleet.snapshot import Get, Unread, replacing, take_snapshot
+from ...bridge.nova_db.hardware import read_nova_hardware
+from ...fleet.snapshot import Get, Hardware, Unread, replacing, take_snapshot
 from ...runtime.progress import progress
 from ...settings import Settings
 from ...text import printable
@@ -20,8 +21,9 @@ async def snapshot(arguments: Namespace, settings: Settings) -> None:
     path, concurrency = arguments.output, arguments.concurrency
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(concurrency))
     with replacing(path) as write:
+        hardware = await _from_nova(settings) if arguments.config_file else None
         async with connect(arguments.os_cloud) as cloud:
-            taken = await take_snapshot(_getter(cloud), concurrency, progress)
+            taken = await take_snapshot(_getter(cloud), concurrency, progress, hardware)
         fleet = write(taken)
     counts = {
         "hosts": len(fleet.hosts),
@@ -47,9 +49,15 @@ async def snapshot(arguments: Namespace, settings: Settings) -> None:
     print(printable(f"Start its twin with: kilonova up --fleet {shlex.quote(str(path))}"))
 
 
+async def _from_nova(settings: Settings) -> Hardware:
+    nodes, unread = await read_nova_hardware(settings)
+    return Hardware(nodes, settings.pci.alias, unread=unread)
+
+
 async def _service(cloud: Remote, kind: str, version: str) -> RemoteService:
     if kind != "kilonova":
         return await cloud.service(kind, version)
+    # Beside a Nova, kilonova serves these routes too, but knows nothing of the pinnings.
     root, found, _ = (await cloud.service("compute")).url.rpartition("/compute/v2.1")
     if not found:
         raise NoSuchService("The cloud is not a kilonova.")

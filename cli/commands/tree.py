@@ -4,7 +4,14 @@ import textwrap
 from argparse import Namespace
 from collections.abc import Iterator
 
-from ...objects.messages.diagnostics import InventoryUsage, Tree, TreeProvider, Trees
+from ...objects.messages.diagnostics import (
+    InventoryUsage,
+    Tree,
+    TreeCell,
+    TreeDevices,
+    TreeProvider,
+    Trees,
+)
 from ...providers.provider import MAX_AMOUNT
 from ...settings import Settings
 from ..diagnostics_client import open_diagnostics
@@ -33,6 +40,8 @@ def _lines(shown: Tree) -> Iterator[str]:
         title = f"└ {provider.name}" if depth else f"{provider.name} ({_summary(shown)})"
         yield " " * max(0, depth - 2) + title
         yield from _details(provider, depth + 2)
+        if not depth:
+            yield from _hardware(shown)
     if shown.pools:
         yield f"  Shares: {', '.join(shown.pools)}"
     yield ""
@@ -60,6 +69,37 @@ def _details(provider: TreeProvider, indent: int) -> Iterator[str]:
         )
     if provider.aggregates:
         yield f"{' ' * indent}Aggregates: {', '.join(provider.aggregates)}"
+
+
+def _hardware(shown: Tree) -> Iterator[str]:
+    """Show a node's NUMA cells and its pools of devices, if it has any."""
+    if shown.cells:
+        headings = "NUMA cell", ">Free PCPU", ">Used VCPU", ">Used MB", "Free huge pages"
+        yield from table(headings, [_cell(cell) for cell in shown.cells], 2)
+    if shown.devices:
+        headings = "PCI devices", "Type", ">Cell", ">Free", "Tags"
+        yield from table(headings, [_devices(pool) for pool in shown.devices], 2)
+
+
+def _cell(cell: TreeCell) -> tuple[str | int, ...]:
+    huge = (f"{p.free:,} of {p.total:,} x {_size(p.size_kb)}" for p in cell.pages[1:] if p.total)
+    shared = f"{cell.shared_used:,} on {cell.shared_cpus:,}"
+    memory = f"{cell.memory_used:,} of {cell.memory_mb:,}"
+    return str(cell.id), cell.dedicated_free, shared, memory, ", ".join(huge)
+
+
+def _devices(pool: TreeDevices) -> tuple[str | int, ...]:
+    tags = dict(pool.attributes)
+    kind = f"{tags.pop('vendor_id', '?')}:{tags.pop('product_id', '?')}", tags.pop("dev_type", "")
+    free = pool.free if pool.total is None else f"{pool.free:,} of {pool.total:,}"
+    listed = " ".join(f"{key}={value}" for key, value in tags.items())
+    return *kind, "" if pool.cell is None else pool.cell, free, listed
+
+
+def _size(size_kb: int) -> str:
+    if size_kb >= 2**20:
+        return f"{size_kb / 2**20:g} GiB"
+    return f"{size_kb / 2**10:g} MiB" if size_kb >= 2**10 else f"{size_kb} KiB"
 
 
 def _units(inventory: InventoryUsage) -> str:

@@ -57,7 +57,7 @@ class Claims:
     ) -> Allocations:
         """Take each amount from the first provider that has enough of it free.
 
-        The classes that are ``implied`` are asked for only by a CPU policy, an alias or a port.
+        The classes that are ``implied`` are asked for only by a ``hw:`` spec, an alias or a port.
         """
         allocations: dict[str, dict[str, int]] = {}
         for name, amount in amounts:

@@ -56,11 +56,11 @@ class NodeGuests:
             return self._record(uuid, Pinning(), allocations)
         wanted, pinning = needs.amounts, Pinning()
         if wanted != needs.plain and (lack := self._claims.lack(wanted, self._usable)):
-            self._misfit(entry, f"it needs {lack}.", "It holds VCPU in place of PCPU.")
+            self._misfit(entry, f"it needs {lack}.", "It holds VCPU, and is not pinned.")
             wanted = needs.plain
         elif needs.layout:
             pinning = self._pin(entry, needs.layout, needs.devices)
-        new = ("PCPU",) if wanted != needs.plain else ()
+        new = dict(wanted).keys() - dict(needs.plain).keys()
         allocations = dict(self._claims.place(entry, wanted, self._usable, new))
         if devices := pinning.devices or self._devices(entry, needs.devices):
             own = self._claims.place(entry, devices, [self._root], dict(devices))[self._root.uuid]

@@ -15,6 +15,7 @@ from ...objects import (
     read_spec,
 )
 from ...objects.errors import InvalidRequest
+from ...objects.spec_view import SpecView
 from ...providers.numa.aliases import check_aliases, devices_of
 from ...providers.numa.devices import DeviceRequest
 from ...providers.numa.flavors import GuestLayout, layout_of
@@ -58,8 +59,8 @@ def request_spec(
 class Needs:
     """What a build of an instance would take of its node."""
 
-    plain: Amounts  # what it would claim if it pinned nothing
-    amounts: Amounts  # the same, with PCPU for its pinned CPUs
+    plain: Amounts  # what it would claim with no pinning and no persistent memory
+    amounts: Amounts  # the same, with those
     layout: GuestLayout | None = None
     devices: tuple[DeviceRequest, ...] = ()
     problem: str | None = None  # why its topology is impossible, or its devices are unknown
@@ -76,20 +77,24 @@ def needs_of(
     """Return what a build would take. Extra specs may add amounts, or replace them."""
     if not (extra_specs or ports or "PCPU" in dict(resources)):
         return Needs(resources, resources)
-    built = RequestSpec(flavor=_flavor("", resources, extra_specs))
-    if ports:
-        built.pci_requests = _port_requests(ports)
+
+    def view(specs: ExtraSpecs) -> SpecView:
+        built = RequestSpec(flavor=_flavor("", resources, specs))
+        if ports:
+            built.pci_requests = _port_requests(ports)
+        return read_spec(built.obj_to_primitive())
+
     try:
-        spec = read_spec(built.obj_to_primitive())
-        plain = _amounts(resource_request(spec)) if extra_specs else resources
+        spec = view(extra_specs)
+        request = resource_request(view(tuple(s for s in extra_specs if s[0] != "hw:pmem")))
     except InvalidRequest:
         return Needs(resources, resources)  # a real cloud may have a flavor that cannot be built
+    plain = _amounts(request) if extra_specs else resources
     needs = Needs(plain, plain)
     try:
         if layout := layout_of(spec.flavor, None):
-            pinned = request_of(spec).resources
-            amounts = plain if pinned == resource_request(spec) else _amounts(pinned)
-            needs = Needs(plain, amounts, layout)
+            whole = request_of(spec).resources
+            needs = Needs(plain, plain if whole == request else _amounts(whole), layout)
         check_aliases(spec.flavor, aliases)
         return replace(needs, devices=devices_of(spec, aliases, by_class))
     except InvalidRequest as error:

@@ -100,7 +100,7 @@ class HardwareEntries:
 
     def _describe(self, entry: Entry, node: NodePinnings) -> None:
         inventories = entry.setdefault("inventories", {})
-        names = {}  # the class of each pool in the file
+        names: dict[str, str] = {}  # the class of each pool in the file
         for pool in node.pools:
             name = wanted = str(pool.resource_class)
             if self._hardware.is_claimed:

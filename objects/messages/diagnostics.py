@@ -243,6 +243,41 @@ class TreeProvider:
 
 
 @dataclass(frozen=True)
+class TreePages:
+    """A NUMA cell's memory pages of one size."""
+
+    size_kb: int
+    total: int
+    free: int
+
+
+@dataclass(frozen=True)
+class TreeCell:
+    """A node's NUMA cell. Guests that are on their way to it are counted as there."""
+
+    id: int
+    socket: int | None
+    memory_mb: int
+    memory_used: int
+    shared_cpus: int
+    shared_used: int  # which the allocation ratio may let pass shared_cpus
+    dedicated_free: int
+    threads: int  # of its largest core
+    pages: Sequence[TreePages]
+
+
+@dataclass(frozen=True)
+class TreeDevices:
+    """A node's pool of PCI devices."""
+
+    attributes: Mapping[str, str]  # vendor_id, product_id, dev_type, and tags
+    cell: int | None
+    free: int
+    total: int | None  # nova-compute reports only those that are free
+    resource_class: str | None
+
+
+@dataclass(frozen=True)
 class Tree:
     """A provider tree, with the host that reports it."""
 
@@ -254,6 +289,8 @@ class Tree:
     zone: str | None = None
     state: HostState | None = None
     disabled_reason: str | None = None
+    cells: Sequence[TreeCell] = ()
+    devices: Sequence[TreeDevices] = ()
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,21 @@ from collections import defaultdict
 import numpy as np
 
 from ...objects.errors import NotFound
-from ...objects.messages.diagnostics import FleetMap, InventoryUsage, Tree, TreeProvider, Trees
+from ...objects.messages.diagnostics import (
+    FleetMap,
+    InventoryUsage,
+    Tree,
+    TreeCell,
+    TreeDevices,
+    TreePages,
+    TreeProvider,
+    Trees,
+)
 from ...providers import Hosts, Provider
+from ...providers.host import Host
 from ...providers.index.index import Index
+from ...providers.numa.devices import DevicePool
+from ...providers.numa.topology import NumaCell
 from .sandbox import Sandbox
 from .scopes import Scopes, host_name, rows_named
 
@@ -98,7 +110,41 @@ def _tree(sandbox: Sandbox, root: Provider) -> Tree:
         return Tree(listed, sharing_providers, servers)
     zone = index.zone_of(host.aggregates) or sandbox.default_zone
     state = Scopes.of(sandbox).state(index.rows[root.uuid])
-    return Tree(listed, sharing_providers, servers, host.name, zone, state, host.disabled_reason)
+    topology = index.numa.left(index.rows[root.uuid])
+    cells = list(map(_tree_cell, topology.cell_ids, topology.cells)) if topology else []
+    pools = (topology and topology.pools) or _unplaced_pools(index, root, host)
+    devices = [_tree_devices(root, pool) for pool in pools]
+    about = host.name, zone, state, host.disabled_reason
+    return Tree(listed, sharing_providers, servers, *about, cells, devices)
+
+
+def _tree_cell(number: int, cell: NumaCell) -> TreeCell:
+    return TreeCell(
+        number,
+        cell.socket,
+        cell.memory_mb,
+        cell.memory_used,
+        cell.shared_cpus,
+        cell.shared_used,
+        sum(cell.free_threads),
+        cell.threads,
+        [TreePages(each.size_kb, each.total, max(each.free, 0)) for each in cell.pages],
+    )
+
+
+def _unplaced_pools(index: Index, root: Provider, host: Host) -> list[DevicePool]:
+    """Return the host's pools that only the node's inventory counts."""
+    return [
+        DevicePool(index.forest.free(root, name), pool.attributes, resource_class=name)
+        for pool in host.hypervisor.pci_pools
+        if (name := pool.resource_class) in root.inventories
+    ]
+
+
+def _tree_devices(root: Provider, pool: DevicePool) -> TreeDevices:
+    inventory = root.inventories.get(pool.resource_class or "")
+    total = inventory.total if inventory else None
+    return TreeDevices(dict(pool.attributes), pool.numa_node, pool.free, total, pool.resource_class)
 
 
 def _tree_provider(index: Index, provider: Provider) -> TreeProvider:

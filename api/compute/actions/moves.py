@@ -10,6 +10,7 @@ from fastapi import Response
 from fastapi.responses import JSONResponse
 from pydantic import Field
 
+from ....objects import ImageMeta, load
 from ....objects.errors import InvalidRequest
 from ....objects.primitives import fields_of
 from ....store.servers.details import EditServer
@@ -17,6 +18,7 @@ from ...common.bodies import Body, Name
 from ...common.errors import ApiError
 from ..fields import Flag
 from ..flavors import check_flavor_fits_image, flavor_to_build
+from ..guest_hardware import check_guest_hardware
 from ..server_fields import DiskConfig
 from ..versions import since
 from .request import ActionRequest
@@ -64,6 +66,8 @@ async def resize(action: ActionRequest) -> None:
     spec = fields_of(orjson.loads(action.server.request_spec))
     image = fields_of(spec.get("image"))
     check_flavor_fits_image(flavor, image.get("min_ram") or 0, image.get("min_disk") or 0)
+    booted = load(spec["image"], expected=ImageMeta) if spec.get("image") else None
+    check_guest_hardware(action.backend.settings, flavor, booted)
     present = fields_of(spec["flavor"])
     # A fleet file's server knows its flavor only by name.
     key = "flavorid" if present.get("flavorid") else "name"

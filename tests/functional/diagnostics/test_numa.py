@@ -36,6 +36,17 @@ async def test_capacity_is_what_booting_until_refusal_reaches(ask, name, fits):
     assert not await audit(ask.cloud.store)
 
 
+async def test_tree_shows_what_cells_and_pools_have_left(ask):
+    [tree] = (await ask("/tree", host="edge-0"))["trees"]
+    assert [(c["id"], c["dedicated_free"], c["pages"][1]["free"]) for c in tree["cells"]] == [
+        (0, 20, 48),
+        (1, 28, 64),
+    ]
+    [pool] = tree["devices"]
+    assert (pool["cell"], pool["free"], pool["total"]) == (0, 13, 16)
+    assert pool["attributes"]["physical_network"] == "fronthaul"
+
+
 async def test_drain_plans_only_the_moves_that_the_cells_have_room_for(ask):
     await ask.cloud.build(flavor(*size_of("router")), 2, force_hosts=["edge-0"])
     plan = await ask("/drain", {"hosts": ["edge-0"]})
@@ -46,3 +57,24 @@ async def test_drain_plans_only_the_moves_that_the_cells_have_room_for(ask):
         assert server.host == "edge-1"
     [left] = await ask.cloud.settle([plan["stuck"][0]["server"]["uuid"]])
     assert NO_ROOM in (await move(ask.cloud, "migrate", left))[1].fault
+
+
+@pytest.mark.parametrize(
+    ("specs", "message"),
+    [
+        ({"hw:numa_nodes": "3"}, "must divide evenly among 3 NUMA nodes"),
+        ({"pci_passthrough:alias": "a100:1"}, "names 'a100', which no [pci] alias defines"),
+    ],
+)
+async def test_impossible_flavor_gets_400_for_a_build_and_a_resize(ask, specs, message):
+    await ask.add_flavor("bad", 4, specs=specs)
+    [server], client = await ask.cloud.build(), ask.api.admin
+    image = (await client.get("/image/v2/images")).json()["images"][0]["id"]
+    before = await ask.cloud.used()
+    for path, body in (
+        ("", {"server": {"name": "x", "flavorRef": "bad", "imageRef": image}}),
+        (f"/{server.uuid}/action", {"resize": {"flavorRef": "bad"}}),
+    ):
+        reply = await client.post(f"/compute/v2.1/servers{path}", json=body)
+        assert (reply.status_code, message in reply.text) == (400, True), reply.text
+    assert await ask.cloud.used() == before

@@ -149,3 +149,12 @@ def test_unknown_alias_is_a_warning_unless_the_file_defines_aliases(read):
 def test_impossible_topology_is_named_with_its_line(read, lines, message):
     with pytest.raises(FleetError, match=rf"fleet\.yaml, line {10 + len(lines)}: .*{message}"):
         read(SIZE, *lines)
+
+
+def test_instance_loads_without_the_persistent_memory_that_its_host_lacks(tmp_path):
+    path = tmp_path / "fleet.yaml"
+    text = FLAVORS.replace('"hw:cpu_policy": dedicated', '"hw:pmem": 4GB')
+    path.write_text(f"{text}    {SIZE}\n    instances: [{{flavor: pinned}}]")
+    fleet = read_fleet(path, ALIASED)
+    assert held(fleet) == {"VCPU": 5}
+    assert "it needs 1 CUSTOM_PMEM_NAMESPACE_4GB" in fleet.warnings[0]
