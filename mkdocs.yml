@@ -32,6 +32,7 @@ nav:
   - Getting started:
       - Your first cloud: getting-started/first-cloud.md
       - Diagnosing a cloud: getting-started/diagnostics.md
+      - Making room: getting-started/making-room.md
   - Operating:
       - Deployment: operating/deployment.md
       - libvirt hosts: operating/libvirt.md
@@ -57,6 +58,7 @@ nav:
       - Compatibility: reference/compatibility.md
       - Scheduling: reference/scheduling.md
       - Diagnostics: reference/diagnostics.md
+      - Planning moves: reference/plans.md
       - Fleet files: reference/fleet-files.md
       - REST APIs: reference/api.md
       - Placement API: reference/placement-api.md

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..api.common.backend import Backend
 from ..api.server import listen
+from ..bridge.nova_db.servers import nova_servers
 from ..bridge.nova_db.source import read_only
 from ..bridge.placement_copy import OurSide, StockSide, tables
 from ..bridge.placement_copy.following import PlacementFollower
@@ -133,8 +134,12 @@ async def _judging(
 ) -> AsyncIterator[Judge]:
     """Keep an index for a judge and for the diagnostics. Nothing is ever claimed through it."""
     decision_log = DecisionLog(store, f"{settings.default.host} (shadow)")
-    async with SchedulingLoop(store, pipeline) as loop, decision_log.writing():
-        diagnostics = DiagnosticsEndpoint(store, pipeline, loop, decision_log, None)
+    async with (
+        SchedulingLoop(store, pipeline) as loop,
+        decision_log.writing(),
+        nova_servers(settings) as find_in_nova,
+    ):
+        diagnostics = DiagnosticsEndpoint(store, pipeline, loop, decision_log, None, find_in_nova)
         async with RpcServer(
             bus, [diagnostics], topic=DiagnosticsAPI.TOPIC, pool_size=MAX_CONCURRENT_CALLS
         ):

@@ -30,7 +30,8 @@ async def abandoned_actions(store: Store) -> list[str]:
 async def cell_of(store: Store, host_uuid: str) -> str | None:
     """Return the UUID of a host's cell, or None if the host is gone."""
     query = sa.select(schema.hosts.c.cell_uuid).where(schema.hosts.c.uuid == host_uuid)
-    return await store.database.read(lambda connection: connection.scalar(query))
+    cell_uuid: str | None = await store.database.read(lambda connection: connection.scalar(query))
+    return cell_uuid
 
 
 async def hosts_unable_to(
