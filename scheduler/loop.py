@@ -111,6 +111,7 @@ class SchedulingLoop:
         ``trace`` is filled in with the reasons for the answer, or for the refusal.
         """
         began, trace = time.perf_counter(), trace or DecisionTrace()
+        self._selector.observe(request.query, request.count)
         try:
             choices = await self._enqueue(await self.with_segments(request), trace)
         except NoValidHost:

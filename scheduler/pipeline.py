@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ..providers.numa.devices import DeviceRequest
@@ -32,6 +32,7 @@ from .filters.traits import (
 from .request import numa, pci
 from .request.query import Query
 from .weighers.base import Weigher
+from .weighers.fragmentation import FragmentationWeigher
 
 # The ledger holds every claim to its group's policy and to the devices that exist, so these run
 # whatever is configured.
@@ -47,6 +48,9 @@ class Pipeline:
         self._filters = [rule for rule in configured if type(rule) not in _BINDING]
         self._prefilters = enabled_prefilters(settings)
         self._weighers = plugins.enabled_weighers(settings)
+        self.fragmentation = next(
+            (each for each in self._weighers if isinstance(each, FragmentationWeigher)), None
+        )
         reads = {name for rule in (*configured, *self._prefilters) for name in rule.reads}
         # A plugin that forgot to say what it reads would hand one project's hosts to another.
         if any(map(plugins.is_plugin, (*configured, *self._weighers))):
@@ -60,6 +64,11 @@ class Pipeline:
         other._first = first
         other._filters = [rule for rule in self._filters if not isinstance(rule, without)]
         return other
+
+    def expect(self, queries: Iterable[Query]) -> None:
+        """Name sizes that may be asked for, to the weigher that keeps room for them."""
+        if self.fragmentation:
+            self.fragmentation.expect(queries)
 
     def keyed(self, query: Query) -> Query:
         """Return the query as a cache key, with the project, image and hints that rules read."""

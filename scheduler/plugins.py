@@ -24,6 +24,7 @@ from .weighers import details, hypervisor, resources
 from .weighers import groups as soft_groups
 from .weighers import load as busy
 from .weighers.base import Weigher
+from .weighers.fragmentation import FragmentationWeigher
 
 
 class PluginFailed(KilonovaError):
@@ -95,6 +96,8 @@ WEIGHERS: Sequence[type[Weigher]] = (
     soft_groups.ServerGroupSoftAffinityWeigher,
     soft_groups.ServerGroupSoftAntiAffinityWeigher,
 )
+# These are not Nova's, so ``all_weighers`` leaves them out.
+OPTIONAL_WEIGHERS: Sequence[type[Weigher]] = (FragmentationWeigher,)
 
 
 def enabled_filters(settings: Settings) -> list[Filter]:
@@ -108,7 +111,8 @@ def enabled_filters(settings: Settings) -> list[Filter]:
 
 def enabled_weighers(settings: Settings) -> list[Weigher]:
     """Return the weighers that ``weight_classes`` names, or raise SettingsError."""
-    loader = _PluginLoader(settings, "weight_classes", "kilonova.weighers", Weigher, WEIGHERS)
+    ours = (*WEIGHERS, *OPTIONAL_WEIGHERS)
+    loader = _PluginLoader(settings, "weight_classes", "kilonova.weighers", Weigher, ours)
     kinds: list[type[Weigher]] = []
     for name in settings.filter_scheduler.weight_classes:
         is_all = name in ("all_weighers", "nova.scheduler.weights.all_weighers")
@@ -122,7 +126,7 @@ def is_enabled(settings: Settings, kind: type[Filter]) -> bool:
 
 def is_plugin(rule: object) -> bool:
     """Say whether a filter or weigher comes from outside kilonova."""
-    return type(rule) not in (*FILTERS, *WEIGHERS)
+    return type(rule) not in (*FILTERS, *WEIGHERS, *OPTIONAL_WEIGHERS)
 
 
 def _our_name(path: str) -> str | None:

@@ -95,7 +95,7 @@ class Ranking:
         self._funnel = None
 
     def invalidate(self) -> None:
-        """Have every host assessed again, after a change to the query's neighbours."""
+        """Have every host assessed again, after a change that is not one of usage."""
         self._position = -1
 
     def _refresh(self) -> None:
@@ -198,6 +198,11 @@ class Rankings:
         self._index, self._pipeline, self._random = index, pipeline, random
         self._recent: dict[Query, Ranking] = {}
         self._structure = index.structure
+
+    def invalidate(self) -> None:
+        """Have every ranking assess every host again."""
+        for ranking in self._recent.values():
+            ranking.invalidate()
 
     def of(self, query: Query) -> Ranking:
         if self._structure != self._index.structure:

@@ -83,6 +83,12 @@ class HostSelector:
             self._hold(picks[-1], query, ranking)
         return await self._with_alternates(picks, ranking, query, alternates)
 
+    def observe(self, query: Query, count: int) -> None:
+        """Count a real request, for the weigher that learns from them."""
+        weigher = self._pipeline.fragmentation
+        if weigher and weigher.observe(query, count, Hosts(self.index)):
+            self._rankings.invalidate()
+
     def ranking(self, query: Query) -> Ranking:
         return self._rankings.of(self._pipeline.keyed(query))
 

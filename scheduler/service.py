@@ -22,6 +22,7 @@ from .decisions.log import DecisionEntry, DecisionLog
 from .decisions.refusal import without_host_names
 from .decisions.trace import DecisionTrace
 from .diagnostics.service import MAX_CONCURRENT_CALLS, DiagnosticsEndpoint
+from .known_flavors import following_flavors
 from .loop import SchedulingLoop
 from .pipeline import Pipeline
 from .reply import ReplyBuilder
@@ -188,7 +189,11 @@ async def serve_scheduler(
     """
     pipeline, host = Pipeline(settings), settings.default.host
     decision_log = DecisionLog(store, host)
-    async with SchedulingLoop(store, pipeline, seed) as loop, decision_log.writing():
+    async with (
+        following_flavors(store, pipeline),
+        SchedulingLoop(store, pipeline, seed) as loop,
+        decision_log.writing(),
+    ):
         scheduler = Scheduler(settings, loop, SelectionNotifier(transport, settings), decision_log)
         diagnostics = DiagnosticsEndpoint(store, pipeline, loop, decision_log, seed, find_in_nova)
         async with (

@@ -15,6 +15,7 @@ from ...runtime import SERVICES
 from .diagnostics import add_diagnostics_commands
 from .placement import add_placement_commands
 from .shadow import add_shadow_commands
+from .simulate import add_simulate_command
 
 MAX_HOSTS = 100_000
 
@@ -106,6 +107,7 @@ def parser() -> argparse.ArgumentParser:
     command("bridge", "bridge:bridge", "mirror Nova's hosts into the store", configured)
 
     add_diagnostics_commands(commands)
+    add_simulate_command(commands)
 
     snapshot = command(
         "snapshot",

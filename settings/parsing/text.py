@@ -1,6 +1,8 @@
 """Reads a text file, however an editor saved it."""
 
+import gzip
 import json
+import zlib
 from pathlib import Path
 
 
@@ -8,11 +10,13 @@ class UnreadableFile(Exception):
     """A file is missing, too large or not text. The message names the file."""
 
 
-def read_text(path: Path, max_mib: int) -> str:
+def read_text(path: Path, max_mib: int, *, gzipped: bool = False) -> str:
     """Return a file's text, whatever its Unicode encoding, with ``\\n`` ending each line."""
     try:
-        with path.open("rb") as file:
+        with gzip.open(path) if gzipped else path.open("rb") as file:
             data = file.read(max_mib * 2**20 + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UnreadableFile(f"{path}: is not a whole gzip file: {error}.") from None
     except OSError as error:
         raise UnreadableFile(f"{path}: cannot be read: {error.strerror}.") from None
     if len(data) > max_mib * 2**20:

@@ -122,6 +122,9 @@ class FilterSchedulerSettings(Section):
     num_instances_weight_multiplier: float = Field(
         default=0.0, description="Positive prefers hosts with more servers."
     )
+    fragmentation_weight_multiplier: float = Field(
+        default=1.0, description="How much `FragmentationWeigher` counts, if it is enabled."
+    )
     build_failure_weight_multiplier: float = Field(
         default=1000000.0, description="Positive avoids hosts whose last builds failed."
     )
