@@ -127,6 +127,7 @@ async def serve_with_logins(
 def _flavor(name: str, size: FleetFlavor) -> FlavorRecord:
     """Return the catalog's record of a fleet file's flavor."""
     others = dict(size.resources)
+    others.setdefault("VCPU", others.get("PCPU", 0))  # a flavor of pinned CPUs has that many
     sizes = [others.pop(standard, 0) for standard in ("VCPU", "MEMORY_MB", "DISK_GB")]
     specs = {f"resources:{kind}": str(amount) for kind, amount in others.items()}
     key = str(uuid.uuid5(uuid.NAMESPACE_URL, f"kilonova:flavor:{name}"))

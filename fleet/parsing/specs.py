@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import get_args
 
 import orjson
 
@@ -17,7 +18,7 @@ from ...objects import (
 from ...objects.errors import InvalidRequest
 from ...objects.spec_view import SpecView
 from ...providers.numa.aliases import check_aliases, devices_of
-from ...providers.numa.devices import DeviceRequest
+from ...providers.numa.devices import DevicePolicy, DeviceRequest
 from ...providers.numa.flavors import GuestLayout, layout_of
 from ...providers.numa.request import request_of
 from ...providers.request.from_spec import resource_request
@@ -44,7 +45,7 @@ def request_spec(
     flavor = _flavor(flavor_name, resources, extra_specs)
     spec = RequestSpec(flavor=flavor, project_id=project_id, user_id=user_id)
     if ports:
-        spec.pci_requests = _port_requests(ports)
+        spec.pci_requests = _port_requests(ports, extra_specs)
     if zone:
         spec.availability_zone = zone
     if group:
@@ -81,7 +82,7 @@ def needs_of(
     def view(specs: ExtraSpecs) -> SpecView:
         built = RequestSpec(flavor=_flavor("", resources, specs))
         if ports:
-            built.pci_requests = _port_requests(ports)
+            built.pci_requests = _port_requests(ports, specs)
         return read_spec(built.obj_to_primitive())
 
     try:
@@ -105,16 +106,23 @@ def _amounts(request: ResourceRequest) -> Amounts:
     return tuple(each for demand in request.groups for each in demand.resources)
 
 
-def _port_requests(physnets: Sequence[str]) -> InstancePCIRequests:
-    requests = [InstancePCIRequest(count=1, spec=[{"physical_network": name}]) for name in physnets]
-    return InstancePCIRequests(requests=requests)
+def _port_requests(physnets: Sequence[str], extra_specs: ExtraSpecs) -> InstancePCIRequests:
+    """Return a request for each port. As in Nova, each gets the flavor's affinity policy."""
+    stated = dict(extra_specs).get("hw:pci_numa_affinity_policy")
+    policy = stated if stated in get_args(DevicePolicy) else None
+    return InstancePCIRequests(
+        requests=[
+            InstancePCIRequest(count=1, spec=[{"physical_network": name}], numa_policy=policy)
+            for name in physnets
+        ]
+    )
 
 
 def _flavor(name: str, resources: Amounts, extra_specs: ExtraSpecs) -> Flavor:
     others = dict(resources)
     return Flavor(
         name=name,
-        vcpus=others.pop("VCPU", 0),
+        vcpus=others.pop("VCPU", others.get("PCPU", 0)),
         memory_mb=others.pop("MEMORY_MB", 0),
         root_gb=others.pop("DISK_GB", 0),
         extra_specs={f"resources:{kind}": str(n) for kind, n in others.items()} | dict(extra_specs),

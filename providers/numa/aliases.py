@@ -34,9 +34,7 @@ def devices_of(
     """Return the devices of one of our own servers. An unknown alias stands for any device."""
     policy, named = policy_of(spec.flavor, spec.image), aliases_named(spec.flavor)
     names = {alias.name for alias in aliases}
-    sent = [
-        replace(r, request_id=None, numa_policy=r.numa_policy or policy) for r in spec.pci_requests
-    ]
+    sent = [replace(request, request_id=None) for request in spec.pci_requests]
     sent += [PciRequestView(n, ((),), name, policy, None) for name, n in named if name not in names]
     known = tuple(each for each in named if each[0] in names)
     return resolved(tuple(sent), known, policy, aliases, by_class)

@@ -1,5 +1,6 @@
 """The audit's checks, which all read one snapshot. Work that is under way is not a fault."""
 
+import contextlib
 import enum
 import re
 from collections import Counter, defaultdict
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 import orjson
 
 from ...objects import read_spec
-from ...objects.errors import KilonovaError
+from ...objects.errors import InvalidRequest, KilonovaError
 from ...objects.messages.servers import Status
 from ...objects.primitives import with_flavor
 from ...objects.spec_view import SpecView
@@ -188,8 +189,10 @@ def _of_claim(
     totals: Counter[str] = Counter()
     for resources in held.values():
         totals.update(resources)
-    # A pinned guest holds VCPU on a host that has no PCPU for it.
-    wanted = (request_of(spec).resources if totals["PCPU"] else resource_request(spec)).totals()
+    wanted = resource_request(spec).totals()
+    if totals["PCPU"]:  # a pinned guest holds VCPU on a host that has no PCPU for it
+        with contextlib.suppress(InvalidRequest):  # a fleet's server may have any topology
+            wanted = request_of(spec).resources.totals()
     # A server from before its bare-metal node had a class is given that class, whatever it asked.
     whole_node = any(
         name.startswith("CUSTOM_") and name not in wanted and inventory.total == 1 == totals[name]

@@ -4,7 +4,7 @@ import pytest
 import yaml
 from kilonova.store.audit.checks import audit
 
-from tests.support.clouds import flavor
+from tests.support.clouds import flavor, host
 from tests.support.moving import move
 from tests.support.source import ROOT
 
@@ -78,3 +78,21 @@ async def test_impossible_flavor_gets_400_for_a_build_and_a_resize(ask, specs, m
         reply = await client.post(f"/compute/v2.1/servers{path}", json=body)
         assert (reply.status_code, message in reply.text) == (400, True), reply.text
     assert await ask.cloud.used() == before
+
+
+async def test_servers_with_a_port_or_bare_pcpu_move_as_their_fleet_placed_them(asking):
+    specs = {"hw:cpu_policy": "dedicated", "hw:pci_numa_affinity_policy": "preferred"}
+    flavors = {"far": {"resources": {"VCPU": 2, "MEMORY_MB": 64}, "extra_specs": specs}}
+    pool = NFV["hosts"][0]["pci_pools"][0]  # in the first cell, which has no dedicated CPUs
+    cells = [{"VCPU": 8, "PCPU": 0}, {"VCPU": 0, "PCPU": 8}]
+    instances = [
+        {"flavor": "far", "sriov_ports": "fronthaul"},
+        {"resources": {"PCPU": 2, "MEMORY_MB": 64}},
+    ]
+    hardware = {"numa_cells": cells, "pci_pools": [pool]}
+    odd = host("odd", inventories={"PCPU": 8}, instances=[{"resources": {"VCPU": 1, "PCPU": 2}}])
+    hosts = host("a", instances=instances, **hardware), host("b", **hardware), odd
+    ask = await asking(*hosts, fleet={"flavors": flavors})
+    plan = await ask("/drain", {"hosts": ["a"]})
+    assert ([each["destination"] for each in plan["moves"]], plan["stuck"]) == (["b", "b"], [])
+    assert len(await audit(ask.cloud.store)) == 1  # the odd server's flavor cannot be built

@@ -1,5 +1,6 @@
 """NUMA cells and pinning on libvirt's test driver, whose machine has two cells of 8 CPUs."""
 
+import os
 from dataclasses import replace
 
 import pytest
@@ -83,3 +84,17 @@ def test_mixed_guest_has_real_time_cpus_and_shared_ones(start, mock_host):
     assert attributes(domain, "cputune/vcpupin", "cpuset") == [("8-9",), ("10",)]
     assert attributes(domain, "cputune/vcpusched", "vcpus", "scheduler") == [("1", "fifo")]
     assert domain.find("memoryBacking/locked") is not None
+
+
+@pytest.mark.slow
+def test_qemu_runs_a_guest_on_its_pinned_cpu(libvirt, libvirtd, tmp_path):
+    cpu = max(os.sched_getaffinity(0))
+    options = {"connection_uri": libvirtd.uri, "cpu_mode": "none"}
+    sets = {"cpu_dedicated_set": str(cpu)}
+    driver = LibvirtDriver(settings_for(tmp_path, libvirt=options, compute=sets))
+    assert report(driver).inventories["PCPU"].total == 1
+    domain = libvirt.open(libvirtd.uri).lookupByUUIDString(
+        spawn_pinned(driver, 1, cpu_policy="dedicated")
+    )
+    _, [allowed] = domain.vcpus()
+    assert [number for number, is_allowed in enumerate(allowed) if is_allowed] == [cpu]
