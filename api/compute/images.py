@@ -6,7 +6,7 @@ from ...objects.primitives import Json
 from ...store.catalog.items import ImageRecord
 from ...store.queries import catalog
 from ..common.auth import AnyUser
-from ..common.backend import TheBackend
+from ..common.backend import TheBackend, base_url
 from ..common.bodies import timestamp
 from ..common.paging import Paging
 from ..image.images import visible_image
@@ -52,7 +52,10 @@ async def list_image_metadata(image_id: str, caller: AnyUser, backend: TheBacken
 
 
 def _summary(request: Request, image: ImageRecord) -> Json:
-    return {"id": image.id, "name": image.name, "links": links(request, "images", image.id)}
+    href = f"{base_url(request)}/image/v2/images/{image.id}"
+    alternate = {"rel": "alternate", "type": "application/vnd.openstack.image", "href": href}
+    own = links(request, "images", image.id)
+    return {"id": image.id, "name": image.name, "links": [*own, alternate]}
 
 
 def _detail(request: Request, image: ImageRecord) -> Json:

@@ -7,7 +7,7 @@ from ...objects.messages.servers import Status
 from ...objects.primitives import Json, fields_of
 from ...store.queries.servers import ListedServer
 from ...store.records import Step
-from ...store.servers.addresses import address_of
+from ...store.servers.addresses import address_of, mac_address_of
 from ..common.auth import Caller
 from ..common.bodies import timestamp
 from ..common.microversions import Version
@@ -77,7 +77,7 @@ def detail(
     """Return all of a server's fields. Its groups are shown only if it is shown ``alone``."""
     server, details = listed.server, listed.details
     spec = fields_of(orjson.loads(server.request_spec))
-    image, launched = fields_of(spec.get("image")).get("id"), server.launch_time
+    image, launched = fields_of(spec.get("image")).get("id"), server.launched_at
     is_deleted = server.status is Status.DELETED
     fields = {
         **summary(request, listed),
@@ -87,7 +87,7 @@ def detail(
         "created": timestamp(server.created_at),
         "updated": timestamp(server.updated_at),
         "flavor": _flavor(request, version, fields_of(spec["flavor"])),
-        "image": {"id": image, "links": links(request, "images", image)[1:]} if image else "",
+        "image": {"id": image, "links": []} if image else "",
         "hostId": host_id(request, server, listed.host),
         "OS-EXT-AZ:availability_zone": listed.zone or spec.get("availability_zone") or "",
         "pinned_availability_zone": spec.get("availability_zone"),
@@ -96,7 +96,7 @@ def detail(
         "OS-EXT-STS:power_state": _POWER_STATES.get(server.state or server.vm_state, 0),
         "OS-SRV-USG:launched_at": precise_timestamp(launched) if launched else None,
         "OS-SRV-USG:terminated_at": precise_timestamp(server.updated_at) if is_deleted else None,
-        "addresses": addresses(listed, with_type=True),
+        "addresses": addresses(listed, extended=True),
         "metadata": details.metadata,
         "tags": details.tags,
         "description": details.description,
@@ -130,14 +130,19 @@ def after_change(request: Request, version: Version, caller: Caller, listed: Lis
     return basic | {"addresses": addresses(listed)}
 
 
-def addresses(listed: ListedServer, *, with_type: bool = False) -> Json:
+def addresses(listed: ListedServer, *, extended: bool = False) -> Json:
     """Return a server's addresses by network. Only a guest on a simulated host has one."""
     if not listed.is_simulated or listed.step is Step.SPAWN:
         return {}
     address = address_of(listed.server)
     shown = {"version": 6 if ":" in address else 4, "addr": address}
+    if extended:
+        shown |= {
+            "OS-EXT-IPS:type": "fixed",
+            "OS-EXT-IPS-MAC:mac_addr": mac_address_of(listed.server),
+        }
     # On a network of any other name, openstacksdk would go on to ask for a floating address.
-    return {"public": [shown | ({"OS-EXT-IPS:type": "fixed"} if with_type else {})]}
+    return {"public": [shown]}
 
 
 def _task_state(listed: ListedServer) -> str | None:

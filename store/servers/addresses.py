@@ -40,6 +40,11 @@ def address_of(server: Server) -> str:
     return server.address or str(_IPV6[UUID(server.uuid).int % _IPV6.num_addresses])
 
 
+def mac_address_of(server: Server) -> str:
+    """Return a locally administered MAC address, made from the server's UUID."""
+    return "02:" + UUID(server.uuid).bytes[-5:].hex(":")
+
+
 def _needs_one(unit: UnitOfWork, server: Server) -> bool:
     host = unit.hosts.get(server.host_uuid)
     return bool(host and host.hypervisor.is_simulated and server.address is None)

@@ -14,36 +14,43 @@ from tests.support.clouds import cloud_of, host
 
 # A route, the last minor version that has it, and Nova's handler for it.
 READS = [
-    ("/servers", 88, "servers.ServersController.index"),
-    ("/servers/detail?limit=2", 88, "servers.ServersController.detail"),
-    ("/servers/{server}", 88, "servers.ServersController.show"),
-    ("/servers/{failed}", 88, "servers.ServersController.show"),
+    ("/servers", 96, "servers.ServersController.index"),
+    ("/servers/detail?limit=2", 96, "servers.ServersController.detail"),
+    ("/servers/{server}", 96, "servers.ServersController.show"),
+    ("/servers/{failed}", 96, "servers.ServersController.show"),
     (
         "/servers/{server}/os-instance-actions",
-        88,
+        96,
         "instance_actions.InstanceActionsController.index",
     ),
     (
         "/servers/{failed}/os-instance-actions/{request}",
-        88,
+        96,
         "instance_actions.InstanceActionsController.show",
     ),
-    ("/flavors", 88, "flavors.FlavorsController.index"),
-    ("/flavors/detail", 88, "flavors.FlavorsController.detail"),
-    ("/flavors/1", 88, "flavors.FlavorsController.show"),
-    ("/os-server-groups", 88, "server_groups.ServerGroupController.index"),
-    ("/os-aggregates", 88, "aggregates.AggregateController.index"),
-    ("/os-aggregates/{aggregate}", 88, "aggregates.AggregateController.show"),
+    ("/flavors", 96, "flavors.FlavorsController.index"),
+    ("/flavors/detail", 96, "flavors.FlavorsController.detail"),
+    ("/flavors/1", 96, "flavors.FlavorsController.show"),
+    ("/os-server-groups", 96, "server_groups.ServerGroupController.index"),
+    ("/os-aggregates", 96, "aggregates.AggregateController.index"),
+    ("/os-aggregates/{aggregate}", 96, "aggregates.AggregateController.show"),
     ("/os-availability-zone", 1, "availability_zone.AvailabilityZoneController.index"),
     ("/os-availability-zone/detail", 1, "availability_zone.AvailabilityZoneController.detail"),
-    ("/os-services", 88, "services.ServiceController.index"),
-    ("/os-hypervisors", 88, "hypervisors.HypervisorsController.index"),
-    ("/os-hypervisors/detail", 88, "hypervisors.HypervisorsController.detail"),
+    ("/os-services", 96, "services.ServiceController.index"),
+    ("/os-hypervisors", 96, "hypervisors.HypervisorsController.index"),
+    ("/os-hypervisors/detail", 96, "hypervisors.HypervisorsController.detail"),
     ("/os-hypervisors/statistics", 87, "hypervisors.HypervisorsController.statistics"),
     ("/os-hypervisors/a/servers", 52, "hypervisors.HypervisorsController.servers"),
-    ("/os-migrations", 88, "migrations.MigrationsController.index"),
+    ("/os-migrations", 96, "migrations.MigrationsController.index"),
+    ("/servers/{server}/metadata", 96, "server_metadata.ServerMetadataController.index"),
+    ("/os-keypairs", 96, "keypairs.KeypairController.index"),
+    ("/os-keypairs/k", 96, "keypairs.KeypairController.show"),
+    ("/limits", 96, "limits.LimitsController.index"),
+    ("/os-quota-sets/{project}", 96, "quota_sets.QuotaSetsController.show"),
+    ("/os-quota-sets/{project}/detail", 96, "quota_sets.QuotaSetsController.detail"),
+    ("/os-quota-class-sets/default", 96, "quota_classes.QuotaClassSetsController.show"),
+    ("/images/detail", 35, "images.ImagesController.detail"),
 ]
-NOT_KEPT = ("aggregate.created_at", "aggregates.created_at")
 
 
 @functools.cache
@@ -65,7 +72,9 @@ async def furnish(api):
     await moving.rest(api.cloud, SimpleNamespace(uuid=server["id"]))
     [action] = await get(admin, f"/servers/{failed['id']}/os-instance-actions")
     rack = await call(admin, "POST", "/os-aggregates", {"aggregate": {"name": "rack"}})
+    await call(admin, "POST", "/os-keypairs", {"keypair": {"name": "k"}})
     return {
+        "project": admin.project_id,
         "server": server["id"],
         "failed": failed["id"],
         "request": action["request_id"],
@@ -80,8 +89,7 @@ async def test_answers_have_the_shapes_that_nova_declares(tmp_path):
         for error in judge(handler, minor).iter_errors(body):
             for cause in error.context or [error]:
                 where = ".".join(part for part in cause.absolute_path if isinstance(part, str))
-                if not where.endswith(NOT_KEPT):
-                    problems.setdefault(f"{handler} {where}: {cause.message[-150:]}", minor)
+                problems.setdefault(f"{handler} {where}: {cause.message[-150:]}", minor)
 
     hosts = host("a", vcpus=2), host("b", vcpus=2)
     async with cloud_of(tmp_path, *hosts) as cloud, api_of(cloud) as api:
@@ -97,5 +105,5 @@ async def test_answers_have_the_shapes_that_nova_declares(tmp_path):
                     check(handler, minor, reply.json())
                 declared = schema
         created = await call(api.admin, "POST", "/servers", server_body())
-        check("servers.ServersController.create", 88, created)
+        check("servers.ServersController.create", 96, created)
     assert not problems, "\n".join(f"2.{minor} {text}" for text, minor in problems.items())

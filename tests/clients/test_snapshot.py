@@ -91,7 +91,7 @@ def test_twin_has_the_same_snapshot_as_its_original(services):
         assert done.returncode == 0, done.stderr
         report = json.loads(done.stdout)
         assert (report["hosts"], report["servers"], report["other_consumers"]) == (9, 4, 1)
-        assert report["unread"] == [NO_ZONES]
+        assert report["unread"] == []
         cloud.kill()
     assert read_fleet(files[0]) == read_fleet(files[1])
     assert stat.S_IMODE(files[0].stat().st_mode) == 0o600
@@ -113,10 +113,24 @@ async def test_every_page_and_every_kind_of_host_is_copied(api, tmp_path):
 
     assert {h.name: facts(h) for h in fleet.hosts} == {h.name: facts(h) for h in original.hosts}
     assert {a.uuid for a in fleet.aggregates} == {a.uuid for a in original.aggregates}
-    assert (fleet.pools, len(fleet.groups), taken.unread) == (original.pools, 4, [NO_ZONES])
+    assert (fleet.pools, len(fleet.groups), taken.unread) == (original.pools, 4, [])
     assert {"small", "m1.tiny", "m1.xlarge"} <= fleet.flavors.keys()
     [server] = next(each for each in fleet.hosts if each.name == "no").instances
     assert (server.name, server.group.max_server_per_host) == ("010", 2)
+
+
+async def test_zone_that_a_server_asked_for_is_copied_from_2_96_and_else_is_a_gap(api, tmp_path):
+    [server] = await api.cloud.build(zone="east")
+    _, fleet = await fleet_from(getter(api.admin), tmp_path / "copy.yaml")
+    zones = {each.uuid: each.zone for one in fleet.hosts for each in one.instances if each.zone}
+    assert zones == {server.uuid: "east"}
+
+    async def older(kind, path, version, query):
+        if version == "2.96":
+            raise Unread("too new", 406)
+        return await getter(api.admin)(kind, path, version, query)
+
+    assert (await take_snapshot(older, 4, quietly)).unread == [NO_ZONES]
 
 
 async def test_without_the_compute_api_hosts_are_made_from_trees(api, tmp_path):
@@ -184,7 +198,7 @@ async def test_member_is_told_that_it_may_not_read_placement(api):
 async def test_passing_fault_is_retried_and_a_lasting_one_stops_the_snapshot(api):
     faults = [503]
     get = getter(api.admin, lambda kind, path: path.endswith("traits") and faults and faults.pop())
-    assert ((await take_snapshot(get, 4, quietly)).unread, faults) == ([NO_ZONES], [])
+    assert ((await take_snapshot(get, 4, quietly)).unread, faults) == ([], [])
     get = getter(api.admin, lambda kind, path: path.endswith("traits") and 503)
     with pytest.raises(KilonovaError, match=r"Placement fails at .*traits"):
         await take_snapshot(get, 4, quietly)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from kilonova.compute import HostCell
 from kilonova.compute.drivers.fake import FakeDriver
+from kilonova.objects import ImageMeta
 from kilonova.objects.messages.servers import Stage
 from kilonova.providers.numa.pinning import NodePinnings
 from kilonova.runtime.cloud import run_cloud
@@ -44,6 +45,19 @@ async def taken(cloud):
         assert sum(len(each.pinning.cpus) for each in node.held) == len(node.taken_cpus())
         counts |= {name: len(node.taken_cpus())} if node.held else {}
     return counts
+
+
+async def test_rebuild_keeps_a_pinning_and_shelving_frees_it(start, spawned):
+    cloud = await start(numa_host("a"))
+    [server] = await cloud.build(pinned(4))
+    await cloud.conductor.rebuild_server(cloud.context, server.uuid, ImageMeta())
+    await cloud.settle([server.uuid])
+    built, rebuilt = spawned
+    assert len(rebuilt.pinning.cpus) == 4
+    assert rebuilt.pinning == built.pinning
+    await cloud.conductor.run_task(cloud.context, server.uuid, "shelve")
+    await cloud.settle([server.uuid])
+    assert await taken(cloud) == {}
 
 
 @pytest.fixture
