@@ -1,10 +1,12 @@
 """A shadow's judge, its intake and its report. Stock's claims are written into the store."""
 
 import contextlib
+import functools
 import time
 from dataclasses import dataclass
 
 import pytest
+from kilonova.api.app import open_app
 from kilonova.bridge.shadow.service import Shadow
 from kilonova.objects.errors import InvalidRequest
 from kilonova.objects.messages.shadow import CallOutcome, JudgedCall, ObservedCall, read_since
@@ -158,6 +160,20 @@ async def test_shadow_that_is_behind_drops_and_counts_and_keeps_no_token(tmp_pat
         report = await stored.report(cloud.store)
     assert (report.requests, report.dropped, report.undecided, report.verdict) == (5, 3, 2, "wait")
     assert +shadow.counts == {"dropped": 3, "undecided": 2}
+
+
+async def test_api_of_a_shadow_plans_and_changes_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("tests.support.api.open_app", functools.partial(open_app, read_only=True))
+    async with cloud_of(tmp_path, host("a")) as cloud, api_of(cloud) as api:
+        assert (await api.admin.post("/kilonova/v1/drain", json={"hosts": ["a"]})).is_success
+        assert (await api.admin.get("/placement/resource_providers")).is_success
+        for method, path, body in (
+            ("POST", "/placement/resource_providers", {"name": "new"}),
+            ("POST", "/compute/v2.1/os-aggregates", {"aggregate": {"name": "new"}}),
+            ("DELETE", "/compute/v2.1/flavors/1", None),
+        ):
+            reply = await api.admin.request(method, path, json=body)
+            assert (reply.status_code, "This is a shadow" in reply.text) == (403, True)
 
 
 async def test_report_is_served_since_a_time_and_old_calls_are_trimmed(tmp_path, monkeypatch):

@@ -123,7 +123,7 @@ def test_shadow_agrees_with_stock_and_its_database_serves_the_switch(
 
     assert "VCPU" in same.ask("explain", too_large["id"])
     assert json.loads(same.ask("capacity", "--flavor", huge, "--json"))["fits"] == 0
-    assert "This is a shadow" in same.ask("drain", "a", "--apply")
+    assert "Nothing is applied from a shadow" in same.ask("drain", "a", "--apply")
 
     assert len(shadows_queues(rabbitmq, stock)) == 2
     other.process.kill()
