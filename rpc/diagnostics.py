@@ -18,6 +18,7 @@ from ..objects.messages.diagnostics import (
 )
 from ..objects.messages.plans import (
     DomainKind,
+    MappedDrainPlan,
     RebalanceOptions,
     RebalancePlan,
     RollingPlan,
@@ -39,9 +40,12 @@ class DiagnosticsAPI:
     TOPIC = "kilonova-answers"
     VERSIONS: ClassVar[Mapping[str, str]] = {
         "1.0": "Explanations, past decisions, capacity, drain plans, trees and the fleet's map",
-        "1.1": "Plans to rebalance and to drain in waves, and the survival check",
+        "1.1": "Plans to rebalance and to drain in waves, a drain's maps, the survival check, "
+        "and older decisions",
     }
-    _SINCE: ClassVar[Mapping[str, str]] = dict.fromkeys(("rebalance", "waves", "survival"), "1.1")
+    _SINCE: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ("rebalance", "waves", "survival", "mapped_drain", "find_decisions"), "1.1"
+    )
 
     def __init__(self, transport: Transport, settings: Settings) -> None:
         timeout = settings.default.rpc_response_timeout
@@ -60,6 +64,18 @@ class DiagnosticsAPI:
             context, Decisions, "decisions", server_uuid=server_uuid, limit=limit
         )
 
+    async def find_decisions(
+        self,
+        context: Context,
+        server_uuid: str | None,
+        limit: int,
+        before: float | None,
+        refused: bool,
+    ) -> Decisions:
+        """Return the decisions that are older than a time, or only the refusals."""
+        asked = {"server_uuid": server_uuid, "limit": limit, "before": before, "refused": refused}
+        return await self._call(context, Decisions, "find_decisions", **asked)
+
     async def capacity(self, context: Context, specs: Sequence[RequestSpec | Json]) -> Capacity:
         """Return how many more servers of each request would fit."""
         return await self._call(context, Capacity, "capacity", specs=specs)
@@ -75,6 +91,17 @@ class DiagnosticsAPI:
         return await self._call(
             context, DrainPlan, "drain", hosts=hosts, zones=zones, aggregates=aggregates
         )
+
+    async def mapped_drain(
+        self,
+        context: Context,
+        hosts: Sequence[str],
+        zones: Sequence[str],
+        aggregates: Sequence[str],
+    ) -> MappedDrainPlan:
+        """Plan a drain, and return the fleet's map from before and after it."""
+        named = {"hosts": hosts, "zones": zones, "aggregates": aggregates}
+        return await self._call(context, MappedDrainPlan, "mapped_drain", **named)
 
     async def waves(
         self,

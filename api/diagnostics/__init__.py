@@ -10,10 +10,11 @@ from ..common.auth import require_admin
 from ..common.bodies import no_other_parameters
 from ..common.errors import ApiError
 from ..common.mount import Api
-from . import routes, shadow
+from . import routes, servers, shadow
 
 router = APIRouter(dependencies=[Depends(require_admin), Depends(no_other_parameters)])
 router.include_router(routes.router)
+router.include_router(servers.router)
 router.include_router(shadow.router)
 
 

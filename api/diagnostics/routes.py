@@ -21,6 +21,7 @@ from ...objects.messages.plans import (
     MAX_MOVES,
     DomainKind,
     Goal,
+    MappedDrainPlan,
     RebalanceOptions,
     RebalancePlan,
     RollingPlan,
@@ -57,6 +58,12 @@ class Drain(Body):
     def check(self) -> None:
         if not (self.hosts or self.zones or self.aggregates):
             raise InvalidRequest("Name a host, a zone or an aggregate to drain.")
+
+
+class DrainOnce(Drain):
+    """The hosts to drain together, and whether the plan is to have maps of the fleet."""
+
+    maps: bool = False
 
 
 class Waves(Drain):
@@ -131,10 +138,14 @@ async def list_decisions(
     context: RpcContext,
     server: AnyName = None,
     limit: Annotated[int, Query(ge=1, le=MAX_DECISIONS)] = 50,
+    before: Annotated[float | None, Query(allow_inf_nan=False)] = None,
+    refused: bool = False,
 ) -> Response:
-    """List recent placements and refusals, the latest first."""
+    """List recent placements and refusals, the latest first. `before` is a decision's `at`."""
     uuid = await lookups.server(backend.store, server) if server else None
-    return _json(await scheduler.decisions(context, uuid, limit))
+    if before is None and not refused:  # a scheduler of any release answers this
+        return _json(await scheduler.decisions(context, uuid, limit))
+    return _json(await scheduler.find_decisions(context, uuid, limit, before, refused))
 
 
 @router.get("/capacity", response_model=Capacity)
@@ -156,11 +167,12 @@ async def show_capacity(
     return _json(capacity)
 
 
-@router.post("/drain", response_model=DrainPlan)
-async def plan_drain(body: Drain, scheduler: Scheduler, context: RpcContext) -> Response:
+@router.post("/drain", response_model=DrainPlan | MappedDrainPlan)
+async def plan_drain(body: DrainOnce, scheduler: Scheduler, context: RpcContext) -> Response:
     """Plan where each server of these hosts would go. Nothing is moved."""
     body.check()
-    return _json(await scheduler.drain(context, body.hosts, body.zones, body.aggregates))
+    plan = scheduler.mapped_drain if body.maps else scheduler.drain
+    return _json(await plan(context, body.hosts, body.zones, body.aggregates))
 
 
 @router.post("/waves", response_model=RollingPlan)

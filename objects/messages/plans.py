@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from .diagnostics import FleetMap, MovedBy, PlannedMove, UnmovableServer
+from .diagnostics import DrainPlan, FleetMap, MovedBy, PlannedMove, UnmovableServer
 
 MAX_MOVES = 20_000
 
@@ -51,6 +51,14 @@ class RebalancePlan:
     moved_by: MovedBy
     map_before: FleetMap | None = None
     map_after: FleetMap | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class MappedDrainPlan(DrainPlan):
+    """A drain plan, with the fleet as it is and as the moves would leave it."""
+
+    map_before: FleetMap
+    map_after: FleetMap
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import uuid
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
@@ -75,13 +76,23 @@ class DecisionLog:
                 self._pages.append(self._next_page())
             await self._store_pages()
 
-    async def read(self, server_uuid: str | None, limit: int) -> list[Decision]:
-        """Return the latest decisions of every scheduler, or those about one server."""
+    async def read(
+        self,
+        server_uuid: str | None,
+        limit: int,
+        before: float | None = None,
+        refused: bool = False,
+    ) -> list[Decision]:
+        """Return the latest decisions of every scheduler, or those about one server.
+
+        ``before`` keeps only those older than a time, and ``refused`` only the refusals.
+        """
+        asked = server_uuid, limit, math.inf if before is None else before, refused
         await self.write()
-        found = await self._find(server_uuid, limit)
+        found = await self._find(*asked)
         if server_uuid and not found:  # another scheduler may be about to write it
             await asyncio.sleep(2 * WRITE_SECONDS)
-            found = await self._find(server_uuid, limit)
+            found = await self._find(*asked)
         uuids = {server for _, entry in found for server in entry.servers}
         names = await decisions.server_names(self._store, uuids)
         return [
@@ -95,14 +106,18 @@ class DecisionLog:
             for scheduler, entry in found
         ]
 
-    async def _find(self, server_uuid: str | None, limit: int) -> list[tuple[str, DecisionEntry]]:
+    async def _find(
+        self, server_uuid: str | None, limit: int, before: float, refused: bool
+    ) -> list[tuple[str, DecisionEntry]]:
         """Return the latest entries, each with the name of its scheduler.
 
         Several schedulers' pages overlap in time, so reading goes on until a page is too old.
         """
         found: list[tuple[str, DecisionEntry]] = []
         seen: set[str] = set()
-        while pages := await decisions.latest(self._store, server_uuid, len(seen), _PAGES_AT_ONCE):
+        while pages := await decisions.latest(
+            self._store, server_uuid, len(seen), _PAGES_AT_ONCE, refused
+        ):
             if not (fresh := [page for page in pages if page.uuid not in seen]):
                 break
             for page in fresh:
@@ -110,7 +125,13 @@ class DecisionLog:
                     return found
                 seen.add(page.uuid)
                 plain = reversed(orjson.loads(page.entries))
-                wanted = [e for e in plain if server_uuid is None or server_uuid in e["servers"]]
+                wanted = [
+                    e
+                    for e in plain
+                    if e["at"] < before
+                    and (e["refusal"] or not refused)
+                    and (server_uuid is None or server_uuid in e["servers"])
+                ]
                 found += [
                     (page.scheduler, read_result(DecisionEntry, each)) for each in wanted[:limit]
                 ]

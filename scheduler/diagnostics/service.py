@@ -23,6 +23,7 @@ from ...objects.messages.plans import (
     MAX_MOVES,
     DomainKind,
     Goal,
+    MappedDrainPlan,
     RebalanceOptions,
     RebalancePlan,
     RollingPlan,
@@ -87,8 +88,19 @@ class DiagnosticsEndpoint:
 
     @rpc_method
     async def decisions(self, context: Context, server_uuid: str | None, limit: Limit) -> Decisions:
+        return await self.find_decisions(context, server_uuid, limit, None, False)
+
+    @rpc_method
+    async def find_decisions(
+        self,
+        context: Context,
+        server_uuid: str | None,
+        limit: Limit,
+        before: float | None,
+        refused: bool,
+    ) -> Decisions:
         server_uuid = server_uuid and check_uuids([server_uuid], "server_uuid")[0]
-        return Decisions(await self._decision_log.read(server_uuid or None, limit))
+        return Decisions(await self._decision_log.read(server_uuid or None, limit, before, refused))
 
     @rpc_method
     async def capacity(
@@ -104,6 +116,17 @@ class DiagnosticsEndpoint:
         async with self._sandbox() as sandbox:
             planner = Planner(sandbox, self._store, self._find_in_nova)
             return await drain(planner, await rows_to_drain(planner, hosts, zones, aggregates))
+
+    @rpc_method
+    async def mapped_drain(
+        self, context: Context, hosts: Names, zones: Names, aggregates: Names
+    ) -> MappedDrainPlan:
+        async with self._sandbox() as sandbox:
+            before = await fleet_map(sandbox)
+            planner = Planner(sandbox, self._store, self._find_in_nova)
+            plan = await drain(planner, await rows_to_drain(planner, hosts, zones, aggregates))
+            after = await fleet_map(planner.sandbox)
+            return MappedDrainPlan(**vars(plan), map_before=before, map_after=after)
 
     @rpc_method
     async def waves(

@@ -37,12 +37,14 @@ async def write(store: Store, written: Sequence[DecisionPage]) -> None:
 
 
 async def latest(
-    store: Store, server_uuid: str | None, skip: int, limit: int
+    store: Store, server_uuid: str | None, skip: int, limit: int, refused: bool = False
 ) -> list[DecisionPage]:
-    """Return pages, newest first: all of them, or those that mention one server."""
+    """Return pages, newest first: all, or those that mention one server or hold a refusal."""
     query = pages.select().order_by(pages.c.latest_at.desc()).offset(skip).limit(limit)
     if server_uuid:
         query = query.where(pages.c.servers.contains(server_uuid, autoescape=True))
+    if refused:
+        query = query.where(pages.c.entries.contains('"refusal":"'))
     return [DecisionPage(*row) for row in await paging.select(store, query)]
 
 
