@@ -44,17 +44,18 @@ class Query:
     skip_filters: bool = False
     neighbours: Neighbours | None = None
     pci_aliases: tuple[tuple[str, int], ...] = ()  # devices that only the flavor names
-    pci_policy: str | None = None  # the flavor's or image's NUMA affinity policy for those
     boots_from_volume: bool = False
     guest: NumaGuest | None = None  # its NUMA cells
     fallback: ResourceRequest | None = None  # the resources, with VCPU in place of PCPU
-    segments: tuple[frozenset[str], ...] = ()  # a host must reach one of each set
-    # These three would split the cache for nothing, so equality leaves them out. When a configured
-    # rule reads them, ``Pipeline.keyed`` copies them into ``identity``, which counts.
+    # These two, and ``hints``, would split the cache for nothing, so equality leaves them out. When
+    # a rule reads them, ``Pipeline.keyed`` copies them into ``identity``, which counts.
     project_id: str | None = field(default=None, compare=False)
     image_id: str | None = field(default=None, compare=False)
-    hints: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
     identity: tuple[Hashable, ...] = ()
+    # New fields go last, as a plugin's tests may give the others by position.
+    pci_policy: str | None = None  # the flavor's or image's NUMA affinity policy for its aliases
+    segments: tuple[frozenset[str], ...] = ()  # a host must reach one of each set
+    hints: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
 
     def hint(self, name: str) -> str | None:
         """Return a scheduler hint that takes one value, or None if it was not given."""
