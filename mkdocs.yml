@@ -33,6 +33,7 @@ nav:
       - Your first cloud: getting-started/first-cloud.md
       - Diagnosing a cloud: getting-started/diagnostics.md
       - Making room: getting-started/making-room.md
+      - Trying a policy first: getting-started/simulating.md
   - Operating:
       - Deployment: operating/deployment.md
       - libvirt hosts: operating/libvirt.md

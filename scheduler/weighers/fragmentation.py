@@ -100,8 +100,9 @@ class _Prices:
 
     def _cost(self, free: FloatArray, taken: FloatArray) -> FloatArray:
         left = free - taken
-        cost: FloatArray = self._prices @ (self._slots(free) - self._slots(left))
-        return cost + self._shares @ left
+        lost = self._slots(free) - self._slots(left)
+        cost: FloatArray = self._prices @ lost + self._shares @ left
+        return cost
 
     def _free(self, hosts: Hosts) -> FloatArray:
         free = np.array([hosts.free(name) for name in self._classes])
