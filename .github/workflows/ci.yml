@@ -28,4 +28,5 @@ jobs:
           persist-credentials: false
       - name: Let git read the checkout, which belongs to the runner's user
         run: git config --system --add safe.directory "$GITHUB_WORKSPACE"
+      - uses: mamba-org/setup-micromamba@v2  # for MySQL, and the Python of an older Nova
       - run: .ci/run

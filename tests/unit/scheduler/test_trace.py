@@ -45,7 +45,9 @@ def test_gzipped_trace_reads_the_same(read):
     assert read(gzip.compress(CLEAN.encode()), "trace.csv.gz") == read(CLEAN)
 
 
-@pytest.mark.parametrize("data", [CLEAN.encode(), gzip.compress(CLEAN.encode())[:-12]])
+@pytest.mark.parametrize(
+    "data", [CLEAN.encode(), gzip.compress(CLEAN.encode())[:-12]], ids=["plain", "cut short"]
+)
 def test_broken_gzip_is_named(read, data):
     with pytest.raises(TraceError, match=r"trace\.gz: is not a whole gzip file"):
         read(data, "trace.gz")
