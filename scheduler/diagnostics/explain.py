@@ -17,8 +17,8 @@ from ..decisions.trace import NO_FIT, DecisionTrace
 from ..request.query import Query
 from ..request.select_request import SelectRequest
 from ..selector import HostSelector
-from .planner import Planner
-from .rebalance import advise
+from .planning.planner import Planner
+from .planning.rebalance import advise
 from .sandbox import Sandbox
 from .scopes import Scopes, host_name, rows_named
 

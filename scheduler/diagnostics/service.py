@@ -39,14 +39,14 @@ from ..decisions.log import DecisionLog
 from ..loop import SchedulingLoop
 from ..pipeline import Pipeline
 from .capacity import capacity
-from .drain import drain, rows_to_drain
 from .explain import explain
-from .planner import Planner
-from .rebalance import rebalance
+from .planning.drain import drain, rows_to_drain
+from .planning.planner import Planner
+from .planning.rebalance import rebalance
+from .planning.survival import survival
+from .planning.waves import waves
 from .sandbox import IndexCopier, Sandbox, Throttle
-from .survival import survival
 from .trees import fleet_map, trees
-from .waves import waves
 
 MAX_CONCURRENT_CALLS = 4  # further calls wait on the bus
 MAX_SECONDS = 240

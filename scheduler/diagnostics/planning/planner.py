@@ -8,25 +8,25 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ...objects.errors import InvalidRequest, NoValidHost
-from ...objects.messages.diagnostics import MovedBy, PlannedMove, UnmovableServer
-from ...objects.messages.servers import MoveKind
-from ...providers import FloatArray, Hosts, Mask
-from ...providers.moves import OTHER_CELL, Obstacle
-from ...providers.numa.topology import PendingNumaClaim
-from ...providers.server_group import AFFINITY
-from ...store import Store
-from ...store.allocations.claims import Locations
-from ...store.allocations.ledger import overlaid
-from ...store.queries.consumers import FindServers
-from ..decisions.trace import NO_FIT, UNSUPPORTED, DecisionTrace
-from ..filters.base import Filter, Reason
-from ..ranking import RankedRows
-from ..request.query import Query
+from ....objects.errors import InvalidRequest, NoValidHost
+from ....objects.messages.diagnostics import MovedBy, PlannedMove, UnmovableServer
+from ....objects.messages.servers import MoveKind
+from ....providers import FloatArray, Hosts, Mask
+from ....providers.moves import OTHER_CELL, Obstacle
+from ....providers.numa.topology import PendingNumaClaim
+from ....providers.server_group import AFFINITY
+from ....store import Store
+from ....store.allocations.claims import Locations
+from ....store.allocations.ledger import overlaid
+from ....store.queries.consumers import FindServers
+from ...decisions.trace import NO_FIT, UNSUPPORTED, DecisionTrace
+from ...filters.base import Filter, Reason
+from ...ranking import RankedRows
+from ...request.query import Query
+from ..sandbox import Sandbox
+from ..scopes import Scopes
 from .eligibility import LEFT_BEHIND, Among, Eligibility, move_filters, takes_move
 from .residents import Position, Resident, Residents
-from .sandbox import Sandbox
-from .scopes import Scopes
 from .shared_resources import keeping_shared_resources
 
 Cost: TypeAlias = Callable[[Resident], FloatArray]

@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from ...objects.messages.diagnostics import UnmovableServer
-from ...objects.messages.plans import RollingPlan, Wave
-from ...providers import FloatArray
+from ....objects.messages.diagnostics import UnmovableServer
+from ....objects.messages.plans import RollingPlan, Wave
+from ....providers import FloatArray
 from .drain import DRAINING
 from .loads import Loads
 from .planner import Planner

@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ...providers import FloatArray, Mask
-from ..request.query import Query
+from ....providers import FloatArray, Mask
+from ...request.query import Query
 from .planner import Planner
 from .residents import NODES_AT_ONCE, Resident, Size
 from .slots import Slots

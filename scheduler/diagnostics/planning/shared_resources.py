@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from ...providers.index.forest import Forest
-from ...providers.provider import Allocations
-from ...providers.request.model import ResourceGroup
-from ..request.query import Query
+from ....providers.index.forest import Forest
+from ....providers.provider import Allocations
+from ....providers.request.model import ResourceGroup
+from ...request.query import Query
 
 
 def keeping_shared_resources(

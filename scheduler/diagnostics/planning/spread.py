@@ -4,7 +4,7 @@ import heapq
 
 import numpy as np
 
-from ...providers import FloatArray, Mask
+from ....providers import FloatArray, Mask
 from .loads import Loads
 from .planner import Planner
 from .residents import NODES_AT_ONCE, Resident

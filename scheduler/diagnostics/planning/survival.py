@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from ...objects.errors import InvalidRequest
-from ...objects.messages.plans import DomainKind, Loss, Survival
-from ..filters.base import Reason
+from ....objects.errors import InvalidRequest
+from ....objects.messages.plans import DomainKind, Loss, Survival
+from ...filters.base import Reason
 from .planner import Planner
 from .residents import Resident
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...providers import FloatArray
-from ...providers.index.index import Index
+from ....providers import FloatArray
+from ....providers.index.index import Index
 from .residents import Resident, Size
 
 _CLASSES = ("VCPU", "PCPU", "MEMORY_MB", "DISK_GB")

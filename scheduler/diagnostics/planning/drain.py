@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from ...objects.errors import InvalidRequest
-from ...objects.messages.diagnostics import DrainPlan
-from ...objects.messages.plans import MAX_MOVES
-from ..filters.base import Reason
+from ....objects.errors import InvalidRequest
+from ....objects.messages.diagnostics import DrainPlan
+from ....objects.messages.plans import MAX_MOVES
+from ...filters.base import Reason
+from ..scopes import rows_named
 from .planner import Planner
-from .scopes import rows_named
 
 DRAINING = Reason("host.draining", "the host is being drained")
 

@@ -9,22 +9,22 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from ...objects import read_spec
-from ...objects.errors import InvalidRequest, NoValidHost
-from ...objects.messages.diagnostics import ServerName
-from ...objects.primitives import Json
-from ...objects.spec_view import DestinationView, LimitsView
-from ...providers.host import Host
-from ...providers.moves import Obstacle
-from ...providers.provider import Allocations
-from ...rpc import Context
-from ...store import Store
-from ...store.allocations.claims import Locations
-from ...store.queries import consumers
-from ...store.queries.consumers import FindServers, ServerFacts
-from ..decisions.trace import UNSUPPORTED
-from ..request.select_request import SelectRequest
-from .sandbox import Sandbox
+from ....objects import read_spec
+from ....objects.errors import InvalidRequest, NoValidHost
+from ....objects.messages.diagnostics import ServerName
+from ....objects.primitives import Json
+from ....objects.spec_view import DestinationView, LimitsView
+from ....providers.host import Host
+from ....providers.moves import Obstacle
+from ....providers.provider import Allocations
+from ....rpc import Context
+from ....store import Store
+from ....store.allocations.claims import Locations
+from ....store.queries import consumers
+from ....store.queries.consumers import FindServers, ServerFacts
+from ...decisions.trace import UNSUPPORTED
+from ...request.select_request import SelectRequest
+from ..sandbox import Sandbox
 
 # Reads are kept this small, as no placement runs while their rows are unpacked.
 NODES_AT_ONCE, _SERVERS_AT_ONCE = 32, 128

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ...providers import FloatArray, Hosts, Mask
-from ..filters.resources import CapacityFilter
-from ..request.query import Query
+from ....providers import FloatArray, Hosts, Mask
+from ...filters.resources import CapacityFilter
+from ...request.query import Query
+from ..sandbox import Sandbox
 from .planner import Planner
 from .residents import Resident, Size
-from .sandbox import Sandbox
 
 _ROUNDING = 1e-9
 

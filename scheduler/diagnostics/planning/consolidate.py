@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ...providers import FloatArray, Mask
+from ....providers import FloatArray, Mask
+from ..scopes import RowList
 from .loads import Loads
 from .planner import Planner
 from .residents import NODES_AT_ONCE, Resident
-from .scopes import RowList
 
 
 async def consolidate(planner: Planner, scope: Mask, max_moves: int) -> list[Resident]:

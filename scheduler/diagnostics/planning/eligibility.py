@@ -1,28 +1,29 @@
 """Which kinds of move a server may make, and the filters for the hosts that could take them."""
 
-from ...objects.messages.servers import MoveKind, Status
-from ...providers import Hosts, Mask, moves
-from ...providers.host import Host
-from ...providers.index.index import Index, Profile
-from ...providers.moves import Obstacle
-from ...store.queries.consumers import UnconfirmedMove
-from ..filters.base import Filter, Reason
-from ..request.query import Query
+from ....objects.messages.servers import MOVES_FROM, GuestState, MoveKind, Status
+from ....providers import Hosts, Mask, moves
+from ....providers.host import Host
+from ....providers.index.index import Index, Profile
+from ....providers.moves import Obstacle
+from ....store.queries.consumers import UnconfirmedMove, status_name
+from ...filters.base import Filter, Reason
+from ...request.query import Query
+from ..sandbox import Sandbox
+from ..scopes import Scopes
 from .residents import FOREIGN, Resident, Residents
-from .sandbox import Sandbox
-from .scopes import Scopes
 
 LIVE, COLD, EVACUATION = MoveKind.LIVE, MoveKind.COLD, MoveKind.EVACUATION
 LEFT_BEHIND = Obstacle(
     "claim.left_behind", "It was evacuated. Its claim stays here until the host is up again."
 )
 _CPU_CLASSES = {"VCPU", "PCPU"}  # a pinned guest may hold either
-_KINDS_BY_STATUS = {
-    "ACTIVE": (LIVE, COLD, EVACUATION),
-    "PAUSED": (LIVE,),
-    "SHUTOFF": (COLD, EVACUATION),
-    "ERROR": (COLD, EVACUATION),
+_KINDS_BY_STATUS: dict[str, frozenset[MoveKind]] = {
+    Status.ACTIVE: frozenset(MoveKind),
+    Status.ERROR: MOVES_FROM[GuestState.STOPPED],
+    **{status_name(state): kinds for state, kinds in MOVES_FROM.items()},
 }
+# Nova evacuates no paused or suspended server, and does not migrate one that is in error.
+_NOVA_REFUSES = {("PAUSED", EVACUATION), ("SUSPENDED", EVACUATION), ("ERROR", COLD)}
 
 
 class Eligibility:
@@ -65,9 +66,9 @@ class Eligibility:
         is_lost = self._after_loss or not self._up[row]
         wanted = [EVACUATION] if is_lost else [LIVE, COLD]
         if not self._after_loss:
-            possible = _KINDS_BY_STATUS.get(facts.status, ())
-            if is_novas and facts.status == Status.ERROR:
-                possible = (EVACUATION,)
+            possible = _KINDS_BY_STATUS.get(facts.status, frozenset())
+            if is_novas:
+                wanted = [kind for kind in wanted if (facts.status, kind) not in _NOVA_REFUSES]
             if not (wanted := [kind for kind in wanted if kind in possible]):
                 return Obstacle("server.status", f"It cannot be moved while it is {facts.status}.")
         # Nothing is known against the driver of a lost host whose agent never registered.

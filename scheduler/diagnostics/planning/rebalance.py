@@ -2,22 +2,22 @@
 
 import numpy as np
 
-from ...objects.errors import InvalidRequest, NoValidHost
-from ...objects.messages.diagnostics import RoomAdvice
-from ...objects.messages.plans import Balance, RebalanceOptions, RebalancePlan
-from ...objects.spec_view import SpecView
-from ...providers import Mask
-from ..filters.base import Reason
-from ..request.from_spec import query_for
-from ..request.query import Query
+from ....objects.errors import InvalidRequest, NoValidHost
+from ....objects.messages.diagnostics import RoomAdvice
+from ....objects.messages.plans import Balance, RebalanceOptions, RebalancePlan
+from ....objects.spec_view import SpecView
+from ....providers import Mask
+from ...filters.base import Reason
+from ...request.from_spec import query_for
+from ...request.query import Query
+from ..headroom import HeadroomCounter
+from ..packing import TreeClassifier
+from ..trees import fleet_map
 from .consolidate import consolidate
-from .headroom import HeadroomCounter
 from .loads import Loads
 from .make_room import RoomMaker
-from .packing import TreeClassifier
 from .planner import Planner
 from .spread import spread
-from .trees import fleet_map
 
 FEW_MOVES = 10
 _NEAREST_HOSTS = 32
