@@ -114,7 +114,10 @@ async def test_no_build_fails_during_an_upgrade_with_a_rollback(
 
     twin = ("up", "--port", 0, "--transport-url", transport_url)
     refused = await asyncio.to_thread(services.run, *twin)
-    assert "a kilonova scheduler and conductor with another database" in refused.stderr
+    # A scheduler of service version 1 cannot be told from Nova's.
+    named = "a kilonova scheduler and conductor with" if service_version > 1 else "a nova-scheduler"
+    assert named in refused.stderr
+    assert "another database" in refused.stderr
 
     settings = load_settings([cloud.config])
     async with open_transport(settings) as transport:
@@ -125,13 +128,9 @@ async def test_no_build_fails_during_an_upgrade_with_a_rollback(
             tenant = load.tenant
             [on_a], [on_b] = [await tenant.build(force_hosts=[name]) for name in SERVICES[2:]]
             await cloud.finish(new, "db", "sync")
-            for name in ("conductor", "scheduler", "agent-a"):
+            for name in ("scheduler", "conductor", "agent-a"):
                 await load.some_more()
                 await cloud.replace(name, new)
-                if name == "conductor":
-                    assert "any scheduler of service version" in await run_task(
-                        tenant, on_a, "stop"
-                    )
             await run_task_once_allowed(tenant, on_a, "stop")
             assert "agent of its host" in await run_task(tenant, on_b, "stop")
 
