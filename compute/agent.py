@@ -3,7 +3,7 @@
 import contextlib
 import os
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,8 +65,13 @@ async def serve_agent(
             after_change=after_change,
         )
 
-        # Heartbeats start first, as a driver's first report can be slow. The queue comes before
-        # the report, so that no build is sent to a host that cannot receive it.
+        async def repeat(what: str, task: Callable[[], Awaitable[None]]) -> None:
+            """Do a task now, and then on its own timer, so that a stuck one holds up no other."""
+            await until_answered(task)
+            await enter(every(options.update_resources_interval, what, task))
+
+        # Heartbeats start first, as a driver can be slow. Stale copies go before any work is
+        # taken. The queue comes before the report, so that a new host can receive its first build.
         await enter(
             every(
                 options.report_interval,
@@ -74,17 +79,13 @@ async def serve_agent(
                 lambda: conductor.heartbeat(Context(), host_uuid),
             )
         )
+        await repeat(
+            f"The check of the guests on {name}", lambda: manager.remove_disowned(Context())
+        )
         await enter(
             RpcServer(transport, [manager], topic=ComputeAPI.TOPIC, server=name, shared=False)
         )
-        # Each repeats on its own, so that a driver that is stuck in one still does the other.
-        tasks = {
-            f"The check of the guests on {name}": lambda: manager.remove_disowned(Context()),
-            f"The report of {name}": lambda: tracker.report(Context()),
-        }
-        for what, task in tasks.items():
-            await until_answered(task)
-            await enter(every(options.update_resources_interval, what, task))
+        await repeat(f"The report of {name}", lambda: tracker.report(Context()))
         await enter(every(options.service_down_time, f"Registering {name}", registration.renew))
         yield tracker
 

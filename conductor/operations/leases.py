@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from ...objects.messages.servers import Attempt
+from ...objects.messages.servers import Attempt, MoveKind
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork
-from ...store.records import Operation, Step
+from ...store.records import Migration, MoveEnd, Operation, Step
 from ...store.servers import addresses, shelved_images
 from . import steps
 from .build import Build
@@ -109,10 +109,19 @@ def is_disowned(unit: UnitOfWork, server_uuid: str, host_uuid: str) -> bool:
     if operation and operation.step in steps.DELETING:
         return True
     owners = {server.host_uuid}
-    migration = unit.migrations.get(operation.uuid) if operation else None
-    if operation and migration and operation.step is not Step.RESTORE:
-        owners |= {end.host_uuid for end in (migration.source, migration.destination) if end}
+    if operation and (migration := unit.migrations.get(operation.uuid)):
+        owners |= {end.host_uuid for end in _ends_with_a_copy(migration, operation.step) if end}
     return host_uuid not in owners
+
+
+def _ends_with_a_copy(migration: Migration, step: Step) -> list[MoveEnd | None]:
+    """Return the ends of a move whose copies it needs. A guest at another end is a stale one."""
+    nothing_arrived = step in (Step.PREPARE, Step.CLEAR) and not migration.disturbed
+    if nothing_arrived or step is Step.RESTORE:
+        return [migration.source]
+    if migration.kind is MoveKind.EVACUATION and step is Step.RELEASE:
+        return [migration.destination]
+    return [migration.source, migration.destination]
 
 
 def _state_machine(
