@@ -14,7 +14,10 @@ from ..identity import render_error
 
 __all__ = ["API", "page"]
 
-_SCRIPTS = ("main", "cloud", "dom", "map", "tree", "explain", "decisions")
+_SCRIPTS = (
+    *("main", "address", "cloud", "dom", "panel"),
+    *("capacity", "decisions", "explain", "hosts", "map", "plans", "search", "shadow", "tree"),
+)
 _TYPES = {"style.css": "text/css", "icon.svg": "image/svg+xml"} | {
     f"{name}.js": "text/javascript" for name in _SCRIPTS
 }

@@ -1,6 +1,7 @@
-// The token lasts as long as the tab. Apart from logging in, every request is a GET.
+// The token lasts as long as the tab. No request changes the cloud.
 
 const KEY = `kilonova-token ${location.pathname}`;
+const TIMEOUT_MS = 250_000; // a scheduler gives up after 240 s
 
 export const session = new EventTarget();
 export const isLoggedIn = () => sessionStorage.getItem(KEY) !== null;
@@ -24,11 +25,20 @@ export function logOut(reason = "") {
   session.dispatchEvent(new CustomEvent("ended", { detail: reason }));
 }
 
-/** Parameters that are empty are left out. */
-export async function get(path, parameters = {}) {
+const pending = new Map();
+
+/** Parameters that are empty are left out. Panels that ask the same at once share one request. */
+export function get(path, parameters = {}) {
   const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value));
+  const url = `${path}?${query}`, key = `${sessionStorage.getItem(KEY)} ${url}`;
+  if (!pending.has(key)) pending.set(key, request(url).finally(() => pending.delete(key)));
+  return pending.get(key);
+}
+
+async function request(url, options = {}) {
   const token = sessionStorage.getItem(KEY);
-  const reply = await send(`${path}?${query}`, { headers: { "X-Auth-Token": token } });
+  const headers = { "X-Auth-Token": token, "Content-Type": "application/json" };
+  const reply = await send(url, { headers, ...options });
   const current = () => token === sessionStorage.getItem(KEY);
   if (current() && reply.status === 401) logOut("The login has expired.");
   if (current() && reply.status === 403) logOut("Only an admin may see the dashboard.");
@@ -38,9 +48,12 @@ export async function get(path, parameters = {}) {
 }
 
 export const ask = (question, parameters) => get(`kilonova/v1/${question}`, parameters);
+export const askWithBody = (question, body) =>
+  request(`kilonova/v1/${question}`, { method: "POST", body: JSON.stringify(body) });
 
 function send(url, options) {
-  return fetch(url, { cache: "no-store", ...options }).catch(() => {
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  return fetch(url, { cache: "no-store", signal, ...options }).catch(() => {
     throw new Error("The API does not answer.");
   });
 }
@@ -48,5 +61,6 @@ function send(url, options) {
 async function parsed(reply) {
   const body = await reply.json().catch(() => null);
   if (reply.ok && body) return body;
-  throw new Error(Object.values(body ?? {})[0]?.message ?? `The API answered ${reply.status}.`);
+  const message = Object.values(body ?? {})[0]?.message ?? `The API answered ${reply.status}.`;
+  throw Object.assign(new Error(message), { status: reply.status });
 }

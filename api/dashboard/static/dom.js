@@ -19,9 +19,14 @@ export function fill(element, ...children) {
 }
 
 const NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 2, signDisplay: "negative" });
+// It rounds as Python does, so that the figures are those that the commands print.
+const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0, roundingMode: "halfEven" });
+const DATES = new Intl.DateTimeFormat("sv", { dateStyle: "short", timeStyle: "medium" }); // ISO 8601
 
+export const dateTime = (seconds) => DATES.format(seconds * 1000);
+export const stateView = (state) => el(state === "up" ? "b.good" : "b.bad", state);
 export const number = (value) => NUMBERS.format(value);
-export const percent = (share) => `${Math.floor(share * 100)}%`;
+export const percent = (share) => `${WHOLE.format(share * 100)}%`;
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const row = (...cells) => el("tr", cells.map((cell) => el("td", cell)));
 
@@ -40,18 +45,16 @@ export function gauge(used, capacity) {
   return element;
 }
 
-export function link(text, action) {
-  const button = el("button.link", text);
-  button.addEventListener("click", action);
-  return button;
+export function button(text, action) {
+  const element = el("button.link", text);
+  element.addEventListener("click", action);
+  return element;
 }
 
-/** Returns a function that shows a promised content, unless a later one has been asked for. */
-export function panel(element) {
-  let latest;
-  return async (content) => {
-    latest = content;
-    const shown = await Promise.resolve(content).catch((error) => el("p.problem", error.message));
-    if (latest === content) fill(element, shown);
-  };
+/** A heading that starts with ">" has figures under it. A table that is too wide scrolls. */
+export function table(headings, rows) {
+  const line = (tag, cells) =>
+    el("tr", cells.map((cell, n) => el(headings[n].startsWith(">") ? `${tag}.figure` : tag, cell)));
+  const titles = headings.map((heading) => heading.replace(/^>/, ""));
+  return el("div.scroll", el("table", line("th", titles), rows.map((cells) => line("td", cells))));
 }

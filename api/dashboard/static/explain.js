@@ -1,10 +1,18 @@
 // An explanation: the outcome, the funnel, and then the winner's score or the remedies.
 
-import { bar, counted, el, link, number, row } from "./dom.js";
+import { hostLink, link } from "./address.js";
+import { bar, counted, el, number, row } from "./dom.js";
 
-export function explanationView(explanation, showHost) {
+export function questionView({ flavor, count, zone, image, group, host }) {
+  const terms = { "in zone": zone, "with image": image, "in group": group, "judging host": host };
+  return [
+    `${count ?? 1} × `, el("b", flavor),
+    Object.entries(terms).map(([words, name]) => name && [`, ${words} `, el("b", name)]),
+  ];
+}
+
+export function explanationView(explanation) {
   const { count, room_for: room, funnel, winner, refusal, remedies, verdicts } = explanation;
-  const hostLink = (name) => link(name, () => showHost(name));
   const refused = room < count;
   return [
     refused
@@ -16,6 +24,8 @@ export function explanationView(explanation, showHost) {
     remedies.length > 0 && el("div", el("h3", "What would make it fit"), el("ul",
       remedies.map(({ text, examples }) => el("li", text,
         examples.slice(0, 2).map((name, place) => [place ? ", " : ": ", hostLink(name)]))))),
+    explanation.make_room && el("p", `${counted(explanation.make_room.moves, "move")} would make room. `,
+      link("See a plan", { view: "plans", plan: "make-room", of: explanation.flavor })),
     !refused && winner?.scores.length > 0 && scoresView(winner),
     verdicts.map(verdictView),
   ];
