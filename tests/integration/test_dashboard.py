@@ -74,7 +74,6 @@ def cloud(tmp_path_factory):
         config = services.config(DEFAULT={"service_down_time": 3600}, kilonova_api=users)
         state = services.folder / "state"
         flags = ["--fleet", fleet, "--state-dir", state, "--port", 0, "--config-file", config]
-        flags += ["--only", "api,conductor,scheduler"]  # a decision needs no agent
         process = services.start("up", *flags)
         url = re.search(r"API at (http[^,\s]+)", process.output())[1]
         clouds = yaml.safe_load((state / "clouds.yaml").read_text())["clouds"]
@@ -191,6 +190,12 @@ def test_from_the_map_to_a_tree_and_from_a_refusal_to_its_funnel(page, cloud):
     page.save("fits")
     page.submit("#explain", flavor="genral")
     page.shows("#explanation", "The nearest is 'general'")
+    assert "fit" not in page.find("#explanation").text
+
+    flavor = {"name": "genral", "vcpus": 1, "ram": 512, "disk": 1}
+    cloud.post("/compute/v2.1/flavors", json={"flavor": flavor}, headers=admin(cloud))
+    page.until(lambda: "genral" in refreshed(page).find("#flavors").get_property("textContent"))
+    page.shows("#explanation", "All 3 fit")
 
 
 def test_names_are_only_ever_text(page, cloud):
@@ -229,6 +234,7 @@ def test_host_has_a_url_names_its_servers_and_follows_the_cloud(outside, cloud):
     page.shows("#decision", "lab-1 went to edge")
     page.shows("#explanation", "All 2 fit")
     page.shows("#tree", "a broken fan")
+    page.find("#close-decision").click()
     page.save("host")
 
 
@@ -253,6 +259,8 @@ def test_old_refusal_and_each_server_of_a_batch_are_found(page, cloud):
     page.submit("#find", search="ATCH-")
     page.click("found", "batch-3")
     page.shows("#decision", "batch-3 went to")
+    page.submit("#find", search=re.search(r"decision=([\w-]+)", page.browser.current_url)[1])
+    page.until(lambda: "batch-3" in (text := page.find("#found").text) and "batch-1" not in text)
 
 
 def test_capacity_shows_the_figures_that_the_command_prints(page, cloud):
@@ -288,8 +296,7 @@ def test_plans_have_two_maps_and_a_command(page, cloud):
     page.browser.get(f"{cloud.base_url}#host=east-000")
     page.click("tree", "Plan a drain")
     text = page.shows("#plan", "kilonova drain --apply east-000")
-    page.save("drain")
-    assert re.search(r"live\s+east-000\s+\w+-\d+", text), text
+    assert re.search(r"live-migration\s+east-000\s+\w+-\d+", text), text
     before, after = page.browser.execute_script(
         "return [...document.querySelectorAll('#plan .map')]"
         ".map((map) => map.querySelector('canvas').toDataURL())"

@@ -6,8 +6,10 @@ const FIRST = ["VCPU", "PCPU", "MEMORY_MB", "DISK_GB"];
 const MOST_TILES = 7;
 
 export function totalsView({ fleet: { hosts, available, resources } }) {
-  const tile = (title, figure, note, ...rest) =>
-    el("div.card", el("span.quiet", title), el("b", figure), el("span.quiet", note), rest);
+  const tile = (title, figure, note, ...rest) => Object.assign(
+    el("div.card", el("span.quiet", title), el("b", figure), el("span.quiet", note), rest),
+    { title }, // a long one is cut short
+  );
   const names = [...new Set([...FIRST, ...Object.keys(resources)])]
     .filter((name) => resources[name]?.capacity);
   return [

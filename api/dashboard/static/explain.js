@@ -1,6 +1,6 @@
 // An explanation: the outcome, the funnel, and then the winner's score or the remedies.
 
-import { hostLink, link } from "./address.js";
+import { hostLink } from "./address.js";
 import { bar, counted, el, number, row } from "./dom.js";
 
 export function questionView({ flavor, count, zone, image, group, host }) {
@@ -24,8 +24,7 @@ export function explanationView(explanation) {
     remedies.length > 0 && el("div", el("h3", "What would make it fit"), el("ul",
       remedies.map(({ text, examples }) => el("li", text,
         examples.slice(0, 2).map((name, place) => [place ? ", " : ": ", hostLink(name)]))))),
-    explanation.make_room && el("p", `${counted(explanation.make_room.moves, "move")} would make room. `,
-      link("See a plan", { view: "plans", plan: "make-room", of: explanation.flavor })),
+    explanation.make_room && el("p", `${counted(explanation.make_room.moves, "move")} would make room.`),
     !refused && winner?.scores.length > 0 && scoresView(winner),
     verdicts.map(verdictView),
   ];

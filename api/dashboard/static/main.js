@@ -57,7 +57,7 @@ function questions(state) {
   };
 }
 
-/** Makes the page show what the URL says. The promise is kept when the new answers are in. */
+/** Makes the page show what the URL says. Returns a promise of each panel's loading. */
 function render() {
   const state = isLoggedIn() ? current() : {};
   if (!Object.hasOwn(VIEWS, state.view)) state.view = "";
@@ -91,7 +91,8 @@ function fillForms(state) {
 /** Renders, and brings into sight the panel that these keys of the URL are about. */
 async function follow(keys) {
   const loading = render();
-  const name = (keys.host && "tree") || ((keys.decision || keys.at) && "decision");
+  const subjects = { tree: keys.host, decision: keys.decision || keys.at, plan: keys.plan };
+  const name = Object.keys(subjects).find((panel) => subjects[panel]);
   if (!name || !isLoggedIn()) return;
   const card = panels[name].element.closest("section");
   const { top } = card.getBoundingClientRect();

@@ -34,7 +34,7 @@ export function planView(answer, question) {
   return [
     el("p", el("b", `${counted(moves.length, "move")}.`),
       stuck.length > 0 && el("b.bad", ` ${counted(stuck.length, "server")} cannot be moved.`),
-      " Nothing was changed. This command plans again, and applies its plan:"),
+      " This command plans again, and applies it:"),
     el("pre", commandOf(question)),
     before && table(["", ">Before", ">After"], [
       change("Hosts in use", "hosts_in_use", number),
