@@ -168,13 +168,16 @@ class OperationRunner:
             await store.write(Renew(limits, ours))
         silent = await self.refresh_silent_hosts()
         if self._in_flight < MAX_IN_FLIGHT:
-            taken = [
-                store.write(TakeOver(limits, uuid, silent))
+            takeovers = [
+                _logging_failure(f"The takeover of {uuid}", self._take_over(uuid, silent))
                 for uuid in await expired_operations(store)
             ]
-            self.start(due for found in await asyncio.gather(*taken) for due in found)
+            await asyncio.gather(*takeovers)
         if abandoned := await abandoned_actions(store):
             await store.write(CloseAbandoned(abandoned))
+
+    async def _take_over(self, uuid: str, silent_hosts: frozenset[str]) -> None:
+        self.start(await self._store.write(TakeOver(self._limits, uuid, silent_hosts)))
 
     def _spawn(self, work: Coroutine[Any, Any, None], batch: Sequence[DueStep]) -> None:
         what = f"The {batch[0].operation.step} step of the server {batch[0].server.uuid}"

@@ -69,8 +69,9 @@ class RpcClient:
         try:
             async with asyncio.timeout_at(started + allowed) as clock:
                 request["_reply_q"] = await transport.reply_queue()
+                # A queued call gets no heartbeats, so its caller waits only for the shorter time.
                 await transport.send(
-                    address, encode(request), queue_timeout=timeout, expires=timeout
+                    address, encode(request), queue_timeout=timeout, expires=allowed
                 )
                 if allowed < timeout:
                     allowed = timeout
