@@ -9,6 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import InvalidRequest
 from ..store import Store
+from .conditions import Condition
 
 Query = sa.Select[*tuple[Any, ...]]
 
@@ -34,15 +35,17 @@ async def paged(
     window: Window,
     order: sa.Column[Any] | None = None,
     descending: bool = False,
+    scope: Sequence[Condition] = (),
 ) -> Query:
     """Return a query ordered and limited to a window, or refuse a marker that does not exist.
 
     The table's first column is the key. It breaks ties in ``order``, and is the default order.
+    A marker outside ``scope`` is refused in the same way, so it reveals no row that is hidden.
     """
     key = table.columns[0]
     order = key if order is None else order
     if window.marker is not None:
-        at = await connection.scalar(sa.select(order).where(key == window.marker))
+        at = await connection.scalar(sa.select(order).where(key == window.marker, *scope))
         if at is None:
             raise InvalidRequest(f"The marker {window.marker[:255]} was not found.")
         beyond = order < at if descending else order > at

@@ -110,7 +110,8 @@ async def list_servers(
     )
 
     async def read(connection: AsyncConnection) -> list[ListedServer]:
-        page = await paged(connection, query, servers, window, servers.c.created_at, True)
+        scope = equal((servers.c.project_id, wanted.project_id))
+        page = await paged(connection, query, servers, window, servers.c.created_at, True, scope)
         rows = await connection.execute(page)
         aggregates = await read_aggregates(connection)
         return [
@@ -142,14 +143,15 @@ async def servers_during(
     """Return a page of the servers that had been launched, and not deleted, within a period."""
     servers = schema.servers.c
     is_built = servers.host_uuid.is_not(None) & (servers.status != Status.BUILD)
+    scope = equal((servers.project_id, project_id))
     query = schema.servers.select().where(
         sa.func.coalesce(servers.launched_at, sa.case((is_built, servers.created_at))) <= end,
         (servers.status != Status.DELETED) | (servers.updated_at >= start),
-        *equal((servers.project_id, project_id)),
+        *scope,
     )
 
     async def read(connection: AsyncConnection) -> list[Server]:
-        page = await paged(connection, query, schema.servers, window)
+        page = await paged(connection, query, schema.servers, window, scope=scope)
         return [Server(*row) for row in await connection.execute(page)]
 
     return await store.database.read(read)

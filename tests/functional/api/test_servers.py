@@ -133,6 +133,18 @@ async def test_list_is_filtered_and_paged(serve):
     assert "marker" in await refusal(api.admin, "GET", "/servers?marker=x")
 
 
+async def test_marker_does_not_reveal_another_projects_server(serve):
+    api = await serve(host("a"))
+    theirs, unknown = (await build(api, api.member))["id"], new_uuid()
+    for path in ("/servers", f"/os-simple-tenant-usage/{api.stranger.project_id}"):
+        hidden = await refusal(api.stranger, "GET", f"{path}?marker={theirs}")
+        missing = await refusal(api.stranger, "GET", f"{path}?marker={unknown}")
+        assert hidden.replace(theirs, unknown) == missing
+    assert await get(api.admin, f"/servers?all_tenants=1&marker={theirs}") == []
+    await api.cloud.delete(theirs)
+    assert await get(api.member, f"/servers?marker={theirs}") == []
+
+
 async def test_lists_cost_no_query_for_each_row(serve):
     hosts = [host(f"h{n}", instances=[{"resources": {"VCPU": 1}, "count": 3}]) for n in range(9)]
     api, statements = await serve(*hosts, only=[]), []
