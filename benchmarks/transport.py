@@ -36,7 +36,7 @@ class Turn(NamedTuple):
     cpu_microseconds: float  # for each call
 
 
-class CannedScheduler:
+class ThreeHostScheduler:
     """Replies to every request with one host and two alternates."""
 
     target = Target(version="1.0")
@@ -60,14 +60,14 @@ async def client_with_server(url: str, path: str) -> AsyncIterator[RpcClient]:
     async with (
         open_transport(settings) as server_bus,
         open_transport(settings) as client_bus,
-        RpcServer(server_bus, [CannedScheduler()], topic="scheduler"),
+        RpcServer(server_bus, [ThreeHostScheduler()], topic="scheduler"),
     ):
         yield RpcClient(client_bus, topic="scheduler")
 
 
 async def take_turn(client: RpcClient, in_flight: int) -> Turn:
     """Keep ``in_flight`` calls going for one turn, and check every reply."""
-    args, expected = {"spec_obj": request_spec()}, CannedScheduler().reply
+    args, expected = {"spec_obj": request_spec()}, ThreeHostScheduler().reply
     began, cpu_before = time.perf_counter(), time.process_time()
 
     async def keep_calling() -> int:

@@ -20,7 +20,7 @@ LOG = logging.getLogger(__name__)
 _LOOKS_PER_LEASE = 5
 
 
-class Contender:
+class BridgeProcess:
     """One ``kilonova bridge`` process, which runs the bridge while it has the store's lease."""
 
     def __init__(self, settings: Settings, store: Store, files: Sequence[Path]) -> None:
@@ -100,13 +100,13 @@ class Contender:
 @contextlib.asynccontextmanager
 async def contend(
     settings: Settings, store: Store, files: Sequence[Path]
-) -> AsyncIterator[Contender]:
-    """Run a contender in the background. A fault that stops it is raised from the block."""
-    contender = Contender(settings, store, files)
+) -> AsyncIterator[BridgeProcess]:
+    """Run a ``BridgeProcess`` in the background. A fault that stops it is raised from the block."""
+    process = BridgeProcess(settings, store, files)
     try:
         async with asyncio.TaskGroup() as tasks:
-            running = tasks.create_task(contender.run())
-            yield contender
+            running = tasks.create_task(process.run())
+            yield process
             running.cancel()
     except ExceptionGroup as faults:
         raise faults.exceptions[0] from None

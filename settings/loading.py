@@ -14,7 +14,7 @@ from ..text import quoted
 from .options import Settings, field_of, heading
 from .parsing.ini import IniEntry, Key, SettingsError, read_entries, tidied
 from .parsing.merging import merge
-from .parsing.spelling import Problem, listed, misspellings, unknown_options
+from .parsing.spelling import OptionProblem, listed, misspellings, unknown_options
 from .parsing.substitution import Substitution
 from .scheduling_config import shapes_decisions
 from .urls import hide_password
@@ -31,7 +31,7 @@ Overrides = Mapping[str, Mapping[str, object]]
 class InvalidOptions(SettingsError):
     """Some options are misspelt or have invalid values. ``problems`` has each of them."""
 
-    def __init__(self, problems: Sequence[Problem]) -> None:
+    def __init__(self, problems: Sequence[OptionProblem]) -> None:
         super().__init__("\n".join(map(str, problems)))
         self.problems = problems
 
@@ -83,7 +83,7 @@ def _scheduling_entries(files: Sequence[Path]) -> Iterator[IniEntry]:
     """Yield what some files say about decisions, with no ``$name`` left in what we read of it."""
     entries = merge(map(read_entries, files))
     taken = {key: entry for key, entry in entries.items() if shapes_decisions(*key)}
-    problems: list[Problem] = []
+    problems: list[OptionProblem] = []
     used = {key: entry for key, entry in taken.items() if field_of(*key)}
     texts = _expand(used, Substitution(entries), problems)
     if problems:
@@ -93,7 +93,7 @@ def _scheduling_entries(files: Sequence[Path]) -> Iterator[IniEntry]:
 
 
 def _expand(
-    used: Mapping[Key, IniEntry], substitution: Substitution, problems: list[Problem]
+    used: Mapping[Key, IniEntry], substitution: Substitution, problems: list[OptionProblem]
 ) -> dict[Key, str]:
     """Return the text of each option whose default does not stand, and add to ``problems``."""
     texts = {}
@@ -108,7 +108,9 @@ def _expand(
             if is_list and not entry.is_quoted and re.search(r"\s[#;]", text):
                 raise ValueError(_FOLLOWED_BY_COMMENT)
         except ValueError as error:
-            problems.append(Problem(key, entry.origin, f"{heading(key[0])} {key[1]} {error}."))
+            problems.append(
+                OptionProblem(key, entry.origin, f"{heading(key[0])} {key[1]} {error}.")
+            )
             continue
         if text not in _UNSET or (text == "" and (is_list or key == _MAY_BE_EMPTY)):
             texts[key] = text
@@ -138,7 +140,7 @@ def _likely_slip(entry: IniEntry, text: str) -> str | None:
     return _FOLLOWED_BY_COMMENT if not entry.is_quoted and re.search(r"\s[#;]", text) else None
 
 
-def _explain(error: ValidationError, used: Mapping[Key, IniEntry]) -> Iterator[Problem]:
+def _explain(error: ValidationError, used: Mapping[Key, IniEntry]) -> Iterator[OptionProblem]:
     """Reword pydantic's errors, and yield each with its option and where that was set."""
     for problem in error.errors():
         section, option, *_ = *map(str, problem["loc"]), "", ""
@@ -160,4 +162,4 @@ def _explain(error: ValidationError, used: Mapping[Key, IniEntry]) -> Iterator[P
         blamed = [key] if option else [(section, word) for word in cause.split()]
         culprit = next((one for one in blamed if one in used), key)
         text = f"{heading(section)} {option}".rstrip() + f" {cause}."
-        yield Problem(culprit, used[culprit].origin if culprit in used else "", text)
+        yield OptionProblem(culprit, used[culprit].origin if culprit in used else "", text)

@@ -33,14 +33,14 @@ _ZONE = "availability_zone"
 _RATIOS = ("cpu_allocation_ratio", "ram_allocation_ratio", "disk_allocation_ratio")
 
 
-class Details(Body):
+class AggregateFields(Body):
     """The fields of an aggregate that can be changed."""
 
     name: Name | None = None
     availability_zone: Name | None = None
 
 
-class NewAggregate(Details):
+class NewAggregate(AggregateFields):
     """The fields of a new aggregate."""
 
     name: Name
@@ -55,7 +55,7 @@ class CreateBody(Body):
 class UpdateBody(Body):
     """The body of a request to rename an aggregate or change its zone."""
 
-    aggregate: Details
+    aggregate: AggregateFields
 
 
 class OneHost(Body):

@@ -8,7 +8,7 @@ from ...settings.loading import InvalidOptions
 from ...settings.options import field_of, heading
 from ...settings.parsing.ini import IniEntry, Key, read_entries
 from ...settings.parsing.merging import merge
-from ...settings.parsing.spelling import Problem
+from ...settings.parsing.spelling import OptionProblem
 from ...settings.unobeyed import retired_filters, unobeyed
 from ..discovery import why_not_discovering
 from .finding import Finding
@@ -21,7 +21,7 @@ _IGNORED = "kilonova would ignore it."
 
 def load_usable_settings(files: Sequence[Path]) -> tuple[Settings, list[Finding]]:
     """Load the settings without the lines that would stop a service, and list those lines."""
-    refused: dict[Key, Problem] = {}
+    refused: dict[Key, OptionProblem] = {}
     while True:
         try:
             settings = load_settings(files, without=refused.keys())

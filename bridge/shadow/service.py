@@ -25,7 +25,7 @@ LOG = logging.getLogger(__name__)
 _LEAST_PAUSE = 0.05
 
 
-class Judge(Protocol):
+class CallJudge(Protocol):
     """Compares kilonova's decisions with stock's. See ``scheduler/shadow.py``."""
 
     def add(self, call: ObservedCall) -> bool: ...
@@ -50,12 +50,12 @@ class Shadow:
         store: Store,
         placement: PlacementFollower,
         nova: NovaRecords,
-        judge: Judge,
+        judge: CallJudge,
         nova_lag: Callable[[], float],
     ) -> None:
         self._options, self._store, self._judge = options, store, judge
         self._placement, self._nova, self._nova_lag = placement, nova, nova_lag
-        self._has_news = asyncio.Event()
+        self._wake_up = asyncio.Event()
         self._stopping = False
         self._dropped = 0
         self._claims: dict[str, Allocations] = {}  # stored, but not yet seen by the judge
@@ -75,7 +75,7 @@ class Shadow:
         instances = check_uuids(map(str, uuids), "instance_uuids")
         call = ObservedCall(self._store.clock(), request_id, instances, args.get("spec_obj"))
         self._dropped += not self._judge.add(call)
-        self._has_news.set()
+        self._wake_up.set()
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -93,7 +93,7 @@ class Shadow:
                     yield
                 finally:
                     self._stopping = True
-                    self._has_news.set()
+                    self._wake_up.set()
                     await asyncio.wait([following])
         except ExceptionGroup as faults:
             raise faults.exceptions[0] from None
@@ -101,7 +101,7 @@ class Shadow:
     async def _follow(self) -> None:
         while not self._stopping:
             began = time.monotonic()
-            self._has_news.clear()
+            self._wake_up.clear()
             await self._step()
             # A call is decided at once, but many must not keep Placement's database busy.
             rest = self._options.poll_interval
@@ -109,7 +109,7 @@ class Shadow:
             await asyncio.sleep(pause)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(rest - pause):
-                    await self._has_news.wait()
+                    await self._wake_up.wait()
         await self._step()  # which leaves nothing for the last copy of a switch to write
         self._keep(self._judge.abandon())
         with contextlib.suppress(Unavailable):
@@ -143,7 +143,7 @@ class Shadow:
         if request_ids := {call.request_id for call in self._judge.unanswered()}:
             for answer in await self._nova.answers(request_ids):
                 self._judge.answer(*answer)
-                self._has_news.set()
+                self._wake_up.set()
 
     async def _sweep(self) -> None:
         await self._nova.find_cells()

@@ -14,7 +14,7 @@ from ..model import FleetFaults, FleetHost, FleetHypervisor, FleetInstance
 from .aggregates import AggregateReader
 from .cells import is_described, read_cells, split_cells, totals_of
 from .hardware import read_cpu_info, read_hypervisor, read_pci_pools
-from .instances import InstanceReader, ListedNode
+from .instances import InstanceReader, ParsedNode
 from .naming import NameRegistry, count_of, names_of
 from .trees import MAX_PROVIDERS, PROVIDER_KEYS, Fields, TreeReader
 from .value import Value, normal_key
@@ -80,7 +80,7 @@ class HostReader:
             self._instances.add_providers(host.providers)
         return tuple(self._populate(host, listings) for host, listings in hosts)
 
-    def _expand(self, entry: Value, fields: Fields) -> Iterator[tuple[FleetHost, list[ListedNode]]]:
+    def _expand(self, entry: Value, fields: Fields) -> Iterator[tuple[FleetHost, list[ParsedNode]]]:
         """Yield each host that one entry stands for, with its nodes but no instances yet."""
         if "name" not in fields:
             entry.fail("a host needs a name.")
@@ -142,12 +142,12 @@ class HostReader:
         pools = read_pci_pools(devices, inventories, [c.id for c in cells]) if devices else ()
         return inventories, NodePinnings("", cells, pools) if cells or pools else _NO_HARDWARE
 
-    def _node(self, name: str, kind: _NodeKind) -> ListedNode:
+    def _node(self, name: str, kind: _NodeKind) -> ParsedNode:
         tree = self._trees.tree(name, kind.entry, kind.fields, *kind.contents)
         hardware = kind.hardware if kind.hardware is _NO_HARDWARE else kind.hardware.on(tree)
-        return ListedNode(tree, hardware, kind.is_strict, _instance_entries(kind.fields))
+        return ParsedNode(tree, hardware, kind.is_strict, _instance_entries(kind.fields))
 
-    def _populate(self, host: FleetHost, nodes: list[ListedNode]) -> FleetHost:
+    def _populate(self, host: FleetHost, nodes: list[ParsedNode]) -> FleetHost:
         """Return the host with the instances of its nodes, and where those are pinned."""
         instances, pinnings = list[FleetInstance](), []
         for node in nodes:

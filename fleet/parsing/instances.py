@@ -26,7 +26,7 @@ _KEYS = (*_REQUEST_KEYS, "name", "uuid", "count", "start", "allocations", "pinni
 _MAX_PORTS = 128
 
 
-class ListedNode(NamedTuple):
+class ParsedNode(NamedTuple):
     """A node as it has been read so far: all but the entries of its instances."""
 
     tree: list[Provider]
@@ -71,7 +71,7 @@ class InstanceReader:
         return needs_of(tuple(size.items()), tuple(specs.items()), ports, aliases, by_class)
 
     def read(
-        self, node: ListedNode, aggregates: Collection[str], unplaced_pools: Sequence[PciPool]
+        self, node: ParsedNode, aggregates: Collection[str], unplaced_pools: Sequence[PciPool]
     ) -> tuple[list[FleetInstance], NodePinnings]:
         """Read the instances of one node, whose host is in these aggregates, and pin them."""
         instances: list[FleetInstance] = []

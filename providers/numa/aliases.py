@@ -16,7 +16,7 @@ MAX_PCI_REQUESTS = 128
 _ALIAS = re.compile(r"([^:]+):\s*([0-9]{1,9})\s*")
 
 
-class PciAlias(Protocol):
+class ConfiguredAlias(Protocol):
     """One entry of ``[pci] alias``, as the settings hold it."""
 
     @property
@@ -29,7 +29,7 @@ class PciAlias(Protocol):
 
 
 def devices_of(
-    spec: SpecView, aliases: Sequence[PciAlias], by_class: bool
+    spec: SpecView, aliases: Sequence[ConfiguredAlias], by_class: bool
 ) -> tuple[DeviceRequest, ...]:
     """Return the devices of one of our own servers. An unknown alias stands for any device."""
     policy, named = policy_of(spec.flavor, spec.image), aliases_named(spec.flavor)
@@ -40,7 +40,7 @@ def devices_of(
     return resolved(tuple(sent), known, policy, aliases, by_class)
 
 
-def check_aliases(flavor: FlavorView, aliases: Sequence[PciAlias]) -> None:
+def check_aliases(flavor: FlavorView, aliases: Sequence[ConfiguredAlias]) -> None:
     """Raise InvalidRequest unless each alias that a flavor names is one of these."""
     resolved((), aliases_named(flavor), None, aliases, False)
 
@@ -80,7 +80,7 @@ def resolved(
     sent: Sequence[PciRequestView],
     named: Sequence[tuple[str, int]],
     policy: str | None,
-    aliases: Sequence[PciAlias],
+    aliases: Sequence[ConfiguredAlias],
     by_class: bool,
 ) -> tuple[DeviceRequest, ...]:
     """Return the requests that were sent, and then those that the named aliases stand for."""
@@ -105,7 +105,7 @@ def resolved(
     )
 
 
-def _spec_of(alias: PciAlias) -> DeviceSpec:
+def _spec_of(alias: ConfiguredAlias) -> DeviceSpec:
     fields = alias.model_dump(exclude_none=True, exclude={"name", "numa_policy", "capability_type"})
     return tuple(("dev_type" if k == "device_type" else k, str(v)) for k, v in fields.items())
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .cells import SMALL_PAGE_KB, HostCell, HugePages
 from .devices import DevicePool
 from .pinning import HeldPinning, NodePinnings, PinnedCell, Pinning
-from .topology import NovaCell, NovaObject, NovaTopology, parse_pools, read_record
+from .topology import NovaCell, NovaFields, NovaTopology, parse_pools, read_record
 
 
 class NovaDevice(NamedTuple):
@@ -22,7 +22,7 @@ class NovaDevice(NamedTuple):
     physical_network: str | None
 
 
-class _GuestCell(NovaObject):
+class _GuestCell(NovaFields):
     id: int
     memory: int
     pagesize: int | None = None
@@ -31,7 +31,7 @@ class _GuestCell(NovaObject):
     cpuset_reserved: frozenset[int] | None = None
 
 
-class _GuestTopology(NovaObject):
+class _GuestTopology(NovaFields):
     cells: list[_GuestCell]
 
 

@@ -195,7 +195,7 @@ def read_record(model: type[_Model], text: str, what: str) -> _Model:
 _Count: TypeAlias = Annotated[int, pydantic.Field(ge=0, lt=2**53)]
 
 
-class NovaObject(pydantic.BaseModel, defer_build=True):
+class NovaFields(pydantic.BaseModel, defer_build=True):
     """The fields of a versioned object of Nova's."""
 
     @pydantic.model_validator(mode="before")
@@ -206,19 +206,19 @@ class NovaObject(pydantic.BaseModel, defer_build=True):
         return fields_of(primitive)
 
 
-class _NovaPages(NovaObject):
+class _NovaPages(NovaFields):
     size_kb: Annotated[_Count, pydantic.Field(gt=0)]
     total: _Count
     used: _Count = 0
     reserved: _Count = 0
 
 
-class _NovaNetworks(NovaObject):
+class _NovaNetworks(NovaFields):
     physnets: frozenset[str] = frozenset()
     tunneled: bool = False
 
 
-class NovaCell(NovaObject):
+class NovaCell(NovaFields):
     """Nova's NUMACell."""
 
     id: _Count | None = None
@@ -234,13 +234,13 @@ class NovaCell(NovaObject):
     network_metadata: _NovaNetworks | None = None
 
 
-class NovaTopology(NovaObject):
+class NovaTopology(NovaFields):
     """Nova's NUMATopology."""
 
     cells: Annotated[list[NovaCell], pydantic.Field(max_length=MAX_CELLS)]
 
 
-class _NovaPool(NovaObject):
+class _NovaPool(NovaFields):
     count: _Count
     vendor_id: str
     product_id: str
@@ -248,7 +248,7 @@ class _NovaPool(NovaObject):
     tags: dict[str, str | None] = pydantic.Field(default_factory=dict)
 
 
-class _NovaPools(NovaObject):
+class _NovaPools(NovaFields):
     objects: Annotated[list[_NovaPool], pydantic.Field(max_length=MAX_POOLS)]
 
 

@@ -14,7 +14,7 @@ _LISTED = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Problem:
+class OptionProblem:
     """What is wrong with an option, and where a file set it. A section's option is ``""``."""
 
     key: Key
@@ -30,7 +30,7 @@ class Problem:
         return f"{heading(_shown(section))} {option and _shown(option)}".rstrip()
 
 
-def misspellings(unused: Collection[IniEntry]) -> Iterator[Problem]:
+def misspellings(unused: Collection[IniEntry]) -> Iterator[OptionProblem]:
     """Yield each entry or section that looks like a mistake for one of ours."""
     ours, unknown = sections(), unknown_options(unused)
     headings = {e.section: e for e in reversed(list(unused)) if e.section not in ours}
@@ -39,12 +39,12 @@ def misspellings(unused: Collection[IniEntry]) -> Iterator[Problem]:
     for entry in unknown:
         if advice := _advice(entry):
             text = f"{heading(entry.section)} has no option {_shown(entry.option)}. {advice}"
-            yield Problem(entry.key, entry.origin, text)
+            yield OptionProblem(entry.key, entry.origin, text)
     for section, entry in headings.items():
         meant = nearest(section, [*ours, *NOVA_SECTIONS])
         if meant and meant in ours:
             text = f"there is no section [{_shown(section)}]. Did you mean {heading(meant)}?"
-            yield Problem((section, ""), entry.section_origin, text)
+            yield OptionProblem((section, ""), entry.section_origin, text)
 
 
 def unknown_options(unused: Collection[IniEntry]) -> list[IniEntry]:
