@@ -234,6 +234,11 @@ def test_host_has_a_url_names_its_servers_and_follows_the_cloud(outside, cloud):
     page.shows("#decision", "lab-1 went to edge")
     page.shows("#explanation", "All 2 fit")
     page.shows("#tree", "a broken fan")
+    [tree] = cloud.get("/kilonova/v1/tree?host=edge", headers=admin(cloud)).json()["trees"]
+    page.submit("#find", search=tree["providers"][0]["uuid"])
+    page.shows("#found", "edge")
+    page.submit("#find", search=new_uuid())
+    page.shows("#found", "No host or server matches")
     page.find("#close-decision").click()
     page.save("host")
 

@@ -4,11 +4,7 @@ import { hostLink, serverLink } from "./address.js";
 import { counted, dateTime, el, number, table } from "./dom.js";
 
 const MOST_FINDINGS = 50;
-const VERDICTS = {
-  switch: ["b.good", "Switch."],
-  wait: ["b", "Wait."],
-  do_not_switch: ["b.bad", "Do not switch."],
-};
+const VERDICTS = { switch: "b.good", wait: "b", do_not_switch: "b.bad" };
 const OUTCOMES = [
   ["agreed", "Agreed"],
   ["disagreed", "Disagreed", "disagreements"],
@@ -22,7 +18,7 @@ export function shadowView(report) {
   const { requests, first_at: first, last_at: last, decision_ms: times } = report;
   if (!requests) return el("p.quiet", "No shadow has judged a request here.");
   return [
-    el("p", el(...VERDICTS[report.verdict]), " ", report.advice),
+    el("p", el(VERDICTS[report.verdict], report.advice)),
     el("p.quiet", `${counted(requests, "request")}, from ${dateTime(first)} to ${dateTime(last)}.`,
       times && ` A decision took ${number(times.median)} ms at the median, ` +
         `and ${number(times.p99)} ms at the 99th percentile.`),
