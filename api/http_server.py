@@ -29,7 +29,7 @@ def host_and_port(host: str, port: int) -> str:
 
 @contextlib.asynccontextmanager
 async def serve_http(app: ASGIApp, listener: socket.socket, **options: Any) -> AsyncIterator[None]:
-    """Serve ``app`` while entered, and finish the running requests on leaving.
+    """Serve ``app`` inside the block, and finish the running requests on leaving.
 
     ``options`` are passed to ``uvicorn.Config``.
     """

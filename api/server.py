@@ -54,7 +54,7 @@ def local_url(options: ApiSettings, listener: socket.socket) -> str:
 async def serve_api(
     backend: Backend, listener: socket.socket, read_only: bool = False
 ) -> AsyncIterator[None]:
-    """Serve the APIs while entered. On leaving, the running requests are answered first."""
+    """Serve the APIs inside the block. On leaving, the running requests are answered first."""
     options = backend.settings.kilonova_api
     async with (
         open_app(backend, read_only) as app,

@@ -22,7 +22,7 @@ _TIMEOUT = 600
 def discovering_hosts(
     settings: Settings, files: Sequence[Path]
 ) -> contextlib.AbstractAsyncContextManager[None]:
-    """Discover hosts every ``discover_hosts_in_cells_interval`` seconds while entered."""
+    """Discover hosts every ``discover_hosts_in_cells_interval`` seconds inside the block."""
     if problem := why_not_discovering(settings):
         LOG.warning("%s", problem)
     seconds = settings.scheduler.discover_hosts_in_cells_interval or _USUAL_SECONDS

@@ -1,4 +1,4 @@
-"""The conductor: it runs builds, moves and deletes, and reads and writes the store for the agents.
+"""The conductor: it runs builds, moves, tasks and deletes, and uses the store for the agents.
 
 For a build or a move it makes a versioned RequestSpec (``request_specs``), calls the scheduler's
 ``select_destinations`` over AMQP (``destinations``), and sends each step to a compute agent

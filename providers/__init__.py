@@ -7,7 +7,8 @@ Nothing here does I/O. Read it in this order:
 - ``request`` says what a consumer asks for.
 - ``index`` keeps the fleet in memory as columns. Filters and weighers read it as ``Hosts``.
 - ``search`` finds the allocations that meet a request.
-- ``numa`` fits a guest to a node's NUMA cells.
+- ``numa`` fits a guest to a node's NUMA cells and PCI devices.
+- ``details`` has what only Nova knows of a node, and ``moves`` the moves that real hosts can make.
 
 The names that this module exports are public, for drivers, filters and weighers.
 """

@@ -1,4 +1,4 @@
-"""Helpers that repeat work at an interval, or retry a call until a conductor replies."""
+"""Repeating work at an interval, and retrying a call until a conductor replies."""
 
 import asyncio
 import contextlib
@@ -33,7 +33,7 @@ async def until_answered(request: Callable[[], Awaitable[T]]) -> T:
 async def every(
     seconds: float, what: str, work: Callable[[], Awaitable[None]]
 ) -> AsyncIterator[None]:
-    """Repeat work while entered, or never if the interval is not positive."""
+    """Repeat work inside the block, or never if the interval is not positive."""
 
     async def repeat() -> None:
         pause, failing = seconds * random.random(), False  # random, to spread the load

@@ -29,7 +29,7 @@ REMEMBERED_PRIVATE = 16
 
 
 class RpcServer:
-    """Serves endpoints while entered. On leaving, it finishes the running requests and replies.
+    """Serves endpoints in an ``async with`` block, at whose end it finishes the running requests.
 
     It reads the queue ``topic`` if ``shared``, ``topic.server`` if ``server`` is given, and the
     topic's fanout if ``fanout``. At most ``pool_size`` requests run at once; the rest wait on the

@@ -2,7 +2,8 @@
 
 Start with ``services.py``, which assembles one service for a process, and ``cloud.py``, which
 assembles them all for ``kilonova up``. ``lifetime.py`` runs either until a signal comes.
-``monitoring/`` has the log, the health checks and the metrics.
+``bus_guard.py`` keeps a service off a bus that has another database. ``check.py`` and ``shadow.py``
+assemble the commands of those names. ``monitoring/`` has the log, health checks and metrics.
 """
 
 SERVICES = ("api", "conductor", "scheduler", "compute")

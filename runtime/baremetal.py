@@ -36,7 +36,7 @@ async def simulate_baremetal(
     api_url: str,
     credentials: Credentials,
 ) -> AsyncIterator[None]:
-    """Run the bare metal agent while entered.
+    """Run the bare metal agent inside the block.
 
     It starts when the first node is enrolled, so a cloud that has none shows no host for it.
     ``api_url`` is where this process already serves the APIs, without a prefix or a proxy.

@@ -1,6 +1,6 @@
 """Assembling ``kilonova conductor``, ``scheduler`` or ``compute`` in a process of its own.
 
-Each ``*_service`` runs its service while entered, and yields the text of its ``ready`` line.
+Each ``*_service`` runs its service inside the block, and yields the text of its ``ready`` line.
 """
 
 import contextlib

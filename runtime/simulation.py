@@ -23,7 +23,7 @@ _AGENTS_AT_ONCE = 250
 async def simulate(
     settings: Settings, transport: Transport, levels: Levels, hosts: Sequence[SimulatedHost]
 ) -> AsyncIterator[dict[str, FakeDriver]]:
-    """Run an agent for each host while entered, and yield the agents' drivers by host name."""
+    """Run an agent for each host inside the block, and yield the agents' drivers by host name."""
     drivers: dict[str, FakeDriver] = {}
     stacks = [contextlib.AsyncExitStack() for _ in range(min(_AGENTS_AT_ONCE, len(hosts)))]
     waiting, ignored = iter(hosts), IgnoredSettings(settings)

@@ -10,7 +10,10 @@ Read it in the order of a call:
 - ``reply`` builds the Selections.
 
 ``decisions`` records why each request got its answer, and ``diagnostics`` serves the operator's
-commands, such as ``explain``. The names that this module exports are public, for plugins.
+commands, such as ``explain``. ``replay`` runs a trace for ``kilonova simulate``, and ``shadow``
+compares our decisions with a stock scheduler's.
+
+The names that this module exports are public, for plugins.
 """
 
 from .filters.base import Filter, Reason

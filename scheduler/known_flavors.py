@@ -17,7 +17,7 @@ _READ_SECONDS = 10
 
 @contextlib.asynccontextmanager
 async def following_flavors(store: Store, pipeline: Pipeline) -> AsyncIterator[None]:
-    """Read the flavors now and while entered, if the pipeline has a use for them."""
+    """Read the flavors now, and again until the block ends, if the pipeline has a use for them."""
     known: list[object] = []
 
     async def read() -> None:

@@ -2,6 +2,8 @@
 
 Start with ``options.Settings``, which lists every section; the larger ones are in ``sections``.
 ``loading.load_settings`` fills it from files and flags, which ``parsing`` reads.
+``scheduling_config`` picks the options that a twin takes, and ``unobeyed`` lists those of Nova's
+that kilonova lacks.
 """
 
 from .loading import load_settings

@@ -4,11 +4,12 @@ Start with ``store.py``. A write is a small object, a ``Change``, that names the
 then edits them in memory. The store commits the changes that are waiting in one transaction.
 
 * ``schema.py`` has the tables, ``records.py`` their rows, and ``migrations/`` their history.
-* ``feed.py`` tells schedulers what changed. ``liveness.py`` and ``services.py`` say what is
-  running.
+* ``feed.py`` tells schedulers what changed. ``liveness.py``, ``services.py`` and
+  ``bridge_lease.py`` say what is running.
 * ``engine/`` has connections, batching and the unit of work.
 * ``allocations/`` has the rules for claims, and ``inventory/`` hosts, aggregates and providers.
-* ``catalog/`` has flavors, images, server groups and credentials.
+* ``catalog/`` has flavors, images, server groups, key pairs and credentials.
+* ``servers/`` has servers' details and addresses, and quotas.
 * ``placement/`` serves the Placement API, and ``queries/`` the listings of the other APIs.
 * ``audit/`` checks that all of these rows agree.
 """

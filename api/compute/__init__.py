@@ -2,7 +2,7 @@
 
 Each resource has a module of handlers. They ask the conductor to build, change and delete servers,
 and use the store for the rest. Start with ``builds``, which creates a server, and ``versions``,
-which says how a field is tied to a microversion.
+which says how a field is tied to a microversion. ``actions`` has the stops, moves and the like.
 """
 
 from fastapi import APIRouter, Depends, Request, Response

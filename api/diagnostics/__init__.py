@@ -1,6 +1,7 @@
-"""The diagnostics API, for admins: explanations, capacity and drain plans.
+"""The diagnostics API, for admins: explanations, capacity and plans of moves.
 
-No route changes anything, and a scheduler does the work of each. Start with ``routes``.
+No route changes anything. Start with ``routes``, which passes requests on to a scheduler.
+``servers``, ``hardware`` and ``shadow`` add the routes that read the store.
 """
 
 from fastapi import APIRouter, Depends, Request, Response

@@ -1,1 +1,4 @@
-"""Unmodified nova-scheduler and Placement. `inside` runs in their venv, the rest in ours."""
+"""Unmodified nova-scheduler and Placement. `inside` runs in their venv, the rest in ours.
+
+Start with ``deployment``.
+"""

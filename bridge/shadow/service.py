@@ -42,7 +42,10 @@ class CallJudge(Protocol):
 
 
 class Shadow:
-    """Feeds a judge. ``nova_lag`` gives the age in seconds of the store's mirror of Nova."""
+    """Passes each call, and stock's answer to it, to a ``CallJudge``, and stores the outcomes.
+
+    ``nova_lag`` gives the age in seconds of the store's mirror of Nova.
+    """
 
     def __init__(
         self,
@@ -79,7 +82,7 @@ class Shadow:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        """Judge calls while entered. A fault that stops that is raised from the block."""
+        """Judge calls until the block ends. A fault that stops the judging is raised from it."""
         options = self._options
         await self._sweep()
         try:

@@ -196,7 +196,7 @@ _Count: TypeAlias = Annotated[int, pydantic.Field(ge=0, lt=2**53)]
 
 
 class NovaFields(pydantic.BaseModel, defer_build=True):
-    """The fields of a versioned object of Nova's."""
+    """The base of the models that read the fields of one of Nova's primitives."""
 
     @pydantic.model_validator(mode="before")
     @classmethod

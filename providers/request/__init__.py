@@ -1,5 +1,5 @@
 """What a consumer asks of providers.
 
-``model`` defines the request, and ``from_spec`` derives one from a RequestSpec. ``features`` adds
-the traits and resources that the guest's virtual hardware needs.
+Start with ``model``, which defines the request. ``from_spec`` derives one from a RequestSpec, and
+``features`` adds the traits and resources that the guest's virtual hardware needs.
 """

@@ -28,7 +28,7 @@ class BridgeWatch:
 
 @contextlib.asynccontextmanager
 async def watching_bridge(settings: Settings, store: Store) -> AsyncIterator[BridgeWatch]:
-    """Follow the bridge's reports while entered, and log when they stop and when they resume."""
+    """Follow the bridge's reports inside the block, and log when they stop and when they resume."""
     watch = BridgeWatch(max(settings.bridge.max_lag, settings.bridge.lease_time))
     warned_at = -math.inf
 

@@ -25,7 +25,7 @@ LOG = logging.getLogger(__name__)
 async def serve_monitor(
     options: MonitoringSettings, monitor: Monitor, service: str
 ) -> AsyncIterator[None]:
-    """Serve the health checks and metrics while entered."""
+    """Serve the health checks and metrics inside the block."""
     with _listen(options) as listener:
         app = _routes(monitor, service)
         async with serve_http(app, listener, limit_concurrency=100, timeout_graceful_shutdown=1):

@@ -37,7 +37,7 @@ class Monitor:
     def watching(
         self, transport: Transport, store: Store | None = None
     ) -> contextlib.AbstractAsyncContextManager[None]:
-        """Include the broker, and the database if one is given, in the checks while entered."""
+        """Check the broker, and the database if one is given, until the block ends."""
         database = {"database": store.feed.revision} if store else {}
         return self.probing({"broker": _BrokerProbe(transport), **database})
 
@@ -45,7 +45,7 @@ class Monitor:
     async def probing(
         self, probes: Mapping[str, Callable[[], Awaitable[object]]]
     ) -> AsyncIterator[None]:
-        """Include these probes in the checks while entered. A probe fails by raising."""
+        """Include these probes in the checks until the block ends. A probe fails by raising."""
         self._probes = dict(probes)
         try:
             yield

@@ -1,5 +1,5 @@
 """Why each request got its answer.
 
-``trace`` holds what was true when a request was decided, and ``refusal`` explains why no host would
-do. ``log`` stores the traces for ``kilonova explain``.
+Start with ``trace``, which holds what was true when a request was decided. ``refusal`` explains why
+no host would do, and ``log`` stores the traces for ``kilonova explain``.
 """

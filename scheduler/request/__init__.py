@@ -1,5 +1,6 @@
 """Turning a call of ``select_destinations`` into what the scheduler works with.
 
-``select_request`` is the whole call, and ``query`` the constraints on one of its instances.
-``from_spec`` builds a Query, with ``pci`` and ``numa`` for devices and NUMA.
+Start with ``select_request``, which is the whole call. ``query`` has the constraints on one of its
+instances. ``from_spec`` builds a Query, with ``pci`` and ``numa`` for devices and NUMA. ``neutron``
+looks up the segments of routed networks.
 """

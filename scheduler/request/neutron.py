@@ -34,7 +34,7 @@ class _Subnet(pydantic.BaseModel):
 
 
 class Neutron:
-    """Looks up segments, with the login in ``[neutron]``. It is first used by the first lookup."""
+    """Looks up the segments of routed networks. It logs in with ``[neutron]`` when first asked."""
 
     def __init__(self, options: NeutronSettings) -> None:
         self._options = options

@@ -1,4 +1,4 @@
-"""Keep room for the sizes of server that are asked for, above all for those that are scarce."""
+"""The weigher that keeps room for the sizes that are asked for, above all scarce ones."""
 
 from collections import Counter
 from collections.abc import Iterable

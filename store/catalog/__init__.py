@@ -1,4 +1,5 @@
-"""What the API keeps apart from servers and hosts: flavors, images, groups and credentials.
+"""What the API keeps apart from servers and hosts.
 
-Start with ``items.py``.
+Start with ``items.py``, which has the records of flavors, images and server groups. Key pairs and
+credentials each have a file.
 """

@@ -1,4 +1,7 @@
-"""Schema migrations, run by alembic. They only add, so the previous release runs on the result."""
+"""Schema migrations, run by alembic. They only add, so the previous release runs on the result.
+
+Start with ``upgrade`` below. The revisions are in ``versions/``, and are written with ``ddl.py``.
+"""
 
 import contextlib
 from collections.abc import Iterator

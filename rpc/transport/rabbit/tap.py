@@ -61,7 +61,7 @@ class Tap:
 
     @contextlib.asynccontextmanager
     async def reading(self, receive: Callable[[bytes], None]) -> AsyncIterator[None]:
-        """Hand over each message's body while entered, and connect again after an outage."""
+        """Hand over each message's body inside the block, and connect again after an outage."""
         bound = asyncio.Event()
         task = asyncio.create_task(self._stay_bound(receive, bound))
         try:
