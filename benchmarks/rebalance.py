@@ -75,8 +75,20 @@ def bounds(state: list[list[Size]], shape: Size, moves: int) -> dict[Goal, str]:
     return {
         "consolidate": str(min(np.count_nonzero(counts.cumsum() <= moves), len(counts) - needed)),
         "spread": f"{(used.mean(axis=0) / shape).max():.0%}",
-        "make-room": str(min(moves, slots)),  # if no server is larger than one slot
+        "make-room": str(min(slots, most_slots(state, free, moves))),
     }
+
+
+def most_slots(state: list[list[Size]], free: np.ndarray, moves: int) -> int:
+    """Return the slots that some moves would gain, if a server that left needed no new host."""
+    best = np.zeros(moves + 1, int)  # by the number of moves, for the hosts so far
+    for servers, room in zip(state, free, strict=True):
+        freed = np.sort(servers or [(0, 0)], axis=0)[::-1].cumsum(axis=0)[:moves]
+        gains = ((room + freed) // WANTED).min(axis=1) - (room // WANTED).min()
+        before = best.copy()
+        for cost, gain in enumerate(gains, 1):
+            best[cost:] = np.maximum(best[cost:], before[:-cost] + gain)
+    return int(best[-1])
 
 
 def result(plan: RebalancePlan) -> str:

@@ -18,7 +18,7 @@ async def drain(planner: Planner, rows: Sequence[int]) -> DrainPlan:
     left = await planner.move_all(await planner.residents.read_all(rows), allowed)
     stuck = await planner.reasons(left, allowed, DRAINING)
     hosts = sorted({planner.residents.host(row).name for row in rows})
-    return DrainPlan(hosts, planner.take_moves(), stuck, planner.moved_by)
+    return DrainPlan(hosts, await planner.take_moves(), stuck, planner.moved_by)
 
 
 async def rows_to_drain(

@@ -1,17 +1,18 @@
 """Gaining slots for a request, by the fewest and smallest departures from each host."""
 
 import heapq
+import operator
 from collections import deque
 from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
 
-from ....providers import FloatArray, Mask
+from ....providers import Mask
 from ...request.query import Query
 from .planner import Planner
 from .residents import NODES_AT_ONCE, Resident, Size
-from .slots import Slots
+from .slots import Amounts, Slots
 
 _Offer: TypeAlias = tuple[int, float, int]  # departures, their size in slots, and the node's row
 
@@ -30,7 +31,7 @@ class RoomMaker:
         self._slots = slots = Slots(planner, query)
         self._failed: dict[Resident, None] = {}
         self._offered: dict[int, list[Resident]] = {}  # by row
-        self._have_taken: set[int] = set()
+        self._have_taken: set[int] = set()  # rows that took a server after their last offer
         self._homeless: set[Size] = set()  # sizes that no host can spare
         shortage = slots.shortage()
         may_gain = (slots.in_use() >= shortage).all(axis=0) | ~slots.is_exact
@@ -53,22 +54,27 @@ class RoomMaker:
                 await self._slots.count(rows)
                 for row in rows:
                     await planner.sandbox.throttle()
-                    self._offer(row)
+                    self._offer(row, self._departures(row))
                 continue
             if not heap or heap[0][0] > max_moves - len(planner.moves):
                 break
             expected = heapq.heappop(heap)
-            leaving = self._offered[row := expected[-1]]
-            if row in self._have_taken or any(s.size in self._homeless for s in leaving):
-                leaving = self._departures(row)
+            row = expected[-1]
+            leaving = self._departures(row) if self._is_outdated(row) else self._offered[row]
             if leaving and self._cost(row, leaving) <= expected:
                 await self._try(row, leaving)
-            self._offer(row)
+                leaving = self._departures(row)
+            self._offer(row, leaving)
         return [server for server in self._failed if planner.obstacle(server)]
 
-    def _offer(self, row: int) -> None:
-        if leaving := self._departures(row):
+    def _is_outdated(self, row: int) -> bool:
+        """Say whether a node's offer may have changed since it was made."""
+        return row in self._have_taken or any(s.size in self._homeless for s in self._offered[row])
+
+    def _offer(self, row: int, leaving: list[Resident]) -> None:
+        if leaving:
             self._offered[row] = leaving
+            self._have_taken.discard(row)
             heapq.heappush(self._cheapest, self._cost(row, leaving))
 
     def _cost(self, row: int, leaving: Sequence[Resident]) -> _Offer:
@@ -79,7 +85,8 @@ class RoomMaker:
         planner, slots = self._planner, self._slots
         if not all(server.is_described for server in leaving):
             upcoming = heapq.nsmallest(NODES_AT_ONCE, self._cheapest[: 16 * NODES_AT_ONCE])
-            likely = [server for *_, each in upcoming for server in self._offered[each]]
+            rows = [each for *_, each in upcoming if not self._is_outdated(each)]
+            likely = [server for each in rows for server in self._offered[each]]
             await self._residents.describe(dict.fromkeys([*leaving, *likely]))
         mark = planner.mark()
         if left := await planner.move_all(leaving, self._scope, slots.cost, or_none=True):
@@ -114,24 +121,30 @@ class RoomMaker:
         ]
         if not servers or row in self._residents.changed:
             return []
-        sizes = np.array([self._slots.size(server) for server in servers])
-        return [servers[each] for each in _cover(sizes, self._slots.shortage(row)[:, 0])]
+        sizes = [self._slots.size(server) for server in servers]
+        return [servers[each] for each in _cover(sizes, self._slots.shortage_of(row))]
 
 
-def _cover(sizes: FloatArray, shortage: FloatArray) -> list[int]:
-    """Choose lines of ``sizes`` that add up to the shortage, each the smallest that helps most."""
-    if (sizes.sum(axis=0) < shortage).any():
+def _cover(sizes: Sequence[Amounts], shortage: Amounts) -> list[int]:
+    """Choose sizes that add up to the shortage, each the smallest that helps most, by position."""
+    if not _covers(sizes, shortage):
         return []
+    totals = list(map(sum, sizes))
+    left = sorted(range(len(sizes)), key=totals.__getitem__)
+    if not any(shortage):  # the room is there, but is split among providers or lacks a device
+        return left[:1]
     chosen: list[int] = []
-    smallest_first, lacking = sizes.sum(axis=1).argsort(kind="stable"), shortage
-    if not shortage.any():  # the room is there, but is split among providers or lacks a device
-        return [int(smallest_first[0])]
-    while lacking.any() and len(chosen) < len(sizes):
-        helps = np.minimum(sizes, lacking).sum(axis=1)
-        helps[chosen] = -1
-        chosen.append(int(smallest_first[helps[smallest_first].argmax()]))
-        lacking = (lacking - sizes[chosen[-1]]).clip(0)
-    for line in chosen[:-1]:  # a later choice may have made an earlier one needless
-        if (sizes[chosen].sum(axis=0) - sizes[line] >= shortage).all():
-            chosen.remove(line)
+    lacking = shortage
+    while any(lacking) and left:
+        helps = {size: sum(map(min, size, lacking)) for size in set(sizes)}
+        chosen.append(best := max(left, key=lambda each: helps[sizes[each]]))
+        left.remove(best)
+        lacking = tuple(max(a - b, 0) for a, b in zip(lacking, sizes[best], strict=True))
+    for needless in chosen[:-1]:  # a later choice may have made an earlier one so
+        if _covers([sizes[each] for each in chosen if each != needless], shortage):
+            chosen.remove(needless)
     return chosen
+
+
+def _covers(sizes: Sequence[Amounts], shortage: Amounts) -> bool:
+    return all(map(operator.ge, map(sum, zip(*sizes, strict=True)), shortage))

@@ -178,16 +178,16 @@ class Planner:
         if move := self.moves.get(server):
             self._edit(server, move.source, None)
 
-    def take_moves(self) -> list[PlannedMove]:
+    async def take_moves(self) -> list[PlannedMove]:
         """Return the moves in order, and count them as made: their servers may move again."""
-        name = self.residents.host
-        ordered = sorted(self.moves.items(), key=lambda item: item[1].number)
+        planned, host = list[PlannedMove](), self.residents.host
+        for server, move in sorted(self.moves.items(), key=lambda item: item[1].number):
+            await self.sandbox.throttle()
+            ends = host(move.source.row).name, host(server.position.row).name
+            planned.append(PlannedMove(server.name, move.kind, *ends))
         self.moves = {}
         self._edits.clear()
-        return [
-            PlannedMove(s.name, move.kind, name(move.source.row).name, name(s.position.row).name)
-            for s, move in ordered
-        ]
+        return planned
 
     async def reasons(
         self, servers: Iterable[Resident], allowed: Mask, excluded: Reason

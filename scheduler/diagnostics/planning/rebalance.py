@@ -50,7 +50,7 @@ async def rebalance(
     emptied = np.flatnonzero(was_in_use & (index.consumers[index.all_rows] == 0)).tolist()
     return RebalancePlan(
         options.goal,
-        planner.take_moves(),
+        await planner.take_moves(),
         await planner.reasons(blocking[: options.max_moves], scope, _OUTSIDE),
         before,
         await _balance(planner, scope, query),

@@ -6,7 +6,7 @@ sizes, and only the servers that a plan means to move are *described*, which giv
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from ....objects import read_spec
@@ -127,14 +127,20 @@ class Residents:
         }
         held = await consumers.held_on(self._store, row_of)
         await self._sandbox.throttle()
+        # Servers that hold the same share a position. The garbage collector stops placements
+        # for as long as it takes to visit a plan's objects, so there must be few for each server.
+        alike: dict[Hashable, tuple[Size, Position]] = {}
         for uuid in sorted(held):
             parts = [held[uuid]]
             if len(held[uuid]) > 1:  # child providers, or a move that is claimed on both hosts
                 parts = _by_row(held[uuid], row_of)
             for allocations in parts:
-                row = row_of[next(iter(allocations))]
-                size = self._shared_size(allocations)
-                self._on[row][Resident(uuid, size, row, Position(row, allocations))] = None
+                key = tuple([(each, *amounts.items()) for each, amounts in allocations.items()])
+                if key not in alike:
+                    row = row_of[next(iter(allocations))]
+                    alike[key] = self._shared_size(allocations), Position(row, allocations)
+                size, position = alike[key]
+                self._on[position.row][Resident(uuid, size, position.row, position)] = None
         expected = {row: Counter[str]() for row in rows}
         for uuid in row_of.keys() & self._usages.keys():
             expected[row_of[uuid]].update(self._usages[uuid].used)

@@ -1,6 +1,7 @@
 """Slots: how many more servers of one request each node could take."""
 
 from collections.abc import Iterable
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from ...request.query import Query
 from ..sandbox import Sandbox
 from .planner import Planner
 from .residents import Resident, Size
+
+Amounts: TypeAlias = tuple[float, ...]
+"""So much of each class that the request asks for, in slots."""
 
 _ROUNDING = 1e-9
 
@@ -27,10 +31,10 @@ class Slots:
         )
         self.is_exact: Mask = self._hosts.simple & is_plain
         self._start = planner.sandbox.fork()
-        self._sizes: dict[Size, tuple[float, ...]] = {}
+        self._sizes: dict[Size, Amounts] = {}
         self._counted: dict[int, int] = {}
 
-    def size(self, server: Resident) -> tuple[float, ...]:
+    def size(self, server: Resident) -> Amounts:
         """Return what a server holds of each class, in slots."""
         if (size := server.size) not in self._sizes:
             self._sizes[size] = tuple(size.get(name, 0) / n for name, n in self._totals.items())
@@ -43,17 +47,19 @@ class Slots:
     def in_use(self) -> FloatArray:
         return np.array([self._hosts.used(name) / n for name, n in self._totals.items()])
 
-    def shortage(self, row: int | None = None) -> FloatArray:
-        """Return what every node lacks for its next slot, or what one counted node does."""
-        if row is None:
-            room = self.room()
-            slots: FloatArray | int = np.floor(room.min(axis=0))
-        else:
-            one = Hosts(self._hosts.index, np.array([row]))
-            room = np.array([one.free(name) / n for name, n in self._totals.items()])
-            slots = self._counted[row]
-        lacking: FloatArray = (slots + 1 - room - _ROUNDING).clip(0)
+    def shortage(self) -> FloatArray:
+        """Return what every node lacks for its next slot."""
+        room = self.room()
+        lacking: FloatArray = (np.floor(room.min(axis=0)) + 1 - room - _ROUNDING).clip(0)
         return lacking
+
+    def shortage_of(self, row: int) -> Amounts:
+        """Return what a counted node lacks for its next slot."""
+        one, wanted = Hosts(self._hosts.index, np.array([row])), self._counted[row] + 1
+        return tuple(
+            max(wanted - one.free(name).item() / n - _ROUNDING, 0)
+            for name, n in self._totals.items()
+        )
 
     def cost(self, server: Resident) -> FloatArray:
         """Rule out nodes where a server would use up a slot, and spare those near their next."""

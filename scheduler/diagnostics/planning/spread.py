@@ -58,7 +58,7 @@ class _Spreader:
                 heapq.heapreplace(self._fullest, (-self._loads.of(row), row))
             else:
                 heapq.heappop(self._fullest)
-        while needless := next(filter(self._would_return, reversed(planner.moves)), None):
+        while needless := await self._last_needless():
             planner.cancel(needless)
         return [server for server in self._failed if planner.obstacle(server)]
 
@@ -97,6 +97,13 @@ class _Spreader:
             self._have_taken.add(server.position.row)
         else:
             self._failed[server] = None
+
+    async def _last_needless(self) -> Resident | None:
+        for server in reversed(self._planner.moves):
+            await self._planner.sandbox.throttle()
+            if self._would_return(server):
+                return server
+        return None
 
     def _would_return(self, server: Resident) -> bool:
         """Say whether later moves have made it better for a server to be where it was."""

@@ -33,7 +33,7 @@ async def waves(
         if not (hosts := await _next_wave(planner, waiting, max_hosts)):
             stuck = [s for each in waiting.values() for s in await _blocking(planner, each)]
             return RollingPlan(sorted(rows_of), planned, list(waiting), stuck, planner.moved_by)
-        planned.append(Wave(sorted(hosts), planner.take_moves()))
+        planned.append(Wave(sorted(hosts), await planner.take_moves()))
         for name in hosts:
             del waiting[name]
     return RollingPlan(sorted(rows_of), planned, [], [], planner.moved_by)

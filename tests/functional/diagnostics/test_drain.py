@@ -163,3 +163,16 @@ async def test_fleet_files_server_keeps_to_the_zone_that_it_asked_for(asking):
     ask = await asking(host("a", zone="east", instances=listed), host("b", zone="west"))
     [stuck] = (await ask("/drain", {"hosts": ["a"]}))["stuck"]
     assert (stuck["server"]["name"], stuck["code"]) == ("pinned", "zone.other")
+
+
+async def test_paused_server_of_a_lost_host_is_evacuated(asking):
+    ask = await asking(host("a"), host("b"))
+    server = await moving.built_on(ask.cloud, "a")
+    path = f"/compute/v2.1/servers/{server.uuid}"
+    (await ask.api.admin.post(f"{path}/action", json={"pause": None})).raise_for_status()
+    async with asyncio.timeout(30):
+        while (status := (await ask.api.admin.get(path)).json()["server"]["status"]) != "PAUSED":
+            assert status == "ACTIVE"
+    await moving.force_down(ask.cloud, "a")
+    done = await apply(ask, "a")
+    assert ([move.kind for move in done.moves], done.stuck) == ([MoveKind.EVACUATION], [])
