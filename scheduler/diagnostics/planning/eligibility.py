@@ -106,7 +106,7 @@ def _does(index: Index, host: Host | Profile, kind: MoveKind) -> bool:
     return kind in host.hypervisor.moves
 
 
-class Among(Filter):
+class AllowedHosts(Filter):
     """The hosts that a plan may send servers to."""
 
     names_hosts = True
@@ -133,7 +133,9 @@ def move_filters(index: Index, kind: MoveKind, source_row: int) -> list[Filter]:
     obstacles = {host: moves.between_hosts(kind, source, host) for host in hosts.profiles()}
 
     def without(obstacle: Obstacle) -> Filter:
-        rule = Among(hosts.where(lambda host: obstacles.get(host) != obstacle), Reason(*obstacle))
+        rule = AllowedHosts(
+            hosts.where(lambda host: obstacles.get(host) != obstacle), Reason(*obstacle)
+        )
         rule.names_hosts = False
         return rule
 

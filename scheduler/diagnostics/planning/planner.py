@@ -25,7 +25,7 @@ from ...ranking import RankedRows
 from ...request.query import Query
 from ..sandbox import Sandbox
 from ..scopes import Scopes
-from .eligibility import LEFT_BEHIND, Among, Eligibility, move_filters, takes_move
+from .eligibility import LEFT_BEHIND, AllowedHosts, Eligibility, move_filters, takes_move
 from .residents import Position, Resident, Residents
 from .shared_resources import keeping_shared_resources
 
@@ -41,7 +41,7 @@ _AFFINITY = Obstacle(
 
 
 @dataclass(frozen=True, slots=True)
-class Move:
+class TrialMove:
     """A server's one move. Its destination is the server's position."""
 
     number: int  # its place in the order
@@ -76,11 +76,12 @@ class Planner:
         self.sandbox = sandbox = sandbox.without_io_limit()
         self.index, self.scopes = sandbox.index, Scopes.of(sandbox)
         self.residents = Residents(sandbox, store, find_in_nova)
-        self.moves: dict[Resident, Move] = {}
+        self.moves: dict[Resident, TrialMove] = {}
         self._eligibility = Eligibility(sandbox, self.residents, allow_cold, after_loss)
         self._selector = sandbox.selector()
         self._numbers = itertools.count()
-        self._edits: list[tuple[Resident, Position, Move | None]] = []  # what each one replaced
+        # What each edit replaced.
+        self._edits: list[tuple[Resident, Position, TrialMove | None]] = []
         self._moved: dict[str, Resident] = {}  # all that ever were, by UUID
         self._moved_of_group: defaultdict[Hashable, set[Resident]] = defaultdict(set)
         self._filters: dict[Query, tuple[Mask, list[Filter]]] = {}
@@ -134,7 +135,9 @@ class Planner:
                     }
                     destination = Position(row, overlaid(pick.allocations, staying))
                     guest = self.sandbox.pipeline.pending_claim(query)
-                    self._edit(server, destination, Move(next(self._numbers), kind, source), guest)
+                    self._edit(
+                        server, destination, TrialMove(next(self._numbers), kind, source), guest
+                    )
                     return True
                 await self.sandbox.throttle()
         self.undo(mark)
@@ -203,14 +206,18 @@ class Planner:
                 *_, (kind, query, _) = self._attempts(server, why)
                 key = kind, self.sandbox.pipeline.keyed(query), source.hypervisor
                 if key not in known:
-                    known[key] = await self._refusal(kind, query, row, Among(allowed, excluded))
+                    known[key] = await self._refusal(
+                        kind, query, row, AllowedHosts(allowed, excluded)
+                    )
                 why = known[key]
             # A moving server is on two hosts. Of those, only the source can be confirmed.
             if server.name.uuid not in stuck or why.code == "move.unconfirmed":
                 stuck[server.name.uuid] = UnmovableServer(server.name, source.name, *why)
         return sorted(stuck.values(), key=lambda s: (s.source, s.server.name or "", s.server.uuid))
 
-    async def _refusal(self, kind: MoveKind, query: Query, row: int, among: Among) -> Obstacle:
+    async def _refusal(
+        self, kind: MoveKind, query: Query, row: int, among: AllowedHosts
+    ) -> Obstacle:
         hosts, cell = Hosts(self.index), self.residents.host(row).cell_uuid
         allowed = among.allowed & self.index.is_node[self.index.all_rows]
         members = query.neighbours.members if query.neighbours else {}
@@ -298,7 +305,7 @@ class Planner:
         self,
         server: Resident,
         position: Position,
-        move: Move | None,
+        move: TrialMove | None,
         guest: PendingNumaClaim | None = None,
     ) -> None:
         index, old = self.index, server.position
@@ -310,7 +317,7 @@ class Planner:
         if group := _group_of(server):
             self._moved_of_group[group].add(server)
 
-    def _place(self, server: Resident, position: Position, move: Move | None) -> None:
+    def _place(self, server: Resident, position: Position, move: TrialMove | None) -> None:
         self.residents.put(server, position)
         if move:
             self.moves[server] = move
