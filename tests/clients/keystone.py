@@ -97,6 +97,9 @@ class Keystone(PrivateServer):
         }
 
     def add_endpoint(self, kind, url):
+        """Put a service in the catalog, in place of any that an earlier test left there."""
+        for earlier in self.ask("GET", f"/services?type={kind}")["services"]:
+            self.ask("DELETE", f"/services/{earlier['id']}")
         service = self.ask("POST", "/services", {"service": {"type": kind, "name": kind}})
         where = {"service_id": service["service"]["id"], "url": url, "region_id": REGION}
         for interface in ("public", "internal"):
