@@ -4,6 +4,7 @@ They take minutes, so only those that hold us to more than Placement's suite doe
 default. OSC_PLACEMENT_TESTS names others, as in `test_trait test_usage`, or `all`.
 """
 
+import logging
 import os
 import pkgutil
 import sys
@@ -43,6 +44,18 @@ def load(server):
     with mock.patch.dict(os.environ, no_proxy="*"):
         yield unittest.defaultTestLoader.loadTestsFromName
     del sys.modules[name]
+
+
+@pytest.fixture(autouse=True)
+def restored_logging():
+    """The client runs in this process, and would leave every later test logging at DEBUG."""
+    root = logging.getLogger()
+    level, handlers = root.level, set(root.handlers)
+    yield
+    root.setLevel(level)
+    for handler in set(root.handlers) - handlers:
+        if type(handler) is logging.StreamHandler:
+            root.removeHandler(handler)
 
 
 @pytest.mark.parametrize("name", CHOSEN)
