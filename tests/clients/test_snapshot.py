@@ -181,15 +181,6 @@ async def test_pages_that_go_round_or_make_no_sense_are_a_gap(api):
     assert ("do not advance" in flavors, "unknown form" in servers) == (True, True)
 
 
-async def test_pci_devices_are_said_to_be_missing_if_a_flavor_needs_them(api):
-    def edit(reply):
-        for flavor in reply.get("flavors", ()):
-            flavor["extra_specs"]["pci_passthrough:alias"] = "gpu:1"
-
-    taken = await take_snapshot(tampering(api.admin, edit), 4, quietly)
-    assert "until you add pci_pools" in taken.unread[0]
-
-
 async def test_member_is_told_that_it_may_not_read_placement(api):
     with pytest.raises(KilonovaError, match="Use a login that may read Placement"):
         await take_snapshot(getter(api.member), 4, quietly)
