@@ -15,7 +15,7 @@ concurrency:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 75
     container:
       # .ci/run installs Debian's packages. On Ubuntu, Chromium comes only as a snap.
       image: python:3.11-bookworm
@@ -29,4 +29,4 @@ jobs:
       - name: Let git read the checkout, which belongs to the runner's user
         run: git config --system --add safe.directory "$GITHUB_WORKSPACE"
       - uses: mamba-org/setup-micromamba@v2  # for MySQL, and the Python of an older Nova
-      - run: .ci/run
+      - run: .ci/run --cov
