@@ -9,6 +9,7 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
+from ..concurrency import task_group
 from ..objects.errors import Unavailable
 from ..rpc.levels import SERVICE_VERSION
 from ..settings import Settings
@@ -103,10 +104,7 @@ async def contend(
 ) -> AsyncIterator[BridgeProcess]:
     """Run a ``BridgeProcess`` in the background. A fault that stops it is raised from the block."""
     process = BridgeProcess(settings, store, files)
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            running = tasks.create_task(process.run())
-            yield process
-            running.cancel()
-    except ExceptionGroup as faults:
-        raise faults.exceptions[0] from None
+    async with task_group() as tasks:
+        running = tasks.create_task(process.run())
+        yield process
+        running.cancel()

@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable
 
+from ..concurrency import task_group
 from ..objects.errors import Unavailable
 from ..providers.host import Cell
 from ..settings import Settings
@@ -135,11 +136,8 @@ async def serve_bridge(
     The block starts at once. Wait for ``caught_up`` before relying on the store. Nothing is
     written while ``may_write`` says no.
     """
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            bridge = Bridge(settings, store, tasks, may_write)
-            running = tasks.create_task(bridge.run())
-            yield bridge
-            running.cancel()
-    except ExceptionGroup as faults:
-        raise faults.exceptions[0] from None
+    async with task_group() as tasks:
+        bridge = Bridge(settings, store, tasks, may_write)
+        running = tasks.create_task(bridge.run())
+        yield bridge
+        running.cancel()

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from ..concurrency import task_group
 from ..objects.messages.diagnostics import PlannedMove, UnmovableServer
 from ..objects.messages.servers import MoveKind
 from ..runtime.progress import progress
@@ -89,13 +90,10 @@ class MoveRunner:
                 self._faults[each.server.uuid] = str(error)
             advance(1)
 
-        try:
-            with progress(what, len(work)) as advance:
-                async with asyncio.TaskGroup() as tasks:
-                    for each in work:
-                        tasks.create_task(counted(each, advance))
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+        with progress(what, len(work)) as advance:
+            async with task_group() as tasks:
+                for each in work:
+                    tasks.create_task(counted(each, advance))
 
     async def _move(self, move: PlannedMove, is_named: bool) -> None:
         uuid, arguments = move.server.uuid, {"host": move.destination} if is_named else {}

@@ -9,6 +9,7 @@ from ..compute.drivers.fake.driver import FakeDriver
 from ..compute.drivers.fake.machine import FakeMachine
 from ..compute.tracker.inventories import IgnoredSettings
 from ..compute.tracker.provider_config import read_provider_config
+from ..concurrency import task_group
 from ..fleet.enrolment.simulation import SimulatedHost
 from ..providers import Provider
 from ..rpc import Transport
@@ -41,12 +42,9 @@ async def simulate(
 
     try:
         with progress("Starting agents", len(hosts)) as advance:
-            try:
-                async with asyncio.TaskGroup() as starters:
-                    for stack in stacks:
-                        starters.create_task(start_some(stack))
-            except ExceptionGroup as failures:
-                raise failures.exceptions[0] from None
+            async with task_group() as starters:
+                for stack in stacks:
+                    starters.create_task(start_some(stack))
         if additions:
             additions.warn_of_unused()
         yield drivers

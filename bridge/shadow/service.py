@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Protocol
 
+from ...concurrency import task_group
 from ...objects.errors import InvalidRequest, Unavailable
 from ...objects.messages.shadow import CallOutcome, JudgedCall, ObservedCall
 from ...providers.names import check_uuids
@@ -85,21 +86,18 @@ class Shadow:
         """Judge calls until the block ends. A fault that stops the judging is raised from it."""
         options = self._options
         await self._sweep()
-        try:
-            async with (
-                every(options.sweep_interval, "Reading Nova's cells and flavors", self._sweep),
-                every(options.poll_interval, "Reading Nova's refusals", self._read_answers),
-                asyncio.TaskGroup() as tasks,
-            ):
-                following = tasks.create_task(self._follow())
-                try:
-                    yield
-                finally:
-                    self._stopping = True
-                    self._wake_up.set()
-                    await asyncio.wait([following])
-        except ExceptionGroup as faults:
-            raise faults.exceptions[0] from None
+        async with (
+            every(options.sweep_interval, "Reading Nova's cells and flavors", self._sweep),
+            every(options.poll_interval, "Reading Nova's refusals", self._read_answers),
+            task_group() as tasks,
+        ):
+            following = tasks.create_task(self._follow())
+            try:
+                yield
+            finally:
+                self._stopping = True
+                self._wake_up.set()
+                await asyncio.wait([following])
 
     async def _follow(self) -> None:
         while not self._stopping:

@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl
 
 import pydantic
 
+from ...concurrency import task_group
 from ...objects.errors import KilonovaError
 
 M = TypeVar("M")
@@ -95,12 +96,9 @@ class CloudReader:
             for item in waiting:
                 await read(item)
 
-        try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(self._concurrency):
-                    workers.create_task(work())
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+        async with task_group() as workers:
+            for _ in range(self._concurrency):
+                workers.create_task(work())
 
     async def _body(
         self, service: str, version: str, path: str, query: Mapping[str, str]
