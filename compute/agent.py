@@ -16,6 +16,7 @@ from ..rpc.levels import Levels
 from ..rpc.periodic import every, until_answered
 from ..settings import Settings
 from .driver import ComputeDriver
+from .guests import Guests
 from .manager import ComputeManager
 from .tracker.inventories import IgnoredSettings
 from .tracker.provider_config import ProviderConfig
@@ -58,11 +59,10 @@ async def serve_agent(
                 await tracker.check_reported(context, freed)
 
         manager = ComputeManager(
-            driver,
+            Guests(driver, tracker.numa),
             ConductorAPI(transport, settings, levels),
             host_uuid,
-            tracker.numa,
-            after_change=after_change,
+            after_change,
         )
 
         async def repeat(what: str, task: Callable[[], Awaitable[None]]) -> None:
@@ -79,9 +79,7 @@ async def serve_agent(
                 lambda: conductor.heartbeat(Context(), host_uuid),
             )
         )
-        await repeat(
-            f"The check of the guests on {name}", lambda: manager.remove_disowned(Context())
-        )
+        await repeat(f"The check of the guests on {name}", lambda: manager.check_guests(Context()))
         await enter(
             RpcServer(transport, [manager], topic=ComputeAPI.TOPIC, server=name, shared=False)
         )

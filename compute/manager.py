@@ -1,9 +1,9 @@
 """The agent's RPC methods. A call to any of them may arrive twice, late, or out of order."""
 
 import asyncio
+import contextlib
 import logging
-import weakref
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 
 from oslo_messaging import RemoteError, RPCDispatcherError, Target
 
@@ -14,9 +14,9 @@ from ..providers.provider import Allocations
 from ..rpc import RPC_FAILURES, Context, Json, rpc_method
 from ..rpc.compute import ComputeAPI
 from ..rpc.conductor import ConductorAPI
-from .driver import ComputeDriver, Guest
-from .driver_calls import ask
-from .tracker.numa import NumaTracker
+from .driver import Guest
+from .driver_calls import DriverStuck
+from .guests import Guests
 
 LOG = logging.getLogger(__name__)
 
@@ -28,23 +28,20 @@ class ComputeManager:
 
     def __init__(
         self,
-        driver: ComputeDriver,
+        guests: Guests,
         conductor: ConductorAPI,
         host_uuid: str,
-        numa: NumaTracker,
-        *,
-        after_change: Callable[[Context, set[str]], Awaitable[None]] | None = None,
+        after_change: Callable[[Context, set[str]], Awaitable[None]],
     ) -> None:
         """``after_change`` is awaited after each driver step, before the result is reported.
 
         It is given the consumers whose claims that result may free, and raises to prevent that.
         """
         self._after_change = after_change
-        self._driver = driver
+        self._guests = guests
         self._conductor = conductor
         self._host_uuid = host_uuid
-        self._numa = numa
-        self._locks: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._late_checks: dict[str, asyncio.Task[None]] = {}
 
     @rpc_method
     async def build_server(
@@ -57,21 +54,21 @@ class ComputeManager:
         allocations: Allocations,
     ) -> None:
         """Spawn a guest unless it is already here, and report the result."""
-        uuid = attempt.server_uuid
+        uuid, guests = attempt.server_uuid, self._guests
         guest = Guest(uuid, name, node, await self._load_spec(context, request_spec), allocations)
-        async with self._lock_for(uuid):
-            was_here = uuid in await ask(self._driver.list_guests)
+        async with self._turn(context, uuid):
+            was_here = await guests.has(uuid)
             # A build that came late would start a second copy of a server that is elsewhere now.
             if not was_here and not await _ask_conductor(uuid, self._may_build(context, attempt)):
                 return
-            failure = None if was_here else await _failure_of(self._spawn(context, guest))
+            failure = None if was_here else await _failure_of(guests.spawn(context, guest))
             await self._report_change(context)
             if await self._report_result(context, attempt, failure):
                 return
             if was_here:  # it may be the stopped copy of a move that came after this build
                 await _ask_conductor(uuid, self._remove_if_disowned(context, uuid))
             else:
-                await self._destroy(context, uuid)
+                await guests.destroy(context, uuid)
                 await self._report_change(context)
 
     @rpc_method
@@ -90,18 +87,13 @@ class ComputeManager:
         """Run one stage of a move if it is still due, and report the result."""
         uuid = attempt.server_uuid
         guest = Guest(uuid, name, node, await self._load_spec(context, request_spec), allocations)
-        async with self._lock_for(uuid):
-            # A stage that came late could stop or remove a guest that has since been placed here.
-            is_due = self._conductor.is_step_due(context, self._host_uuid, attempt)
-            if not await _ask_conductor(uuid, is_due):
-                return
-            failure = await _failure_of(self._run_stage(context, stage, guest, route))
-            failure = failure or await _failure_of(self._run_tasks(context, guest, then))
-            freed = {Stage.RELEASE: [route.uuid], Stage.CLEAR: [uuid]}.get(stage, [])
-            if not await self._report_change(context, *freed) and freed:
-                return
-            if not await self._report_result(context, attempt, failure):
-                await _ask_conductor(uuid, self._remove_if_disowned(context, uuid))
+        freed = {Stage.RELEASE: [route.uuid], Stage.CLEAR: [uuid]}.get(stage, [])
+
+        async def work() -> None:
+            await self._guests.run_stage(context, stage, guest, route)
+            await self._guests.run_task(context, guest, then)
+
+        await self._do_if_due(context, attempt, work, freed, freed)
 
     @rpc_method
     async def run_task(
@@ -118,66 +110,90 @@ class ComputeManager:
         """Do a task if it is still due, and report the result."""
         uuid = attempt.server_uuid
         guest = Guest(uuid, name, node, await self._load_spec(context, request_spec), allocations)
-        async with self._lock_for(uuid):
-            # A task that came late could undo a later one, or wipe the disk a second time.
-            is_due = self._conductor.is_step_due(context, self._host_uuid, attempt)
-            if not await _ask_conductor(uuid, is_due):
-                return
-            failure = await _failure_of(self._run_tasks(context, guest, task, then))
-            freed = [uuid] if task is Task.SHELVE and failure is None else []
-            if not await self._report_change(context, *freed) and freed:
-                return
-            if not await self._report_result(context, attempt, failure):
-                await _ask_conductor(uuid, self._remove_if_disowned(context, uuid))
+
+        async def work() -> None:
+            await self._guests.run_task(context, guest, task)
+            await self._guests.run_task(context, guest, then)
+
+        await self._do_if_due(context, attempt, work, [uuid] if task is Task.SHELVE else [])
 
     @rpc_method
     async def destroy_server(self, context: Context, attempt: Attempt) -> None:
         """Destroy a guest if there is one, and report the result."""
-        async with self._lock_for(attempt.server_uuid):
-            failure = await _failure_of(self._destroy(context, attempt.server_uuid))
+        async with self._turn(context, attempt.server_uuid):
+            failure = await _failure_of(self._guests.destroy(context, attempt.server_uuid))
             # The claim is freed by the report, so the machine's new state must be known first.
             # The claim of an interrupted move is held under the operation's UUID.
             if await self._report_change(context, attempt.server_uuid, attempt.operation):
                 await self._report_result(context, attempt, failure)
 
-    async def remove_disowned(self, context: Context) -> None:
-        """Destroy the guests that were deleted, or put elsewhere, while this host was away."""
-        guests = list(await ask(self._driver.list_guests))
-        for uuid in await self._disowned(context, guests):
-            async with self._lock_for(uuid):
-                await self._remove_if_disowned(context, uuid)  # it may have come back meanwhile
-        for uuid in await self._numa.in_doubt(context, guests):
-            async with self._lock_for(uuid):
-                await self._numa.settle(context, uuid, uuid in await ask(self._driver.list_guests))
+    async def check_guests(self, context: Context) -> None:
+        """Destroy the guests that were deleted, or put elsewhere, while this host was away.
+
+        They are done side by side, so one that fails or hangs holds up no other.
+        """
+        listed = await self._guests.uuids()
+        idle = [u for u in await self._disowned(context, listed) if not self._guests.is_busy(u)]
+        checks = [self._check_guest(context, uuid) for uuid in idle]
+        errors = await asyncio.gather(*checks, return_exceptions=True)
+        await self._guests.settle_pinnings(context, listed)
+        if error := next(filter(None, errors), None):
+            raise error
+
+    async def _check_guest(self, context: Context, uuid: str) -> None:
+        async with self._guests.turn(uuid):
+            await self._remove_if_disowned(context, uuid)  # it may have come back meanwhile
+
+    async def _do_if_due(
+        self,
+        context: Context,
+        attempt: Attempt,
+        work: Callable[[], Awaitable[None]],
+        freed_by_success: Sequence[str],
+        freed_by_failure: Sequence[str] = (),
+    ) -> None:
+        """Do a step and report its result, which frees the claims of some consumers."""
+        uuid = attempt.server_uuid
+        async with self._turn(context, uuid):
+            # A step that came late could undo a later one, or wipe a disk a second time.
+            is_due = self._conductor.is_step_due(context, self._host_uuid, attempt)
+            if not await _ask_conductor(uuid, is_due):
+                return
+            failure = await _failure_of(work())
+            freed = freed_by_failure if failure else freed_by_success
+            if not await self._report_change(context, *freed) and freed:
+                return
+            if not await self._report_result(context, attempt, failure):
+                await _ask_conductor(uuid, self._remove_if_disowned(context, uuid))
+
+    @contextlib.asynccontextmanager
+    async def _turn(self, context: Context, uuid: str) -> AsyncIterator[None]:
+        """Take a server's turn for a step. If the driver is stuck, the step gets no answer.
+
+        A failure would send the server to another host, while the call may still start it here.
+        """
+        try:
+            async with self._guests.turn(uuid):
+                yield
+        except DriverStuck as error:
+            if uuid not in self._late_checks:
+                LOG.error("%s", error)
+                self._late_checks[uuid] = asyncio.create_task(self._check_late(context, uuid))
+
+    async def _check_late(self, context: Context, uuid: str) -> None:
+        """Once a stuck call returns, remove what it has made for an operation that gave up."""
+        await self._guests.wait_until_unstuck(uuid)
+        del self._late_checks[uuid]
+        try:
+            await self._check_guest(context, uuid)
+        except Exception as error:
+            LOG.warning("Could not check the guest %s: %s", uuid, error)
 
     async def _remove_if_disowned(self, context: Context, uuid: str) -> None:
-        if uuid in await ask(self._driver.list_guests) and await self._disowned(context, [uuid]):
+        if await self._guests.has(uuid) and await self._disowned(context, [uuid]):
             LOG.info("Destroying the guest %s, which no longer belongs here.", uuid)
-            await self._destroy(context, uuid)
+            await self._guests.destroy(context, uuid)
             await self._report_change(context)
-
-    async def _run_stage(self, context: Context, stage: Stage, guest: Guest, route: Route) -> None:
-        driver = self._driver
-        arriving = stage is Stage.PREPARE and not route.in_place
-        if arriving and guest.uuid in await ask(driver.list_guests):
-            await ask(driver.destroy, guest.uuid)  # left from an earlier time on this host
-        methods = {
-            Stage.PREPARE: driver.prepare_move,
-            Stage.SEND: driver.send_guest,
-            Stage.RECEIVE: driver.receive_guest,
-            Stage.RELEASE: driver.release_source,
-            Stage.CLEAR: driver.clear_destination,
-            Stage.RESTORE: driver.restore_guest,
-        }
-        guest = await self._numa.before_stage(context, stage, guest, route)
-        await ask(methods[stage], guest, route)
-        await self._numa.after_stage(context, stage, guest.uuid, route)
-
-    async def _run_tasks(self, context: Context, guest: Guest, *tasks: Task | None) -> None:
-        for task in filter(None, tasks):
-            await ask(self._driver.run_task, await self._numa.as_pinned(context, guest), task)
-            if task is Task.SHELVE:
-                await self._numa.release(context, guest.uuid)
 
     async def _may_build(self, context: Context, attempt: Attempt) -> bool:
         try:
@@ -188,24 +204,12 @@ class ComputeManager:
 
     async def _report_change(self, context: Context, *freed: str) -> bool:
         """Await ``after_change``, and return whether it succeeded."""
-        if self._after_change is None:
-            return True
-        failure = await _failure_of(self._after_change(context, set(freed)))
-        if failure is not None:
-            LOG.warning("Could not report the host's state after a change: %s", failure)
-        return failure is None
-
-    async def _spawn(self, context: Context, guest: Guest) -> None:
-        guest = await self._numa.pin(context, guest)
         try:
-            await ask(self._driver.spawn, guest)
-        except Exception:
-            await self._destroy(context, guest.uuid)
-            raise
-
-    async def _destroy(self, context: Context, uuid: str) -> None:
-        await ask(self._driver.destroy, uuid)
-        await self._numa.release(context, uuid)
+            await self._after_change(context, set(freed))
+        except Exception as error:
+            LOG.warning("Could not report the host's state after a change: %s", _text_of(error))
+            return False
+        return True
 
     async def _load_spec(self, context: Context, primitive: Json) -> RequestSpec:
         """Load a RequestSpec, and have the conductor backport it if it is too new."""
@@ -235,9 +239,6 @@ class ComputeManager:
             await self._conductor.find_disowned(context, self._host_uuid, guests) if guests else []
         )
 
-    def _lock_for(self, uuid: str) -> asyncio.Lock:
-        return self._locks.setdefault(uuid, asyncio.Lock())
-
 
 async def _ask_conductor(uuid: str, call: Awaitable[bool | None]) -> bool:
     """Return the conductor's answer about a server, or False if the call fails.
@@ -252,9 +253,15 @@ async def _ask_conductor(uuid: str, call: Awaitable[bool | None]) -> bool:
 
 
 async def _failure_of(work: Awaitable[object]) -> str | None:
-    """Await the work, and return its error's message, or None if it succeeded."""
+    """Await a step's work, and return its error's message, or None if it succeeded."""
     try:
         await work
+    except DriverStuck:
+        raise
     except Exception as error:
-        return str(error) or type(error).__name__
+        return _text_of(error)
     return None
+
+
+def _text_of(error: Exception) -> str:
+    return str(error) or type(error).__name__

@@ -4,7 +4,7 @@ from importlib.metadata import EntryPoint, EntryPoints
 
 import pytest
 from kilonova.compute import driver, machine_inventories
-from kilonova.compute.driver_calls import DriverCalls, ask
+from kilonova.compute.driver_calls import DriverCalls
 from kilonova.settings import Settings, SettingsError
 
 
@@ -15,7 +15,6 @@ async def test_coroutine_behind_a_plain_decorator_is_awaited():
     def decorated(number):
         return double(number)
 
-    assert await ask(decorated, 1) == 2
     assert await DriverCalls(object()).ask("double", decorated, 2) == 4
 
 
