@@ -1,5 +1,6 @@
 """``os-aggregates``: host aggregates, their hosts and their metadata."""
 
+import re
 import uuid
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,10 +13,11 @@ from ...objects.errors import Conflict, InvalidRequest, NotFound
 from ...objects.primitives import Json
 from ...providers.host import AggregateInfo
 from ...store.inventory.aggregates import (
-    CreateAggregate,
     Edit,
     HostAggregate,
+    add_aggregate,
     edit_aggregate,
+    folded,
     list_aggregates,
 )
 from ...store.queries.hosts import aggregates_by_uuid
@@ -23,7 +25,7 @@ from ..common.auth import require_admin
 from ..common.backend import Backend, TheBackend
 from ..common.bodies import Body, Name, Text
 from ..common.microversions import Microversion, Version
-from .fields import MAX_KEYS, Key, number_of, uuid_with_number
+from .fields import MAX_KEYS, UUID_PATTERN, Key, number_of, uuid_with_number
 from .history import precise_timestamp
 from .versions import as_of, since
 
@@ -100,8 +102,9 @@ async def list_host_aggregates(backend: TheBackend, version: Microversion) -> Js
 @router.post("")
 async def create_aggregate(body: CreateBody, backend: TheBackend, version: Microversion) -> Json:
     new = AggregateInfo(str(uuid.uuid4()), body.aggregate.name)
-    creation = CreateAggregate(_with(new, {_ZONE: body.aggregate.availability_zone}))
-    shown = _show(version, await backend.store.write(creation))
+    if zone := body.aggregate.availability_zone:
+        new = _with(new, {_ZONE: zone})
+    shown = _show(version, await add_aggregate(backend.store, new))
     return {"aggregate": {k: v for k, v in shown.items() if k not in ("hosts", "metadata")}}
 
 
@@ -116,6 +119,8 @@ async def update_aggregate(
     aggregate_id: str, body: UpdateBody, backend: TheBackend, version: Microversion
 ) -> Json:
     zone = body.aggregate.model_dump(include={_ZONE}, exclude_unset=True)
+    if not (zone or body.aggregate.name):
+        raise InvalidRequest(f"Send name, {_ZONE} or both.")
 
     def edit(stored: HostAggregate) -> HostAggregate:
         renamed = replace(stored.aggregate, name=body.aggregate.name or stored.aggregate.name)
@@ -141,12 +146,13 @@ async def delete_aggregate(aggregate_id: str, backend: TheBackend) -> Response:
 
 async def _edit(backend: Backend, aggregate_id: str, edit: Edit) -> HostAggregate:
     known = await aggregates_by_uuid(backend.store)
-    default_zone = backend.settings.default.default_availability_zone
-    return await edit_aggregate(backend.store, _resolve(aggregate_id, known), edit, default_zone)
+    return await edit_aggregate(backend.store, _resolve(aggregate_id, known), edit)
 
 
 def _resolve(aggregate_id: str, known: Mapping[str, object]) -> str:
     """Return the UUID of the aggregate that a UUID or an integer id refers to."""
+    if not re.fullmatch(f"-?[0-9]+|{UUID_PATTERN}", aggregate_id):
+        raise InvalidRequest(f"An aggregate's id is an integer, and {aggregate_id[:255]} is not.")
     if not (
         found := aggregate_id if aggregate_id in known else uuid_with_number(aggregate_id, known)
     ):
@@ -163,12 +169,29 @@ def _with(aggregate: AggregateInfo, changes: Mapping[str, str | None]) -> Aggreg
             f"An aggregate's {ratio} would be ignored. Set allocation_ratio in its hosts' "
             f"inventories, through the Placement API, or {ratio} in their agents' configuration."
         )
-    if (zone := changes.get(_ZONE)) is not None and (not zone.strip() or ":" in zone):
-        raise InvalidRequest("A zone's name cannot be empty, or hold a colon.")
-    metadata = {k: v for k, v in {**aggregate.metadata, **changes}.items() if v is not None}
+    if _ZONE in changes and (not (zone := changes[_ZONE] or "").strip() or ":" in zone):
+        raise InvalidRequest(
+            "A zone's name cannot be empty or null, or hold a colon. To end a zone, remove its "
+            "hosts and delete its aggregates."
+        )
+    metadata = _merged(aggregate.metadata, changes)
     if len(metadata) > MAX_KEYS:
         raise InvalidRequest(f"An aggregate may have at most {MAX_KEYS} keys of metadata.")
     return replace(aggregate, metadata=metadata)
+
+
+def _merged(stored: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
+    """Apply changes to metadata, in which two keys may not differ only in letter case."""
+    metadata = dict(stored)
+    for key, value in sorted(changes.items(), key=lambda change: change[1] is not None):
+        alike = next((each for each in metadata if folded(each) == folded(key)), key)
+        if value is None:
+            metadata.pop(key if key in stored else alike, None)
+        elif key in metadata or alike == key:
+            metadata[key] = value
+        else:
+            raise InvalidRequest(f'The key "{key}" is too like "{alike}". Use that, or remove it.')
+    return metadata
 
 
 def _show(version: Version, stored: HostAggregate) -> Json:

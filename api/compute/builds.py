@@ -7,7 +7,7 @@ from ...objects.errors import InvalidRequest
 from ...objects.messages.servers import reservation_id_of
 from ...objects.primitives import Json
 from ...providers.names import MAX_NAME_LENGTH
-from ...store.queries.hosts import aggregates_by_uuid, hosts_of_nodes
+from ...store.queries.hosts import hosts_of_nodes, list_zones
 from ...store.servers.details import NO_DETAILS
 from ..common.auth import AnyUser, RpcContext
 from ..common.backend import Backend, TheBackend
@@ -49,7 +49,8 @@ async def create_server(
     zone, _, forced = (new.availability_zone or "").partition(":")
     if forced and (new.host or new.hypervisor_hostname):
         raise InvalidRequest("Name the host either in availability_zone or in host, not in both.")
-    if zone:
+    zone = zone or backend.settings.default.default_schedule_zone or ""
+    if zone and not forced:
         await check_zone(backend, zone)
     host, _, node = forced.partition(":")
     host, node, hosts = new.host or host, new.hypervisor_hostname or node, []
@@ -59,8 +60,8 @@ async def create_server(
         hosts = [host]
         if not forced:
             hints |= _CHECK_THE_HOST
-        elif zone:  # As in Nova, the host wins. Any other zone would mislead the server's moves.
-            zone = its_zone
+        elif zone != its_zone:  # As in Nova, the host wins, and the server asks for no zone.
+            zone = ""
 
     details = new.applied_to(NO_DETAILS)
     first, *_others = await backend.conductor.build_servers(
@@ -104,11 +105,11 @@ def _check_image(new: NewServer, image: ImageMeta, flavor: Flavor) -> None:
 
 
 async def check_zone(backend: Backend, zone: str) -> None:
-    """Refuse a zone that does not exist."""
-    aggregates = await aggregates_by_uuid(backend.store)
-    zones = {each.zone for each in aggregates.values() if each.zone}
-    if zone not in zones | {backend.settings.default.default_availability_zone}:
-        raise InvalidRequest(f'There is no availability zone "{zone}".')
+    """Refuse a zone that has no enabled host."""
+    zones = await list_zones(backend.store, backend.settings.default.default_availability_zone)
+    if not zones.get(zone):
+        cause = "all its hosts are disabled" if zone in zones else "no host is in it"
+        raise InvalidRequest(f'The availability zone "{zone}" is not available: {cause}.')
 
 
 async def find_host(backend: Backend, host: str, node: str) -> tuple[str, str]:

@@ -14,6 +14,7 @@ from ...providers.provider import MAX_AMOUNT
 from ..common.backend import base_url
 
 MAX_KEYS = 128  # of one flavor's extra specs, or one aggregate's metadata
+UUID_PATTERN = "[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}"
 
 
 def from_digits(value: object) -> object:

@@ -23,7 +23,7 @@ from ..common.errors import ApiError
 from ..common.microversions import Microversion, Version
 from ..common.paging import Paging
 from .fields import uuid_with_number
-from .services import service_id
+from .services import check_id, service_id
 from .versions import as_of, before, check_fields, check_route, since
 
 router = APIRouter(prefix="/os-hypervisors", dependencies=[Depends(require_admin)])
@@ -119,6 +119,8 @@ async def _matching(
 
 
 async def _one(store: Store, version: Version, key: str, with_servers: bool = False) -> ListedNode:
+    if version >= (2, 53):
+        check_id(version, key)
     uuid = key if version >= (2, 53) else await _node_with_number(store, key)
     if uuid is not None:
         wanted, with_totals = NodeFilter(uuid=uuid), version < (2, 88)

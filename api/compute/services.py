@@ -1,5 +1,6 @@
 """``os-services``: each host's agent, and the conductors and schedulers."""
 
+import re
 from typing import Any, Literal
 
 from fastapi import APIRouter, Depends
@@ -13,7 +14,7 @@ from ..common.auth import require_admin
 from ..common.backend import Backend, TheBackend
 from ..common.bodies import Body, Name, Text, timestamp
 from ..common.microversions import Microversion, Version
-from .fields import Flag, number_of
+from .fields import UUID_PATTERN, Flag, number_of
 from .versions import as_of, before, check_route, since
 
 router = APIRouter(prefix="/os-services", dependencies=[Depends(require_admin)])
@@ -47,6 +48,13 @@ def service_id(version: Version, uuid: str) -> str | int:
     return uuid if version >= (2, 53) else number_of(uuid)
 
 
+def check_id(version: Version, key: str) -> None:
+    """Refuse an id of a service or a hypervisor that has not the microversion's form."""
+    pattern, kind = (UUID_PATTERN, "a UUID") if version >= (2, 53) else ("-?[0-9]+", "an integer")
+    if not re.fullmatch(pattern, key):
+        raise InvalidRequest(f"At this microversion an id is {kind}, and {key[:255]} is not.")
+
+
 @router.get("")
 async def list_services(
     backend: TheBackend, version: Microversion, host: str | None = None, binary: str | None = None
@@ -63,9 +71,9 @@ async def update_service(
     service: str, body: ServiceChange, backend: TheBackend, version: Microversion
 ) -> Json:
     given = body.model_dump(exclude_none=True).keys()
-    if service in _OLD_ACTIONS:
+    if is_old := service in _OLD_ACTIONS and version < (2, 53):
         span, needed, status = _OLD_ACTIONS[service]
-        check_route(version, span, "Use PUT /os-services/UUID.")
+        check_route(version, span)
         if given != (needed := needed | {"host", "binary"}):
             raise InvalidRequest(f"{service} takes exactly {', '.join(sorted(needed))}.")
         if body.binary != AGENT:
@@ -89,7 +97,10 @@ async def update_service(
         )
     if body.forced_down is not None:
         await backend.store.write(SetForcedDown(host.uuid, body.forced_down))
-    return {"service": _show(version, await _agent(backend, Version(2, 53), host.uuid))}
+    if is_old:
+        shown = body.model_dump(exclude_none=True) | ({"status": status} if status else {})
+        return {"service": shown}
+    return {"service": _show(version, await _agent(backend, version, host.uuid))}
 
 
 @router.delete("/{service}", status_code=204)
@@ -99,6 +110,7 @@ async def delete_service(service: str, backend: TheBackend, version: Microversio
 
 async def _agent(backend: Backend, version: Version, service: str) -> ListedHost:
     """Return the host whose compute service has this id."""
+    check_id(version, service)
     for listed in await _hosts(backend, uuid=service if version >= (2, 53) else None):
         if str(service_id(version, listed.host.uuid)) == service:
             return listed

@@ -1,4 +1,4 @@
-"""``os-availability-zone``: the zones, and for admins their hosts."""
+"""``os-availability-zone``: the zones, and for admins their enabled hosts."""
 
 from collections import defaultdict
 
@@ -24,14 +24,13 @@ async def list_zones(backend: TheBackend) -> Json:
 
 @router.get("/detail")
 async def list_zones_with_hosts(_: Admin, backend: TheBackend) -> Json:
-    zones, default = defaultdict(list), backend.settings.default.default_availability_zone
+    default = backend.settings.default.default_availability_zone
+    hosts: defaultdict[str, Json] = defaultdict(dict)
     for each in await host_queries.list_hosts(backend.store, default):
-        zones[each.zone].append(each)
-    shown = [
-        _show(name, any(not each.host.disabled for each in hosts))
-        | {"hosts": {each.host.name: {AGENT: _state(each)} for each in hosts}}
-        for name, hosts in sorted(zones.items())
-    ]
+        if not each.host.disabled:
+            hosts[each.zone][each.host.name] = {AGENT: _state(each)}
+    zones = await host_queries.list_zones(backend.store, default)
+    shown = [_show(name, enabled) | {"hosts": hosts.get(name)} for name, enabled in zones.items()]
     return {"availabilityZoneInfo": shown}
 
 
@@ -41,4 +40,4 @@ def _show(name: str, available: bool) -> Json:
 
 def _state(listed: ListedHost) -> Json:
     seen = listed.seen_at and timestamp(listed.seen_at)
-    return {"available": listed.up, "active": not listed.host.disabled, "updated_at": seen}
+    return {"available": listed.up, "active": True, "updated_at": seen}

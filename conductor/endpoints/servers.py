@@ -69,7 +69,7 @@ class ServersEndpoint:
             image=load(image, expected=ImageMeta) if image else None,
             project_id=project_id,
             user_id=user_id,
-            availability_zone=zone or self._default_zone,
+            availability_zone=zone or (None if force_hosts else self._default_zone),
             instance_group=load(group, expected=InstanceGroup) if group else None,
             scheduler_hints=hints,
         )

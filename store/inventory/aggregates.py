@@ -1,5 +1,6 @@
 """Host aggregates and zones. A host's aggregates are mirrored to the roots of its trees."""
 
+import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 
@@ -8,7 +9,6 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import Conflict, InvalidRequest, NotFound
 from ...objects.messages.servers import Status
-from ...objects.primitives import requested_zone_of
 from ...providers.host import AggregateInfo, Host, zone_of
 from .. import schema
 from ..engine import sql
@@ -84,7 +84,17 @@ class CreateAggregate:
         return HostAggregate(self.aggregate, times=times)
 
 
-async def edit_aggregate(store: Store, uuid: str, edit: Edit, default_zone: str) -> HostAggregate:
+async def add_aggregate(store: Store, aggregate: AggregateInfo) -> HostAggregate:
+    """Add an aggregate with no hosts, unless its name is taken in any letter case."""
+
+    async def prepare(connection: AsyncConnection) -> CreateAggregate:
+        _check_name(aggregate, await read_aggregates(connection))
+        return CreateAggregate(aggregate)
+
+    return await store.write_exclusively(prepare)
+
+
+async def edit_aggregate(store: Store, uuid: str, edit: Edit) -> HostAggregate:
     """Replace an aggregate with what ``edit`` returns for it. If that is None, delete it."""
 
     async def prepare(connection: AsyncConnection) -> _Rewrite:
@@ -96,6 +106,8 @@ async def edit_aggregate(store: Store, uuid: str, edit: Edit, default_zone: str)
         members = await connection.scalars(sa.select(hosts.name).where(listed))
         before = HostAggregate(aggregates[uuid], frozenset(members))
         after = edit(before)
+        if after and after.aggregate.name != before.aggregate.name:
+            _check_name(after.aggregate, aggregates)
         names = before.hosts ^ after.hosts if after else frozenset()
         if after and after.aggregate.zone != before.aggregate.zone:
             names |= before.hosts
@@ -103,14 +115,9 @@ async def edit_aggregate(store: Store, uuid: str, edit: Edit, default_zone: str)
         if unknown := names - {row.name for row in rows}:
             raise NotFound(f'There is no host "{min(unknown)}".')
         touched = [Host(*row) for row in rows]
-        pinned: set[tuple[str, str]] = set()
-        for row in await sql.select_in(
-            connection, servers.host_uuid, [host.uuid for host in touched]
-        ):
-            zone = requested_zone_of(row.request_spec)
-            if zone and row.status is not Status.DELETED:
-                pinned.add((row.host_uuid, zone))
-        return _Rewrite(before, after, touched, aggregates, pinned, default_zone)
+        living = sa.select(servers.host_uuid).where(servers.status != Status.DELETED).distinct()
+        occupied = set(await connection.scalars(living)) if touched else set()
+        return _Rewrite(before, after, touched, aggregates, occupied)
 
     return await store.write_exclusively(prepare)
 
@@ -121,8 +128,7 @@ class _Rewrite:
     after: HostAggregate | None
     hosts: Collection[Host]  # those that join, leave, or may change zone
     aggregates: Mapping[str, AggregateInfo]
-    pinned: Collection[tuple[str, str]]  # a host's UUID, and a zone that a server there asked for
-    default_zone: str
+    occupied: Collection[str]  # the UUIDs of the hosts that have servers
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.aggregates.add(self.before.aggregate.uuid)
@@ -161,13 +167,32 @@ class _Rewrite:
     def _check_zone(
         self, host: Host, member_of: frozenset[str], aggregates: Mapping[str, AggregateInfo]
     ) -> None:
+        assert self.after
+        # As in Nova, a change of the aggregate's zone gets 400, and a change of its hosts 409.
+        is_renamed = self.after.aggregate.zone != self.before.aggregate.zone
+        error = InvalidRequest if is_renamed else Conflict
         zones = sorted({zone_of([uuid], aggregates, "") for uuid in member_of} - {""})
         if len(zones) > 1:
-            raise Conflict(f'"{host.name}" would be in two zones, "{zones[0]}" and "{zones[1]}".')
-        old = zone_of(host.aggregates, self.aggregates, self.default_zone)
-        new = zone_of(member_of, aggregates, self.default_zone)
-        if new != old and (host.uuid, old) in self.pinned:
-            raise Conflict(f'"{host.name}" has servers that asked for its present zone, "{old}".')
+            raise error(f'"{host.name}" would be in two zones, "{zones[0]}" and "{zones[1]}".')
+        old = zone_of(host.aggregates, self.aggregates, "")
+        if host.uuid in self.occupied and (is_renamed or zone_of(member_of, aggregates, "") != old):
+            present = f'the zone "{old}"' if old else "no aggregate's zone"
+            raise error(
+                f'"{host.name}" has servers, and so must stay in {present}. Move or shelve them '
+                "first."
+            )
+
+
+def folded(name: str) -> str:
+    """Return a name as Nova's MySQL tables compare it, which ignore case and accents."""
+    letters = unicodedata.normalize("NFD", name.rstrip(" ").lower())
+    return "".join(each for each in letters if not "\u0300" <= each <= "\u036f")
+
+
+def _check_name(aggregate: AggregateInfo, others: Mapping[str, AggregateInfo]) -> None:
+    for other in others.values():
+        if other.uuid != aggregate.uuid and folded(other.name) == folded(aggregate.name):
+            raise Conflict(f'An aggregate named "{other.name}" exists already.')
 
 
 def _put(unit: UnitOfWork, aggregate: AggregateInfo) -> None:

@@ -125,13 +125,13 @@ async def aggregates_by_uuid(store: Store) -> dict[str, AggregateInfo]:
 
 
 async def list_zones(store: Store, default_zone: str) -> dict[str, bool]:
-    """Return, for each zone that has hosts, whether any of them is enabled."""
+    """Return, for each zone that has hosts, whether any of them is enabled. Those come first."""
     query = sa.select(schema.hosts.c.aggregates, schema.hosts.c.disabled).distinct()
     aggregates = await aggregates_by_uuid(store)
     zones: defaultdict[str, bool] = defaultdict(bool)
     for member_of, disabled in await select(store, query):
         zones[zone_of(member_of, aggregates, default_zone)] |= not disabled
-    return dict(sorted(zones.items()))
+    return dict(sorted(zones.items(), key=lambda zone: (not zone[1], zone[0])))
 
 
 async def list_nodes(
@@ -190,10 +190,10 @@ async def node_uuids(store: Store) -> list[str]:
 
 
 async def sum_nodes(store: Store) -> tuple[int, NodeTotals]:
-    """Count every node, and add up their trees."""
+    """Count the nodes of the hosts that are enabled, and add up their trees."""
     providers, usages = schema.providers.c, schema.usages
-    owned = providers.host_uuid.is_not(None)
-    count = sa.select(sa.func.count()).where(_is_node())
+    owned = providers.host_uuid.in_(sa.select(schema.hosts.c.uuid).where(~schema.hosts.c.disabled))
+    count = sa.select(sa.func.count()).where(_is_node(), owned)
     inventory_counts = sa.select(providers.inventories, sa.func.count()).where(owned)
     claims = usages.select().where(usages.c.provider_uuid == providers.uuid, owned)
 

@@ -111,7 +111,7 @@ async def test_every_query_runs_on_every_database(tmp_path, database_url):
         assert len(await pages(api.member, "/flavors?limit=2", "flavors")) == 3
         assert await get(admin, "/os-server-groups?offset=2147483648") == []
         assert (await get(admin, "/os-hypervisors/statistics", "2.1"))["running_vms"] == 2
-        for collection in ("servers", "flavors", "os-server-groups", "os-hypervisors"):
+        for collection in ("servers", "flavors", "os-server-groups"):
             await refusal(admin, "GET", f"/{collection}/{'🚀' * 300}", status=404)
         await refusal(admin, "GET", "/os-hypervisors/7", status=404, version="2.1")
         assert len((await api.member.get("/image/v2/images?name=cirros")).json()["images"]) == 1

@@ -44,3 +44,12 @@ async def pages(client, path, name, version="2.88"):
         found.append(page[name])
         path = page.get(f"{name}_links", [{}])[0].get("href")
     return found
+
+
+async def aggregate(api, name, *hosts, **more):
+    """Create an aggregate of some hosts, and return its path."""
+    created = await call(api.admin, "POST", "/os-aggregates", {"aggregate": {"name": name, **more}})
+    path = f"/os-aggregates/{created['aggregate']['id']}"
+    for each in hosts:
+        await call(api.admin, "POST", f"{path}/action", {"add_host": {"host": each}})
+    return path

@@ -14,7 +14,7 @@ from kilonova.store.inventory.trees import UpdateTrees
 from kilonova.store.records import Consumer
 from kilonova.testing.waiting import eventually
 
-from tests.functional.api.compute import build, call, get, pages, refusal
+from tests.functional.api.compute import aggregate, build, call, get, pages, refusal
 from tests.support.clouds import host, new_uuid
 
 KEPT = {"id", "status", "state", "hypervisor_hostname", "host_ip", "service"}
@@ -27,14 +27,6 @@ LOST |= {"vcpus", "vcpus_used"}
 async def service_of(api, name, version="2.88"):
     (service,) = await get(api.admin, f"/os-services?host={name}&binary=nova-compute", version)
     return f"/os-services/{service['id']}"
-
-
-async def aggregate(api, name, *hosts, **more):
-    created = await call(api.admin, "POST", "/os-aggregates", {"aggregate": {"name": name, **more}})
-    path = f"/os-aggregates/{created['aggregate']['id']}"
-    for each in hosts:
-        await call(api.admin, "POST", f"{path}/action", {"add_host": {"host": each}})
-    return path
 
 
 async def test_hypervisor_loses_its_figures_at_2_88(serve):
@@ -86,9 +78,10 @@ async def test_disabled_or_forced_down_host_takes_no_server(serve):
         await call(api.admin, "PUT", path, undo)
         assert (await build(api))["status"] == "ACTIVE"
     old = {"host": "a", "binary": "nova-compute"}
-    await call(api.admin, "PUT", "/os-services/disable", old, "2.52")
+    reply = await call(api.admin, "PUT", "/os-services/disable", old, "2.52")
+    assert reply == {"service": {**old, "status": "disabled"}}
     assert (await get(api.admin, "/os-services?host=a"))[0]["status"] == "disabled"
-    await refusal(api.admin, "PUT", "/os-services/enable", old, status=404)
+    await refusal(api.admin, "PUT", "/os-services/enable", old)
     await refusal(api.admin, "PUT", path, {"status": "enabled", "disabled_reason": "x"})
 
 
@@ -179,7 +172,7 @@ async def test_aggregate_is_mirrored_to_providers_and_makes_a_zone(serve):
     assert server["OS-EXT-SRV-ATTR:host"] == "b"
     leave = {"remove_host": {"host": "b"}}
     assert "west" in await refusal(api.admin, "POST", f"{path}/action", leave, 409)
-    await refusal(api.admin, "PUT", path, {"aggregate": {"availability_zone": "x"}}, 409)
+    await refusal(api.admin, "PUT", path, {"aggregate": {"availability_zone": "x"}})
     assert "still has hosts" in await refusal(api.admin, "DELETE", path)
 
     await api.cloud.delete(server["id"])
@@ -212,14 +205,54 @@ async def test_ratio_on_an_aggregate_is_refused_as_it_would_be_ignored(serve):
     assert (await call(api.admin, "POST", path, body))["aggregate"]["metadata"] == {}
 
 
-async def test_statistics_and_zones_agree_with_the_full_lists(serve):
+async def test_statistics_and_zones_leave_out_disabled_hosts(serve):
     busy = {"instances": [{"resources": {"VCPU": 2}, "count": 2}]}
-    hosts = host("a", **busy), host("b", disabled=True), host("c", 4, zone="far", disabled=True)
-    api = await serve(*hosts, only=[])
-    listed = await get(api.admin, "/os-hypervisors/detail", "2.87")
+    off = {"disabled": True, **busy}
+    api = await serve(host("a", **busy), host("b", **off), host("c", zone="far", **off), only=[])
+    enabled, *_ = await get(api.admin, "/os-hypervisors/detail", "2.87")
     sums = await get(api.admin, "/os-hypervisors/statistics", "2.87")
-    assert (sums.pop("count"), sums["vcpus"], sums["running_vms"]) == (3, 20, 2)
-    assert sums == {name: sum(each[name] for each in listed) for name in sums}
+    assert (sums.pop("count"), sums["vcpus"], sums["running_vms"]) == (1, 8, 2)
+    assert sums == {name: enabled[name] for name in sums}
     for path in ("/os-availability-zone", "/os-availability-zone/detail"):
-        zones = [(z["zoneName"], z["zoneState"]["available"]) for z in await get(api.admin, path)]
-        assert zones == [("far", False), ("nova", True)]
+        nova, far = await get(api.admin, path)
+        states = [(z["zoneName"], z["zoneState"]["available"]) for z in (nova, far)]
+        assert states == [("nova", True), ("far", False)]
+    assert (list(nova["hosts"]), far["hosts"]) == (["a"], None)
+
+
+async def test_id_of_the_wrong_form_is_told_from_an_unknown_one(serve):
+    api = await serve(host("a"), only=[])
+    for method, path, version, status in [
+        ("GET", "/os-hypervisors/1", "2.53", 400),
+        ("GET", "/os-hypervisors/a/uptime", "2.53", 400),
+        ("GET", "/os-hypervisors/a", "2.52", 404),
+        ("GET", f"/os-hypervisors/{new_uuid()}", "2.53", 404),
+        ("DELETE", "/os-services/1", "2.53", 400),
+        ("DELETE", f"/os-services/{new_uuid()}", "2.52", 400),
+        ("DELETE", "/os-services/1", "2.52", 404),
+        ("GET", "/os-aggregates/rack", "2.88", 400),
+        ("DELETE", "/os-aggregates/rack", "2.88", 400),
+        ("DELETE", "/os-aggregates/-1", "2.88", 404),
+    ]:
+        await refusal(api.admin, method, path, status=status, version=version)
+
+
+async def test_aggregate_names_and_keys_ignore_case_as_on_mysql(serve):
+    api = await serve(host("a"), only=[])
+    path, other = await aggregate(api, "Zürich"), await aggregate(api, "other")
+    for name in ("ZÜRICH", "zurich"):
+        await refusal(api.admin, "POST", "/os-aggregates", {"aggregate": {"name": name}}, 409)
+        await refusal(api.admin, "PUT", other, {"aggregate": {"name": name}}, 409)
+    await call(api.admin, "PUT", path, {"aggregate": {"name": "zurich"}})
+    await refusal(api.admin, "PUT", path, {"aggregate": {}})
+    await refusal(api.admin, "POST", f"{path}/action", {"add_host": {"host": "A"}}, 404)
+    for changes, status, left in [
+        ({"ssd": "1", "SSD": "2"}, 400, {}),
+        ({"ssd": "1"}, 200, {"ssd": "1"}),
+        ({"SSD": "2", "gpu": "1"}, 400, {"ssd": "1"}),
+        ({"SSD": "2", "ssd": None}, 200, {"SSD": "2"}),
+        ({"Ssd": None, "absent": None}, 200, {}),
+    ]:
+        body = {"set_metadata": {"metadata": changes}}
+        await call(api.admin, "POST", f"{path}/action", body, expect=status)
+        assert (await get(api.admin, path))["metadata"] == left
