@@ -44,6 +44,7 @@ from .common.errors import ApiError
 from .common.middleware import RequestMiddleware
 from .identity.cache import TokenCache
 from .identity.keystone import Keystone
+from .identity.login_queue import LoginQueue
 from .identity.service_tokens import ServiceTokens
 from .identity.tokens import Tokens
 from .openapi import ROOT, describe
@@ -80,6 +81,7 @@ async def open_app(backend: Backend, read_only: bool = False) -> AsyncIterator[F
         },
     )
     app.state.backend, app.state.tokens = backend, tokens
+    app.state.logins = LoginQueue()
     describe(app, served)
     async with contextlib.AsyncExitStack() as stack:
         authenticator, app.state.keystone = Authenticator(tokens), None

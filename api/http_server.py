@@ -5,12 +5,16 @@ The APIs and the monitoring port both use it. It does not import FastAPI, which 
 
 import asyncio
 import contextlib
+import functools
 import socket
+import ssl
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
+
+from .http_connections import LimitedConnection
 
 
 def open_listener(address: str, port: int) -> socket.socket:
@@ -28,13 +32,22 @@ def host_and_port(host: str, port: int) -> str:
 
 
 @contextlib.asynccontextmanager
-async def serve_http(app: ASGIApp, listener: socket.socket, **options: Any) -> AsyncIterator[None]:
+async def serve_http(
+    app: ASGIApp,
+    listener: socket.socket,
+    *,
+    max_connections: int,
+    tls: ssl.SSLContext | None = None,
+    **options: Any,
+) -> AsyncIterator[None]:
     """Serve ``app`` inside the block, and finish the running requests on leaving.
 
     ``options`` are passed to ``uvicorn.Config``.
     """
+    protocol: Any = functools.partial(LimitedConnection, tls, max_connections)
     config = uvicorn.Config(
         app,
+        http=protocol,
         lifespan="off",
         ws="none",
         log_config=None,

@@ -10,6 +10,7 @@ from ..objects.errors import KilonovaError
 from ..settings.sections.api import ApiSettings
 from .app import open_app
 from .common.backend import Backend
+from .http_connections import connection_limit
 from .http_server import host_and_port, open_listener, serve_http
 
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -21,15 +22,7 @@ class PortTaken(KilonovaError):
 
 def listen(options: ApiSettings) -> socket.socket:
     """Take the port and try the certificate, so that either fails before anything is started."""
-    if options.cert_file:
-        try:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(options.cert_file, options.key_file, password=str)
-        except OSError as error:
-            raise KilonovaError(
-                f"[kilonova_api] cert_file ({options.cert_file}) and key_file must be a "
-                f"certificate and its unencrypted key, in PEM: {error.strerror}."
-            ) from None
+    _tls(options)
     try:
         return open_listener(options.listen, options.port)
     except OSError as error:
@@ -41,6 +34,20 @@ def listen(options: ApiSettings) -> socket.socket:
         raise KilonovaError(
             f"Cannot listen on {options.listen}, port {options.port}: {error.strerror}."
         ) from None
+
+
+def _tls(options: ApiSettings) -> ssl.SSLContext | None:
+    if not options.cert_file:
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(options.cert_file, options.key_file, password=str)
+    except OSError as error:
+        raise KilonovaError(
+            f"[kilonova_api] cert_file ({options.cert_file}) and key_file must be a "
+            f"certificate and its unencrypted key, in PEM: {error.strerror}."
+        ) from None
+    return context
 
 
 def local_url(options: ApiSettings, listener: socket.socket) -> str:
@@ -61,8 +68,8 @@ async def serve_api(
         serve_http(
             app,
             listener,
-            ssl_certfile=options.cert_file,
-            ssl_keyfile=options.key_file,
+            max_connections=connection_limit(),
+            tls=_tls(options),
             timeout_keep_alive=60,
             timeout_graceful_shutdown=int(backend.settings.default.rpc_response_timeout) + 1,
         ),

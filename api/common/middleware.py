@@ -19,6 +19,7 @@ from .mount import Api, wants_page
 from .proxies import forwarded_base_url
 
 LOG = logging.getLogger(__name__)
+_MAX_PUBLIC_BYTES = 64 * 1024  # of a body that needs no token, which is a login's
 _ESCAPE = re.compile(rb"\\(?:u[0-9a-fA-F]{4}|.)")
 
 
@@ -78,11 +79,11 @@ class RequestMiddleware:
                 headers |= versions.response_headers(request.state.version)
             if api.json_type and request.headers.get("Content-Type") == api.json_type:
                 MutableHeaders(scope=scope)["Content-Type"] = "application/json"
-            body = await self._read(request)
+            body = await self._read(request, is_public=path in api.public)
             _check_text(request, body)
             await self._app(scope, _replay(body, receive), respond)
         except ClientDisconnect:
-            LOG.debug("The client left before it had sent its request.")
+            LOG.debug("The client left before its request was answered.")
         except Exception as error:
             if started:
                 raise
@@ -105,12 +106,13 @@ class RequestMiddleware:
         stays = wants_page(request) if path == "/" else path in root.public
         return root if stays else self._at_root or root, ""
 
-    async def _read(self, request: Request) -> bytes:
+    async def _read(self, request: Request, is_public: bool) -> bytes:
+        most = min(self._max_bytes, _MAX_PUBLIC_BYTES) if is_public else self._max_bytes
         body = bytearray()
         async for chunk in request.stream():
             body += chunk
-            if len(body) > self._max_bytes:
-                raise ApiError(413, f"A request's body may have at most {self._max_bytes} bytes.")
+            if len(body) > most:
+                raise ApiError(413, f"A request's body may have at most {most} bytes.")
         return bytes(body)
 
 

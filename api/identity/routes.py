@@ -13,6 +13,7 @@ from ..common.backend import TheBackend, base_url
 from ..common.bodies import Body, Text, no_other_parameters, timestamp
 from ..common.errors import ApiError
 from .keystone import SUBJECT_HEADER, Keystone
+from .login_queue import LoginQueue
 from .passwords import is_password
 from .tokens import Tokens, project_id, roles_of, user_id
 
@@ -102,13 +103,15 @@ async def show_identity_version(request: Request) -> Json:
 async def log_in(
     body: LoginRequest, request: Request, response: Response, backend: TheBackend
 ) -> Json:
-    if keystone := request.app.state.keystone:
-        return await _log_in_to(keystone, body, request, response)
-    tokens: Tokens = request.app.state.tokens
+    logins: LoginQueue = request.app.state.logins
     claimed, scope = body.auth.identity.password.user, body.auth.scope
-    user = next((u for key, u in tokens.users.items() if claimed.means(key, u.name)), None)
-    if user is None or not await is_password(backend.store, user, claimed.password):
-        raise ApiError(401, "The user name or the password is wrong.")
+    async with logins.turn(request, claimed.id or claimed.name or ""):
+        if keystone := request.app.state.keystone:
+            return await _log_in_to(keystone, body, request, response)
+        tokens: Tokens = request.app.state.tokens
+        user = next((u for key, u in tokens.users.items() if claimed.means(key, u.name)), None)
+        if user is None or not await is_password(backend.store, user, claimed.password):
+            raise ApiError(401, "The user name or the password is wrong.")
     if scope and not scope.project.means(project_id(user.project), user.project):
         raise ApiError(401, f'"{user.name}" belongs only to the project "{user.project}".')
 

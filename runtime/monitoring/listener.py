@@ -28,7 +28,7 @@ async def serve_monitor(
     """Serve the health checks and metrics inside the block."""
     with _listen(options) as listener:
         app = _routes(monitor, service)
-        async with serve_http(app, listener, limit_concurrency=100, timeout_graceful_shutdown=1):
+        async with serve_http(app, listener, max_connections=100, timeout_graceful_shutdown=1):
             address = host_and_port(*listener.getsockname()[:2])
             LOG.info("Metrics and health checks are at http://%s", address)
             yield
