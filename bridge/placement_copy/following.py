@@ -76,6 +76,7 @@ class PlacementFollower:
 
     def __init__(self, stock: StockSide, ours: OurSide, check: Work[None]) -> None:
         self._stock, self._ours, self._check = stock, ours, check
+        self._claims: dict[str, Allocations] = {}  # found, and not yet returned
         providers, members = tables.providers, tables.memberships
         consumer_id = sa.column("id", sa.Integer)
         # Any write of allocations, inventories or traits raises a generation, or removes a row.
@@ -120,7 +121,7 @@ class PlacementFollower:
                 return found, None
             return found, await self._stock.read_part(snapshot, providers, consumers)
 
-        async def write(connection: AsyncConnection) -> dict[str, Allocations]:
+        async def write(connection: AsyncConnection) -> None:
             assert after is not None
             revision = await self._ours.store.feed.lock(connection)
             await self._check(connection)
@@ -128,14 +129,17 @@ class PlacementFollower:
                 connection, [*map(canonical, providers)], [*map(canonical, consumers)]
             )
             await self._ours.write(connection, revision, before, after)
-            return await _new_claims(connection, before, after)
+            # If the commit goes unconfirmed, the next try may find nothing new.
+            self._claims |= await _new_claims(connection, before, after)
 
         consumers: list[str] = []
         providers: list[str] = []
         found, after = await self._stock.snapshot(read)
-        claims = await self._ours.database.write(write, limit=None) if after else {}
+        if after:
+            await self._ours.database.write(write, limit=None)
         for watch, ranges in zip(self._watches, found, strict=True):
             watch.accept(ranges)
+        claims, self._claims = self._claims, {}
         return claims
 
 

@@ -43,6 +43,7 @@ class Side(abc.ABC):
 
     def __init__(self, database: Database, progress: Progress) -> None:
         self.database, self.progress = database, progress
+        self._begun: Edits | None = None
 
     async def snapshot(self, work: Work[T]) -> T:
         """Run reads that all see the same moment."""
@@ -119,11 +120,17 @@ class Side(abc.ABC):
         A transaction whose commit went unconfirmed is run again, and may find its work done.
         """
         if await self.read_totals(connection) == edits.totals:
+            self._begun = edits
             return True
         if not await self.undone(connection, edits):
             return False
+        outcome = (
+            "and the connection was lost, so the copy may or may not be stored"
+            if self._begun is edits
+            else "so nothing was copied"
+        )
         raise Conflict(
-            f"Something wrote to {self.name} after it was compared, so nothing was copied. "
+            f"Something wrote to {self.name} after it was compared, {outcome}. "
             "Stop whatever writes to it, and run this again."
         )
 

@@ -170,6 +170,20 @@ async def both(request, placement_on, tmp_path, capsys):
         yield both
 
 
+def lose_commits(monkeypatch, meanwhile=None):
+    """Have each transaction run again after its commit, as it does when that goes unconfirmed."""
+    write = Database.write
+
+    async def twice(database, work, **options):
+        await write(database, work, **options)
+        if meanwhile:
+            monkeypatch.undo()
+            await meanwhile()
+        return await write(database, work, **options)
+
+    monkeypatch.setattr(Database, "write", twice)
+
+
 def empty(both):
     parts = ("traits", "aggregates")
     both.sql(
@@ -284,7 +298,7 @@ async def test_second_copy_in_needs_the_flag_and_keeps_hosts_and_reaches_the_sch
 
 
 @pytest.mark.parametrize("both", ["mariadb"], indirect=True)
-async def test_follower_copies_every_kind_of_change_and_names_new_claims(both):
+async def test_follower_copies_every_kind_of_change_and_names_new_claims(both, monkeypatch):
     store, stopped = both.cloud.store, []
 
     async def check(connection):
@@ -309,6 +323,7 @@ async def test_follower_copies_every_kind_of_change_and_names_new_claims(both):
     with pytest.raises(Conflict, match="stopped"):
         await follower.poll()
     stopped.clear()
+    lose_commits(monkeypatch)
     assert await follower.poll() == {MOVE: {POOL: {"DISK_GB": 1}}}
     await both.agree()
 
@@ -368,6 +383,16 @@ async def test_writers_and_interruptions_are_noticed_and_a_second_run_finishes(b
     assert await both.stock.everything() == untouched
     assert await both.outcome("copy-out", "--overwrite") == "copied"
     await both.agree()
+
+
+async def test_copy_whose_commit_is_cut_reports_its_true_outcome(both, monkeypatch):
+    lose_commits(monkeypatch, lambda: both.ours.rename(FULL, "late"))
+    with pytest.raises(Conflict, match="may or may not be stored"):
+        await both.copy("copy-in")
+    lose_commits(monkeypatch)
+    assert await both.outcome("copy-out", "--overwrite") == "copied"
+    await both.stock.rename(FULL, "later")
+    assert await both.outcome("copy-in", "--overwrite") == "copied"
 
 
 async def test_what_cannot_be_copied_stops_with_the_reason(both, tmp_path):

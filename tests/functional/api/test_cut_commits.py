@@ -10,6 +10,7 @@ from kilonova.store.inventory.hosts import SetDisabled
 
 from tests.support.api import at
 from tests.support.clouds import host, new_uuid
+from tests.support.moving import move, rest
 
 NODE, PROVIDER, CONSUMER, IMAGE, MACHINE = (new_uuid() for _ in range(5))
 VERSIONS = at("compute 2.88, placement 1.39") | {"X-OpenStack-Ironic-API-Version": "1.46"}
@@ -75,6 +76,18 @@ async def test_providers_and_their_parts(send):
         answer = await send(200, "PUT", f"{path}/{part}", body)
         assert answer["resource_provider_generation"] == generation + 1
     await send(204, "DELETE", f"{path}/inventories/CUSTOM_FPGA")
+    added = await send(201, "POST", f"{path}/inventories", {"resource_class": "VGPU", "total": 2})
+    generation = added["resource_provider_generation"]
+    body = {"resource_provider_generation": generation, "total": 3}
+    await send(200, "PUT", f"{path}/inventories/VGPU", body)
+    reshaped = {
+        "resource_provider_generation": generation + 1,
+        "inventories": {"VCPU": {"total": 1}},
+    }
+    body = {"inventories": {PROVIDER: reshaped}, "allocations": {}}
+    await send(204, "POST", "/placement/reshaper", body)
+    await send(204, "DELETE", f"{path}/inventories")
+    await send(204, "DELETE", f"{path}/traits")
     await send(204, "DELETE", path)
     await send(204, "DELETE", "/placement/traits/CUSTOM_GOLD")
     await send(204, "DELETE", "/placement/resource_classes/CUSTOM_FPGA")
@@ -136,13 +149,25 @@ async def test_server_groups_images_and_bare_metal_nodes(send):
     await send(204, "DELETE", f"/baremetal/v1/nodes/{MACHINE}")
 
 
-async def test_builds_and_deletes_need_no_takeover(start):
-    cloud = await start(host("a"), conductor={"lease_time": 3600})
+async def test_key_pairs_and_quotas(send):
+    await send(201, "POST", "/compute/v2.1/os-keypairs", {"keypair": {"name": "k"}})
+    await send(204, "DELETE", "/compute/v2.1/os-keypairs/k")
+    await send(200, "PUT", "/compute/v2.1/os-quota-sets/project", {"quota_set": {"cores": 4}})
+    await send(202, "DELETE", "/compute/v2.1/os-quota-sets/project")
+
+
+async def test_operations_need_no_takeover(start):
+    cloud = await start(host("a"), host("b"), conductor={"lease_time": 3600})
     cutter = Cutter(cloud.store)
     kept, deleted = await cloud.build(count=2)
     assert (kept.status, (await cloud.delete(deleted.uuid)).status) == ("ACTIVE", "DELETED")
-    assert (await cloud.used(), await audit(cloud.store)) == ({"a": 1}, [])
-    assert cutter.stored >= 6
+    await cloud.conductor.run_task(cloud.context, kept.uuid, "shelve")
+    await rest(cloud, kept)
+    await cloud.conductor.unshelve_server(cloud.context, kept.uuid, host="a")
+    kept, migration = await move(cloud, "resize", await rest(cloud, kept), "b")
+    assert (kept.status, migration.status) == ("ACTIVE", "confirmed")
+    assert (await cloud.used(), await audit(cloud.store)) == ({"b": 1}, [])
+    assert cutter.stored >= 20
 
 
 async def test_outcome_that_the_feed_has_forgotten_is_reported_as_unknown(start, monkeypatch):
