@@ -2,7 +2,6 @@
 
 from fastapi import APIRouter, Request, Response
 
-from ...objects import Flavor, ImageMeta
 from ...objects.errors import InvalidRequest
 from ...objects.messages.servers import reservation_id_of
 from ...objects.primitives import Json
@@ -14,8 +13,8 @@ from ..common.backend import Backend, TheBackend
 from ..common.microversions import Microversion
 from ..image.images import image_to_build
 from .fields import links
-from .flavors import check_flavor_fits_image, flavor_to_build
-from .guest_hardware import check_guest_hardware
+from .flavor_and_image import check_flavor_and_image, known_aliases
+from .flavors import flavor_to_build
 from .hints import group_of, hints_of
 from .server_requests import SPANS, CreateServer, NewServer
 
@@ -42,8 +41,11 @@ async def create_server(
     names, hints = _names(new), await hints_of(backend, caller, body)
     flavor = await flavor_to_build(backend.store, caller, str(new.flavor))
     image = await image_to_build(backend.store, caller, new.image)
-    _check_image(new, image, flavor)
-    check_guest_hardware(backend.settings, flavor, image)
+    if any(disk.uuid != image.id for disk in new.block_device_mapping_v2):
+        raise InvalidRequest("block_device_mapping_v2 may name only the image in imageRef.")
+    check_flavor_and_image(flavor, image, new.disk_config, known_aliases(backend.settings))
+    if not flavor.root_gb:  # the guest would take the image's size of disk, and claim none
+        caller.must_be_admin("boot an image with a flavor whose disk is 0 GB")
     group = await group_of(backend.store, caller, hints)
 
     zone, _, forced = (new.availability_zone or "").partition(":")
@@ -96,12 +98,6 @@ def _names(new: NewServer) -> list[str]:
     if len(names[-1]) > MAX_NAME_LENGTH:
         raise InvalidRequest(f"With its number, a name would pass {MAX_NAME_LENGTH} characters.")
     return names
-
-
-def _check_image(new: NewServer, image: ImageMeta, flavor: Flavor) -> None:
-    if any(disk.uuid != image.id for disk in new.block_device_mapping_v2):
-        raise InvalidRequest("block_device_mapping_v2 may name only the image in imageRef.")
-    check_flavor_fits_image(flavor, image.min_ram, image.min_disk)
 
 
 async def check_zone(backend: Backend, zone: str) -> None:

@@ -1,6 +1,5 @@
 """``os-extra_specs``: a flavor's extra specs."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated
@@ -10,21 +9,20 @@ from pydantic import Field
 
 from ...objects.errors import InvalidRequest, NotFound
 from ...objects.primitives import Json
-from ...providers.names import check_resource_class, check_trait
-from ...providers.provider import MAX_AMOUNT
 from ...store import Store
 from ...store.catalog.items import FLAVORS, Edit, FlavorRecord
 from ..common.auth import Admin, AnyUser
 from ..common.backend import TheBackend
 from ..common.bodies import Body, Text
-from .fields import MAX_KEYS, Amount, Key
+from ..common.microversions import Microversion, Version
+from .extra_spec_rules import check_extra_spec
+from .fields import MAX_KEYS, Key
 from .flavors import visible_flavor
 
 router = APIRouter(prefix="/flavors/{flavor_id}/os-extra_specs")
 
-_PLACEMENT_KEY = re.compile(r"(resources|trait)[a-zA-Z0-9_-]{0,64}:(.*)")
-
-Specs = Annotated[dict[Key, Text | Amount], Field(max_length=MAX_KEYS)]
+Number = Annotated[int, Field(ge=-(2**63), lt=2**64)] | float
+Specs = Annotated[dict[Key, Text | Number], Field(max_length=MAX_KEYS)]
 
 
 class SetExtraSpecs(Body):
@@ -40,9 +38,9 @@ async def list_extra_specs(flavor_id: str, caller: AnyUser, backend: TheBackend)
 
 @router.post("")
 async def set_extra_specs(
-    flavor_id: str, body: SetExtraSpecs, _: Admin, backend: TheBackend
+    flavor_id: str, body: SetExtraSpecs, _: Admin, backend: TheBackend, version: Microversion
 ) -> Json:
-    return {"extra_specs": await _set(backend.store, flavor_id, body.extra_specs)}
+    return {"extra_specs": await _set(backend.store, version, flavor_id, body.extra_specs)}
 
 
 @router.get("/{key}")
@@ -52,11 +50,11 @@ async def show_extra_spec(flavor_id: str, key: str, caller: AnyUser, backend: Th
 
 @router.put("/{key}")
 async def set_extra_spec(
-    flavor_id: str, key: str, body: Specs, _: Admin, backend: TheBackend
+    flavor_id: str, key: str, body: Specs, _: Admin, backend: TheBackend, version: Microversion
 ) -> Json:
     if body.keys() != {key}:
         raise InvalidRequest("The body must hold the key that is in the URL, and no other.")
-    return await _set(backend.store, flavor_id, body)
+    return await _set(backend.store, version, flavor_id, body)
 
 
 @router.delete("/{key}")
@@ -71,13 +69,12 @@ async def delete_extra_spec(flavor_id: str, key: str, _: Admin, backend: TheBack
     return Response()
 
 
-async def _set(store: Store, flavor_id: str, given: Mapping[str, str | int]) -> dict[str, str]:
+async def _set(
+    store: Store, version: Version, flavor_id: str, given: Mapping[str, str | float]
+) -> dict[str, str]:
     specs = {key: str(value) for key, value in given.items()}
     for key, value in specs.items():
-        try:
-            _check(key, value)
-        except ValueError as error:
-            raise InvalidRequest(f'The extra spec "{key}" is invalid. {error}') from None
+        check_extra_spec(key, value, is_strict=version >= (2, 86))
 
     def edit(flavor: FlavorRecord) -> FlavorRecord:
         if len(merged := {**flavor.extra_specs, **specs}) > MAX_KEYS:
@@ -86,20 +83,6 @@ async def _set(store: Store, flavor_id: str, given: Mapping[str, str | int]) -> 
 
     await store.write(Edit(FLAVORS, flavor_id, edit))
     return specs
-
-
-def _check(key: str, value: str) -> None:
-    """Refuse a trait or resource spec that would make every build of the flavor fail."""
-    if not (match := _PLACEMENT_KEY.fullmatch(key)):
-        return
-    if match[1] == "trait":
-        check_trait(match[2])
-        if value not in ("required", "forbidden"):
-            raise ValueError('Its value must be "required" or "forbidden".')
-    else:
-        check_resource_class(match[2])
-        if not (re.fullmatch(r"[0-9]{1,10}", value) and int(value) <= MAX_AMOUNT):
-            raise ValueError(f"Its value must be a whole number, up to {MAX_AMOUNT}.")
 
 
 def _value(flavor: FlavorRecord, key: str) -> str:

@@ -103,14 +103,6 @@ async def flavor_to_build(store: Store, caller: Caller, reference: str) -> Flavo
     return flavor.as_object()
 
 
-def check_flavor_fits_image(flavor: Flavor, min_ram: int, min_disk: int) -> None:
-    """Refuse a flavor that has less memory or disk than an image needs."""
-    if flavor.memory_mb < min_ram:
-        raise InvalidRequest(f"The image needs a flavor with {min_ram} MB of memory.")
-    if 0 < flavor.root_gb < min_disk:  # a disk of 0 takes the image's size
-        raise InvalidRequest(f"The image needs a flavor with {min_disk} GB of disk.")
-
-
 @router.get("")
 @router.get("/detail")
 async def list_flavors(

@@ -67,11 +67,21 @@ async def visible_image(store: Store, caller: Caller, image_id: str) -> ImageRec
 
 
 async def image_to_build(store: Store, caller: Caller, image_id: str) -> ImageMeta:
-    """Return the image that a body's ``imageRef`` refers to."""
+    """Return the image that a body's ``imageRef`` refers to, if a server can boot from it."""
     try:
-        return _meta(await visible_image(store, caller, image_id))
+        image = await visible_image(store, caller, image_id)
     except NotFound as error:
         raise InvalidRequest(f"{error} imageRef takes an image's UUID.") from None
+    properties = image.properties
+    if properties.get("cinder_encryption_key_id"):
+        raise InvalidRequest("The image is of an encrypted volume, so no server can boot from it.")
+    for key in () if properties.get("kernel_id") == "nokernel" else ("kernel_id", "ramdisk_id"):
+        try:
+            if properties.get(key):
+                await visible_image(store, caller, properties[key])
+        except NotFound as error:
+            raise InvalidRequest(f"The image's {key} is wrong. {error}") from None
+    return _meta(image)
 
 
 @router.get("")

@@ -3,11 +3,10 @@
 from ...objects import SerializedSpec
 from ...objects.errors import InvalidRequest
 from ...objects.spec_view import SpecView
+from ...providers.numa.flavors import layout_of
 from ...providers.request.from_spec import resource_request
 from ...store.engine.unit_of_work import UnitOfWork
 from ...store.records import Server
-
-_NUMA_PROPERTIES = ("hw_numa_", "hw_cpu_policy", "hw_cpu_thread_policy", "hw_mem_page_size")
 
 
 def check_fits_claim(unit: UnitOfWork, server: Server, new_spec: SerializedSpec) -> None:
@@ -15,7 +14,7 @@ def check_fits_claim(unit: UnitOfWork, server: Server, new_spec: SerializedSpec)
     old, new = SerializedSpec.from_json(server.request_spec).view(), new_spec.view()
     cannot = f"Cannot rebuild the server {server.uuid} with that image"
     same_amounts = resource_request(old).totals() == resource_request(new).totals()
-    if not same_amounts or _numa_properties(old) != _numa_properties(new):
+    if not same_amounts or layout_of(old.flavor, old.image) != layout_of(new.flavor, new.image):
         raise InvalidRequest(f"{cannot}: it asks for another NUMA layout, or other resources.")
     consumer = unit.consumers.get(server.uuid)
     providers = map(
@@ -25,11 +24,6 @@ def check_fits_claim(unit: UnitOfWork, server: Server, new_spec: SerializedSpec)
     for any_of in _required_traits(new) - _required_traits(old):
         if traits.isdisjoint(any_of):
             raise InvalidRequest(f"{cannot}: its host lacks {' or '.join(sorted(any_of))}.")
-
-
-def _numa_properties(spec: SpecView) -> set[object]:
-    properties = spec.image.properties if spec.image else ()
-    return {pair for pair in properties if pair[0].startswith(_NUMA_PROPERTIES)}
 
 
 def _required_traits(spec: SpecView) -> set[frozenset[str]]:

@@ -17,8 +17,8 @@ from ....store.servers.details import EditServer
 from ...common.bodies import Body, Name
 from ...common.errors import ApiError
 from ..fields import Flag
-from ..flavors import check_flavor_fits_image, flavor_to_build
-from ..guest_hardware import check_guest_hardware
+from ..flavor_and_image import check_flavor_and_image, known_aliases
+from ..flavors import flavor_to_build
 from ..server_fields import DiskConfig
 from ..versions import since
 from .request import ActionRequest
@@ -64,10 +64,8 @@ async def resize(action: ActionRequest) -> None:
     body = action.read(Resize)
     flavor = await flavor_to_build(action.backend.store, action.caller, str(body.flavor))
     spec = fields_of(orjson.loads(action.server.request_spec))
-    image = fields_of(spec.get("image"))
-    check_flavor_fits_image(flavor, image.get("min_ram") or 0, image.get("min_disk") or 0)
-    booted = load(spec["image"], expected=ImageMeta) if spec.get("image") else None
-    check_guest_hardware(action.backend.settings, flavor, booted)
+    image = load(spec["image"], expected=ImageMeta) if spec.get("image") else None
+    check_flavor_and_image(flavor, image, body.disk_config, known_aliases(action.backend.settings))
     present = fields_of(spec["flavor"])
     # A fleet file's server knows its flavor only by name.
     key = "flavorid" if present.get("flavorid") else "name"

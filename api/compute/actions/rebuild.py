@@ -12,7 +12,7 @@ from ....store.servers.details import EditServer
 from ...image.images import image_to_build
 from .. import server_views
 from ..access import find_server, visible_fault
-from ..flavors import check_flavor_fits_image
+from ..flavor_and_image import check_flavor_and_image
 from ..server_fields import BootFields
 from ..server_requests import Unsupported
 from ..versions import since
@@ -40,7 +40,7 @@ async def rebuild(action: ActionRequest) -> Response:
     await body.check_key_pair(backend.store, caller)
     image = await image_to_build(backend.store, caller, body.image)
     flavor = fields_of(SerializedSpec.from_json(server.request_spec).primitive)["flavor"]
-    check_flavor_fits_image(load(flavor, expected=Flavor), image.min_ram, image.min_disk)
+    check_flavor_and_image(load(flavor, expected=Flavor), image, body.disk_config)
     edit = EditServer(server, body.applied_to)
     await backend.store.read(edit)  # a read checks the quota, and stores nothing
     try:
