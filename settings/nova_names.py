@@ -5,6 +5,8 @@ They are those of Nova 34 and its oslo libraries, and retired ones that old file
 
 from types import MappingProxyType
 
+from .sections.quota import QuotaSettings
+
 _SECTIONS = """
     api api_database barbican barbican_service_user cache cinder compute console consoleauth cors
     cyborg devices ephemeral_storage_encryption glance guestfs healthcheck image_cache ironic
@@ -89,6 +91,12 @@ _FILTER_SCHEDULER = """
 """
 _CONDUCTOR = """
     manager topic use_local workers
+"""
+_QUOTA = """
+    count_usage_from_placement driver fixed_ips floating_ips injected_file_content_bytes
+    injected_file_path_length injected_files max_age recheck_quota reservation_expire
+    security_group_rules security_groups unified_limits_resource_list
+    unified_limits_resource_strategy until_refresh
 """
 _UPGRADE_LEVELS = """
     baseapi cells cert console consoleauth intercell network
@@ -208,6 +216,7 @@ NOVA_OPTIONS = MappingProxyType(
         "scheduler": _SCHEDULER,
         "filter_scheduler": _FILTER_SCHEDULER,
         "conductor": _CONDUCTOR,
+        "quota": _QUOTA,
         "upgrade_levels": _UPGRADE_LEVELS,
         "oslo_messaging_rabbit": _OSLO_MESSAGING_RABBIT,
         "oslo_messaging_notifications": _OSLO_MESSAGING_NOTIFICATIONS,
@@ -259,6 +268,7 @@ OLDER_NAMES = MappingProxyType(
             ("default", name): ("oslo_messaging_rabbit", name)
             for name in ("amqp_auto_delete", "rabbit_ha_queues", "rabbit_retry_backoff")
         },
+        **{("default", f"quota_{name}"): ("quota", name) for name in QuotaSettings.model_fields},
         ("default", "notification_transport_url"): (
             "oslo_messaging_notifications",
             "transport_url",

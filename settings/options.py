@@ -19,6 +19,7 @@ from .sections.libvirt import LibvirtSettings
 from .sections.monitoring import MonitoringSettings
 from .sections.neutron import NeutronSettings
 from .sections.oslo import MiddlewareSettings, PolicySettings
+from .sections.quota import QuotaSettings
 from .sections.rabbit import RabbitSettings
 from .sections.scheduling import (
     ComputeSettings,
@@ -196,6 +197,7 @@ class Settings(Section):
     compute: ComputeSettings = Field(default_factory=ComputeSettings)
     workarounds: WorkaroundsSettings = Field(default_factory=WorkaroundsSettings)
     conductor: ConductorSettings = Field(default_factory=ConductorSettings)
+    quota: QuotaSettings = Field(default_factory=QuotaSettings)
     upgrade_levels: UpgradeLevelsSettings = Field(default_factory=UpgradeLevelsSettings)
     oslo_messaging_rabbit: RabbitSettings = Field(default_factory=RabbitSettings)
     oslo_messaging_notifications: MessagingNotificationsSettings = Field(

@@ -81,6 +81,8 @@ _LACKED = (
         instance_usage_audit shelved_offload_time""",
     ),
     _Lacked("conductor", "notifications", "notify_on_state_change"),
+    _Lacked("conductor", "quota", "driver", r"|nova\.quota\.DbQuotaDriver"),
+    _Lacked("conductor", "quota", "recheck_quota", ".*"),  # racing requests never pass a quota
     _Lacked("conductor", "quota", r"\w+"),
     _Lacked("conductor", "default", r"quota_\w+ osapi_compute_unique_server_name_scope"),
     _Lacked("api", "default", "auth_strategy", "|keystone"),

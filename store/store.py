@@ -25,6 +25,7 @@ class Store:
 
     def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
         self.clock = clock
+        self._configured_quotas = settings.quota.model_dump()
         self.database = Database(settings)
         self.feed = Feed(self.database)
         self.liveness = Liveness(self.database, settings, clock)
@@ -103,7 +104,7 @@ class Store:
         prefetch = Prefetch()
         for change in changes:
             change.declare(prefetch)
-        unit = UnitOfWork(self.clock())
+        unit = UnitOfWork(self.clock(), self._configured_quotas)
         await unit.fetch(connection, prefetch)
         return unit
 

@@ -6,7 +6,7 @@ number of statements, the changes edit them in memory, and only the differences 
 
 import contextlib
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -113,8 +113,9 @@ class Change(Protocol[T_co]):
 class UnitOfWork:
     """The rows that one transaction has fetched, with a ``RowSet`` for each table."""
 
-    def __init__(self, now: float) -> None:
+    def __init__(self, now: float, configured_quotas: Mapping[str, int] | None = None) -> None:
         self.now = now
+        self.configured_quotas = configured_quotas or {}
         undo_log: UndoLog = []
         self._undo_log = undo_log
         self.hosts = RowSet(schema.hosts, Host, undo_log)

@@ -135,7 +135,7 @@ def _key(project_id: str | None) -> str:
 
 def _limits(unit: UnitOfWork, project_id: str | None) -> dict[str, int]:
     """Return the limits as the transaction found them, since they decided what was fetched."""
-    limits: dict[str, int] = {}
+    limits = dict(unit.configured_quotas)
     for key in (_key(None), _key(project_id)):
         if record := unit.row_set(_QUOTAS).stored(key):
             limits |= record.limits

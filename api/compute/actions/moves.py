@@ -14,7 +14,7 @@ from ....objects import ImageMeta, load
 from ....objects.errors import InvalidRequest
 from ....objects.primitives import fields_of
 from ....store.servers.details import EditServer
-from ...common.bodies import Body, Name
+from ...common.bodies import Body, Name, Text
 from ...common.errors import ApiError
 from ..fields import Flag
 from ..flavor_and_image import check_flavor_and_image, known_aliases
@@ -57,6 +57,7 @@ class Evacuate(Body):
 
     host: Name | None = None
     shared: Flag = Field(False, alias="onSharedStorage")
+    password: Text | None = Field(None, alias="adminPass")  # dropped, as a new server's is
     force: Flag = False
 
 

@@ -75,3 +75,13 @@ async def test_groups_members_key_pairs_and_metadata_are_limited(serve):
     ]:
         assert resource in await refusal(api.member, "POST", path, body, 403)
     assert (await build(api, api.member))["status"] == "ACTIVE"
+
+
+async def test_configured_quota_holds_until_the_api_sets_another(serve):
+    api = await serve(host("a"), quota={"instances": 1})
+    await build(api, api.member)
+    assert (await get(api.member, "/limits"))["absolute"]["maxTotalInstances"] == 1
+    await refusal(api.member, "POST", "/servers", server_body(), 403)
+    unlimited = {"quota_class_set": {"instances": -1}}
+    await call(api.admin, "PUT", "/os-quota-class-sets/default", unlimited)
+    assert (await build(api, api.member))["status"] == "ACTIVE"

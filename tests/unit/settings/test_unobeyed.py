@@ -22,6 +22,8 @@ SERVICES = ("api", "bridge", "compute", "conductor", "scheduler")
         ("[DEFAULT]\nresize_confirm_window = 0", ("conductor",)),
         ("[DEFAULT]\nresize_confirm_window = 60", ()),
         ("[DEFAULT]\nscheduler_default_filters = RamFilter", ("scheduler",)),
+        ("[quota]\ncores = 20\nrecheck_quota = true", ()),
+        ("[quota]\ndriver = nova.quota.UnifiedLimitsDriver", ("conductor",)),
         ("[scheduler]\nworkers = 4", ()),
         ("[libvirt]\nimages_type = rbd", ("compute",)),
         ("[libvirt]\nvirt_type = kvm", ()),
@@ -34,6 +36,11 @@ SERVICES = ("api", "bridge", "compute", "conductor", "scheduler")
 def test_each_service_names_what_would_change_it(load, text, services):
     settings = load(text)
     assert tuple(service for service in SERVICES if unobeyed(settings, [service])) == services
+
+
+def test_a_quota_is_obeyed_under_its_older_name(load):
+    settings = load("[DEFAULT]\nquota_cores = 20")
+    assert (settings.quota.cores, unobeyed(settings, SERVICES)) == (20, [])
 
 
 def test_the_warning_comes_at_start_without_the_value(tmp_path, monkeypatch):
