@@ -17,6 +17,7 @@ from .endpoints.moves import MovesEndpoint
 from .endpoints.servers import ServersEndpoint
 from .endpoints.tasks import TasksEndpoint
 from .operations.steps import OperationLimits
+from .retention import purging
 from .runner import OperationRunner
 
 
@@ -32,6 +33,7 @@ async def serve_conductor(
         OperationRunner(store, OperationLimits.of(settings), scheduler, compute) as runner,
         RpcServer(transport, [heartbeats], topic=HostsAPI.HEARTBEAT_TOPIC, durable_backlog=False),
         heartbeats.running(),
+        purging(store, settings.conductor.retention_time),
         RpcServer(
             transport,
             [

@@ -11,7 +11,7 @@ then edits them in memory. The store commits the changes that are waiting in one
 * ``catalog/`` has flavors, images, server groups, key pairs and credentials.
 * ``servers/`` has servers' details and addresses, and quotas.
 * ``placement/`` serves the Placement API, and ``queries/`` the listings of the other APIs.
-* ``audit/`` checks that all of these rows agree.
+* ``audit/`` checks that all of these rows agree, and ``purge.py`` deletes old history.
 """
 
 from .store import Store, open_store

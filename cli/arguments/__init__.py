@@ -7,6 +7,7 @@ Nothing here imports a command, so ``--help`` is quick. Each parser sets ``run``
 import argparse
 import re
 from collections.abc import Callable
+from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import NoReturn
@@ -154,7 +155,28 @@ def parser() -> argparse.ArgumentParser:
     actions = database.add_subparsers(dest="action", required=True, metavar="ACTION")
     sync = actions.add_parser("sync", help="create or migrate the schema", parents=[stored])
     sync.set_defaults(run="database:sync")
+    purpose = "delete deleted servers and other old history for good, while the cloud runs"
+    purge = actions.add_parser("purge", help=purpose, description=purpose, parents=[stored])
+    purge.set_defaults(run="database:purge")
+    purge.add_argument(
+        "--before",
+        type=_seconds,
+        required=True,
+        metavar="DATE",
+        help="an ISO 8601 date or time, in UTC unless it has a zone",
+    )
+    purge.add_argument("--json", action="store_true", help="print the counts as JSON")
     return top
+
+
+def _seconds(text: str) -> float:
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a date such as 2025-01-31, or a time such as 2025-01-31T12:00:00Z"
+        ) from None
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
 def _between(least: int, most: int) -> Callable[[str], int]:
