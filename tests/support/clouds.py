@@ -1,9 +1,13 @@
 """Small clouds for tests: real services in this process, on a fleet written in a few lines."""
 
+import asyncio
 import contextlib
+import functools
 import json
+import tempfile
 import uuid
 from collections import Counter
+from pathlib import Path
 
 import sqlalchemy as sa
 from kilonova.fleet import read_fleet
@@ -13,7 +17,8 @@ from kilonova.rpc.conductor import ConductorAPI
 from kilonova.rpc.scheduler import SchedulerAPI
 from kilonova.runtime.cloud import run_cloud
 from kilonova.settings import Settings
-from kilonova.store import schema
+from kilonova.store import open_store, schema
+from kilonova.store.engine.dialects import DatabaseAddress
 
 CONTROL_PLANE = ("conductor", "scheduler", "compute")
 
@@ -117,11 +122,26 @@ class Tenant:
         return dict(sums)
 
 
+@functools.cache
+def empty_store():
+    """Return a migrated SQLite file. To migrate it takes longer than most tests do."""
+
+    async def migrate(folder):
+        async with open_store(settings_for(folder), migrate=True) as store:
+            return store.database.address.file
+
+    with tempfile.TemporaryDirectory() as folder:
+        return asyncio.run(migrate(Path(folder))).read_bytes()
+
+
 @contextlib.asynccontextmanager
 async def cloud_of(folder, *hosts, only=CONTROL_PLANE, fleet=None, **sections):
     """``fleet`` holds more top-level keys of the fleet file; ``sections`` are settings."""
     settings = settings_for(folder, **sections)
     described = read_fleet(write_fleet(folder, hosts, **fleet or {}), settings)
+    if (file := DatabaseAddress.from_settings(settings).file) and not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(await asyncio.to_thread(empty_store))
     async with run_cloud(settings, described, only=only, seed=1) as running:
         tenant = Tenant(running.settings, running.transport, running.store)
         tenant.drivers = running.drivers
