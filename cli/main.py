@@ -1,6 +1,7 @@
 """Reads the command line, runs the command, and turns an expected failure into one message."""
 
 import asyncio
+import gc
 import importlib
 import os
 import sys
@@ -16,6 +17,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     # Its matrices are tiny, and idle BLAS threads would spin on the services' cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Most objects here live for one request or for ever. Frequent collections would find neither.
+    gc.set_threshold(50_000, 20, 20)
     if not sys.warnoptions:
         # Beside Nova, oslo imports eventlet, which warns of things that no operator can change.
         warnings.filterwarnings("ignore", r"(?s).*deprecated")

@@ -53,8 +53,6 @@ async def run_until_stopped(
     loop.add_signal_handler(signal.SIGHUP, reload)
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop)
-    # Most objects here live for one request or for ever. Frequent collections would find neither.
-    gc.set_threshold(50_000, 20, 20)
     try:
         async with (
             _listener(settings, monitor, arguments.command),
