@@ -19,6 +19,7 @@ from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.inventory import pinnings, trees
 from ...store.inventory.aggregates import TIMES, AggregateTimes
 from ...store.records import Agent
+from ...store.services import is_bridged
 from ..model import Fleet, FleetConsumer, FleetError, FleetGroup, FleetHost
 from .servers import add_consumer, add_server
 from .simulation import Simulation, follow_edits, simulations
@@ -36,6 +37,12 @@ async def enrol(
 
     A fleet that contradicts the store changes nothing. An interrupted run can be repeated.
     """
+    if await is_bridged(store):
+        raise FleetError(
+            f"The database {store.database.address.shown} mirrors a real Nova, which would be "
+            "given the simulated hosts. A twin needs a database of its own: give `kilonova up` the "
+            "cloud's files with --scheduling-config, not with --config-file."
+        )
     for warning in fleet.warnings:
         LOG.warning("%s", warning)
     memberships: defaultdict[str, set[str]] = defaultdict(set)

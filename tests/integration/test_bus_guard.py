@@ -8,6 +8,7 @@ import sqlite3
 
 import oslo_messaging
 import pytest
+from kilonova.fleet import FleetError, read_fleet
 from kilonova.providers.host import Cell
 from kilonova.rpc import open_transport
 from kilonova.rpc.levels import Levels
@@ -18,8 +19,9 @@ from kilonova.runtime.monitoring.monitor import Monitor
 from kilonova.runtime.services import compute_service, conductor_service, scheduler_service
 from kilonova.settings import Settings
 from kilonova.store import open_store, schema
+from kilonova.store.inventory.mirror import WriteMirrored
 
-from tests.support.clouds import host, new_uuid
+from tests.support.clouds import host, new_uuid, write_fleet
 
 from .deployments import Deployment
 from .rpc.buses import oslo_transport
@@ -52,6 +54,12 @@ async def refusal(service):
         async with service:
             pass
     return str(refused.value)
+
+
+async def mirror_a_cell(settings):
+    async with open_store(settings) as store:
+        cell = Cell(new_uuid(), "cell1", False, False)
+        await store.write(WriteMirrored("cells", {cell.uuid: cell}))
 
 
 @contextlib.asynccontextmanager
@@ -88,12 +96,20 @@ async def test_only_a_scheduler_with_a_bridged_store_serves_a_nova_conductor(clo
     ours = await cloud("ours")
     async with nova_service(transport_url, "conductor"):
         assert "a nova-conductor is using it" in await refusal(running(scheduler_service, ours))
-        async with open_store(ours) as store:
-            cell = Cell(new_uuid(), "cell1", False, False)
-            row = {name: getattr(cell, name) for name in schema.cells.c.keys()}  # noqa: SIM118
-            await store.database.write(lambda c: c.execute(schema.cells.insert(), row))
+        await mirror_a_cell(ours)
         async with running(scheduler_service, ours):
             assert "a nova-conductor is using it" in await refusal(run_cloud(ours))
+
+
+async def test_a_twin_adds_no_host_to_the_store_of_a_real_nova(cloud, tmp_path):
+    real = await cloud("real")
+    await mirror_a_cell(real)
+    twin = read_fleet(write_fleet(tmp_path, [host("simulated")]), real)
+    with pytest.raises(FleetError, match="mirrors a real Nova"):
+        async with run_cloud(real, twin):
+            pass
+    async with open_store(real) as store:
+        assert not (await store.database.read(lambda c: c.execute(schema.hosts.select()))).all()
 
 
 @pytest.mark.parametrize(
