@@ -33,7 +33,7 @@ clean:
 	rm -rf .venv-* .tox .benchmark .coverage htmlcov build dist site *.egg-info
 
 .venv-demo/installed: PACKAGES = --editable .
-.venv-test/installed: PACKAGES = tox
+.venv-test/installed: PACKAGES = tox tox-uv
 .venv-benchmark/installed: PACKAGES = --editable '.[benchmark]'
 
 .venv-%/installed: setup.cfg constraints.txt
