@@ -110,6 +110,11 @@ class Admin:
         [service] = self.compute("GET", f"/os-services?host={host}")["services"]
         self.compute("PUT", f"/os-services/{service['id']}", changes)
 
+    def mapped_hosts(self):
+        """Return the hosts that have been discovered, which are the hypervisors that Nova lists."""
+        listed = self.compute("GET", "/os-hypervisors")["hypervisors"]
+        return {each["hypervisor_hostname"] for each in listed}
+
     def stocked_nodes(self):
         listed = self.placement("/resource_providers?resources=VCPU:1&required=COMPUTE_NODE")
         return {provider["name"] for provider in listed["resource_providers"]}

@@ -10,6 +10,7 @@ from kilonova.testing.server import HOST, run
 from benchmarks.client import count_servers
 
 from .releases import LATEST
+from .schemas import Schemas
 
 CELLS = ("cell1", "cell2")
 PLACEMENT_PATH = "/placement"
@@ -22,7 +23,9 @@ GUNICORN = (
 
 class Stock:
     def __init__(self, services, rabbitmq, mariadb, keystone, neighbours_url, release, prefix):
-        self._services, self._bin = services, prefix / "bin"
+        # Beside this test's folder, where later tests find it.
+        self._schemas = Schemas(mariadb, services.folder.parents[1] / f"nova-{release.name}")
+        self._services, self.bin = services, prefix / "bin"
         self.release = release
         self.computes = {}
         self.placement_port, self._api_port = free_port(), free_port()
@@ -70,9 +73,13 @@ class Stock:
         )
 
     def create_schemas(self):
-        def cell_schema(name):
-            only = self._write(f"{name}-db.conf", database={"connection": self._databases[name]})
-            self.manage("--config-file", only, "db", "sync", "--local_cell")
+        def create(kind, name, *command):
+            self._schemas.create(kind, self._databases[name], lambda: run(command))
+
+        def create_cells():
+            for name in ("cell0", *CELLS):
+                only = self._write("cell-db.conf", database={"connection": self._databases[name]})
+                create("cell", name, *nova, "--config-file", only, "db", "sync", "--local_cell")
 
         def map_cell(name):
             where = ["--database_connection", self._databases[name]]
@@ -81,16 +88,15 @@ class Stock:
             where += ["--transport-url", self._buses[name], "--name", name]
             return self.manage("cell_v2", "create_cell", "--verbose", *where).split()[-1]
 
+        nova = [self.bin / "nova-manage", "--config-file", self.nova_conf]
+        placement = [self.bin / "placement-manage", "--config-file", self.placement_conf]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            placement = [self._bin / "placement-manage", "--config-file", self.placement_conf]
-            api = pool.submit(self.manage, "api_db", "sync")
-            others = [pool.submit(cell_schema, name) for name in ("cell0", *CELLS)]
-            others.append(pool.submit(run, [*placement, "db", "sync"]))
-            api.result()
+            cells = pool.submit(create_cells)
+            create("api", "api", *nova, "api_db", "sync")
+            create("placement", "placement", *placement, "db", "sync")
             _, *uuids = pool.map(map_cell, ("cell0", *CELLS))
             self._uuids = dict(zip(CELLS, uuids, strict=True))
-            for each in others:
-                each.result()
+            cells.result()
 
     def disable_cell(self, name):
         # Without its two URLs, nova-manage would give the cell those of nova.conf.
@@ -103,7 +109,7 @@ class Stock:
         self.manage("cell_v2", "update_cell", "--disable", "--cell_uuid", self._uuids[name], *where)
 
     def manage(self, *arguments):
-        return run([self._bin / "nova-manage", "--config-file", self.nova_conf, *arguments])
+        return run([self.bin / "nova-manage", "--config-file", self.nova_conf, *arguments])
 
     def start_placement(self):
         where = {"OS_PLACEMENT_CONFIG_DIR": self._services.folder, "SCRIPT_NAME": PLACEMENT_PATH}
@@ -160,7 +166,7 @@ class Stock:
 
     def _start(self, name, command, environment=None):
         log = self._services.folder / f"{name}-{len(self._services.processes)}.log"
-        process = Process([self._bin / command[0], *command[1:]], log, environment)
+        process = Process([self.bin / command[0], *command[1:]], log, environment)
         self._services.processes.append(process)
         return process
 

@@ -12,6 +12,7 @@ from .admin import host_of, until
 from .neighbours import serve_neighbours
 from .releases import LATEST
 from .stock import Stock
+from .switch import Switch
 
 CARD = {"vendor_id": "10de", "product_id": "2236"}
 PINNED = {"hw:cpu_policy": "dedicated"}
@@ -56,7 +57,7 @@ def stock(services, rabbitmq, mariadb, keystone, release, nova_prefix):
 
 @pytest.mark.timeout(900)
 def test_pinned_guest_and_pci_guest_boot_and_move(services, stock, admin, mariadb):
-    start(services, stock, admin, mariadb.create_database())
+    Switch(services, stock, admin, mariadb.create_database()).from_the_first("EquippedDriver")
     pinned = flavor(admin, 3, PINNED)
     with_card = flavor(admin, 2, PINNED | {"pci_passthrough:alias": "card:1"})
 
@@ -80,28 +81,6 @@ def test_pinned_guest_and_pci_guest_boot_and_move(services, stock, admin, mariad
     until(lambda: "1 because the host lacks free PCI" in admin.refusal(huge))
     moved = move(admin, carded["a"])
     assert (host_of(moved), cell_of(admin, moved)) == ("b", 1)
-
-
-def start(services, stock, admin, database_url):
-    """Run Nova on kilonova from the first, with no stock scheduler or Placement."""
-    ours = services.config(
-        kilonova_database={"connection": database_url},
-        kilonova_api={"port": stock.placement_port},
-        bridge={"poll_interval": 0.2},
-    )
-    files = ["--config-file", stock.nova_conf, "--config-file", ours]
-    stock.create_schemas()
-    stock.start_api()
-    done = services.run("db", "sync", *files)
-    assert done.returncode == 0, done.stdout + done.stderr
-    services.start("api", *files)
-    stock.start_conductor("cell1")  # which stops if Placement does not answer
-    for host in "ab":
-        stock.start_compute(host, "cell1", "EquippedDriver")
-    for name in ("bridge", "scheduler"):
-        services.start(name, *files)
-    until(lambda: admin.stocked_nodes() == {"a", "b"})
-    stock.manage("cell_v2", "discover_hosts")
 
 
 def flavor(admin, vcpus, specs):

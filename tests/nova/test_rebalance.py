@@ -11,17 +11,7 @@ from .switch import Switch
 
 @pytest.mark.timeout(900)
 def test_plans_are_applied_through_nova(services, stock, admin, keystone, mariadb):
-    switch = Switch(services, stock, admin, mariadb.create_database())
-    stock.create_schemas()
-    stock.start_api()
-    switch.start_stock()
-    stock.start_conductor("cell1")
-    for host in "ab":
-        stock.start_compute(host, "cell1")
-    until(lambda: admin.stocked_nodes() == {"a", "b"})
-    stock.manage("cell_v2", "discover_hosts")
-    switch.prepare()
-    switch.to_kilonova(meanwhile=lambda: None)
+    Switch(services, stock, admin, mariadb.create_database()).from_the_first()
     kilonova = command_line(services, stock, keystone)
 
     small = admin.flavor(1)

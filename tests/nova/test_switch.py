@@ -26,6 +26,9 @@ def test_nova_runs_on_kilonova_and_then_on_stock_again(services, stock, admin, m
     old = {host_of(server): server for server in admin.boot(small, 3, group=veterans)}
     assert old.keys() == HOSTS.keys()
     switch.prepare()
+    twin = ["up", "--hosts", 1, "--port", 0, "--database", f"sqlite:///{services.folder}/twin.db"]
+    for command in (["scheduler"], twin):
+        assert "a nova-scheduler is using it" in switch.refusal(*command)
     admin.act(old["a"], "resize", {"flavorRef": large}, "VERIFY_RESIZE")
 
     waiting = switch.to_kilonova(meanwhile=lambda: admin.start_boot(small, host="a"))
@@ -34,7 +37,7 @@ def test_nova_runs_on_kilonova_and_then_on_stock_again(services, stock, admin, m
     assert (host_of(server), server["OS-EXT-AZ:availability_zone"]) == ("a", "east")
     admin.act(old["a"], "confirmResize")
 
-    add_a_host(stock, admin, zone)
+    add_a_host(switch, stock, admin, zone)
     retry_on_an_alternate(stock, admin, small)
     apart = admin.boot(small, 3, group=admin.group("anti-affinity"))
     assert sorted(map(host_of, apart)) == sorted(HOSTS)
@@ -80,9 +83,10 @@ def start_nova(switch, stock, admin):
     until(stock.count_schedulers)
 
 
-def add_a_host(stock, admin, zone):
+def add_a_host(switch, stock, admin, zone):
     until(lambda: "flaky" in admin.stocked_nodes())
-    stock.manage("cell_v2", "discover_hosts")
+    with switch.discovering_hosts():
+        until(lambda: "flaky" in admin.mapped_hosts())
     admin.add_host(zone, "flaky")
     huge = admin.flavor(2000)
     why = "does not give 2000 VCPU" if stock.release.name == "xena" else "has less"  # max_unit
