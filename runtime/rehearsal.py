@@ -112,7 +112,8 @@ def _missing_roles(settings: Settings, nova: Caller) -> Iterator[Finding]:
             ", ".join(sorted(nova.roles)) or "none",
             "the user of [placement]",
             f"Placement's policy would refuse it {', '.join(refused[:_RULES_SHOWN])}{more}. Give "
-            "the user the role service, or give kilonova the [oslo_policy] that Placement has.",
+            "the user the role service, or give kilonova the [oslo_policy] that Placement has. "
+            "Through 2024.1, that is enforce_new_defaults = false unless it says otherwise.",
         )
 
 
