@@ -6,26 +6,28 @@ import logging
 import math
 import secrets
 import time
-from collections.abc import AsyncIterator, Sequence
-from pathlib import Path
+from collections.abc import AsyncIterator, Callable
+from typing import TypeAlias
 
 from ..concurrency import task_group
 from ..objects.errors import Unavailable
 from ..rpc.levels import SERVICE_VERSION
 from ..settings import Settings
 from ..store import Store, bridge_lease
-from .discovery import discovering_hosts
 from .service import Bridge, serve_bridge
 
 LOG = logging.getLogger(__name__)
 _LOOKS_PER_LEASE = 5
 
+Duties: TypeAlias = Callable[[], contextlib.AbstractAsyncContextManager[None]]
+"""Further work that only the process with the lease may do, inside the block that this opens."""
+
 
 class BridgeProcess:
-    """One ``kilonova bridge`` process, which runs the bridge while it has the store's lease."""
+    """One process's turn at the bridge, which it runs while it has the store's lease."""
 
-    def __init__(self, settings: Settings, store: Store, files: Sequence[Path]) -> None:
-        self._settings, self._store, self._files = settings, store, files
+    def __init__(self, settings: Settings, store: Store, duties: Duties) -> None:
+        self._settings, self._store, self._duties = settings, store, duties
         self._name = f"{settings.default.host[:200]} ({secrets.token_hex(4)})"
         self._seconds = settings.bridge.lease_time
         self._holder = ""
@@ -40,6 +42,10 @@ class BridgeProcess:
 
     def lags(self) -> dict[str, float]:
         return self.bridge.lags() if self.bridge else {}
+
+    def worst_lag(self) -> float:
+        """Return the age of the oldest copy in the store, which is unknown without the lease."""
+        return max(self.lags().values(), default=math.inf)
 
     async def run(self) -> None:
         """Wait for the lease, run the bridge until it is lost, and so on until cancelled."""
@@ -66,7 +72,7 @@ class BridgeProcess:
     async def _lead(self) -> None:
         async with (
             serve_bridge(self._settings, self._store, self._has_lease) as bridge,
-            discovering_hosts(self._settings, self._files),
+            self._duties(),
         ):
             self.bridge = bridge
             announcing = asyncio.create_task(self._settle_when(bridge.caught_up))
@@ -100,10 +106,10 @@ class BridgeProcess:
 
 @contextlib.asynccontextmanager
 async def contend(
-    settings: Settings, store: Store, files: Sequence[Path]
+    settings: Settings, store: Store, duties: Duties = contextlib.nullcontext
 ) -> AsyncIterator[BridgeProcess]:
     """Run a ``BridgeProcess`` in the background. A fault that stops it is raised from the block."""
-    process = BridgeProcess(settings, store, files)
+    process = BridgeProcess(settings, store, duties)
     async with task_group() as tasks:
         running = tasks.create_task(process.run())
         yield process

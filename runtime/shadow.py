@@ -9,11 +9,11 @@ from pathlib import Path
 
 from ..api.common.backend import Backend
 from ..api.server import listen
+from ..bridge.leader import BridgeProcess, contend
 from ..bridge.nova_db.servers import nova_servers
 from ..bridge.nova_db.source import read_only
 from ..bridge.placement_copy import OurSide, StockSide, tables
 from ..bridge.placement_copy.following import PlacementFollower
-from ..bridge.service import Bridge, serve_bridge
 from ..bridge.shadow import checks
 from ..bridge.shadow.nova_records import NovaRecords
 from ..bridge.shadow.service import Shadow
@@ -71,8 +71,8 @@ async def shadow_service(
         is_idle = functools.partial(checks.check_is_idle, store)
         follower = PlacementFollower(stock, OurSide(store, no_progress), is_idle)
         counts = await follower.start()
-        bridge = await enter(serve_bridge(settings, store))
-        await bridge.caught_up.wait()
+        bridge = await enter(contend(settings, store))  # with no discovery, which writes to Nova
+        await bridge.settled.wait()
 
         # The diagnostics have a bus inside the process, so that Nova's sees nothing of them.
         bus = await enter(MemoryTransport())
@@ -80,9 +80,7 @@ async def shadow_service(
         backend = Backend.of(for_api, store, bus, levels)
         url = (await enter(serve_with_logins(backend, listener, read_only=True))).url
 
-        shadow = Shadow(
-            settings.bridge, store, follower, nova, judge, lambda: max(bridge.lags().values())
-        )
+        shadow = Shadow(settings.bridge, store, follower, nova, judge, bridge.worst_lag)
         await enter(shadow.running())
         await enter(tap.reading(shadow.receive))
         await enter(_monitored(monitor, settings, store, bridge, shadow, tap))
@@ -124,7 +122,7 @@ async def _own_store(settings: Settings) -> AsyncIterator[Store]:
     finally:
         await database.close()
     async with open_store(settings, migrate=is_new, keep_trying=False) as store:
-        await checks.check_store(store)
+        await checks.check_store(store, settings.bridge.lease_time)
         yield store
 
 
@@ -147,13 +145,18 @@ async def _judging(
 
 
 def _monitored(
-    monitor: Monitor, settings: Settings, store: Store, bridge: Bridge, shadow: Shadow, tap: Tap
+    monitor: Monitor,
+    settings: Settings,
+    store: Store,
+    bridge: BridgeProcess,
+    shadow: Shadow,
+    tap: Tap,
 ) -> contextlib.AbstractAsyncContextManager[None]:
     def lags() -> dict[str, float]:
         return bridge.lags() | {"placement": time.monotonic() - shadow.polled_at}
 
     async def is_current() -> None:
-        if max(lags().values()) > settings.bridge.max_lag:
+        if max(bridge.worst_lag(), *lags().values()) > settings.bridge.max_lag:
             raise TimeoutError("The store is over [bridge] max_lag behind Nova or Placement.")
 
     async def is_connected() -> None:

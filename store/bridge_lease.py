@@ -26,14 +26,20 @@ class Lease:
     renewed_at: float
 
 
+async def held(connection: AsyncConnection, since: float) -> Lease | None:
+    """Return the lease, if a bridge has renewed it since some time and has not given it up."""
+    row = (await connection.execute(_READ)).first()
+    return Lease(*row) if row and row.host and row.seen_at > since else None
+
+
 async def take(store: Store, name: str, version: int, seconds: float) -> Lease:
     """Take or renew the lease, unless another has renewed it within some seconds. Return it."""
 
     async def transaction(connection: AsyncConnection) -> Lease:
         await store.feed.lock(connection)  # the lease's row may not be there to lock
-        row, now = (await connection.execute(_READ)).first(), store.clock()
-        if row and row.host not in ("", name) and now < row.seen_at + seconds:
-            return Lease(*row)
+        now = store.clock()
+        if (lease := await held(connection, now - seconds)) and lease.holder != name:
+            return lease
         record = ServiceRecord(_ROW, "bridge", name, version)
         await upsert(connection, services, [asdict(record) | {"seen_at": now}])
         return Lease(name, now)

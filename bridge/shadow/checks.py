@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import Conflict, KilonovaError
-from ...store import Store, schema
+from ...store import Store, bridge_lease, schema
 from ...store.engine.database import Database, cause_of
 from ...store.placement.replacing import RUNNING_SECONDS
 from ...text import printable
@@ -54,11 +54,17 @@ async def check_is_idle(store: Store, connection: AsyncConnection) -> None:
         )
 
 
-async def check_store(store: Store) -> None:
-    """Raise unless the store is idle, and has no hosts but Nova's."""
+async def check_store(store: Store, lease_time: float) -> None:
+    """Raise unless the store is idle, no bridge fills it, and it has no hosts but Nova's."""
 
     async def read(connection: AsyncConnection) -> None:
         await check_is_idle(store, connection)
+        if lease := await bridge_lease.held(connection, store.clock() - lease_time):
+            raise Conflict(
+                f"A bridge or another shadow, {lease.holder}, is filling the database "
+                f"{store.database.address.shown}. Stop it, or give this shadow another database. "
+                f"One that was killed counts for {lease_time:g} seconds."
+            )
         hosts, cells = schema.hosts.c, sa.select(schema.cells.c.uuid)
         own = sa.select(hosts.name).where(hosts.cell_uuid.not_in(cells))
         if name := await connection.scalar(own.limit(1)):

@@ -5,6 +5,7 @@ import functools
 from argparse import Namespace
 from collections.abc import AsyncIterator
 
+from ...bridge.discovery import discovering_hosts
 from ...bridge.leader import contend
 from ...bridge.nova_db.source import api_database
 from ...rpc.levels import Levels
@@ -28,10 +29,8 @@ async def bridge(arguments: Namespace, settings: Settings) -> None:
 async def _bridge(
     arguments: Namespace, settings: Settings, levels: Levels, monitor: Monitor
 ) -> AsyncIterator[str]:
-    async with (
-        open_store(settings) as store,
-        contend(settings, store, arguments.config_file) as running,
-    ):
+    discovery = functools.partial(discovering_hosts, settings, arguments.config_file)
+    async with open_store(settings) as store, contend(settings, store, discovery) as running:
 
         async def is_current() -> None:
             if running.bridge and not running.bridge.is_current():

@@ -6,6 +6,7 @@ import signal
 import sys
 
 import httpx
+from kilonova.bridge.discovery import discovering_hosts
 from kilonova.bridge.leader import contend
 from kilonova.settings import load_settings
 from kilonova.store import open_store
@@ -55,7 +56,7 @@ async def bridging(config):
     settings = load_settings([config])
     async with (
         open_store(settings, migrate=True) as store,
-        contend(settings, store, [config]) as contender,
+        contend(settings, store, lambda: discovering_hosts(settings, [config])) as contender,
     ):
         await contender.settled.wait()
         yield contender

@@ -97,6 +97,7 @@ def test_shadow_agrees_with_stock_and_its_database_serves_the_switch(
     for shadow in (same, other):
         shadow.process.wait_for(re.compile("^ready: shadow", re.MULTILINE), 120)
     assert stock.count_schedulers() == 1
+    assert "A bridge or another shadow" in same.refusal()
 
     apart, together = admin.group("anti-affinity"), admin.group("affinity")
     servers = admin.boot(small, 3, group=apart)
@@ -143,6 +144,8 @@ def test_shadow_agrees_with_stock_and_its_database_serves_the_switch(
         kilonova_api={"port": stock.placement_port},
     )
     files = ["--config-file", stock.nova_conf, "--config-file", own]
+    bridge = services.start("bridge", *files)
+    assert "waiting to take over" in bridge.output()
     scheduler.stop()
     books = admin.books()
     placement.stop()
@@ -153,7 +156,8 @@ def test_shadow_agrees_with_stock_and_its_database_serves_the_switch(
         "placement", "copy-in", "--placement-config", stock.placement_conf, *files
     )
     assert copied.stdout.startswith("Nothing to copy"), copied.stdout + copied.stderr
-    ours = [services.start(name, *files) for name in ("bridge", "api", "scheduler")]
+    ours = [bridge, *(services.start(name, *files) for name in ("api", "scheduler"))]
+    bridge.wait_for("This is now the running bridge")
     assert admin.books() == books
     assert "A live kilonova uses the database" in same.refusal()
 
