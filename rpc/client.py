@@ -59,7 +59,7 @@ class RpcClient:
         if namespace is not None:
             request["namespace"] = namespace
         if monitor_timeout is not None:
-            request["_timeout"] = monitor_timeout
+            request |= {"_timeout": monitor_timeout, "_kilonova_timeout": timeout}
         msg_id = request["_msg_id"] = new_id()
 
         transport = self._transport

@@ -1,10 +1,12 @@
 """The request context: who sent a message, and which request it belongs to."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Self
+
+from ..objects.errors import Unavailable
 
 current_request_id: ContextVar[str | None] = ContextVar("current_request_id", default=None)
 """The request id of the message that the running task is handling, for log lines."""
@@ -28,6 +30,13 @@ class Context:
     epoch: int | None = None
     msg_id: str | None = None
     """The id of the call being handled. A redelivered call has the same one."""
+    has_given_up: Callable[[], bool] | None = field(default=None, compare=False, repr=False)
+    """Says whether the sender of the call being handled is known to have stopped waiting."""
+
+    def check_caller(self) -> None:
+        """Raise Unavailable if nobody waits for this call's answer any more."""
+        if self.has_given_up and self.has_given_up():
+            raise Unavailable("The call was dropped, because its caller's timeout has passed.")
 
     def to_wire(self) -> dict[str, Any]:
         """Return the keys that carry this context in a message."""
@@ -44,7 +53,9 @@ class Context:
         return keys
 
     @classmethod
-    def from_wire(cls, message: Mapping[str, Any]) -> Self:
+    def from_wire(
+        cls, message: Mapping[str, Any], has_given_up: Callable[[], bool] | None = None
+    ) -> Self:
         """Read a message's context, under the names of any release."""
         get = message.get
         epoch = get("_context_kilonova_epoch")
@@ -56,6 +67,7 @@ class Context:
             operation=_identifier(get("_context_kilonova_operation")),
             epoch=epoch if type(epoch) is int else None,
             msg_id=_identifier(get("_msg_id")),
+            has_given_up=has_given_up,
         )
 
 

@@ -10,9 +10,10 @@ from oslo_messaging import MessageDeliveryFailure, RPCDispatcherError
 
 from ..objects.errors import InvalidRequest, KilonovaError
 from ..objects.primitives import Json
+from .caller import Caller
 from .context import MAX_ID_LENGTH, Context, current_request_id
 from .dispatch import BaseApi, Endpoint, bind
-from .transport.base import Address, AddressKind, Subscription, Transport
+from .transport.base import Address, AddressKind, Delivery, Subscription, Transport
 from .wire.envelope import decode, encode, find_return_address, new_id
 from .wire.failures import dump_failure
 
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 REPLY_TIMEOUT = 60.0
 LAST_REPLIES_TIMEOUT = 5.0
 MIN_MONITOR_TIMEOUT = 2
+# A call may have spent most of its caller's patience in the queue, so the first one is sent early.
+FIRST_HEARTBEAT = 2.0
 
 # How many message ids a server remembers. A lost connection makes the broker deliver a busy
 # queue's unacknowledged messages again; a host's own queue is quiet, and there are thousands.
@@ -62,7 +65,7 @@ class RpcServer:
         self._accepting = False
         self._idle: asyncio.Event | None = None
         self._subscriptions: list[Subscription] = []
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[object]] = set()
         self._seen: OrderedDict[str, None] = OrderedDict()
         self._remembered = REMEMBERED_SHARED if shared else REMEMBERED_PRIVATE
 
@@ -93,7 +96,7 @@ class RpcServer:
             for task in self._tasks:
                 task.cancel()
 
-    def _offer(self, body: bytes) -> bool:
+    def _offer(self, body: bytes, delivery: Delivery) -> bool:
         if not self._accepting or self._running >= self._pool_size:
             return False
         try:
@@ -104,7 +107,7 @@ class RpcServer:
             return True
         if not self._is_repeat(request):
             self._running += 1
-            self._spawn(self._serve(request))
+            self._spawn(self._serve(request, Caller(request, delivery)))
         return True
 
     def _is_repeat(self, request: Json) -> bool:
@@ -120,15 +123,15 @@ class RpcServer:
             self._seen.popitem(last=False)
         return False
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def _spawn(self, work: Coroutine[Any, Any, object]) -> None:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _serve(self, request: Json) -> None:
-        context = Context.from_wire(request)
+    async def _serve(self, request: Json, caller: Caller) -> None:
+        context = Context.from_wire(request, caller.has_given_up if _is_call(request) else None)
         current_request_id.set(context.request_id)
-        heartbeat = _Heartbeat(self, request)
+        heartbeat = _Heartbeat(self, request, caller)
         try:
             reply = await self._run(context, request)
         finally:
@@ -154,6 +157,7 @@ class RpcServer:
             log.exception("Could not read a request on %s", self._topic)
             return _encode_reply(request, error=error)
         try:
+            context.check_caller()
             return _encode_reply(request, await method(context, **args))
         except KilonovaError as error:
             if not _is_call(request):
@@ -176,9 +180,10 @@ class RpcServer:
         if self._idle and not self._running:
             self._idle.set()
 
-    async def _reply(self, request: Json, body: bytes | None) -> None:
+    async def _reply(self, request: Json, body: bytes | None) -> bool:
+        """Send a reply, if there is one, and say whether the bus took it."""
         if body is None:
-            return
+            return False
         address = Address(AddressKind.REPLY, request["_reply_q"])
         try:
             async with asyncio.timeout(REPLY_TIMEOUT):
@@ -186,32 +191,38 @@ class RpcServer:
         except (TimeoutError, MessageDeliveryFailure, KilonovaError) as error:
             cause = str(error) or "the broker or the caller's queue is gone"
             log.warning("Dropped a reply to %r: %s", address.name[:60], cause)
+            return False
+        return True
 
 
 class _Heartbeat:
     """Tells a caller that asked for it, twice in each ``_timeout``, that its call is running."""
 
-    __slots__ = ("_request", "_server", "_timer")
+    __slots__ = ("_caller", "_request", "_server", "_timer")
 
-    def __init__(self, server: RpcServer, request: Json) -> None:
+    def __init__(self, server: RpcServer, request: Json, caller: Caller) -> None:
         self._server = server
         self._request = request
+        self._caller = caller
         self._timer: asyncio.TimerHandle | None = None
-        silence = request.get("_timeout")
-        if isinstance(silence, int | float) and silence >= MIN_MONITOR_TIMEOUT:
-            self._arm(min(silence / 2, 3600))
+        if caller.silence and caller.silence >= MIN_MONITOR_TIMEOUT:
+            interval = min(caller.silence / 2, 3600)
+            self._arm(min(interval, FIRST_HEARTBEAT), interval)
 
     def stop(self) -> None:
         if self._timer:
             self._timer.cancel()
 
-    def _arm(self, interval: float) -> None:
-        self._timer = asyncio.get_running_loop().call_later(interval, self._beat, interval)
+    def _arm(self, delay: float, interval: float) -> None:
+        self._timer = asyncio.get_running_loop().call_later(delay, self._beat, interval)
 
     def _beat(self, interval: float) -> None:
-        body = _encode_reply(self._request, ending=False)
-        self._server._spawn(self._server._reply(self._request, body))
-        self._arm(interval)
+        self._server._spawn(self._send())
+        self._arm(interval, interval)
+
+    async def _send(self) -> None:
+        if await self._server._reply(self._request, _encode_reply(self._request, ending=False)):
+            self._caller.note_heartbeat()
 
 
 def _is_call(request: Json) -> bool:

@@ -85,7 +85,7 @@ async def _membership(bus: Transport, store: Store, record: ServiceRecord) -> As
         shared=False,
         durable_backlog=False,
     ):
-        counted = await bus.consume(Address(AddressKind.TOPIC, MEMBERS), lambda _body: True)
+        counted = await bus.consume(Address(AddressKind.TOPIC, MEMBERS), lambda *_: True)
         try:
             yield
         finally:

@@ -2,26 +2,31 @@
 
 The loop works in rounds. Each round brings the index up to date, chooses hosts for the waiting
 requests, and commits their claims together. A request whose claim loses a race joins the next one.
+One that needs more time than a round can give is worked out between rounds, on a copy of the index.
 """
 
 import asyncio
 import contextlib
 import logging
 import time
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
+from ..concurrency import ProjectSlots, Throttle
 from ..objects.errors import ClaimRefused, NoValidHost, Unavailable
+from ..providers.index.copier import IndexCopier
 from ..providers.index.index import Index
 from ..store import Store
 from ..store.allocations.claims import Choices, Claim, Locations
 from ..store.allocations.ledger import WrongSize
 from .decisions.trace import DecisionTrace
+from .pace import LimitedPace, Overrun, RoundPace
 from .pipeline import Pipeline
+from .queues import ProjectQueues
 from .reply import fit_in_message
 from .request.neutron import Neutron
 from .request.query import Query
@@ -31,7 +36,12 @@ from .selector import HostSelector
 LOG = logging.getLogger(__name__)
 
 MAX_ROUND_INSTANCES = 256  # a round takes no further request once it has this many
+ROUND_SECONDS = 0.1  # nor after it has been choosing for this long
 MAX_LOST_CLAIMS = 200  # by one request, before it fails
+MAX_DRAFTS = 20  # of one request, before it fails
+MAX_DRAFTING = 8  # requests at once, each of another project, and each with a copy of the index
+# Projects that have this many long requests share this many of the RPC server's 1,024 places.
+LONG_BACKLOG, PLACES_FOR_BACKLOGS = 32, 512
 
 
 @dataclass(slots=True)
@@ -59,6 +69,7 @@ class _WaitingRequest:
     result: asyncio.Future[Choices]
     trace: DecisionTrace
     losses: int = 0
+    draft: Choices = field(default_factory=list)
 
     def resolve(self, outcome: Choices | BaseException) -> None:
         if self.result.done():
@@ -82,8 +93,13 @@ class SchedulingLoop:
         self._neutron = Neutron(pipeline.settings.neutron) if is_routed else None
         self._random = np.random.default_rng(seed)
         self._selector = HostSelector(Index(), pipeline, self._random)
-        self._waiting: deque[_WaitingRequest] = deque()
-        self._copying: list[tuple[Callable[[Index], Index], asyncio.Future[Index]]] = []
+        self._waiting: ProjectQueues[_WaitingRequest] = ProjectQueues()
+        self._again: list[_WaitingRequest] = []  # these go first in the next round
+        self._copier = IndexCopier()
+        self._copying: list[asyncio.Future[Index]] = []
+        self._long = ProjectSlots(1)
+        self._drafting = asyncio.Semaphore(MAX_DRAFTING)
+        self.throttle = Throttle()  # for all work on copies of the index
         self._wake = asyncio.Event()
         self._next_poll = 0.0
         self._stopping = False
@@ -132,20 +148,19 @@ class SchedulingLoop:
             return request.on_segments(await self._neutron.segments(request.spec.networks))
         return request
 
-    async def copy_index(self, copier: Callable[[Index], Index]) -> Index:
+    async def copy_index(self, _copier: object = None) -> Index:
         """Return a copy of the index, made between rounds, when it shows only what is committed."""
         copied: asyncio.Future[Index] = asyncio.get_running_loop().create_future()
-        self._copying.append((copier, copied))
+        self._copying.append(copied)
         self._wake.set()
         return await copied
 
     async def _enqueue(self, request: SelectRequest, trace: DecisionTrace) -> Choices:
-        """Queue a request, and wait for the round that decides it."""
+        """Queue a request, and wait until it is decided."""
         waiting = _WaitingRequest(request, asyncio.get_running_loop().create_future(), trace)
-        self._waiting.append(waiting)
-        self._wake.set()
+        self._waiting.append(request.project, waiting)
         try:
-            return await waiting.result
+            return await self._decision(waiting)
         except NoValidHost:
             # A repeated request may find the fleet full of its own earlier claim.
             if request.claimant and (earlier := await self._store.read(request.claimant)):
@@ -153,9 +168,44 @@ class SchedulingLoop:
                 return earlier
             raise
 
+    async def _decision(self, waiting: _WaitingRequest) -> Choices:
+        """Wait for a round to decide a request. If it overruns, draft an answer for a later one."""
+        drafts = 0
+        while True:
+            self._wake.set()
+            try:
+                return await waiting.result
+            except Overrun:
+                drafts += 1
+            if drafts > MAX_DRAFTS:
+                raise Unavailable(f"Others took the chosen hosts {MAX_DRAFTS} times in a row.")
+            async with self._long.slot(waiting.request.project), self._drafting:
+                waiting.draft = await self._draft(waiting)
+            waiting.result = asyncio.get_running_loop().create_future()
+            self._waiting.prepend(waiting.request.project, waiting)
+
+    async def _draft(self, waiting: _WaitingRequest) -> Choices:
+        """Choose hosts on a copy of the index, in slices between which the rounds go on.
+
+        The copy shows only what is committed, so a refusal is final.
+        """
+        request = waiting.request
+        request.check_caller()
+        index, query = await self.copy_index(), request.query
+        if request.locate:
+            query = request.among(await self._store.read(request.locate), index, Counter())
+        pace = LimitedPace(self.throttle, request.check_caller)
+        return await HostSelector(index, self._pipeline, self._random, pace).choose(
+            query, request.count, request.alternates, waiting.trace, waiting.draft
+        )
+
+    @property
+    def _has_work(self) -> bool:
+        return bool(self._waiting or self._again or self._copying)
+
     async def _run(self) -> None:
-        while self._waiting or self._copying or not self._stopping:
-            if not (self._waiting or self._copying):
+        while self._has_work or not self._stopping:
+            if not self._has_work:
                 self._wake.clear()
                 with contextlib.suppress(TimeoutError):  # wake up to follow the feed when idle
                     async with asyncio.timeout(self._store.liveness.interval):
@@ -164,26 +214,40 @@ class SchedulingLoop:
             copying, self._copying = self._copying, []
             try:
                 await self._catch_up()
-                for copier, copied in copying:
+                for copied in copying:
                     if not copied.done():
-                        copied.set_result(copier(self.index))
-                self._waiting.extendleft(reversed(await self._round(batch)))
+                        copied.set_result(self._copier(self.index))
+                self._again = await self._round(batch)
             except Exception as error:
                 if not isinstance(error, Unavailable):
                     LOG.exception("A round of placements failed. Loading the fleet afresh.")
                     self._selector = HostSelector(Index(), self._pipeline, self._random)
                 for waiting in batch:
                     waiting.resolve(error)
-                for _, copied in copying:
+                for copied in copying:
                     if not copied.done():
                         copied.set_exception(error)
 
     def _next_batch(self) -> list[_WaitingRequest]:
-        batch, instances = [], 0
+        batch, self._again = self._again, []
+        instances = sum(waiting.request.count for waiting in batch)
         while self._waiting and instances < MAX_ROUND_INSTANCES:
-            batch.append(self._waiting.popleft())
-            instances += batch[-1].request.count
+            waiting = self._waiting.pop()
+            if not waiting.draft and self._crowds_others_out(waiting.request.project):
+                waiting.resolve(
+                    Unavailable("The project has too many long searches waiting. Try again later.")
+                )
+            else:
+                batch.append(waiting)
+                instances += waiting.request.count
         return [waiting for waiting in batch if not waiting.result.done()]
+
+    def _crowds_others_out(self, project: str) -> bool:
+        """Say whether a project's slow requests take places in the RPC server that others need."""
+        long = self._long.users
+        if long.get(project, 0) < LONG_BACKLOG:
+            return False
+        return long[project] + self._waiting.count(project) >= PLACES_FOR_BACKLOGS / len(long)
 
     async def _catch_up(self) -> None:
         """Apply the feed's changes to the index, and refresh which hosts are silent."""
@@ -206,8 +270,13 @@ class SchedulingLoop:
         pending: defaultdict[Hashable, Counter[str]] = defaultdict(Counter)
         claims: list[tuple[_WaitingRequest, Claim]] = []
         again: list[_WaitingRequest] = []
+        ends = self._store.clock() + ROUND_SECONDS
         try:
-            for waiting in batch:
+            for served, waiting in enumerate(batch):
+                if served and self._store.clock() > ends:
+                    for unserved in reversed(batch[served:]):
+                        self._waiting.put_back(unserved.request.project, unserved)
+                    break
                 request = waiting.request
                 others = next(found) if request.locate else None
                 try:
@@ -239,14 +308,16 @@ class SchedulingLoop:
     ) -> Choices:
         """Choose hosts. Picks that will be claimed stay held, for the rest of the round to see."""
         request, index, mark = waiting.request, self.index, self.index.held
+        request.check_caller()
         query: Query = request.query
         if found and request.locate:
             group = request.locate.group
             siblings = pending[group and (group.uuid or group)]
             query = request.among(found, index, siblings)
+        self._selector.pace = RoundPace(self._store.clock)
         try:
             choices = await self._selector.choose(
-                query, request.count, request.alternates, waiting.trace
+                query, request.count, request.alternates, waiting.trace, waiting.draft
             )
             choices = fit_in_message(choices, request, index, self._pipeline.settings)
         except Exception:
@@ -272,6 +343,7 @@ class SchedulingLoop:
                 waiting.resolve(outcome)
             elif waiting.losses < MAX_LOST_CLAIMS:
                 waiting.losses += 1
+                waiting.draft = []  # the ledger may know something against it that the index lacks
                 if isinstance(outcome, WrongSize):
                     waiting.request = waiting.request.without(outcome.root_uuid, str(outcome))
                 lost.append(waiting)

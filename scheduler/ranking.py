@@ -1,5 +1,7 @@
 """Every host's score for a query. After a claim, only the changed rows are computed again."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ..objects.messages.diagnostics import Funnel
@@ -8,6 +10,7 @@ from ..providers.index.columns import Rows
 from ..providers.index.index import Index
 from .decisions.trace import Weighing, funnel_of
 from .filters.base import Filter
+from .filters.numa import CellsHave
 from .pipeline import Pipeline
 from .request.query import Query
 
@@ -33,6 +36,7 @@ class Ranking:
             for rule in pipeline.filters(query)
         ]
         self._changing = [(rule, kept) for rule, kept in self._verdicts if rule.follows_usage]
+        self._guests = {rule.guest for rule, _ in self._changing if isinstance(rule, CellsHave)}
         self._eligible: Mask = index.is_node[:count].copy()
         for rule, passing in self._verdicts:
             if not rule.follows_usage:
@@ -64,18 +68,32 @@ class Ranking:
         """About how many numbers it keeps in memory."""
         return 2 * self._weights.size + (2 + len(self._verdicts) // 8) * self._scores.size
 
+    def prepare(self) -> Iterator[None]:
+        """Do the NUMA and PCI fits that the next use needs, and yield after each.
+
+        They are the one part of a ranking whose cost for each host a request can raise.
+        """
+        for guest in self._guests:
+            yield from self._index.numa.check(guest, self._index.changed_since(self._position))
+
     def best_first(self) -> "RankedRows":
-        self._refresh()
+        self.refresh()
         return RankedRows(self._scores.copy())
+
+    def accepted(self, row: int) -> bool:
+        """Say whether a host passed at the last ``refresh``, whatever was held on it since."""
+        if self._position < 0:
+            self.refresh()
+        return bool(self._open[row])
 
     def verdicts(self) -> list[tuple[Filter, Mask]]:
         """Return each rule with the hosts that pass it, in the pipeline's order."""
-        self._refresh()
+        self.refresh()
         return self._verdicts
 
     def funnel(self) -> Funnel:
         """Return how many hosts each filter removes."""
-        self._refresh()
+        self.refresh()
         if self._funnel is None:
             nodes = self._index.is_node[self._index.all_rows]
             self._funnel = funnel_of(nodes, self._verdicts, int(np.count_nonzero(self._open)))
@@ -83,7 +101,7 @@ class Ranking:
 
     def weighing(self, row: int) -> Weighing:
         """Return the weights and multipliers behind one row's score."""
-        self._refresh()
+        self.refresh()
         assert self._range is not None
         weights, multipliers = self._weights[:, row].tolist(), self._multipliers[:, row].tolist()
         return Weighing(self._names, weights, multipliers, *self._range.scales())
@@ -98,7 +116,7 @@ class Ranking:
         """Have every host assessed again, after a change that is not one of usage."""
         self._position = -1
 
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         """Filter and weigh again the rows whose usage has changed."""
         if self._position == self._index.position:
             return

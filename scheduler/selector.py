@@ -1,33 +1,32 @@
 """Choosing hosts for one request, on one index. Nothing here touches the store."""
 
-import asyncio
-import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..objects.errors import InvalidRequest, NoValidHost
+from ..concurrency import Throttle
+from ..objects.errors import NoValidHost
 from ..providers import Hosts
 from ..providers.host import Host
+from ..providers.index.forest import Forest
 from ..providers.index.index import Index
 from ..providers.request.model import Candidate, ResourceRequest
 from ..providers.search import candidates
 from ..providers.server_group import AFFINITY
 from .decisions.refusal import explain
 from .decisions.trace import DecisionTrace
+from .pace import LimitedPace, Pace
 from .pipeline import Pipeline
 from .ranking import RankedRows, Ranking, Rankings
 from .request.pci import with_devices, with_own_devices
 from .request.query import Query
 
-_STEPS_BETWEEN_PAUSES = 256
-SEARCH_SECONDS = 10  # for one instance, as every other request waits meanwhile
-
 
 class HostSelector:
     """Chooses hosts for a query, by fitting it to the best-ranked nodes in turn.
 
-    Background work passes a ``throttle``, which is awaited before each host is tried.
+    Its ``pace`` says when it rests and when it must stop, and may be replaced between requests.
     """
 
     def __init__(
@@ -35,44 +34,45 @@ class HostSelector:
         index: Index,
         pipeline: Pipeline,
         random: np.random.Generator,
-        throttle: Callable[[], Awaitable[None]] | None = None,
+        pace: Pace | None = None,
     ) -> None:
-        self._throttle = throttle
+        self.pace = pace or LimitedPace(Throttle(rest=0))
         self.index = index
         self._pipeline = pipeline
         self._random = random
         self._rankings = Rankings(index, pipeline, random)
         self._subset_size = pipeline.settings.filter_scheduler.host_subset_size
-        self._steps = 0
-        self._deadline: float | None = None
 
     async def choose(
-        self, query: Query, count: int, alternates: int, trace: DecisionTrace | None = None
+        self,
+        query: Query,
+        count: int,
+        alternates: int,
+        trace: DecisionTrace | None = None,
+        draft: Sequence[tuple[Candidate, ...]] = (),
     ) -> list[tuple[Candidate, ...]]:
         """Return each instance's pick, then its alternates. The picks are left held in the index.
 
         If any instance has no host, raise NoValidHost. The caller releases what was held.
-        Either way, ``trace`` is filled in with the reasons.
+        Either way, ``trace`` is filled in with the reasons. A ``draft`` is an answer that was
+        worked out on an earlier copy of the index, and as much of it is kept as still fits.
         """
         query = self._pipeline.keyed(query)
         ranking = self._rankings.of(query)
-        picks: list[Candidate] = []
-        hosts: list[str] = []
         trace = trace or DecisionTrace()
-        trace.hosts, trace.remedies = hosts, ()
+        trace.hosts, trace.remedies = [], ()
+        kept = self._hold_draft(draft, ranking, query, trace) if draft else []
+        if len(kept) == count:
+            return kept
+        picks = [choices[0] for choices in kept]
         while len(picks) < count:
-            self._deadline = None
+            await self._begin_instance(ranking)
             queue = ranking.best_first()
             best = await self._take(queue, ranking, query, self._subset_size)
             if not best:
                 raise self._refusal(ranking, query, count, trace)
             picks.append(best.pop(int(self._random.integers(len(best))) if len(best) > 1 else 0))
-            root_uuid = picks[-1].root_uuid
-            hosts.append(self._host(root_uuid).name)
-            if len(picks) == 1:
-                row = self.index.rows[root_uuid]
-                trace.funnel, trace.weighing = ranking.funnel(), ranking.weighing(row)
-                trace.node = self.index.node(row).name
+            self._record(picks[-1], ranking, trace)
             if count == 1:
                 # The alternates stand in for this pick, so they are chosen without it.
                 cell = self._cell(picks[0])
@@ -92,6 +92,31 @@ class HostSelector:
     def ranking(self, query: Query) -> Ranking:
         return self._rankings.of(self._pipeline.keyed(query))
 
+    async def _begin_instance(self, ranking: Ranking) -> None:
+        self.pace.begin_instance()
+        for _ in ranking.prepare():
+            await self.pace.step()
+
+    def _hold_draft(
+        self,
+        draft: Sequence[tuple[Candidate, ...]],
+        ranking: Ranking,
+        query: Query,
+        trace: DecisionTrace,
+    ) -> list[tuple[Candidate, ...]]:
+        """Hold the picks of a draft whose hosts still pass and have room, and return those."""
+        index, kept = self.index, []
+        for layer in _layers(draft):
+            ranking.refresh()
+            for pick, *others in layer:
+                row = index.rows.get(pick.root_uuid)
+                if row is not None and ranking.accepted(row) and _has_room(index.forest, pick):
+                    self._record(pick, ranking, trace)
+                    self._hold(pick, query, ranking)
+                    kept.append((pick, *[each for each in others if index.host_of(each.root_uuid)]))
+        ranking.refresh()
+        return kept
+
     async def _with_alternates(
         self, picks: Sequence[Candidate], ranking: Ranking, query: Query, wanted: int
     ) -> list[tuple[Candidate, ...]]:
@@ -107,6 +132,7 @@ class HostSelector:
             # Take one more of the picked hosts, since an instance's own host is not its alternate.
             for among, most in ((~picked, wanted), (picked, wanted + 1)):
                 if len(found) < wanted:
+                    await self._begin_instance(ranking)
                     queue = ranking.best_first()
                     queue.keep(among)
                     found += await self._take(queue, ranking, query, most - len(found), cell)
@@ -124,11 +150,7 @@ class HostSelector:
         """
         found: list[Candidate] = []
         while len(found) < most and (row := queue.pop()) is not None:
-            self._steps += 1
-            if self._throttle:
-                await self._throttle()
-            elif self._steps % _STEPS_BETWEEN_PAUSES == 0:
-                await asyncio.sleep(0)
+            await self.pace.step()
             root_uuid = self.index.roots[row]
             if cell is not None and self._host(root_uuid).cell_uuid != cell:
                 queue.keep(Hosts(self.index).where(lambda host: host.cell_uuid == cell))
@@ -157,7 +179,7 @@ class HostSelector:
         claim = self._pipeline.pending_claim(query) if has_devices else None
         for candidate in candidates(forest, root_uuid, request):
             if candidate is None:
-                await (self._throttle or self._pause)()
+                await self.pace.step()
             elif forest.trees[root_uuid].keys().isdisjoint(candidate.allocations):
                 continue  # it uses only sharing providers, so it ties the server to no host
             elif claim is None:
@@ -166,16 +188,13 @@ class HostSelector:
                 return equipped
         return None
 
-    async def _pause(self) -> None:
-        """Let other tasks run, and fail a search that has gone on for too long."""
-        now = time.monotonic()
-        self._deadline = self._deadline or now + SEARCH_SECONDS
-        if now > self._deadline:
-            raise InvalidRequest(
-                f"The search for a combination of providers was stopped after {SEARCH_SECONDS} "
-                "seconds. Ask for fewer request groups, or for groups of equal size."
-            )
-        await asyncio.sleep(0)
+    def _record(self, pick: Candidate, ranking: Ranking, trace: DecisionTrace) -> None:
+        """Add a pick to the trace. The first is described in full, so it must not be held yet."""
+        if not trace.hosts:
+            row = self.index.rows[pick.root_uuid]
+            trace.funnel, trace.weighing = ranking.funnel(), ranking.weighing(row)
+            trace.node = self.index.node(row).name
+        trace.hosts.append(self._host(pick.root_uuid).name)
 
     def _hold(self, pick: Candidate, query: Query, ranking: Ranking) -> None:
         """Hold a pick in the index, and count it as a member of the query's server group."""
@@ -208,3 +227,21 @@ class HostSelector:
             f"There is room for only {placed} of the {count} instances, so none was placed. "
             f"Then: {refusal}"
         )
+
+
+def _layers(draft: Sequence[tuple[Candidate, ...]]) -> Iterable[list[tuple[Candidate, ...]]]:
+    """Split a draft so that no part has two picks on one node. Each is filtered in one pass."""
+    layers: defaultdict[int, list[tuple[Candidate, ...]]] = defaultdict(list)
+    seen: Counter[str] = Counter()
+    for choices in draft:
+        layers[seen[choices[0].root_uuid]].append(choices)
+        seen[choices[0].root_uuid] += 1
+    return layers.values()
+
+
+def _has_room(forest: Forest, pick: Candidate) -> bool:
+    return all(
+        uuid in forest.providers and forest.free(forest.providers[uuid], name) >= amount
+        for uuid, resources in pick.allocations.items()
+        for name, amount in resources.items()
+    )

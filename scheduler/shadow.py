@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..concurrency import Throttle
 from ..objects import read_spec
 from ..objects.errors import InvalidRequest, NoValidHost, Unavailable
 from ..objects.messages.diagnostics import FailedFilter
@@ -24,7 +25,6 @@ from ..rpc import Context
 from ..store import Store
 from .decisions.log import DecisionEntry, DecisionLog
 from .decisions.trace import NO_FIT, DecisionTrace
-from .diagnostics.sandbox import IndexCopier, Throttle
 from .diagnostics.scopes import host_name
 from .loop import SchedulingLoop
 from .pipeline import Pipeline
@@ -86,7 +86,7 @@ class Judge:
     ) -> None:
         self._store, self._pipeline, self._loop = store, pipeline, loop
         self._decision_log = decision_log
-        self._copier, self._random = IndexCopier(), np.random.default_rng()
+        self._random = np.random.default_rng()
         self._cases: list[_Case] = []
         self._latest: dict[str, _Case] = {}  # by instance
 
@@ -294,7 +294,7 @@ class Judge:
 
     async def _selector(self, without: Iterable[Allocations]) -> HostSelector:
         """Return a selector on a private copy of the index, with some claims taken off."""
-        index = await self._loop.copy_index(self._copier)
+        index = await self._loop.copy_index()
         for claim in without:
             _count(index, claim, -1)
         return HostSelector(index, self._pipeline, self._random)

@@ -8,6 +8,7 @@ import orjson
 from fastapi import Request, Response
 from starlette.datastructures import QueryParams
 
+from ...concurrency import Throttle
 from ...objects.errors import InvalidRequest
 from ...providers.names import canonical
 from ...store import Store
@@ -32,6 +33,7 @@ class SharedState:
         self.policy = Policy(backend.settings)
         self.store = store = backend.store
         self.follower = Follower(store.feed)
+        self.throttle = Throttle()  # for long searches for candidates
         self.traits = Vocabulary(NameKind.TRAIT, store, self.follower)
         self.classes = Vocabulary(NameKind.RESOURCE_CLASS, store, self.follower)
 

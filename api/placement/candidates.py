@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from fastapi import Response
 
+from ...concurrency import Throttle
 from ...objects.errors import InvalidRequest
 from ...providers.index.forest import Forest
 from ...providers.provider import Provider
@@ -21,6 +22,7 @@ from .versions import Since
 MAX_CANDIDATES = 100_000
 SEARCH_SECONDS = 10
 _CANDIDATES_PER_PAUSE = 256
+_UNTHROTTLED_SECONDS = 0.1  # a longer search takes turns with the other long ones
 
 route = Routes(Since.CANDIDATES)
 
@@ -54,7 +56,7 @@ async def list_allocation_candidates(call: Call) -> Response:
 
     index = await call.shared.follower.current()
     structure = index.structure
-    found = await _collect(search(index, request, limit_of(call), nested))
+    found = await _collect(search(index, request, limit_of(call), nested), call.shared.throttle)
     forest = index.forest
     if index.structure != structure:  # a provider may have gone while the search was paused
         found = [
@@ -74,10 +76,10 @@ async def list_allocation_candidates(call: Call) -> Response:
     )
 
 
-async def _collect(results: Iterator[Candidate | None]) -> list[Candidate]:
+async def _collect(results: Iterator[Candidate | None], throttle: Throttle) -> list[Candidate]:
     """Run a search to its end, letting other requests in at each pause."""
     found: list[Candidate] = []
-    deadline = time.monotonic() + SEARCH_SECONDS
+    began = time.monotonic()
     for candidate in results:
         if candidate is not None:
             found.append(candidate)
@@ -87,12 +89,12 @@ async def _collect(results: Iterator[Candidate | None]) -> list[Candidate]:
                 )
             if len(found) % _CANDIDATES_PER_PAUSE:
                 continue
-        if time.monotonic() > deadline:
+        if (elapsed := time.monotonic() - began) > SEARCH_SECONDS:
             raise InvalidRequest(
                 f"The search was stopped after {SEARCH_SECONDS} seconds, with {len(found)} "
                 "candidates found. Give a lower limit, or fewer groups."
             )
-        await asyncio.sleep(0)
+        await (throttle() if elapsed > _UNTHROTTLED_SECONDS else asyncio.sleep(0))
     return found
 
 

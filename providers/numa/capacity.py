@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
@@ -87,26 +88,33 @@ class NumaCapacities:
         return rows
 
     def lacks(self, guest: NumaGuest, rows: Rows) -> NDArray[np.int8]:
-        """Return each row's ``Lack`` for a guest. A node with no topology lacks nothing.
+        """Return each row's ``Lack`` for a guest. A node with no topology lacks nothing."""
+        for _ in self.check(guest, rows):
+            pass
+        return self._results[guest][1][rows]
+
+    def check(self, guest: NumaGuest, rows: Rows) -> Iterator[None]:
+        """Fill the cache that ``lacks`` reads, and yield after each fit so that a caller can pause.
 
         A row is checked again only when its capacity has changed, and equal ones are checked once.
         """
         kept = self._results.pop(guest, None)
         if kept is None or len(kept[0]) < len(self.capacities):
             kept = np.full(len(self.capacities), None), np.zeros(len(self.capacities), np.int8)
-        if len(self._results) >= _MAX_GUESTS:
+        while len(self._results) >= _MAX_GUESTS:
             del self._results[next(iter(self._results))]
         checked, lacks = self._results[guest] = kept
         stale = np.flatnonzero(checked[rows] != self.capacities[rows])
-        if len(stale):
-            stale = np.arange(len(self.capacities))[rows][stale]
-            capacities = self.capacities[stale].tolist()
-            found = {
-                capacity: lack_of(capacity.topology, guest) if capacity else 0
-                for capacity in set(capacities)
-            }
-            checked[stale], lacks[stale] = capacities, [found[capacity] for capacity in capacities]
-        return lacks[rows]
+        if not len(stale):
+            return
+        alike: defaultdict[NumaCapacity | None, list[int]] = defaultdict(list)
+        for row in np.arange(len(self.capacities))[rows][stale].tolist():
+            alike[self.capacities[row]].append(row)
+        for capacity, equal in alike.items():
+            lacks[equal] = lack_of(capacity.topology, guest) if capacity else 0
+            checked[equal] = capacity
+            yield
+        self._results[guest] = kept  # other guests may have pushed it out during a pause
 
     def grow(self, length: int) -> None:
         self.capacities = np.concatenate(

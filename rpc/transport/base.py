@@ -15,7 +15,15 @@ from .pending_calls import PendingCalls
 MAX_NAME_BYTES = 255
 RESEND_INTERVAL = 0.25
 
-Offer = Callable[[bytes], bool]
+
+class Delivery(NamedTuple):
+    """What the bus knows of a message's age."""
+
+    arrived: float  # when it reached this process, on the event loop's clock
+    read_expiration: Callable[[], float | None]  # the seconds for which it could have been queued
+
+
+Offer = Callable[[bytes, Delivery], bool]
 """Hands a message to a consumer. False means "full": the message stays on the bus."""
 
 

@@ -1,13 +1,12 @@
 """The in-process bus: RabbitMQ's queue semantics, on the event loop's clock."""
 
 import asyncio
-import math
 from collections import defaultdict, deque
 from collections.abc import Callable
 
 from oslo_messaging import MessageDeliveryFailure
 
-from .base import Address, AddressKind, Offer, Subscription, Transport
+from .base import Address, AddressKind, Delivery, Offer, Subscription, Transport
 
 MAX_BACKLOG = 100_000
 
@@ -59,14 +58,14 @@ class _Queue:
 
     def __init__(self) -> None:
         self.consumers: list[Offer] = []
-        self._messages: deque[tuple[bytes, float]] = deque()
+        self._messages: deque[tuple[bytes, Delivery]] = deque()
         self._awake = False
 
     def put(self, body: bytes, expires: float | None) -> bool:
         if len(self._messages) >= MAX_BACKLOG:
             return False
         now = asyncio.get_running_loop().time()
-        self._messages.append((body, math.inf if expires is None else now + expires))
+        self._messages.append((body, Delivery(now, lambda: expires)))
         self.wake()
         return True
 
@@ -79,16 +78,18 @@ class _Queue:
         self._awake = False
         now = asyncio.get_running_loop().time()
         while self._messages:
-            body, deadline = self._messages[0]
-            if deadline >= now and not self._offer_in_turn(body):
+            body, delivery = self._messages[0]
+            expires = delivery.read_expiration()
+            is_live = expires is None or delivery.arrived + expires >= now
+            if is_live and not self._offer_in_turn(body, delivery):
                 return
             self._messages.popleft()
 
-    def _offer_in_turn(self, body: bytes) -> bool:
+    def _offer_in_turn(self, body: bytes, delivery: Delivery) -> bool:
         for _ in range(len(self.consumers)):
             offer = self.consumers.pop(0)
             self.consumers.append(offer)
-            if offer(body):
+            if offer(body, delivery):
                 return True
         return False
 

@@ -74,7 +74,7 @@ class PendingCalls:
         for call in self._calls.values():
             call.fail(MessageDeliveryFailure("the transport was closed before the reply came"))
 
-    def offer(self, body: bytes) -> bool:
+    def offer(self, body: bytes, _delivery: object) -> bool:
         """Take a message from the reply queue. It is always accepted."""
         try:
             reply = decode(body)

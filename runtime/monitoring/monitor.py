@@ -92,7 +92,7 @@ class _BrokerProbe:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._received.wait(), 1)
 
-    def _receive(self, _body: bytes) -> bool:
+    def _receive(self, _body: bytes, _delivery: object) -> bool:
         self._received.set()
         return True
 

@@ -5,7 +5,7 @@ from typing import Self
 
 from ...objects.errors import InvalidRequest
 from ...rpc import Context, Transport, current_request_id, open_transport
-from ...rpc.transport.base import Address, AddressKind, Offer, Subscription
+from ...rpc.transport.base import Address, AddressKind, Delivery, Offer, Subscription
 from ...rpc.wire.envelope import decode
 from ...settings import Settings
 
@@ -43,8 +43,8 @@ class _TracedTransport(Transport):
     async def consume(
         self, address: Address, offer: Offer, *, transient: bool = False
     ) -> Subscription:
-        def traced(body: bytes) -> bool:
-            if (accepted := offer(body)) and address.kind is not AddressKind.REPLY:
+        def traced(body: bytes, delivery: Delivery) -> bool:
+            if (accepted := offer(body, delivery)) and address.kind is not AddressKind.REPLY:
                 _log(address, body)
             return accepted
 

@@ -1,7 +1,7 @@
 """What was true when a request was decided. It is cheap to record, and put in words on demand."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class DecisionTrace:
     funnel: Funnel | None = None
     weighing: Weighing | None = None  # of the first instance's host
     node: str = ""
-    hosts: Sequence[str] = ()  # in a refusal, of the instances that did find one
+    hosts: list[str] = field(default_factory=list)  # in a refusal, of those that did find one
     remedies: Sequence[Remedy] = ()
     repeated: bool = False  # the answer was an earlier request's, so nothing was decided
 

@@ -1,33 +1,19 @@
 """The sandbox in which one diagnostic runs: a private index, the pipeline, and a throttle."""
 
-import asyncio
-import time
 from dataclasses import dataclass
 
 import numpy as np
 
+from ...concurrency import Throttle
+from ...providers.index.copier import IndexCopier
 from ...providers.index.index import Index
 from ..filters.base import Filter
 from ..filters.load import IoOpsFilter
+from ..pace import Pace
 from ..pipeline import Pipeline
 from ..selector import HostSelector
 
-_WORK_SECONDS, _REST_SECONDS = 0.002, 0.001
-
-
-class Throttle:
-    """Makes long work sleep briefly every few milliseconds, so that placements go on.
-
-    It really sleeps, because a placement needs dozens of turns of the event loop, not one.
-    """
-
-    def __init__(self) -> None:
-        self._until = time.perf_counter() + _WORK_SECONDS
-
-    async def __call__(self) -> None:
-        if time.perf_counter() > self._until:
-            await asyncio.sleep(_REST_SECONDS)
-            self._until = time.perf_counter() + _WORK_SECONDS
+__all__ = ["IndexCopier", "Sandbox", "Throttle"]
 
 
 @dataclass(frozen=True)
@@ -44,7 +30,7 @@ class Sandbox:
         return self.pipeline.settings.default.default_availability_zone
 
     def selector(self) -> HostSelector:
-        return HostSelector(self.index, self.pipeline, self.random, self.throttle)
+        return HostSelector(self.index, self.pipeline, self.random, Pace(self.throttle))
 
     def fork(self) -> "Sandbox":
         """Return a sandbox in which picks can be held without this one seeing them."""
@@ -57,18 +43,3 @@ class Sandbox:
         """
         pipeline = self.pipeline.adjusted(first, without=IoOpsFilter)
         return Sandbox(self.index, pipeline, self.random, self.throttle)
-
-
-class IndexCopier:
-    """Makes copies of the live index. Until the fleet itself changes, it copies only usage."""
-
-    def __init__(self) -> None:
-        self._source: Index | None = None
-        self._twin: Index | None = None
-
-    def __call__(self, live: Index) -> Index:
-        twin = self._twin
-        if twin is None or live is not self._source or twin.structure != live.structure:
-            self._source = live
-            self._twin = twin = live.copy()
-        return live.copy(twin)

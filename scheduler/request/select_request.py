@@ -1,6 +1,7 @@
 """One call of ``select_destinations``, checked and ready to be placed."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ...objects.errors import InvalidRequest
@@ -31,6 +32,8 @@ class SelectRequest:
     alternates: int
     claimant: Claimant | None  # None if nothing is to be claimed
     locate: Locate | None  # None if it does not matter where other servers are
+    project: str  # whose turn it takes
+    check_caller: Callable[[], None]  # raises Unavailable once the caller has given up
 
     @classmethod
     def read(
@@ -47,18 +50,20 @@ class SelectRequest:
             raise InvalidRequest(f"A request is for 1 to {MAX_INSTANCES} instances, not {count}.")
         uuids = _distinct_uuids(instance_uuids or [])
         query = query_for(spec)
-        claimant = None
+        project, claimant = spec.project_id or context.project_id, None
         if uuids and not query.rebuild:
             ours = context.operation is not None and context.epoch is not None
             claimant = Claimant(
                 (context.operation if ours else context.msg_id) or new_id(),
                 uuids,
-                _owner(spec.project_id or context.project_id),
+                _owner(project),
                 _owner(spec.user_id or context.user_id),
                 context.epoch if ours else None,
                 sums_in_place,
+                context.check_caller,
             )
-        return cls(spec, query, count, alternates, claimant, _locate(spec, uuids))
+        locate, project = _locate(spec, uuids), project or UNKNOWN_OWNER
+        return cls(spec, query, count, alternates, claimant, locate, project, context.check_caller)
 
     def without(self, root_uuid: str, reason: str) -> "SelectRequest":
         """Return the request with a node excluded, after the ledger has turned that node down."""

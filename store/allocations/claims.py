@@ -1,7 +1,7 @@
 """The scheduler's changes: claiming the hosts that it chose, and locating other instances."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -28,6 +28,7 @@ class Claimant:
     user_id: str
     epoch: int | None = None  # set by our conductor, whose key is its operation's UUID
     sums_in_place: bool = False  # the caller keeps both sizes of a same-host resize in one claim
+    check_caller: Callable[[], None] = lambda: None  # raises if nobody waits for the answer now
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.consumers.update(self.instance_uuids)
@@ -73,6 +74,7 @@ class Claim:
         claimant, group = self.claimant, self.group
         if earlier := claimant.apply(unit):
             return earlier
+        claimant.check_caller()  # the wait for the database's lock may have been long
         if group:
             members = ledger.members_to_join(unit, group, claimant.instance_uuids)
             members |= Counter(self.listed)

@@ -225,7 +225,7 @@ async def test_kilos_own_libraries_get_the_answer_and_then_the_ending(start, vcp
     request |= {"_msg_id": "1", "_reply_q": "reply_kilo"}
     await cloud.transport.consume(
         Address(AddressKind.TOPIC, "reply_kilo"),
-        lambda body: not replies.append(decode(body)),
+        lambda body, _: not replies.append(decode(body)),
         transient=True,
     )
     await cloud.transport.send(

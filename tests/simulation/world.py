@@ -130,8 +130,8 @@ class _Port(Transport):
     async def consume(self, address, offer, *, transient=False):
         process = self._process
 
-        def while_alive(body):
-            return process.alive and process.context.copy().run(offer, body)
+        def while_alive(body, delivery):
+            return process.alive and process.context.copy().run(offer, body, delivery)
 
         return await process.world.bus.consume(address, while_alive)
 

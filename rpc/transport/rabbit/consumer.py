@@ -10,7 +10,7 @@ from typing import Any
 
 from ....objects.errors import InvalidRequest, KilonovaError
 from ...wire.envelope import new_id
-from ..base import Offer, Subscription
+from ..base import Delivery, Offer, Subscription
 from .compression import decompress
 from .connection import CLOSE_TIMEOUT, Connection
 from .message_path import Interrupted, interruptible
@@ -39,8 +39,9 @@ class QueueConsumer(Subscription):
         self._on_cancel = on_cancel
         self._placeholder = placeholder
         self._cancelled = False
+        self._loop = asyncio.get_running_loop()
         self._lock = asyncio.Lock()
-        self._held: deque[tuple[Connection, int, bytes]] = deque()
+        self._held: deque[tuple[Connection, int, bytes, Delivery]] = deque()
         self._stream_offset: Any = "last"
 
     async def attach(self, connection: Connection) -> None:
@@ -58,7 +59,7 @@ class QueueConsumer(Subscription):
 
     def resume(self) -> None:
         if self._held:
-            asyncio.get_running_loop().call_soon(self._offer_held)
+            self._loop.call_soon(self._offer_held)
 
     async def cancel(self) -> None:
         self._cancelled = True
@@ -77,7 +78,7 @@ class QueueConsumer(Subscription):
     async def _detach(self, connection: Connection) -> None:
         await connection.messages.cancel(self.tag)
         while self._held:
-            source, tag, _ = self._held.popleft()
+            source, tag, *_ = self._held.popleft()
             if source is connection and self.queue.is_stream:
                 connection.messages.acknowledge(tag)  # a stream keeps its messages anyway
             elif source is connection:
@@ -93,6 +94,7 @@ class QueueConsumer(Subscription):
         tag: int,
         body: bytes,
         read_headers: Callable[[], Mapping[str, Any]],
+        read_expiration: Callable[[], float | None],
     ) -> None:
         try:
             headers = read_headers()
@@ -104,16 +106,17 @@ class QueueConsumer(Subscription):
             log.warning("Dropped a message on %s: %s", self.queue.name, error)
             connection.messages.acknowledge(tag)
             return
-        self._held.append((connection, tag, body))
+        delivery = Delivery(self._loop.time(), read_expiration)
+        self._held.append((connection, tag, body, delivery))
         self._offer_held()
 
     def _offer_held(self) -> None:
         while self._held and not self._cancelled:
-            connection, tag, body = self._held[0]
+            connection, tag, body, delivery = self._held[0]
             # A queue redelivers what came over a lost connection, so that is dropped here.
             # A stream resumes after it, so it must still be offered.
             if connection.loss is None or self.queue.is_stream:
-                if not self._offer(body):
+                if not self._offer(body, delivery):
                     return
                 connection.messages.acknowledge(tag)
             self._held.popleft()

@@ -163,7 +163,7 @@ class Inbox:
         consumer, tag = message.consumer_and_tag()
         self._unsettled += 1
         if receive := self.consumers.get(consumer):
-            receive(tag, message.body, message.headers)
+            receive(tag, message.body, message.headers, message.expiration)
         else:
             self.requeue(tag)
 

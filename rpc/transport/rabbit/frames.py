@@ -53,6 +53,11 @@ class Incoming(NamedTuple):
             return self.properties().headers or {}
         return {}
 
+    def expiration(self) -> float | None:
+        """Return the message's time to live, in seconds."""
+        milliseconds = self.properties().expiration
+        return int(milliseconds) / 1000 if milliseconds else None
+
     def properties(self) -> Any:
         header = ContentHeader()
         header.unmarshal(self.header)

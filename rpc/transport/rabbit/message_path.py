@@ -18,8 +18,8 @@ from ....objects.errors import KilonovaError
 # RabbitMQ closes a channel with one of these when it will never accept what was sent.
 REFUSALS = (ChannelPreconditionFailed, ChannelAccessRefused)
 
-Receive = Callable[[int, bytes, Callable[[], Mapping[str, Any]]], None]
-"""Takes a message's delivery tag, its body, and a function that parses its headers."""
+Receive = Callable[[int, bytes, Callable[[], Mapping[str, Any]], Callable[[], float | None]], None]
+"""Takes a message's delivery tag, its body, and functions that parse its headers and expiration."""
 
 
 class Outgoing(NamedTuple):

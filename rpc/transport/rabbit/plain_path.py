@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from aio_pika import DeliveryMode, Message
 from aio_pika.abc import AbstractConnection, AbstractIncomingMessage, AbstractQueue
@@ -52,7 +52,10 @@ class PlainPath(MessagePath):
             assert message.delivery_tag is not None
             self._unsettled[message.delivery_tag] = message
             if consumer_tag in self._queues:
-                receive(message.delivery_tag, message.body, lambda: message.headers)
+                expiration = cast("float | None", message.expiration)  # as received, it is seconds
+                receive(
+                    message.delivery_tag, message.body, lambda: message.headers, lambda: expiration
+                )
             else:
                 self.requeue(message.delivery_tag)
 

@@ -64,6 +64,18 @@ async def test_an_oslo_caller_gets_our_heartbeats_and_failures(transport_url):
             await asyncio.to_thread(theirs.call, {}, "echo", value=1, colour="red")
 
 
+async def test_an_oslo_callers_timeout_is_read_from_the_expiration(transport_url):
+    async with our_server(transport_url) as desk, oslo_transport(transport_url) as transport:
+        theirs = oslo_messaging.get_rpc_client(transport, oslo_target(), timeout=60)
+        patient = asyncio.create_task(asyncio.to_thread(theirs.call, {}, "watch"))
+        await eventually(lambda: desk.notes)
+        with pytest.raises(oslo_messaging.MessagingTimeout):
+            await asyncio.to_thread(theirs.prepare(timeout=1).call, {}, "watch")
+        await eventually(lambda: [has_given_up() for has_given_up in desk.notes] == [False, True])
+        desk.release.set()
+        await patient
+
+
 async def test_an_oslo_servers_failure_is_a_remote_error(transport_url):
     async with (
         oslo_transport(transport_url) as transport,

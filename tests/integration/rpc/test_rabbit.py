@@ -207,7 +207,7 @@ async def test_an_old_server_replies_through_an_exchange_in_two_parts(transport_
     requests = []
     async with connect(transport_url) as bus:
         await bus.consume(
-            Address(AddressKind.TOPIC, "desk"), lambda b: not requests.append(decode(b))
+            Address(AddressKind.TOPIC, "desk"), lambda b, _: not requests.append(decode(b))
         )
         answer = call(RpcClient(bus, topic="desk"), "echo", value=1)
         [request] = await eventually(lambda: requests)

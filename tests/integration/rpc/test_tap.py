@@ -21,7 +21,7 @@ async def test_tap_copies_messages_and_comes_back_after_an_outage(rabbitmq):
     settings, served, copied = settings_for(rabbitmq.create_bus()), asyncio.Queue(), asyncio.Queue()
     tap = Tap(settings, TOPIC.name)
     async with asyncio.timeout(90), open_transport(settings) as bus:
-        await bus.consume(TOPIC, lambda body: served.put_nowait(body) is None)
+        await bus.consume(TOPIC, lambda body, _: served.put_nowait(body) is None)
         await tap.check()
         async with tap.reading(copied.put_nowait):
             await bus.publish(TOPIC, b"first")
@@ -45,7 +45,7 @@ async def test_wrong_bus_is_refused_with_the_cause(rabbitmq):
     await refused("virtual host does not exist", f"{url}-missing")
     await refused("password was refused", url.replace("@", "x@"))
     async with open_transport(settings_for(url)) as bus:
-        server = await bus.consume(TOPIC, lambda body: True)
+        server = await bus.consume(TOPIC, lambda *_: True)
         await refused("no exchange 'other'", url, control_exchange="other")
         await server.cancel()
         await refused("nothing reads the queue", url)

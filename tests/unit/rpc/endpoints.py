@@ -44,6 +44,11 @@ class Desk:
         return value
 
     @rpc_method
+    async def watch(self, context: Context):
+        """Hands the test a way to ask whether the caller has given up."""
+        await self.hold(context, context.has_given_up)
+
+    @rpc_method
     async def nap(self, context: Context, seconds: float):
         await asyncio.sleep(seconds)
         return "rested"

@@ -69,7 +69,7 @@ def test_pamqp_reads_a_publish_as_it_was_meant(body, key, expiration):
 def test_deliveries_are_taken_out_however_the_stream_is_cut(bodies, cut):
     async def read():
         socket, received = FakeSocket(), []
-        Inbox(socket, 1, 256).consumers["me"] = lambda tag, body, _: received.append((tag, body))
+        Inbox(socket, 1, 256).consumers["me"] = lambda tag, body, *_: received.append((tag, body))
         other = frame.marshal(Basic.QosOk(), 1)
         stream = b"".join(delivery(tag, body) + other for tag, body in enumerate(bodies, 1))
         for at in range(0, len(stream), cut):

@@ -17,7 +17,7 @@ DICTS = [{"host": host, "nodename": host, "limits": {}} for host in "ab"]
 
 async def listen(bus, kind):
     requests = asyncio.Queue()
-    await bus.consume(Address(kind, "scheduler"), lambda b: not requests.put_nowait(decode(b)))
+    await bus.consume(Address(kind, "scheduler"), lambda b, _: not requests.put_nowait(decode(b)))
     return requests
 
 

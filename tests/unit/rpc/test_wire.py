@@ -38,7 +38,9 @@ def request(args='{"value": 1}', **keys):
 async def exchange(bus, desk, elapse):
     """Sends raw bodies to the server, and returns the replies."""
     replies = []
-    await bus.consume(Address(AddressKind.REPLY, "mine"), lambda b: not replies.append(decode(b)))
+    await bus.consume(
+        Address(AddressKind.REPLY, "mine"), lambda b, _: not replies.append(decode(b))
+    )
 
     async def exchange(*bodies, wait=0):
         for body in bodies:

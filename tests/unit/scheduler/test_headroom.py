@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from kilonova.concurrency import Throttle
 from kilonova.objects import read_spec
 from kilonova.objects.errors import NoValidHost
 from kilonova.providers import Hosts, Inventory, Provider
@@ -18,7 +19,7 @@ from kilonova.providers.provider import SHARING_TRAIT
 from kilonova.scheduler import Filter, Reason
 from kilonova.scheduler.decisions.trace import DecisionTrace
 from kilonova.scheduler.diagnostics.capacity import capacity
-from kilonova.scheduler.diagnostics.sandbox import Sandbox, Throttle
+from kilonova.scheduler.diagnostics.sandbox import Sandbox
 from kilonova.scheduler.pipeline import Pipeline
 from kilonova.scheduler.request.from_spec import query_for
 from kilonova.scheduler.selector import HostSelector

@@ -1,0 +1,146 @@
+"""No request or project holds up the others, and nothing is claimed for a caller that has left."""
+
+import asyncio
+from collections import Counter
+
+import pytest
+from kilonova.objects.errors import InvalidRequest, NoValidHost, Unavailable
+from kilonova.rpc.caller import Caller
+from kilonova.scheduler import loop, pace
+from kilonova.scheduler.loop import SchedulingLoop
+from kilonova.scheduler.selector import HostSelector
+
+from tests.support.clouds import flavor, group, host, spec
+
+CARDS = [{"name": f"gpu{n}", "inventories": {"VGPU": n}} for n in range(101, 116, 2)]
+GPU_HOSTS = [host(f"h{n}", children=CARDS) for n in range(20)]
+# It takes the search far more than its limit to show that these do not fit.
+HARD = flavor(specs={f"resources{n}:VGPU": str(n) for n in (25, *range(26, 63, 2))})
+SCHEDULER = ["scheduler"]
+
+
+def send(cloud, size=None, project="noisy", count=1, **fields):
+    return asyncio.create_task(cloud.select(spec(size, project_id=project, **fields), count))
+
+
+async def stopped(calls, monkeypatch):
+    """End the hard searches, and count their outcomes by type."""
+    monkeypatch.setattr(pace, "SEARCH_SECONDS", 0)
+    return Counter(map(type, await asyncio.gather(*calls, return_exceptions=True)))
+
+
+@pytest.fixture
+def drafts(monkeypatch):
+    """Has every request for several instances drafted. The test says when each draft is done."""
+    monkeypatch.setattr(pace, "REQUEST_SECONDS", -1)
+    ready, draft = asyncio.Queue(), SchedulingLoop._draft
+
+    async def held_back(self, waiting):
+        choices, go_on = await draft(self, waiting), asyncio.Event()
+        ready.put_nowait(go_on.set)
+        await go_on.wait()
+        return choices
+
+    monkeypatch.setattr(SchedulingLoop, "_draft", held_back)
+    return ready
+
+
+async def test_hard_search_is_stopped_and_its_build_says_why(start, monkeypatch):
+    monkeypatch.setattr(pace, "SEARCH_SECONDS", 0)
+    cloud = await start(*GPU_HOSTS[:2])
+    [server] = await cloud.build(HARD)
+    assert "was stopped after" in server.fault
+
+
+async def test_plain_and_long_calls_overtake_hard_searches(start, monkeypatch):
+    cloud = await start(*GPU_HOSTS, only=SCHEDULER)
+    hard = [send(cloud, HARD) for _ in range(loop.MAX_DRAFTING + 1)]
+    await send(cloud)
+    with pytest.raises(NoValidHost, match="less than 9 VCPU"):
+        await send(cloud, flavor(9))
+    monkeypatch.setattr(pace, "REQUEST_SECONDS", -1)
+    assert len(await send(cloud, project="quiet", count=30)) == 30
+    assert not any(call.done() for call in hard)
+    assert await stopped(hard, monkeypatch) == {InvalidRequest: len(hard)}
+    assert sum((await cloud.used()).values()) == 31
+
+
+@pytest.mark.parametrize("seconds", [-1, 60], ids=["rounds cut short", "whole rounds"])
+async def test_projects_take_turns(start, monkeypatch, seconds):
+    monkeypatch.setattr(loop, "ROUND_SECONDS", seconds)
+    served, choose = [], HostSelector.choose
+
+    def noting(self, query, *args):
+        served.append(query.project_id)
+        return choose(self, query, *args)
+
+    monkeypatch.setattr(HostSelector, "choose", noting)
+    cloud = await start(host("a", 20, 20_000), only=SCHEDULER)
+    await asyncio.gather(*(send(cloud, project=project) for project in "aaaaaabbbc"))
+    assert "".join(served) == "abcababaaa"
+
+
+async def test_round_commits_what_it_has_when_its_time_is_up(start, monkeypatch):
+    monkeypatch.setattr(loop, "ROUND_SECONDS", -1)
+    cloud = await start(host("a"), only=SCHEDULER)
+    before = (await cloud.store.feed.changes_since(-1)).revision
+    await asyncio.gather(*(send(cloud) for _ in range(5)))
+    assert (await cloud.store.feed.changes_since(-1)).revision >= before + 5
+
+
+async def test_flood_of_hard_searches_leaves_places_for_others(start, monkeypatch):
+    monkeypatch.setattr(loop, "LONG_BACKLOG", 2)
+    monkeypatch.setattr(loop, "PLACES_FOR_BACKLOGS", 6)
+    cloud = await start(*GPU_HOSTS, only=SCHEDULER)
+    hard = [send(cloud, HARD) for _ in range(6)]
+    for _ in range(8):  # each round takes at least one of them
+        await send(cloud, project="quiet")
+    with pytest.raises(Unavailable, match="too many long searches"):
+        await send(cloud, HARD)
+    await asyncio.gather(*(send(cloud, project="quiet") for _ in range(20)))
+    assert await stopped(hard, monkeypatch) == {InvalidRequest: 6}
+    await send(cloud)
+
+
+async def test_draft_holds_no_room_and_is_claimed_whole_or_not_at_all(start, drafts):
+    cloud = await start(host("a"), host("b"), only=SCHEDULER)
+    large = send(cloud, count=16)
+    finish = await drafts.get()
+    taken = await cloud.place()
+    finish()
+    with pytest.raises(NoValidHost, match="room for only 15 of the 16"):
+        await large
+    assert await cloud.used() == {taken: 1}
+
+
+async def test_draft_that_lost_a_host_takes_another_and_keeps_its_policy(start, drafts):
+    packing = {"ram_weight_multiplier": -10.0}
+    hosts = (host(name, memory_mb=1024 * n) for n, name in enumerate("abcd", 1))
+    cloud = await start(*hosts, only=SCHEDULER, filter_scheduler=packing)
+    large = send(cloud, count=3, instance_group=group("anti-affinity"))
+    finish = await drafts.get()
+    assert await cloud.place(flavor(8)) == "a"
+    finish()
+    (await drafts.get())()
+    assert sorted(choices[0] for choices in await large) == ["b", "c", "d"]
+    assert await cloud.used() == {"a": 8, "b": 1, "c": 1, "d": 1}
+
+
+@pytest.mark.parametrize("waits_for", ["_catch_up", "_commit"])
+async def test_calls_whose_callers_have_left_claim_nothing(start, monkeypatch, waits_for):
+    cloud = await start(host("a", 30, 30_000), only=SCHEDULER)
+    step = getattr(SchedulingLoop, waits_for)
+
+    gone = []
+    monkeypatch.setattr(Caller, "has_given_up", lambda _: bool(gone))
+    monkeypatch.setattr(SchedulingLoop, waits_for, lambda *args: gone.append(1) or step(*args))
+    outcomes = await asyncio.gather(*(send(cloud) for _ in range(20)), return_exceptions=True)
+    assert all("its caller's timeout has passed" in str(outcome) for outcome in outcomes)
+    assert await cloud.used() == {}
+
+
+async def test_hard_search_ends_when_its_caller_leaves(start, monkeypatch):
+    cloud, asked = await start(*GPU_HOSTS, only=SCHEDULER), []
+    monkeypatch.setattr(Caller, "has_given_up", lambda _: asked.append(1) or len(asked) > 20)
+    with pytest.raises(Unavailable, match="its caller's timeout has passed"):
+        await send(cloud, HARD)
