@@ -26,15 +26,16 @@ unknown route or method, reaches ``Api.render_error`` as an ``ApiError``.
 """
 
 import contextlib
+import functools
 from collections.abc import AsyncIterator
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-from fastapi import Depends, FastAPI, Request
+from fastapi import APIRouter, Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import iter_route_contexts
 from starlette.exceptions import HTTPException
-from starlette.routing import Match
+from starlette.routing import BaseRoute, Match
 
 from . import baremetal, compute, dashboard, diagnostics, identity, image, placement
 from .common.auth import require_role
@@ -50,6 +51,16 @@ from .identity.tokens import Tokens
 from .openapi import ROOT, describe
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+_SERVED = (
+    identity.API,
+    compute.API,
+    image.API,
+    placement.API,
+    baremetal.API,
+    diagnostics.API,
+    dashboard.API,
+    ROOT,
+)
 
 
 @contextlib.asynccontextmanager
@@ -59,16 +70,6 @@ async def open_app(backend: Backend, read_only: bool = False) -> AsyncIterator[F
     With ``read_only``, as in a shadow, every request that could change the cloud is refused.
     """
     tokens = await Tokens.load(backend)
-    served = (
-        identity.API,
-        compute.API,
-        image.API,
-        placement.API,
-        baremetal.API,
-        diagnostics.API,
-        dashboard.API,
-        ROOT,
-    )
     app = FastAPI(
         title="kilonova",
         version=version("kilonova"),
@@ -82,7 +83,8 @@ async def open_app(backend: Backend, read_only: bool = False) -> AsyncIterator[F
     )
     app.state.backend, app.state.tokens = backend, tokens
     app.state.logins = LoginQueue()
-    describe(app, served)
+    app.router.routes += _routes(read_only)
+    describe(app, _SERVED)
     async with contextlib.AsyncExitStack() as stack:
         authenticator, app.state.keystone = Authenticator(tokens), None
         if (options := backend.settings.keystone_authtoken).in_use:
@@ -93,18 +95,26 @@ async def open_app(backend: Backend, read_only: bool = False) -> AsyncIterator[F
             app.state.keystone = keystone
 
         resources: dict[str, Any] = {}
-        for api in served:
-            tag = api.prefix[1:] or "root"
-            guards = [] if api is placement.API else [Depends(require_role)]
-            if read_only and api not in (identity.API, diagnostics.API):
-                guards.append(Depends(_refuse_changes))
-            app.include_router(api.router, prefix=api.prefix, tags=[tag], dependencies=guards)
+        for api in _SERVED:
             if api.lifespan:
                 resources[api.prefix] = await stack.enter_async_context(api.lifespan(backend))
         settings = backend.settings
         at_root = placement.API if settings.kilonova_api.placement_at_root else None
-        app.add_middleware(RequestMiddleware, served, resources, authenticator, settings, at_root)
+        app.add_middleware(RequestMiddleware, _SERVED, resources, authenticator, settings, at_root)
         yield app
+
+
+@functools.cache
+def _routes(read_only: bool) -> list[BaseRoute]:
+    """Return every API's routes. A process's applications share them, as they are slow to build."""
+    router = APIRouter()
+    for api in _SERVED:
+        tag = api.prefix[1:] or "root"
+        guards = [] if api is placement.API else [Depends(require_role)]
+        if read_only and api not in (identity.API, diagnostics.API):
+            guards.append(Depends(_refuse_changes))
+        router.include_router(api.router, prefix=api.prefix, tags=[tag], dependencies=guards)
+    return router.routes
 
 
 async def _refuse_changes(request: Request) -> None:
