@@ -1,6 +1,7 @@
 """Reads the command line, runs the command, and turns an expected failure into one message."""
 
 import asyncio
+import atexit
 import gc
 import importlib
 import os
@@ -19,6 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Most objects here live for one request or for ever. Frequent collections would find neither.
     gc.set_threshold(50_000, 20, 20)
+    atexit.register(gc.freeze)  # which spares the collections that Python makes as it exits
     if not sys.warnoptions:
         # Beside Nova, oslo imports eventlet, which warns of things that no operator can change.
         warnings.filterwarnings("ignore", r"(?s).*deprecated")
