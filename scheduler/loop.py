@@ -256,7 +256,7 @@ class SchedulingLoop:
         self.stats.caught_up_at = time.monotonic()
         if delta.whole:
             self._selector = HostSelector(Index(), self._pipeline, self._random)
-        self.index.apply(delta)
+        self._selector.apply(delta)
         self.index.expire_pending_claims(self._store.clock())
         now = asyncio.get_running_loop().time()
         if delta.whole or now >= self._next_poll:

@@ -52,8 +52,9 @@ class Pipeline:
             (each for each in self._weighers if isinstance(each, FragmentationWeigher)), None
         )
         reads = {name for rule in (*configured, *self._prefilters) for name in rule.reads}
+        self.has_plugins = any(map(plugins.is_plugin, (*configured, *self._weighers)))
         # A plugin that forgot to say what it reads would hand one project's hosts to another.
-        if any(map(plugins.is_plugin, (*configured, *self._weighers))):
+        if self.has_plugins:
             reads = {"project_id", "image_id", "hints"}
         self._reads = sorted(reads)
         self._first: Sequence[Filter] = ()

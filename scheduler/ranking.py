@@ -1,4 +1,4 @@
-"""Every host's score for a query. After a claim, only the changed rows are computed again."""
+"""Every host's score for a query. After a change, only its rows are computed again."""
 
 from collections.abc import Iterator
 
@@ -7,27 +7,31 @@ import numpy as np
 from ..objects.messages.diagnostics import Funnel
 from ..providers import FloatArray, Hosts, Mask
 from ..providers.index.columns import Rows
+from ..providers.index.delta import IndexDelta
 from ..providers.index.index import Index
 from .decisions.trace import Weighing, funnel_of
 from .filters.base import Filter
 from .filters.numa import CellsHave
 from .pipeline import Pipeline
 from .request.query import Query
+from .weighers.base import Weigher
 
 # Scores closer than this are a tie. Ties break at random, or schedulers would all pick one host.
 _TIE = 1e-9
+_MAX_EDITED = 256  # rows. After more, a new ranking costs less
 
 
 class Ranking:
     """The filters' verdicts and the weighers' scores of every node, for one query.
 
-    It follows changes of usage, and is valid only until the index's structure changes.
+    It follows changes of usage. Any other change must be put in ``edited``, or end its use.
     """
 
     def __init__(
         self, index: Index, pipeline: Pipeline, query: Query, random: np.random.Generator
     ) -> None:
-        self._index, self._query = index, query
+        self._index, self._pipeline, self._query = index, pipeline, query
+        self.edited: set[int] = set()  # rows whose host or providers have changed
         hosts = Hosts(index)
         count = len(index.roots)
 
@@ -43,8 +47,7 @@ class Ranking:
                 self._eligible &= passing
         self._funnel: Funnel | None = None  # kept until some host's verdict changes
 
-        weighed = [(w, w.multiplier(hosts)) for w in pipeline.weighers(query)]
-        weighed = [(w, multiplier) for w, multiplier in weighed if np.any(multiplier)]
+        weighed = self._weighed()
         self._weighers = [weigher for weigher, _ in weighed]
         self._names = tuple(type(weigher).__name__ for weigher in self._weighers)
         self._multipliers = np.empty((len(weighed), count))
@@ -116,12 +119,42 @@ class Ranking:
         """Have every host assessed again, after a change that is not one of usage."""
         self._position = -1
 
+    def follow_edits(self) -> bool:
+        """Run every rule again on the edited rows. Return False if a new ranking is needed."""
+        weighed = self._weighed()
+        if [w for w, _ in weighed] != self._weighers:
+            return False
+        rows, self.edited = np.fromiter(self.edited, np.intp), set()
+        hosts = Hosts(self._index, rows)
+        eligible = self._index.is_node[rows]
+        for rule, passing in self._verdicts:
+            if not rule.follows_usage:
+                passing[rows] = rule.passes(hosts, self._query)
+                eligible &= passing[rows]
+        self._eligible[rows], self._funnel = eligible, None
+        for line, (weigher, multiplier) in enumerate(weighed):
+            is_by_host = isinstance(multiplier, np.ndarray)
+            self._multipliers[line, rows] = np.take(multiplier, rows) if is_by_host else multiplier
+            if not weigher.follows_usage:
+                self._weights[line, rows] = weigher.weigh(hosts, self._query)
+        self._assess(rows)
+        return True
+
+    def _weighed(self) -> list[tuple[Weigher, FloatArray | float]]:
+        """Return the weighers that count for some host, with their multipliers."""
+        hosts = Hosts(self._index)
+        weighed = [(w, w.multiplier(hosts)) for w in self._pipeline.weighers(self._query)]
+        return [(w, multiplier) for w, multiplier in weighed if np.any(multiplier)]
+
     def refresh(self) -> None:
         """Filter and weigh again the rows whose usage has changed."""
         if self._position == self._index.position:
             return
         rows = self._index.changed_since(self._position)
         self._position = self._index.position
+        self._assess(rows)
+
+    def _assess(self, rows: Rows) -> None:
         hosts, query = Hosts(self._index, rows), self._query
 
         passing = self._eligible[rows]
@@ -222,15 +255,49 @@ class Rankings:
         for ranking in self._recent.values():
             ranking.invalidate()
 
+    def apply(self, delta: IndexDelta) -> None:
+        """Apply a delta to the index, and keep the rankings if it bears only on its own rows."""
+        index = self._index
+        # A plugin's rule may judge one host by the others.
+        may_keep = self._structure == index.structure and not self._pipeline.has_plugins
+        rows = _edited_rows(index, delta) if may_keep else None
+        index.apply(delta)
+        if rows and self._structure != index.structure:
+            self._structure = index.structure
+            for query, ranking in list(self._recent.items()):
+                ranking.edited |= rows
+                if len(ranking.edited) > _MAX_EDITED:
+                    del self._recent[query]
+
     def of(self, query: Query) -> Ranking:
         if self._structure != self._index.structure:
             self._structure = self._index.structure
             self._recent.clear()
         ranking = self._recent.pop(query, None)
-        ranking = ranking or Ranking(self._index, self._pipeline, query, self._random)
+        if ranking is None or (ranking.edited and not ranking.follow_edits()):
+            ranking = Ranking(self._index, self._pipeline, query, self._random)
         if query.neighbours is None:  # a ranking with neighbours suits only one request
             most = min(self.MAX_RANKINGS, self.MAX_NUMBERS // max(ranking.size, 1))
             while self._recent and len(self._recent) >= most:
                 del self._recent[next(iter(self._recent))]
             self._recent[query] = ranking
         return ranking
+
+
+def _edited_rows(index: Index, delta: IndexDelta) -> set[int] | None:
+    """Return the rows of the records in a delta, or None if it may change other rows' verdicts."""
+    if delta.aggregates or delta.cells or not all(delta.hosts.values()):
+        return None
+    roots = {*delta.topologies, *delta.details}
+    for uuid, new in delta.providers.items():
+        old = index.forest.providers.get(uuid, new)
+        if new is None or old is None or old.root_uuid != new.root_uuid:
+            return None
+        # Sharing providers and the segments of routed networks reach hosts through aggregates.
+        if any(each.is_pool or (each.aggregates and not each.host_uuid) for each in (old, new)):
+            return None
+        roots.add(new.root_uuid)
+    if not roots <= index.rows.keys():
+        return None
+    of_hosts = (index.rows_of_host.get(uuid, ()) for uuid in delta.hosts)
+    return {index.rows[uuid] for uuid in roots}.union(*of_hosts)

@@ -9,6 +9,7 @@ from ..concurrency import Throttle
 from ..objects.errors import NoValidHost
 from ..providers import Hosts
 from ..providers.host import Host
+from ..providers.index.delta import IndexDelta
 from ..providers.index.forest import Forest
 from ..providers.index.index import Index
 from ..providers.request.model import Candidate, ResourceRequest
@@ -82,6 +83,10 @@ class HostSelector:
                 return [(picks[0], *others)]
             self._hold(picks[-1], query, ranking)
         return await self._with_alternates(picks, ranking, query, alternates)
+
+    def apply(self, delta: IndexDelta) -> None:
+        """Bring the index up to date, keeping as much of the rankings as still holds."""
+        self._rankings.apply(delta)
 
     def observe(self, query: Query, count: int) -> None:
         """Count a real request, for the weigher that learns from them."""
