@@ -8,7 +8,6 @@ from ..rpc.compute import ComputeAPI
 from ..rpc.conductor import ConductorAPI
 from ..rpc.hosts import HostsAPI
 from ..rpc.levels import Levels
-from ..rpc.scheduler import SchedulerAPI
 from ..settings import Settings
 from ..store import Store
 from .endpoints.heartbeats import HeartbeatsEndpoint
@@ -19,6 +18,7 @@ from .endpoints.tasks import TasksEndpoint
 from .operations.steps import OperationLimits
 from .retention import purging
 from .runner import OperationRunner
+from .scheduler_client import SchedulerClient
 
 
 @contextlib.asynccontextmanager
@@ -26,7 +26,7 @@ async def serve_conductor(
     settings: Settings, transport: Transport, store: Store, levels: Levels
 ) -> AsyncIterator[None]:
     """Run a conductor for as long as the context is open."""
-    scheduler = levels.govern("scheduler", SchedulerAPI(transport, settings))
+    scheduler = levels.govern("scheduler", SchedulerClient(transport, settings))
     compute = ComputeAPI(transport, settings, levels)
     heartbeats = HeartbeatsEndpoint(store.liveness, HostsAPI(transport, settings, levels))
     async with (

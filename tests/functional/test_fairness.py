@@ -1,14 +1,18 @@
 """No request or project holds up the others, and nothing is claimed for a caller that has left."""
 
 import asyncio
+import math
 from collections import Counter
 
 import pytest
+from kilonova.conductor import scheduler_client
 from kilonova.objects.errors import InvalidRequest, NoValidHost, Unavailable
+from kilonova.rpc import Context, SchedulerAPI
 from kilonova.rpc.caller import Caller
 from kilonova.scheduler import loop, pace
 from kilonova.scheduler.loop import SchedulingLoop
 from kilonova.scheduler.selector import HostSelector
+from kilonova.testing import eventually
 
 from tests.support.clouds import flavor, group, host, spec
 
@@ -27,6 +31,11 @@ async def stopped(calls, monkeypatch):
     """End the hard searches, and count their outcomes by type."""
     monkeypatch.setattr(pace, "SEARCH_SECONDS", 0)
     return Counter(map(type, await asyncio.gather(*calls, return_exceptions=True)))
+
+
+@pytest.fixture(autouse=True)
+def searches_end_only_when_told(monkeypatch):
+    monkeypatch.setattr(pace, "SEARCH_SECONDS", math.inf)
 
 
 @pytest.fixture
@@ -144,3 +153,22 @@ async def test_hard_search_ends_when_its_caller_leaves(start, monkeypatch):
     monkeypatch.setattr(Caller, "has_given_up", lambda _: asked.append(1) or len(asked) > 20)
     with pytest.raises(Unavailable, match="its caller's timeout has passed"):
         await send(cloud, HARD)
+
+
+async def test_conductor_holds_back_a_burst_but_not_other_projects(start, monkeypatch):
+    monkeypatch.setattr(scheduler_client, "MAX_CALLS_PER_PROJECT", 2)
+    cloud, asking, released = await start(host("a"), only=["conductor"]), [], asyncio.Event()
+
+    async def note_until_released(self, context, *args):
+        asking.append(context.project_id)
+        await released.wait()
+        raise NoValidHost("There is no scheduler.")
+
+    monkeypatch.setattr(SchedulerAPI, "select_destinations", note_until_released)
+    for _ in range(5):
+        await cloud.start_build()
+    await cloud.conductor.build_servers(Context(project_id="quiet"), ["server"], flavor())
+    await eventually(lambda: "quiet" in asking)
+    assert asking == ["project", "project", "quiet"]
+    released.set()
+    await eventually(lambda: len(asking) == 6)
