@@ -33,7 +33,6 @@ class Cloud:
     settings: Settings
     transport: Transport
     store: Store
-    hosts: int  # how many are simulated
     drivers: dict[str, FakeDriver]  # of the running agents, by host name
 
 
@@ -87,4 +86,4 @@ async def run_cloud(
         drivers = await enter(
             simulate(settings, transport, levels, up if "compute" in only else [])
         )
-        yield Cloud(settings, transport, store, len(hosts), drivers)
+        yield Cloud(settings, transport, store, drivers)

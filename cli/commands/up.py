@@ -10,12 +10,13 @@ from pathlib import Path
 from ...fleet import read_fleet, uniform_fleet
 from ...objects.errors import KilonovaError
 from ...rpc.levels import Levels
-from ...runtime.cloud import run_cloud
+from ...runtime.cloud import Cloud, run_cloud
 from ...runtime.lifetime import run_until_stopped
 from ...runtime.monitoring.monitor import Monitor
 from ...scheduler.pipeline import Pipeline
 from ...settings import Settings
 from ...store.engine.dialects import DatabaseAddress
+from ...store.queries.hosts import list_hosts
 
 HOSTS_OF_A_NEW_CLOUD = 10
 
@@ -47,7 +48,7 @@ async def _cloud(
     if "api" not in only:
         with _sole_use(state):
             async with start(fleet) as cloud:
-                yield f"{cloud.hosts} hosts, state in {state}"
+                yield f"{await _hosts(cloud)}, state in {state}"
         return
 
     from ...runtime.api import adopted, listen_anywhere, run_api_of
@@ -57,7 +58,13 @@ async def _cloud(
             start(fleet and adopted(fleet)) as cloud,
             run_api_of(cloud, levels, listener, fleet, with_agent="compute" in only) as url,
         ):
-            yield f"{cloud.hosts} hosts, API at {url}, state in {state}"
+            yield f"{await _hosts(cloud)}, API at {url}, state in {state}"
+
+
+async def _hosts(cloud: Cloud) -> str:
+    """Count every host, and not only those of the fleet: the Bare Metal API has one too."""
+    hosts = await list_hosts(cloud.store, cloud.settings.default.default_availability_zone)
+    return f"{len(hosts)} hosts"
 
 
 @contextlib.contextmanager

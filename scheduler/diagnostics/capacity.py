@@ -26,11 +26,16 @@ async def capacity(sandbox: Sandbox, specs: Sequence[SpecView]) -> Capacity:
     reports = []
     for number, (name, rows) in enumerate(places):
         await sandbox.throttle()
-        available = int(np.count_nonzero(scopes.available[rows]))
+        hosts, available = (_count_hosts(sandbox, r) for r in (rows, rows[scopes.available[rows]]))
         resources = _resource_totals(sandbox, scopes, rows, is_fleet=not number)
-        reports.append(Scope(name, len(rows), available, resources, [r[number] for r in headrooms]))
+        reports.append(Scope(name, hosts, available, resources, [r[number] for r in headrooms]))
     first_aggregate = 1 + len(scopes.zones)
     return Capacity(reports[0], reports[1:first_aggregate], reports[first_aggregate:])
+
+
+def _count_hosts(sandbox: Sandbox, rows: RowList) -> int:
+    """Count the hosts of some nodes. A bare metal host has many."""
+    return len({sandbox.index.node(row).host_uuid for row in rows.tolist()})
 
 
 async def _headrooms(

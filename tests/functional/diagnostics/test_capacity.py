@@ -47,6 +47,13 @@ async def test_pool_counts_once_in_each_scope_and_fits_is_what_can_be_booted(ask
     assert booted == 9
 
 
+async def test_bare_metal_host_counts_once_however_many_nodes_it_has(asking):
+    nodes = [{"name": "gold{n}", "count": 5, "resource_class": "gold"}]
+    ask = await asking({"name": "ironic", "nodes": nodes}, host("a"), host("b", disabled=True))
+    fleet = (await ask("/capacity"))["fleet"]
+    assert (fleet["hosts"], fleet["available"]) == (3, 2)
+
+
 async def test_tree_and_map_show_providers_use_and_state(asking):
     gpus = [{"name": "gpu{n}", "count": 2, "inventories": {"VGPU": 4}, "traits": ["CUSTOM_A"]}]
     ask = await asking(
