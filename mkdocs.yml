@@ -34,6 +34,7 @@ nav:
       - Diagnosing a cloud: getting-started/diagnostics.md
       - Making room: getting-started/making-room.md
       - Trying a policy first: getting-started/simulating.md
+      - Testing your own code: getting-started/testing.md
   - Operating:
       - Deployment: operating/deployment.md
       - libvirt hosts: operating/libvirt.md

@@ -32,6 +32,7 @@ def write_clouds(path: Path, url: str, users: Sequence[Credentials], ca_file: Pa
                 "project_domain_id": "default",
             },
             "floating_ip_source": "none",
+            "has_network": False,  # or openstacksdk warns each time that it looks for one
             **({"cacert": str(ca_file.resolve())} if ca_file else {}),
         }
         for user in users

@@ -20,24 +20,46 @@ from .progress import progress
 _AGENTS_AT_ONCE = 250
 
 
+class SimulatedAgents:
+    """A fake driver for each host, which keeps its guests while its agent is stopped."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        transport: Transport,
+        levels: Levels,
+        hosts: Sequence[SimulatedHost],
+    ) -> None:
+        self._settings, self._transport, self._levels = settings, transport, levels
+        self._ignored = IgnoredSettings(settings)
+        # The files of the machine that this runs on describe simulated hosts only if named.
+        is_named = "provider_config_location" in settings.compute.model_fields_set
+        self.additions = read_provider_config(settings) if is_named and hosts else None
+        self.drivers = {
+            each.host.name: FakeDriver(settings, _machine(each), each.guests) for each in hosts
+        }
+
+    def serve(self, simulated: SimulatedHost) -> contextlib.AbstractAsyncContextManager[object]:
+        """Return a context in which one host's agent runs."""
+        host = simulated.host
+        return serve_agent(
+            *(self._settings, self._transport, self._levels, self.drivers[host.name]),
+            *(host.uuid, host.name, self._ignored, self.additions),
+            is_plain=not simulated.simulation.cells,
+        )
+
+
 @contextlib.asynccontextmanager
 async def simulate(
     settings: Settings, transport: Transport, levels: Levels, hosts: Sequence[SimulatedHost]
 ) -> AsyncIterator[dict[str, FakeDriver]]:
     """Run an agent for each host inside the block, and yield the agents' drivers by host name."""
-    drivers: dict[str, FakeDriver] = {}
+    agents, waiting = SimulatedAgents(settings, transport, levels, hosts), iter(hosts)
     stacks = [contextlib.AsyncExitStack() for _ in range(min(_AGENTS_AT_ONCE, len(hosts)))]
-    waiting, ignored = iter(hosts), IgnoredSettings(settings)
-    # The files of the machine that this runs on describe simulated hosts only if they are named.
-    is_named = "provider_config_location" in settings.compute.model_fields_set
-    additions = read_provider_config(settings) if is_named and hosts else None
 
     async def start_some(stack: contextlib.AsyncExitStack) -> None:
         for each in waiting:
-            host = each.host
-            driver = drivers[host.name] = FakeDriver(settings, _machine(each), each.guests)
-            agent = (settings, transport, levels, driver, host.uuid, host.name, ignored, additions)
-            await stack.enter_async_context(serve_agent(*agent, is_plain=not each.simulation.cells))
+            await stack.enter_async_context(agents.serve(each))
             advance(1)
 
     try:
@@ -45,9 +67,9 @@ async def simulate(
             async with task_group() as starters:
                 for stack in stacks:
                     starters.create_task(start_some(stack))
-        if additions:
-            additions.warn_of_unused()
-        yield drivers
+        if agents.additions:
+            agents.additions.warn_of_unused()
+        yield agents.drivers
     finally:
         await asyncio.gather(*(stack.aclose() for stack in stacks))
 

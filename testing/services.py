@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
@@ -17,7 +18,15 @@ KILONOVA = (sys.executable, "-P", "-m", "kilonova.cli")
 READY = re.compile(r"^ready", re.MULTILINE)
 
 
-class Services:
+class Logged(ABC):
+    """Something whose logs the pytest plugin shows, if a test that has it as a fixture fails."""
+
+    @abstractmethod
+    def logs(self) -> list[tuple[str, str]]:
+        """Return the command and the output of each process that was started."""
+
+
+class Services(Logged):
     """Runs kilonova's commands in a folder, and ends those that outlast the `with` block."""
 
     def __init__(self, folder: Path) -> None:
@@ -32,6 +41,9 @@ class Services:
     def __exit__(self, *exception: object) -> None:
         for process in self.processes:
             process.kill()
+
+    def logs(self) -> list[tuple[str, str]]:
+        return [(str(process), process.output()) for process in self.processes]
 
     def config(self, **sections: Mapping[str, object]) -> Path:
         """Write a new INI file: `config(DEFAULT={"host": "a"}, database={"connection": url})`."""
@@ -70,3 +82,10 @@ class Services:
             env={**os.environ, **(env or {})},
             timeout=timeout,
         )
+
+
+def all_ready(*processes: Process) -> tuple[Process, ...]:
+    """Wait for services that were started side by side, and return them."""
+    for process in processes:
+        process.wait_for(READY)
+    return processes

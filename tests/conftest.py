@@ -68,6 +68,12 @@ def transport_url(running_server):
 
 
 @pytest.fixture
+def kilonova_transport_url(transport_url):
+    """Overrides the plugin's, which would start a second broker."""
+    return transport_url
+
+
+@pytest.fixture
 def tls_transport(running_server):
     """The same over TLS, as `.url` and `.ca_file`."""
     return running_server(RabbitMQ).create_tls_bus()
@@ -111,12 +117,9 @@ def pytest_itemcollected(item):
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item):
+def pytest_runtest_makereport():
     report = yield
     fail_a_skip_in_ci(report)
-    services = getattr(item, "funcargs", {}).get("services")
-    if report.failed and isinstance(services, Services):
-        report.sections += [(f"Log of {each}", each.output()) for each in services.processes]
     return report
 
 

@@ -29,7 +29,8 @@ MAY_IMPORT = {
     "bridge": FIRST_FIVE,
     "runtime": FIRST_FIVE | SERVICES,
     "cli": FIRST_FIVE | SERVICES | {"runtime"},
-    "testing": set(),
+    "testing": FIRST_FIVE | SERVICES | {"runtime"},
+    "pytest_plugin": {"testing"},
 }
 MAY_USE_SQLALCHEMY = {"store", "bridge"}  # the bridge reads Nova's and Placement's databases
 PRIMITIVE_KEYS = {"NAME", "NAMESPACE", "VERSION", "DATA", "CHANGES"}
