@@ -2,9 +2,10 @@
 
 import pytest
 from kilonova.testing import HAProxy, MissingProgram, Services, free_port
+from kilonova.testing.deployment import write_fleet
 
 from tests.support.browser import Page, open_chromium
-from tests.support.clouds import host, write_fleet
+from tests.support.clouds import host
 
 from .keystone import Keystone
 

@@ -1,10 +1,11 @@
 """Moving a server with the unmodified ``openstack`` command."""
 
 from kilonova.testing import Services
+from kilonova.testing.deployment import write_fleet
 from kilonova.testing.waiting import wait_until
 
 from tests.clients.stock_cli import OpenStack
-from tests.support.clouds import host, write_fleet
+from tests.support.clouds import host
 
 
 def test_server_is_resized_migrated_and_evacuated(tmp_path):

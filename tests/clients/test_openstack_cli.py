@@ -2,10 +2,11 @@
 
 import pytest
 from kilonova.testing import Services
+from kilonova.testing.deployment import write_fleet
 from kilonova.testing.waiting import wait_until
 
 from tests.clients.stock_cli import OpenStack
-from tests.support.clouds import host, write_fleet
+from tests.support.clouds import host
 
 HOST = "OS-EXT-SRV-ATTR:host"
 CREATE = "server create --image cirros --flavor m1.tiny"

@@ -9,9 +9,10 @@ import pytest
 from kilonova.fleet import FleetError, read_fleet
 from kilonova.fleet.snapshot import Snapshot, Unread, replacing, take_snapshot
 from kilonova.objects.errors import KilonovaError
+from kilonova.testing.deployment import write_fleet
 
 from tests.support.api import api_of, at
-from tests.support.clouds import cloud_of, host, new_uuid, write_fleet
+from tests.support.clouds import cloud_of, host, new_uuid
 
 PREFIXES = {"compute": "/compute/v2.1", "placement": "/placement", "kilonova": "/kilonova/v1"}
 CHILD = {"name": "gpu{n}", "count": 2, "inventories": {"VGPU": 4}, "traits": ["CUSTOM_A100"]}

@@ -20,8 +20,9 @@ from kilonova.runtime.services import compute_service, conductor_service, schedu
 from kilonova.settings import Settings
 from kilonova.store import open_store, schema
 from kilonova.store.inventory.mirror import WriteMirrored
+from kilonova.testing.deployment import write_fleet
 
-from tests.support.clouds import host, new_uuid, write_fleet
+from tests.support.clouds import host, new_uuid
 
 from .deployments import Deployment
 from .rpc.buses import oslo_transport

@@ -7,8 +7,9 @@ from contextlib import closing
 
 import pytest
 from kilonova.testing import free_port
+from kilonova.testing.deployment import write_fleet
 
-from tests.support.clouds import host, write_fleet
+from tests.support.clouds import host
 
 
 def count(state, table):

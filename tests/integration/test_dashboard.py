@@ -14,13 +14,14 @@ from kilonova.objects.messages.shadow import CallOutcome, JudgedCall, ShadowFind
 from kilonova.store import open_store
 from kilonova.store.queries import shadow
 from kilonova.testing import Services
+from kilonova.testing.deployment import write_fleet
 from kilonova.testing.waiting import TIMEOUT
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
 from tests.support.api import at, login_body
 from tests.support.browser import Page, open_chromium
-from tests.support.clouds import new_uuid, settings_for, write_fleet
+from tests.support.clouds import new_uuid, settings_for
 
 MARKUP = '<img src=x onerror="document.title=1">'
 FLAVORS = {

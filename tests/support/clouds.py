@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import json
 import tempfile
 import uuid
 from collections import Counter
@@ -19,6 +18,7 @@ from kilonova.runtime.cloud import run_cloud
 from kilonova.settings import Settings
 from kilonova.store import open_store, schema
 from kilonova.store.engine.dialects import DatabaseAddress
+from kilonova.testing.deployment import write_fleet
 
 CONTROL_PLANE = ("conductor", "scheduler", "compute")
 
@@ -51,12 +51,6 @@ def spec(size=None, **fields):
     for name, value in fields.items():
         setattr(built, name, value)
     return built
-
-
-def write_fleet(folder, hosts, **top):
-    path = folder / f"fleet-{new_uuid()}.json"
-    path.write_text(json.dumps({"hosts": list(hosts), **top}))
-    return path
 
 
 def settings_for(folder, **sections):
