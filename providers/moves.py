@@ -8,12 +8,11 @@ from collections.abc import Collection
 from typing import NamedTuple, Protocol
 
 import orjson
+from oslo_utils.strutils import bool_from_string
 
 from ..objects.messages.servers import GuestState, MoveKind, Task
 from ..objects.spec_view import FlavorView, SpecView
 from .host import Hypervisor
-
-_TRUE = ("1", "t", "true", "on", "y", "yes")
 
 
 class Obstacle(NamedTuple):
@@ -83,7 +82,7 @@ def in_guest(kind: MoveKind, spec: SpecView, live_aliases: Collection[str]) -> O
         return Obstacle("move.accelerator", "it holds an accelerator")
     if kind is not MoveKind.LIVE:
         return None
-    if asked("mem_encryption") in _TRUE:
+    if bool_from_string(asked("mem_encryption")):
         return Obstacle("move.encrypted_memory", "its memory is encrypted")
     if asked("tpm_version") and asked("tpm_secret_security") in ("", "user"):
         return Obstacle("move.tpm", "only its owner can read the secret of its virtual TPM")

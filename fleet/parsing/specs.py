@@ -8,7 +8,6 @@ from typing import get_args
 import orjson
 
 from ...objects import (
-    Flavor,
     InstanceGroup,
     InstancePCIRequest,
     InstancePCIRequests,
@@ -16,6 +15,7 @@ from ...objects import (
     read_spec,
 )
 from ...objects.errors import InvalidRequest
+from ...objects.flavor import flavor_for
 from ...objects.spec_view import SpecView
 from ...providers.numa.aliases import check_aliases, devices_of
 from ...providers.numa.devices import DevicePolicy, DeviceRequest
@@ -42,7 +42,7 @@ def request_spec(
     ports: tuple[str, ...] = (),
 ) -> str:
     """Return a RequestSpec, as JSON."""
-    flavor = _flavor(flavor_name, resources, extra_specs)
+    flavor = flavor_for(flavor_name, resources, extra_specs)
     spec = RequestSpec(flavor=flavor, project_id=project_id, user_id=user_id)
     if ports:
         spec.pci_requests = _port_requests(ports, extra_specs)
@@ -80,7 +80,7 @@ def needs_of(
         return Needs(resources, resources)
 
     def view(specs: ExtraSpecs) -> SpecView:
-        built = RequestSpec(flavor=_flavor("", resources, specs))
+        built = RequestSpec(flavor=flavor_for("", resources, specs))
         if ports:
             built.pci_requests = _port_requests(ports, specs)
         return read_spec(built.obj_to_primitive())
@@ -115,15 +115,4 @@ def _port_requests(physnets: Sequence[str], extra_specs: ExtraSpecs) -> Instance
             InstancePCIRequest(count=1, spec=[{"physical_network": name}], numa_policy=policy)
             for name in physnets
         ]
-    )
-
-
-def _flavor(name: str, resources: Amounts, extra_specs: ExtraSpecs) -> Flavor:
-    others = dict(resources)
-    return Flavor(
-        name=name,
-        vcpus=others.pop("VCPU", others.get("PCPU", 0)),
-        memory_mb=others.pop("MEMORY_MB", 0),
-        root_gb=others.pop("DISK_GB", 0),
-        extra_specs={f"resources:{kind}": str(n) for kind, n in others.items()} | dict(extra_specs),
     )

@@ -8,6 +8,8 @@ from collections.abc import Hashable, Iterable
 from itertools import count, takewhile
 from typing import Any, NamedTuple
 
+from oslo_utils.strutils import bool_from_string
+
 from ...objects.errors import InvalidRequest
 from ...objects.glance import cpu_set
 from ...objects.spec_view import FlavorView, ImageView
@@ -27,7 +29,6 @@ _KEYS = {
     "numa_nodes": (),
     "pmem": (),
 }
-_TRUE = ("1", "t", "true", "on", "y", "yes")
 _SIZE = re.compile(r"([0-9]{1,9})(?:([kKMGT])i?B)?")
 _KIB = {None: 1, "k": 1, "K": 1, "M": 2**10, "G": 2**20, "T": 2**30}
 
@@ -141,7 +142,7 @@ class FlavorTopology:
 
     def _realtime(self, policy: str, emulator: str | None) -> set[int]:
         """Return the numbers of the guest's real-time CPUs."""
-        if self._specs.get("hw:cpu_realtime", "").strip().lower() not in _TRUE:
+        if not bool_from_string(self._specs.get("hw:cpu_realtime")):
             return set()
         name, every = "cpu_realtime_mask", set(range(self._flavor.vcpus))
         text = self._image.get(f"hw_{name}") or self._specs.get(f"hw:{name}")

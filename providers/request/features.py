@@ -3,11 +3,12 @@
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field
 
+from oslo_utils.strutils import bool_from_string
+
 from ...objects.errors import InvalidRequest
 from ...objects.spec_view import FlavorView, ImageView
 from .model import NewerTrait
 
-_TRUE = ("1", "t", "true", "on", "y", "yes")
 _SOUND_MODELS = ("sb16", "es1370", "pcspk", "ac97", "ich6", "ich9", "usb", "virtio")
 _ADDRESS_SPACES = {
     "passthrough": "COMPUTE_ADDRESS_SPACE_PASSTHROUGH",
@@ -91,7 +92,7 @@ class _FeatureReader:
 
     def flag(self, key: str) -> bool:
         text = self.flavor.get(key)
-        return bool(self._agreed(key, None if text is None else text.strip().lower() in _TRUE))
+        return bool(self._agreed(key, None if text is None else bool_from_string(text)))
 
     def _agreed(self, key: str, of_flavor: Hashable) -> Hashable:
         name = key.replace(":", "_")

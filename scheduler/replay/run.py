@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...objects import Flavor, RequestSpec, read_spec
+from ...objects import RequestSpec, read_spec
 from ...objects.errors import NoValidHost
+from ...objects.flavor import flavor_for
 from ...providers import Hosts, Mask
 from ...providers.index.index import Index
 from ...providers.request.from_spec import resource_request
@@ -106,15 +107,7 @@ async def replay(
 
 def query_for_size(size: Size, settings: Settings) -> Query:
     """Return the query of a flavor that asks for these amounts, and for nothing else."""
-    others = dict(size)
-    flavor = Flavor(
-        name="trace",
-        vcpus=others.pop("VCPU", 0),
-        memory_mb=others.pop("MEMORY_MB", 0),
-        root_gb=others.pop("DISK_GB", 0),
-        extra_specs={f"resources:{name}": str(amount) for name, amount in others.items()},
-    )
-    spec = read_spec(RequestSpec(flavor=flavor).obj_to_primitive())
+    spec = read_spec(RequestSpec(flavor=flavor_for("trace", size)).obj_to_primitive())
     return Query(resource_request(spec), spec.flavor, zone=settings.default.default_schedule_zone)
 
 
