@@ -11,6 +11,7 @@ from ..objects.errors import Unavailable
 from ..providers.host import Cell
 from ..settings import Settings
 from ..store import Store
+from ..store.catalog.mirrored_flavors import replace_flavors
 from .nova_db.readers import ApiReader, CellReader, DatabaseReader
 from .state import NovaState
 from .sync import CellStatus, Mirror
@@ -29,7 +30,7 @@ class Bridge:
         tasks: asyncio.TaskGroup,
         may_write: Callable[[], bool],
     ) -> None:
-        self._may_write = may_write
+        self._store, self._may_write = store, may_write
         self._settings, self._options, self._tasks = settings, settings.bridge, tasks
         self._state = NovaState()
         self._api = ApiReader(settings, self._state)
@@ -79,6 +80,9 @@ class Bridge:
     async def _write(self) -> None:
         reads = {r: r.read_at for r in self._following if r.read_at is not None}
         await self._mirror.sync(self._cell_status)
+        flavors, self._api.flavors = self._api.flavors, None
+        if flavors is not None:  # if this fails, the next sweep reads them again
+            await replace_flavors(self._store, flavors)
         self._mirrored, stored = reads, self._mirror.stored.cells
         awaited = {uuid: reader for uuid, reader in self._cells.items() if reader not in reads}
         if all(r.is_unreachable and stored[uuid].unreachable for uuid, r in awaited.items()):

@@ -18,6 +18,7 @@ from ..api.server import PortTaken, listen, local_url, serve_api
 from ..fleet import Fleet
 from ..fleet.model import FleetFlavor
 from ..fleet.parsing.naming import derived_uuid
+from ..objects.flavor import flavor_for
 from ..rpc.levels import Levels
 from ..settings import Settings
 from ..store import open_store
@@ -51,9 +52,11 @@ async def api_service(settings: Settings, levels: Levels, monitor: Monitor) -> A
             bus,
             monitor.watching(bus, store),
             registered(settings, store, levels, ["api"]),
-            _run_api(Backend.of(settings, store, bus, levels), listener) as running,
         ):
-            yield f"api at {running.url}"
+            if settings.api_database.connection is None:  # or the bridge copies Nova's flavors
+                await default_catalog(store)
+            async with serve_with_logins(Backend.of(settings, store, bus, levels), listener) as api:
+                yield f"api at {api.url}"
 
 
 def listen_anywhere(settings: Settings) -> socket.socket:
@@ -84,9 +87,11 @@ async def run_api_of(
 ) -> AsyncIterator[str]:
     """Serve a cloud's APIs, with or without an agent for its bare metal, and yield their URL."""
     settings, store, transport = cloud.settings, cloud.store, cloud.transport
+    flavors = fleet.flavors if fleet else {}
+    await default_catalog(store, [_flavor(name, size) for name, size in flavors.items()])
     async with contextlib.AsyncExitStack() as stack:
         backend = Backend.of(settings, store, transport, levels)
-        running = await stack.enter_async_context(_run_api(backend, listener, fleet))
+        running = await stack.enter_async_context(serve_with_logins(backend, listener))
         if with_agent and running.admin:
             await stack.enter_async_context(
                 simulate_baremetal(
@@ -94,16 +99,6 @@ async def run_api_of(
                 )
             )
         yield running.url
-
-
-@contextlib.asynccontextmanager
-async def _run_api(
-    backend: Backend, listener: socket.socket, fleet: Fleet | None = None
-) -> AsyncIterator[RunningApi]:
-    flavors = fleet.flavors if fleet else {}
-    await default_catalog(backend.store, [_flavor(name, size) for name, size in flavors.items()])
-    async with serve_with_logins(backend, listener) as running:
-        yield running
 
 
 @contextlib.asynccontextmanager
@@ -126,11 +121,7 @@ async def serve_with_logins(
 
 def _flavor(name: str, size: FleetFlavor) -> FlavorRecord:
     """Return the catalog's record of a fleet file's flavor."""
-    others = dict(size.resources)
-    others.setdefault("VCPU", others.get("PCPU", 0))  # a flavor of pinned CPUs has that many
-    sizes = [others.pop(standard, 0) for standard in ("VCPU", "MEMORY_MB", "DISK_GB")]
-    specs = {f"resources:{kind}": str(amount) for kind, amount in others.items()}
+    flavor = flavor_for(name, size.resources, size.extra_specs)
     key = str(uuid.uuid5(uuid.NAMESPACE_URL, f"kilonova:flavor:{name}"))
-    return FlavorRecord(
-        key, name, sizes[0], sizes[1], sizes[2], extra_specs={**specs, **size.extra_specs}
-    )
+    sizes = flavor.vcpus, flavor.memory_mb, flavor.root_gb
+    return FlavorRecord(key, name, *sizes, extra_specs=flavor.extra_specs)

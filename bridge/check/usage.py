@@ -1,6 +1,5 @@
 """What a Nova deployment has in use, read once, for the check before a switch."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 
 import orjson
@@ -10,6 +9,7 @@ from ...objects.errors import KilonovaError
 from ...objects.primitives import field_path
 from ...settings import Settings, SettingsError
 from ..nova_db import source, tables
+from ..nova_db.flavors import read_flavors
 from ..nova_db.nodes import compute_nodes
 from ..nova_db.once import read_once
 from ..nova_db.source import rows_of
@@ -88,14 +88,9 @@ async def read_in_use(settings: Settings) -> InUse:
 
 
 async def _flavors(snapshot: AsyncConnection) -> list[UsedFlavor]:
-    specs: defaultdict[int, dict[str, str]] = defaultdict(dict)
-    pairs = await rows_of(snapshot, "SELECT flavor_id, `key`, value FROM flavor_extra_specs")
-    for id_, key, value in pairs:
-        specs[id_][key] = value or ""
-    rows = await rows_of(snapshot, f"SELECT id, name, {_SIZES} FROM flavors ORDER BY name")
     return [
-        UsedFlavor(f"the flavor {name!r}", vcpus, memory_mb, root_gb or 0, specs[id_])
-        for id_, name, vcpus, memory_mb, root_gb in rows
+        UsedFlavor(f"the flavor {f.name!r}", f.vcpus, f.memory_mb, f.root_gb, dict(f.extra_specs))
+        for f in await read_flavors(snapshot)
     ]
 
 

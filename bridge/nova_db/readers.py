@@ -13,9 +13,11 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import Unavailable
 from ...settings import Settings, SettingsError
+from ...store.catalog.items import FlavorRecord
 from ...store.engine.database import READ_SECONDS, Database, cause_of
 from ..state import NovaState
 from . import source, tables
+from .flavors import read_flavors
 from .heartbeats import HeartbeatTracker
 from .images import add_images
 from .nodes import compute_nodes
@@ -128,12 +130,13 @@ class DatabaseReader(abc.ABC):
 
 
 class ApiReader(DatabaseReader):
-    """Reads the cell mappings and the aggregates from Nova's API database."""
+    """Reads the cell mappings, the aggregates and the flavors from Nova's API database."""
 
     def __init__(self, settings: Settings, state: NovaState) -> None:
         self._state, self._api = state, source.api_database(settings)
         pollers = [TablePoller(table) for table in tables.OF_API]
         self.mappings, *self._aggregates = pollers
+        self.flavors: list[FlavorRecord] | None = None  # of the latest sweep, until they are stored
         super().__init__(settings, "the API database", source.API, pollers)
 
     async def _database(self) -> Database:
@@ -141,6 +144,12 @@ class ApiReader(DatabaseReader):
 
     async def _close(self) -> None:
         await self._api.close()
+
+    async def _poll_extra(
+        self, snapshot: AsyncConnection, now: datetime, found: Sequence[Found[Any]]
+    ) -> None:
+        if time.monotonic() >= self._next_sweep:
+            self.flavors = await read_flavors(snapshot)
 
     def _apply(self, changes: Sequence[tuple[Any, Any]]) -> None:
         if changes:

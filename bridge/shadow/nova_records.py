@@ -1,10 +1,8 @@
-"""What a shadow reads of Nova besides the mirror: its answers to requests, and its flavors."""
+"""What a shadow reads of Nova besides the mirror: its answers to requests."""
 
 import asyncio
 import logging
-from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,7 +10,6 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import Unavailable
 from ...settings import Settings
-from ...store.catalog.items import FlavorRecord
 from ...store.engine.database import Database
 from ..nova_db import source, tables
 from ..nova_db.source import rows_of
@@ -82,27 +79,6 @@ class NovaRecords:
             for request_id, uuid, refused, rebuilt in await self._in_cells(_ANSWERS, request_ids)
             if refused or rebuilt
         ]
-
-    async def flavors(self) -> list[FlavorRecord]:
-        """Return the flavors that new servers may have."""
-
-        async def read(snapshot: AsyncConnection) -> list[FlavorRecord]:
-            specs: defaultdict[int, dict[str, str]] = defaultdict(dict)
-            for id_, key, value in await rows_of(
-                snapshot, "SELECT flavor_id, `key`, IFNULL(value, '') FROM flavor_extra_specs"
-            ):
-                specs[id_][key] = value
-            rows = await rows_of(
-                snapshot,
-                "SELECT id, flavorid, name, vcpus, memory_mb, IFNULL(root_gb, 0),"
-                " IFNULL(ephemeral_gb, 0), swap, is_public FROM flavors WHERE disabled IS NOT TRUE",
-            )
-            return [
-                replace(FlavorRecord(*named), is_public=bool(is_public), extra_specs=specs[id_])
-                for id_, *named, is_public in rows
-            ]
-
-        return await self._api.snapshot(read)
 
     async def close(self) -> None:
         for database in (self._api, *(database for _, database in self._cells.values())):

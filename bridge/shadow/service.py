@@ -87,7 +87,7 @@ class Shadow:
         options = self._options
         await self._sweep()
         async with (
-            every(options.sweep_interval, "Reading Nova's cells and flavors", self._sweep),
+            every(options.sweep_interval, "Reading Nova's cells", self._sweep),
             every(options.poll_interval, "Reading Nova's refusals", self._read_answers),
             task_group() as tasks,
         ):
@@ -148,5 +148,4 @@ class Shadow:
 
     async def _sweep(self) -> None:
         await self._nova.find_cells()
-        await stored.replace_flavors(self._store, await self._nova.flavors())
         await stored.trim(self._store)

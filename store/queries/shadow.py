@@ -1,10 +1,9 @@
-"""What a shadow stores, which is its outcomes and Nova's flavors, and the report on it."""
+"""What a shadow stores, which is the outcome of each call, and the report on those."""
 
 import math
 import uuid
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Literal
 
 import pydantic
@@ -18,9 +17,8 @@ from ...objects.messages.shadow import (
     ShadowFinding,
     ShadowReport,
 )
-from ..catalog.items import FlavorRecord
 from ..engine.sql import upsert
-from ..schema import flavors, shadow_calls, to_json
+from ..schema import shadow_calls, to_json
 from ..store import Store
 
 KEPT_CALLS = 1_000_000
@@ -54,18 +52,6 @@ async def trim(store: Store) -> None:
         beyond = sa.select(_row.at).order_by(_row.at.desc()).offset(KEPT_CALLS).limit(1)
         if (cut := await connection.scalar(beyond)) is not None:
             await connection.execute(shadow_calls.delete().where(_row.at <= cut))
-
-    await store.database.write(transaction)
-
-
-async def replace_flavors(store: Store, wanted: Sequence[FlavorRecord]) -> None:
-    """Make the catalog's flavors Nova's, so that the diagnostics can name them."""
-
-    async def transaction(connection: AsyncConnection) -> None:
-        stored = {row.id: FlavorRecord(*row) for row in await connection.execute(flavors.select())}
-        if stored != {flavor.id: flavor for flavor in wanted}:
-            await connection.execute(flavors.delete())
-            await upsert(connection, flavors, [asdict(flavor) for flavor in wanted])
 
     await store.database.write(transaction)
 

@@ -140,9 +140,6 @@ class Quiet:
     async def find_cells(self):
         pass
 
-    async def flavors(self):
-        return []
-
 
 async def test_shadow_that_is_behind_drops_and_counts_and_keeps_no_token(tmp_path, monkeypatch):
     monkeypatch.setattr(judging, "MAX_OPEN_CALLS", 2)
