@@ -64,13 +64,16 @@ class Kilonova:
             ).stop()
 
     @contextlib.contextmanager
-    def serving(self, schedulers: int) -> Iterator[Contender]:
+    def serving(self, schedulers: int, weighers: str | None) -> Iterator[Contender]:
         with self._services as services:
+            files = ["--config-file", self._config]
+            if weighers:
+                files += [
+                    "--config-file",
+                    services.config(filter_scheduler={"weight_classes": weighers}),
+                ]
             began = time.perf_counter()
-            processes = [
-                services.start("scheduler", "--config-file", self._config, wait=False)
-                for _ in range(schedulers)
-            ]
+            processes = [services.start("scheduler", *files, wait=False) for _ in range(schedulers)]
             for process in processes:
                 process.wait_for(READY, SET_UP_TIMEOUT)
             yield Contender(

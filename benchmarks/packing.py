@@ -1,24 +1,20 @@
 """Replays a trace under Nova's weighers and under FragmentationWeigher, and compares them.
 
-The trace is a folder with hosts.csv.gz (a name, and a column for each resource class) and
-events.csv.gz. The fleet is the first rows of hosts.csv.gz, repeated if there are too few.
+The fleet is the trace's first hosts, repeated if there are too few.
 """
 
 import argparse
 import asyncio
-import csv
-import gzip
 import itertools
-import json
-import tempfile
 import time
 from pathlib import Path
 
-from kilonova.fleet import Fleet, read_fleet
 from kilonova.runtime.fleet_index import index_of
 from kilonova.scheduler.replay.run import replay
 from kilonova.scheduler.replay.trace import read_trace
 from kilonova.settings import Settings
+
+from . import traces
 
 POLICIES: dict[str, dict[str, object]] = {
     "Nova's default, which spreads": {},
@@ -27,31 +23,12 @@ POLICIES: dict[str, dict[str, object]] = {
 }
 
 
-def fleet_of(trace: Path, count: int) -> Fleet:
-    """Return hosts of the trace's sizes, with nothing reserved and no overcommit."""
-    with gzip.open(trace / "hosts.csv.gz", "rt") as file:
-        rows = list(csv.DictReader(file))
-    hosts = [
-        {
-            "name": f"host{number}",
-            "inventories": {
-                name: {"total": int(total), "reserved": 0, "allocation_ratio": 1}
-                for name, total in row.items()
-                if name != "name" and int(total)
-            },
-        }
-        for number, row in zip(range(count), itertools.cycle(rows))
-    ]
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "fleet.json")
-        path.write_text(json.dumps({"hosts": hosts}))
-        return read_fleet(path)
-
-
 async def compare(folder: Path, hosts: int) -> None:
     """Print a row of Markdown for each policy."""
-    trace = read_trace(folder / "events.csv.gz")
-    index = await index_of(fleet_of(folder, hosts))
+    trace = read_trace(folder / traces.EVENTS)
+    sizes = itertools.cycle(traces.host_sizes(folder))
+    entries = list(map(traces.host_entry, range(hosts), sizes))
+    index = await index_of(traces.fleet_from(hosts=entries))
     print("| Policy | Refused | Events a CPU second | Against the default |\n|---|--:|--:|--:|")
     rates: list[float] = []
     for name, options in POLICIES.items():
@@ -66,11 +43,9 @@ async def compare(folder: Path, hosts: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.packing", description=__doc__)
-    parser.add_argument("trace", type=Path, help="a folder with hosts.csv.gz and events.csv.gz")
+    traces.add_trace_argument(parser)
     parser.add_argument("--hosts", type=int, required=True, help="the size of the fleet")
     args = parser.parse_args()
-    if not (args.trace / "hosts.csv.gz").is_file():
-        parser.error(f"{args.trace} has no hosts.csv.gz")
     asyncio.run(compare(args.trace, args.hosts))
 
 

@@ -3,16 +3,14 @@
 import argparse
 import asyncio
 import gc
-import json
 import tempfile
 import time
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from kilonova.fleet import read_fleet
+from kilonova.fleet import Fleet
 from kilonova.objects import Flavor, RequestSpec
 from kilonova.objects.messages.plans import Goal, RebalanceOptions, RebalancePlan
 from kilonova.objects.messages.servers import MoveKind
@@ -46,23 +44,17 @@ class DeclareMoves:
             unit.hosts.put(replace(host, hypervisor=hypervisor))
 
 
-def fleet_of(state: list[list[Size]], shape: Size) -> dict[str, Any]:
-    exact = {"reserved": 0, "allocation_ratio": 1.0}
-    inventories = {name: {"total": n, **exact} for name, n in zip(CLASSES, shape, strict=True)}
+def fleet_of(state: list[list[Size]], shape: Size) -> Fleet:
+    def amounts(size: Size) -> dict[str, int]:
+        return dict(zip(CLASSES, size, strict=True))
+
     names = {size: "x".join(map(str, size)) for servers in state for size in servers}
-    return {
-        "flavors": {name: dict(zip(CLASSES, size, strict=True)) for size, name in names.items()},
-        "hosts": [
-            {
-                "name": f"host{number:05}",
-                "inventories": inventories,
-                "instances": [
-                    {"flavor": names[s], "count": n} for s, n in Counter(servers).items()
-                ],
-            }
-            for number, servers in enumerate(state)
-        ],
-    }
+    hosts = [
+        traces.host_entry(number, amounts(shape))
+        | {"instances": [{"flavor": names[s], "count": n} for s, n in Counter(servers).items()]}
+        for number, servers in enumerate(state)
+    ]
+    return traces.fleet_from(flavors={names[size]: amounts(size) for size in names}, hosts=hosts)
 
 
 def bounds(state: list[list[Size]], shape: Size, moves: int) -> dict[Goal, str]:
@@ -110,7 +102,7 @@ async def longest_step(task: asyncio.Task[object]) -> float:
 
 
 async def measure(state: list[list[Size]], shape: Size, budgets: list[int], folder: Path) -> None:
-    (path := folder / "fleet.json").write_text(json.dumps(described := fleet_of(state, shape)))
+    fleet = fleet_of(state, shape)
     settings = Settings.model_validate(
         {"default": {"state_path": folder, "service_down_time": 86_400}}
     )
@@ -121,8 +113,8 @@ async def measure(state: list[list[Size]], shape: Size, budgets: list[int], fold
         project_id="project",
         user_id="user",
     )
-    async with run_cloud(settings, read_fleet(path), only=["scheduler"]) as cloud:
-        await cloud.store.write(DeclareMoves([host["name"] for host in described["hosts"]]))
+    async with run_cloud(settings, fleet, only=["scheduler"]) as cloud:
+        await cloud.store.write(DeclareMoves([host.name for host in fleet.hosts]))
         scheduler = DiagnosticsAPI(cloud.transport, settings)
         await scheduler.fleet(Context())  # the first call copies all of the index
         gc.set_threshold(50_000, 20, 20)  # as a service does, once it is ready
@@ -143,15 +135,13 @@ async def measure(state: list[list[Size]], shape: Size, budgets: list[int], fold
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.rebalance", description=__doc__)
-    parser.add_argument("trace", type=Path, help="a folder with hosts.csv.gz and events.csv.gz")
+    traces.add_trace_argument(parser)
     parser.add_argument("--hosts", type=int, default=257, help="to replay on (%(default)s)")
     parser.add_argument("--shape", type=int, nargs=2, metavar=CLASSES, help="(the trace's)")
     parser.add_argument("--repeat-to", type=int, metavar="N", help="repeat the state on N hosts")
     parser.add_argument("--moves", type=int, nargs="+", default=[100, 300], help="(%(default)s)")
     args = parser.parse_args()
-    if not (args.trace / "events.csv.gz").is_file():
-        parser.error(f"{args.trace} has no events.csv.gz")
-    shape = tuple(args.shape or traces.host_shape(args.trace))
+    shape = tuple(args.shape or (traces.host_sizes(args.trace)[0][name] for name in CLASSES))
     state = traces.final_state(args.trace, args.hosts, shape)
     state = [state[number % args.hosts] for number in range(args.repeat_to or args.hosts)]
     print(f"{len(state):,} hosts of {shape}, with {sum(map(len, state)):,} servers.", flush=True)

@@ -45,7 +45,7 @@ class Run:
                 continue
             yield from self._kilonova(runner, fleet_file, sharing)
             if self.with_bridge:
-                yield from self._bridged(runner, fleet_file, sharing)
+                yield from self._bridged(runner, fleet_file, [s for s in sharing if not s.weighers])
 
     def _prepare(
         self, contents: fleet.Json, fleet_file: Path, scenarios: list[Scenario]
@@ -65,8 +65,8 @@ class Run:
         with deployment.serving(self.testbed, self.stock, fleet_file, folder) as contender:
             default = None
             for scenario in scenarios:
-                if default and scenario.schedulers > 1 and scenario.shapes == DEFAULT.shapes:
-                    # With its two workers, stock has been measured this way already.
+                if default and scenario.shapes == DEFAULT.shapes:
+                    # Only kilonova's side differs, so stock has been measured this way already.
                     yield replace(default, scenario=scenario.name)
                     continue
                 self._say(f"stock: {scenario.name}")
@@ -83,7 +83,7 @@ class Run:
         self._say("kilonova: loading the fleet")
         kilonova = Kilonova(self.testbed, fleet_file, fleet_file.with_name("kilonova"))
         for scenario in scenarios:
-            with kilonova.serving(scenario.schedulers) as contender:
+            with kilonova.serving(scenario.schedulers, scenario.weighers) as contender:
                 pids = ", ".join(str(process.pid) for process in contender.processes)
                 self._say(f"kilonova: {scenario.name} (pid {pids})")
                 yield runner.measure(contender, scenario, self.effort)

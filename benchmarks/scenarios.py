@@ -32,6 +32,8 @@ class Scenario:
     nfv: bool = False
     # Stock always has two workers, so this counts kilonova's processes.
     schedulers: int = 1
+    # kilonova's weight_classes, where they are not the default. Stock always has its default.
+    weighers: str | None = None
     # Claims are kept, so a phase stops at this many placements per host and leaves room.
     placements_per_host: float = 2
     under_load: bool = True
@@ -82,6 +84,9 @@ SCENARIOS = (
         under_load=False,
     ),
     Scenario("two-schedulers", "three flavors, on two processes", schedulers=2),
+    Scenario(
+        "keep-room", "three flavors, by FragmentationWeigher", weighers="FragmentationWeigher"
+    ),
     Scenario(
         "nested-gpu", "one VGPU from either of a host's two GPUs", (RequestShape("gpu"),), gpus=True
     ),
