@@ -5,6 +5,7 @@ what they found on the scheduler, as the bridge may not import another service.
 """
 
 import asyncio
+import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -13,10 +14,11 @@ from ..bridge.check.options import load_usable_settings, option_findings
 from ..bridge.check.placement import NovaLogin
 from ..bridge.check.traits import names_in, why_no_host
 from ..bridge.check.usage import InUse, read_in_use
-from ..objects.errors import KilonovaError
+from ..objects.errors import KilonovaError, Unavailable
+from ..objects.spec_view import NetworkRequestView
 from ..rpc.levels import Levels
 from ..scheduler.diagnostics import support
-from ..scheduler.request import neutron
+from ..scheduler.request.neutron import Neutron
 from ..settings import Settings, SettingsError
 from .rehearsal import try_brokers, try_keystone, try_store
 
@@ -27,13 +29,14 @@ async def check_deployment(nova_conf: Sequence[Path]) -> tuple[list[Finding], in
     findings += option_findings(settings, nova_conf)
     findings += _refused_at_start(settings)
     nova, trial = NovaLogin(nova_conf), support.FlavorTrial(settings)
-    of_brokers, of_store, (of_keystone, logged_in), in_use = await asyncio.gather(
+    of_brokers, of_store, (of_keystone, logged_in), of_neutron, in_use = await asyncio.gather(
         try_brokers(settings),
         try_store(settings),
         try_keystone(settings, nova),
+        _try_neutron(settings),
         read_in_use(settings),
     )
-    findings += [*of_brokers, *of_store, *of_keystone, *_in_databases(trial, in_use)]
+    findings += [*of_brokers, *of_store, *of_keystone, *of_neutron, *_in_databases(trial, in_use)]
     if logged_in:
         findings += await _without_a_host(trial, in_use, nova)
     return findings, len(in_use.flavors)
@@ -49,11 +52,16 @@ def _refused_at_start(settings: Settings) -> Iterator[Finding]:
         Levels(settings)
     except SettingsError as error:
         yield Finding("option", "[upgrade_levels]", "the caps on RPC versions", str(error))
+
+
+async def _try_neutron(settings: Settings) -> list[Finding]:
+    """Ask for the segments of a network that does not exist, if the scheduler will ask Neutron."""
     if settings.scheduler.query_placement_for_routed_network_aggregates:
         try:
-            neutron.client_for(settings.neutron)
-        except SettingsError as error:
-            yield Finding("option", "[neutron]", "the lookup of routed networks", str(error))
+            await Neutron(settings.neutron).segments([NetworkRequestView(None, str(uuid.uuid4()))])
+        except Unavailable as error:
+            return [Finding("option", "[neutron]", "the lookup of routed networks", str(error))]
+    return []
 
 
 def _in_databases(trial: support.FlavorTrial, in_use: InUse) -> Iterator[Finding]:

@@ -27,6 +27,8 @@ from ...objects.messages.plans import (
     RollingPlan,
     Survival,
 )
+from ...objects.network import NetworkRequest, NetworkRequestList
+from ...providers.names import check_uuids
 from ...rpc.diagnostics import DiagnosticsAPI
 from ..common.auth import Admin, RpcContext
 from ..common.backend import TheBackend
@@ -108,12 +110,16 @@ async def explain_request(
     group: AnyName = None,
     host: AnyName = None,
     project: AnyName = None,
+    network: AnyName = None,
     count: Annotated[int, Query(ge=1, le=MAX_INSTANCES)] = 1,
 ) -> Response:
     """Show where these servers would go, or why no host fits. `host` adds that host's result."""
     zone = zone or backend.settings.default.default_schedule_zone
     caller = lookups.on_behalf_of(backend, caller, project)
     spec = await lookups.spec(backend.store, caller, flavor, image, zone, group, count)
+    if network:
+        attached = NetworkRequest(network_id=check_uuids([network], "network")[0])
+        spec.requested_networks = NetworkRequestList(objects=[attached])
     return _json(await scheduler.explain(context, spec, host))
 
 

@@ -16,6 +16,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import Unavailable
 from ...objects.messages.servers import MoveKind
+from ...objects.network import NetworkMetadata, NetworkRequest, NetworkRequestList
 from ...objects.primitives import Json, fields_of, with_fields
 from ...settings import Settings, SettingsError
 from ...store.engine.database import Database, cause_of
@@ -30,6 +31,8 @@ _MEMBERS = """SELECT g.uuid, m.instance_uuid FROM instance_groups g
 _MIGRATIONS = "SELECT uuid, instance_uuid FROM migrations WHERE deleted = 0 AND uuid IN :uuids"
 _INSTANCES = """SELECT uuid, display_name, host, vm_state, task_state FROM instances
     WHERE deleted = 0 AND hidden IS NOT TRUE AND uuid IN :uuids"""
+_PORTS = """SELECT instance_uuid, network_info FROM instance_info_caches
+    WHERE deleted = 0 AND instance_uuid IN :uuids"""
 _WAITING = """SELECT instance_uuid, migration_type, source_compute, dest_compute FROM migrations
     WHERE deleted = 0 AND status = 'finished' AND instance_uuid IN :uuids"""
 
@@ -65,6 +68,7 @@ class _NovaServers:
         if None not in self.databases:
             self.databases[None] = source.api_database(self._settings)
         api, found = self.databases[None], dict[str, ServerFacts]()
+        networks: dict[str, Json] = {}
         unreadable: Unavailable | None = None
         for name, url in await api.read(lambda connection: source.rows_of(connection, _CELLS)):
             if not (missing := set(consumer_uuids) - found.keys()):
@@ -72,16 +76,22 @@ class _NovaServers:
             if url not in self.databases:
                 self.databases[url] = source.cell_database(self._settings, name, url)
             try:
-                found |= await self.databases[url].snapshot(functools.partial(_in_cell, missing))
+                read = functools.partial(_in_cell, missing)
+                servers, attached = await self.databases[url].snapshot(read)
+                found, networks = found | servers, networks | attached
             except Unavailable as error:  # which matters only if no other cell has them
                 unreadable = error
         if unreadable and len(found) < len(consumer_uuids):
             raise unreadable
         specs = await api.snapshot(functools.partial(_specs, {s.uuid for s in found.values()}))
+        specs = {uuid: with_fields(spec, **networks.get(uuid, {})) for uuid, spec in specs.items()}
         return {key: replace(s, request_spec=specs.get(s.uuid)) for key, s in found.items()}
 
 
-async def _in_cell(uuids: set[str], connection: AsyncConnection) -> dict[str, ServerFacts]:
+async def _in_cell(
+    uuids: set[str], connection: AsyncConnection
+) -> tuple[dict[str, ServerFacts], dict[str, Json]]:
+    """Return the servers by consumer, and by server the fields that name its networks."""
     owners = {uuid: uuid for uuid in uuids} | dict(await _rows(connection, _MIGRATIONS, uuids))
     instances = await _rows(connection, _INSTANCES, set(owners.values()))
     resized = {row.uuid for row in instances if row.vm_state == "resized"}
@@ -101,7 +111,24 @@ async def _in_cell(uuids: set[str], connection: AsyncConnection) -> dict[str, Se
         )
         for uuid, name, host, state, task in instances
     }
-    return {consumer: servers[uuid] for consumer, uuid in owners.items() if uuid in servers}
+    return (
+        {consumer: servers[uuid] for consumer, uuid in owners.items() if uuid in servers},
+        {uuid: _networks(text) for uuid, text in await _rows(connection, _PORTS, servers)},
+    )
+
+
+def _networks(network_info: str | None) -> Json:
+    """Return the fields that Nova adds to a moving server's spec, and never stores."""
+    if not (ports := orjson.loads(network_info or "[]")):
+        return {}
+    about = [(port.get("network") or {}).get("meta") or {} for port in ports]
+    physnets = set(filter(None, (each.get("physical_network") for each in about)))
+    requests = NetworkRequestList(objects=[NetworkRequest(port_id=port["id"]) for port in ports])
+    return {
+        "requested_networks": requests.obj_to_primitive(),
+        # In a move, Nova takes every server with a port to be on a tunneled network.
+        "network_metadata": NetworkMetadata(physnets=physnets, tunneled=True).obj_to_primitive(),
+    }
 
 
 async def _specs(uuids: set[str], connection: AsyncConnection) -> dict[str, Json]:

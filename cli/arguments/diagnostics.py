@@ -27,9 +27,9 @@ def add_diagnostics_commands(
     explain.add_argument("--image", metavar="I", help="with this image")
     explain.add_argument("--zone", metavar="Z", help="in this availability zone")
     explain.add_argument("--group", metavar="G", help="in this server group")
+    explain.add_argument("--network", metavar="UUID", help="on this routed network")
     explain.add_argument("--count", type=int, metavar="N", help="this many at once (default: 1)")
     explain.add_argument("--host", metavar="H", help="also list every rule that this host fails")
-
     _add_project(explain)
 
     capacity = command("capacity", "show capacity and use, and how many more servers fit")

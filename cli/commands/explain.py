@@ -13,7 +13,7 @@ from ...settings import Settings
 from ..diagnostics_client import open_diagnostics
 from ..terminal import counted, say, show_json, table
 
-_OF_A_REQUEST = ("flavor", "image", "zone", "group", "count", "host", "project")
+_OF_A_REQUEST = ("flavor", "image", "zone", "group", "network", "count", "host", "project")
 _MAX_HOSTS_LISTED = 10
 
 

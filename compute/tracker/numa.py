@@ -185,8 +185,7 @@ class NumaTracker:
         by_class = settings.filter_scheduler.pci_in_placement
         asked = devices_of(spec, settings.pci.alias, by_class) if devices else ()
         packed = settings.compute.packing_host_numa_cells_allocation_strategy
-        pinning = node.pin(layout, node.narrowed(asked, claimed), packed=packed)
-        return replace(pinning, devices=devices)
+        return node.pin_claimed(layout, asked, claimed, packed=packed)
 
     async def _edit(self, context: Context, uuid: str, edit: Callable[[Held], Held]) -> None:
         """Change a server's pinnings. If that cannot be stored now, the next report stores it."""

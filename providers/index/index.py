@@ -14,7 +14,7 @@ import numpy as np
 from ..details import NO_DETAILS, Details
 from ..host import AggregateInfo, Cell, Host, Hypervisor, zone_of
 from ..numa.capacity import NumaCapacities, shape_of
-from ..numa.topology import PendingNumaClaim
+from ..numa.topology import NumaTopology, PendingNumaClaim
 from ..provider import Allocations, Provider, Usage
 from .columns import DictionaryColumn, FloatArray, InventoryColumns, Mask, Rows, grown
 from .delta import IndexDelta
@@ -155,7 +155,7 @@ class Index:
     ) -> None:
         """Count a server as having arrived on a node, or as having left if ``sign`` is -1.
 
-        Only plans do this, and ``release`` undoes it. A guest that leaves frees no NUMA capacity.
+        Only diagnostics do this, and ``release`` undoes it. Leaving changes no NUMA topology.
         """
         for uuid in {root_uuid, *allocations}:
             usage = self.forest.usage(uuid)
@@ -167,6 +167,11 @@ class Index:
                 usage = replace(usage, arrivals=(*(usage.arrivals or ()), guest))
             self.forest.usages[uuid] = usage
             self._recount(uuid)
+
+    def set_topology(self, node_uuid: str, topology: NumaTopology | None) -> None:
+        """Change what a node's cells and pools hold. It is for plans: ``release`` leaves it so."""
+        _put_or_drop(self.numa.topologies, node_uuid, topology)
+        self._recount(node_uuid)
 
     @property
     def held(self) -> int:

@@ -114,6 +114,18 @@ class NodePinnings:
         by_class = tuple((str(pool.resource_class), count) for pool, count in counts if count)
         return Pinning(tuple(cells), emulator_cpu, by_class)
 
+    def pin_claimed(
+        self,
+        layout: GuestLayout,
+        requests: Iterable[DeviceRequest],
+        claimed: Resources,
+        *,
+        packed: bool,
+    ) -> Pinning:
+        """Pin a guest near the devices of its claim on the node, or raise ClaimRefused."""
+        pinning = self.pin(layout, self.narrowed(requests, claimed), packed=packed)
+        return replace(pinning, devices=self.devices_in(claimed))
+
     def devices_in(self, claimed: Resources) -> tuple[tuple[str, int], ...]:
         """Return the part of a claim on the node that is devices of its pools."""
         names = (str(pool.resource_class) for pool in self.pools)

@@ -11,12 +11,11 @@ from ...objects.messages.diagnostics import Explanation, FailedFilter, Verdict
 from ...objects.spec_view import SpecView
 from ...providers import Hosts
 from ...rpc import Context
-from ...store import Store
-from ...store.queries.consumers import FindServers
 from ..decisions.trace import NO_FIT, DecisionTrace
 from ..request.query import Query
 from ..request.select_request import SelectRequest
 from ..selector import HostSelector
+from .lookups import Lookups
 from .planning.planner import Planner
 from .planning.rebalance import advise
 from .sandbox import Sandbox
@@ -24,11 +23,7 @@ from .scopes import Scopes, host_name, rows_named
 
 
 async def explain(
-    sandbox: Sandbox,
-    store: Store,
-    spec: SpecView,
-    host: str | None,
-    find_in_nova: FindServers | None,
+    sandbox: Sandbox, lookups: Lookups, spec: SpecView, host: str | None
 ) -> Explanation:
     """Say where a spec would be placed or why it would be refused, and how ``host`` fares."""
     index, scopes, flavor = sandbox.index, Scopes.of(sandbox), spec.flavor.name
@@ -36,10 +31,10 @@ async def explain(
         scopes.zone(spec.availability_zone)
     rows = rows_named(index, host) if host else []
     try:
-        request = SelectRequest.read(Context(), spec, None, alternates=0)
+        request = await lookups.with_segments(SelectRequest.read(Context(), spec, None, 0))
         query = request.query
         if request.locate:
-            query = request.among(await store.read(request.locate), index, Counter())
+            query = request.among(await lookups.store.read(request.locate), index, Counter())
         sandbox.pipeline.devices(query)
     except NoValidHost as refusal:
         trace = DecisionTrace.of_unsupported(len(scopes.nodes))
@@ -54,9 +49,9 @@ async def explain(
         reason = refusal.reason
         if trace.hosts:  # like the funnel, they are about the instance that found no host
             verdicts = await _verdicts(sandbox, selector, query, rows)
-        if not request.locate:  # the command that makes room takes no group
+        if not (request.locate or query.segments):  # rebalance takes no group or network
             index.release()
-            planner = Planner(sandbox, store, find_in_nova, allow_cold=False)
+            planner = Planner(sandbox, lookups, allow_cold=False)
             with contextlib.suppress(Unavailable):  # the refusal is worth having without advice
                 advice = await advise(planner, query, request.count - len(trace.hosts))
     explanation = trace.explanation(flavor, request.count, reason)

@@ -40,6 +40,7 @@ from ..loop import SchedulingLoop
 from ..pipeline import Pipeline
 from .capacity import capacity
 from .explain import explain
+from .lookups import Lookups
 from .planning.drain import drain, rows_to_drain
 from .planning.planner import Planner
 from .planning.rebalance import rebalance
@@ -71,20 +72,15 @@ class DiagnosticsEndpoint:
         seed: int | None,
         find_in_nova: FindServers | None = None,
     ) -> None:
-        self._store, self._pipeline, self._loop, self._decision_log = (
-            store,
-            pipeline,
-            loop,
-            decision_log,
-        )
+        self._pipeline, self._loop, self._decision_log = pipeline, loop, decision_log
         self._random = np.random.default_rng(seed)
-        self._find_in_nova = find_in_nova
+        self._lookups = Lookups(store, find_in_nova, loop.with_segments)
         self._copier = IndexCopier()
 
     @rpc_method
     async def explain(self, context: Context, spec: Json, host: Name | None) -> Explanation:
         async with self._sandbox() as sandbox:
-            return await explain(sandbox, self._store, read_spec(spec), host, self._find_in_nova)
+            return await explain(sandbox, self._lookups, read_spec(spec), host)
 
     @rpc_method
     async def decisions(self, context: Context, server_uuid: str | None, limit: Limit) -> Decisions:
@@ -114,7 +110,7 @@ class DiagnosticsEndpoint:
         self, context: Context, hosts: Names, zones: Names, aggregates: Names
     ) -> DrainPlan:
         async with self._sandbox() as sandbox:
-            planner = Planner(sandbox, self._store, self._find_in_nova)
+            planner = Planner(sandbox, self._lookups)
             return await drain(planner, await rows_to_drain(planner, hosts, zones, aggregates))
 
     @rpc_method
@@ -123,7 +119,7 @@ class DiagnosticsEndpoint:
     ) -> MappedDrainPlan:
         async with self._sandbox() as sandbox:
             before = await fleet_map(sandbox)
-            planner = Planner(sandbox, self._store, self._find_in_nova)
+            planner = Planner(sandbox, self._lookups)
             plan = await drain(planner, await rows_to_drain(planner, hosts, zones, aggregates))
             after = await fleet_map(planner.sandbox)
             return MappedDrainPlan(**vars(plan), map_before=before, map_after=after)
@@ -140,7 +136,7 @@ class DiagnosticsEndpoint:
         max_waves: Count | None,
     ) -> RollingPlan:
         async with self._sandbox() as sandbox:
-            planner = Planner(sandbox, self._store, self._find_in_nova)
+            planner = Planner(sandbox, self._lookups)
             rows = await rows_to_drain(planner, hosts, zones, aggregates)
             return await waves(planner, rows, done, max_hosts, max_waves)
 
@@ -159,7 +155,7 @@ class DiagnosticsEndpoint:
     ) -> RebalancePlan:
         options = RebalanceOptions(goal, count, zone, aggregate, max_moves, allow_cold, maps)
         async with self._sandbox() as sandbox:
-            planner = Planner(sandbox, self._store, self._find_in_nova, allow_cold=allow_cold)
+            planner = Planner(sandbox, self._lookups, allow_cold=allow_cold)
             return await rebalance(planner, options, read_spec(spec) if spec else None)
 
     @rpc_method
@@ -167,7 +163,7 @@ class DiagnosticsEndpoint:
         self, context: Context, kinds: list[DomainKind], pattern: Name | None
     ) -> Survival:
         async with self._sandbox() as sandbox:
-            planner = Planner(sandbox, self._store, self._find_in_nova, after_loss=True)
+            planner = Planner(sandbox, self._lookups, after_loss=True)
             return await survival(planner, kinds, pattern)
 
     @rpc_method

@@ -74,10 +74,10 @@ class Neutron:
 
     @functools.cached_property
     def _client(self) -> Adapter:
-        return client_for(self._options)
+        return _client_for(self._options)
 
 
-def client_for(options: NeutronSettings) -> Adapter:
+def _client_for(options: NeutronSettings) -> Adapter:
     """Return a client for Neutron, without contacting it. Raises ``SettingsError``."""
     if options.auth_type in ("password", "v3password") and options.auth_url:
         auth_url = options.auth_url.rstrip("/").removesuffix("/v3") + "/v3"

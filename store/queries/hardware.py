@@ -1,12 +1,14 @@
 """Listing the NUMA cells and PCI pools that agents have reported."""
 
 from collections import defaultdict
+from collections.abc import Collection
 
 import sqlalchemy as sa
 
 from ...providers.host import PciPool
 from ...providers.numa.pinning import NodePinnings
 from .. import schema
+from ..engine.sql import select_in
 from ..store import Store
 
 
@@ -21,6 +23,13 @@ async def list_pinnings(store: Store, marker: str | None, limit: int) -> list[No
         .limit(limit)
     )
     rows = await store.database.read(lambda connection: connection.execute(query))
+    return [NodePinnings(*row) for row in rows]
+
+
+async def pinnings_of(store: Store, node_uuids: Collection[str]) -> list[NodePinnings]:
+    """Return the pinnings of those of some nodes that have any on record."""
+    column = schema.pinnings.c.uuid
+    rows = await store.database.read(lambda connection: select_in(connection, column, node_uuids))
     return [NodePinnings(*row) for row in rows]
 
 

@@ -22,9 +22,13 @@ manage.ApiDbCommands().sync()
 manage.DbCommands().sync(local_cell=True)
 """
 API_TABLES = (
-    "cell_mappings aggregates aggregate_hosts aggregate_metadata flavors flavor_extra_specs"
+    "cell_mappings aggregates aggregate_hosts aggregate_metadata flavors flavor_extra_specs "
+    "host_mappings request_specs"
 )
-CELL_TABLES = "services compute_nodes instances instance_extra instance_system_metadata migrations"
+CELL_TABLES = (
+    "services compute_nodes instances instance_extra instance_system_metadata migrations "
+    "instance_info_caches"
+)
 _made = {}
 
 
@@ -103,7 +107,9 @@ class Nova:
         cell = Cell(self._copy("cell", CELL_TABLES))
         cell.uuid = new_uuid()
         url = "{scheme}://{username}:{password}@{hostname}:{port}/" + cell.name + "?{query}"
-        self.api.insert("cell_mappings", uuid=cell.uuid, name=name, database_connection=url)
+        cell.id = self.api.insert(
+            "cell_mappings", uuid=cell.uuid, name=name, database_connection=url
+        )
         return cell
 
     def add_aggregate(self, name, *hosts, **metadata):
@@ -112,6 +118,12 @@ class Nova:
             self.api.insert("aggregate_hosts", aggregate_id=id_, host=host)
         for key, value in metadata.items():
             self.api.insert("aggregate_metadata", aggregate_id=id_, key=key, value=value)
+
+    def add_flavor(self, name, specs):
+        sizes = {"vcpus": 2, "memory_mb": 2048, "root_gb": 1, "swap": 0}
+        id_ = self.api.insert("flavors", name=name, flavorid=name, **sizes)
+        for key, value in specs.items():
+            self.api.insert("flavor_extra_specs", flavor_id=id_, key=key, value=value)
 
     @property
     def sections(self):

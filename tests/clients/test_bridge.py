@@ -8,12 +8,14 @@ from dataclasses import replace
 import pytest
 import sqlalchemy as sa
 from kilonova.bridge.nova_db import source
+from kilonova.bridge.nova_db.servers import nova_servers
 from kilonova.bridge.nova_db.tables import host_uuid
 from kilonova.bridge.service import serve_bridge
 from kilonova.objects.errors import Conflict, NoValidHost
 from kilonova.providers import Hosts, Inventory
 from kilonova.providers.details import Details
-from kilonova.rpc import open_transport
+from kilonova.rpc import Context, open_transport
+from kilonova.rpc.diagnostics import DiagnosticsAPI
 from kilonova.scheduler.service import serve_scheduler
 from kilonova.store import open_store
 from kilonova.store.audit.checks import audit
@@ -21,10 +23,12 @@ from kilonova.store.feed import Follower
 from kilonova.store.inventory.mirror import read_mirrored
 from kilonova.store.placement.allocations import Allocate, ConsumerAllocations
 from kilonova.store.placement.providers import CreateProvider, DeleteProvider, EditProvider
+from kilonova.store.queries.catalog import smallest_flavors
 from kilonova.testing import eventually
 
 from tests.clients.nova_databases import now
 from tests.support.clouds import Tenant, cloud_of, flavor, group, host, new_uuid, settings_for, spec
+from tests.support.neutron import FakeNeutron
 
 FILTERS = "ComputeFilter,ImagePropertiesFilter,ComputeCapabilitiesFilter,SameHostFilter"
 STOCK = {"VCPU": Inventory(8), "MEMORY_MB": Inventory(8192), "DISK_GB": Inventory(100)}
@@ -71,21 +75,26 @@ class Beside(Tenant):
 
 
 @contextlib.asynccontextmanager
-async def beside(nova, folder, url=None, default=None, rules=None, **options):
+async def beside(nova, folder, url=None, default=None, rules=None, neutron=None, **options):
     settings = settings_for(
         folder,
         **nova.sections,
         kilonova_database={"connection": url or f"sqlite:///{folder}/kilonova.db"},
         bridge={"poll_interval": 0.02, "sweep_interval": 3600, **options},
         default=default or {"service_down_time": 3600},
-        scheduler={"max_attempts": 10},
+        scheduler={
+            "max_attempts": 10,
+            "query_placement_for_routed_network_aggregates": bool(neutron),
+        },
+        neutron={"endpoint_override": neutron},
         filter_scheduler={"enabled_filters": FILTERS} | (rules or {}),
         pci={"alias": ALIAS},
     )
     async with (
         open_store(settings, migrate=True) as store,
         open_transport(settings) as bus,
-        serve_scheduler(settings, bus, store),
+        nova_servers(settings) as find_in_nova,
+        serve_scheduler(settings, bus, store, find_in_nova=find_in_nova),
     ):
         yield Beside(settings, bus, store)
 
@@ -290,6 +299,61 @@ async def test_sweep_finds_what_no_timestamp_shows(nova, tmp_path):
 
         await eventually(lambda: host_of(cloud, node))
         await eventually(is_found)
+
+
+async def test_flavors_of_the_catalog_follow_novas(nova, tmp_path):
+    nova.add_flavor("pinned", {"hw:cpu_policy": "dedicated"})
+    async with beside(nova, tmp_path, sweep_interval=0.2) as cloud, cloud.bridged():
+
+        async def shown():
+            return {each.name: each.extra_specs for each in await smallest_flavors(cloud.store, 9)}
+
+        async def is_replaced():
+            return await shown() == {"plain": {}}
+
+        assert await shown() == {"pinned": {"hw:cpu_policy": "dedicated"}}
+        nova.api.update("flavors", "TRUE", disabled=True)
+        nova.add_flavor("plain", {})
+        await eventually(is_replaced)
+
+
+async def test_plan_keeps_a_server_on_the_segment_of_its_port(nova, tmp_path):
+    cell, neutron = nova.add_cell("only"), FakeNeutron()
+    segment, rack, port = new_uuid(), frozenset([new_uuid()]), new_uuid()
+    neutron.subnets["first"] = {"network_id": "routed", "segment_id": segment}
+    neutron.ports[port] = {"network_id": "routed", "fixed_ips": [{"subnet_id": "first"}]}
+    server = cell.add_instance("a")
+    ports = [{"id": port, "network": {"id": "routed", "meta": {"physical_network": "rack"}}}]
+    cell.insert(
+        "instance_info_caches", instance_uuid=server, network_info=json.dumps(ports), deleted=0
+    )
+    nova.api.insert(
+        "request_specs", instance_uuid=server, spec=json.dumps(spec().obj_to_primitive())
+    )
+    nova.api.insert("host_mappings", cell_id=cell.id, host="a")
+    with neutron.serving() as url:
+        async with beside(nova, tmp_path, neutron=url) as cloud, cloud.bridged():
+            nodes = await cloud.add_hosts(cell, "a", "b", "c")
+            await cloud.store.write(CreateProvider(segment, "segment", None))
+            await cloud.caught_up(cell)
+            await cloud.caught_up(cell)
+
+            async def join(*uuids):
+                for uuid in uuids:
+                    await cloud.store.write(
+                        EditProvider(uuid, lambda p: replace(p, aggregates=rack))
+                    )
+
+            async def drain():
+                return await DiagnosticsAPI(cloud.transport, cloud.settings).drain(
+                    Context(), ["a"], [], []
+                )
+
+            await join(segment, nodes["a"])
+            await cloud.select(spec(force_hosts=["a"]), uuids=[server])
+            assert [each.code for each in (await drain()).stuck] == ["network.segment"]
+            await join(nodes["c"])
+            assert [each.destination for each in (await drain()).moves] == ["c"]
 
 
 async def test_host_is_up_while_its_count_moves_whatever_its_clock_says(nova, tmp_path):

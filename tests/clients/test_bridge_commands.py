@@ -53,19 +53,12 @@ def test_bridge_runs_on_a_database_of_its_own_and_reports_its_lag(nova, services
     assert mariadb.password not in bridge.output()
 
 
-def add_flavor(nova, name, specs):
-    sizes = {"vcpus": 2, "memory_mb": 2048, "root_gb": 1, "swap": 0}
-    id_ = nova.api.insert("flavors", name=name, flavorid=name, **sizes)
-    for key, value in specs.items():
-        nova.api.insert("flavor_extra_specs", flavor_id=id_, key=key, value=value)
-
-
 def test_check_passes_a_plain_cloud_and_lists_every_obstacle_of_another(nova, services):
     cell = nova.add_cell("only")
-    add_flavor(nova, "pinned", {"hw:cpu_policy": "dedicated", "hw:mem_page_size": "large"})
-    add_flavor(nova, "sealed", {"hw:mem_encryption": "true", "accel:device_profile": "fpga"})
-    add_flavor(nova, "gpu", {"pci_passthrough:alias": "gpu:1", "capabilities:cpu_arch": "x86_64"})
-    add_flavor(nova, "metal", {"hw:pmem": "4GB", "capabilities:boot_mode": "uefi"})
+    nova.add_flavor("pinned", {"hw:cpu_policy": "dedicated", "hw:mem_page_size": "large"})
+    nova.add_flavor("sealed", {"hw:mem_encryption": "true", "accel:device_profile": "fpga"})
+    nova.add_flavor("gpu", {"pci_passthrough:alias": "gpu:1", "capabilities:cpu_arch": "x86_64"})
+    nova.add_flavor("metal", {"hw:pmem": "4GB", "capabilities:boot_mode": "uefi"})
     nova.add_aggregate("packed", ram_weight_multiplier="-1", metrics_weight_multiplier="2")
     plain = services.config(
         **nova.sections,
@@ -80,7 +73,7 @@ def test_check_passes_a_plain_cloud_and_lists_every_obstacle_of_another(nova, se
     assert "note: broker not tried" in passed.stdout
     assert passed.returncode == 0
 
-    add_flavor(nova, "odd", {"hw:numa_nodes": "x", "capabilities:limits": "1", "trait:X": "yes"})
+    nova.add_flavor("odd", {"hw:numa_nodes": "x", "capabilities:limits": "1", "trait:X": "yes"})
     embedded = {
         "cur": {"nova_object.data": {"name": "old", "extra_specs": {"hw:cpu_policy": "own"}}}
     }

@@ -7,10 +7,10 @@ import pytest
 from kilonova.runtime.check import check_deployment
 
 from tests.support.clouds import new_uuid
+from tests.support.neutron import FakeNeutron
 
 from .keystone import Keystone
 from .stock_placement import StockPlacement
-from .test_bridge_commands import add_flavor
 
 pytest.importorskip("keystone")
 
@@ -77,6 +77,18 @@ async def test_every_login_that_would_fail_is_listed_in_one_run(check, nova, key
     assert "would accept none of Nova's tokens" in finding.reason
 
 
+async def test_neutron_is_found_in_the_catalog_and_asked_with_the_login(check, keystone):
+    neutron, routed = FakeNeutron(), {"query_placement_for_routed_network_aggregates": True}
+    with neutron.serving() as url:
+        keystone.add_endpoint("network", url)
+        assert await check(scheduler=routed, neutron=keystone.login) == []
+        [finding] = await check(scheduler=routed, neutron=keystone.login | {"password": "wrong"})
+    assert (finding.name, "401" in finding.reason) == ("[neutron]", True)
+    [token] = neutron.tokens
+    about = keystone.ask("GET", "/auth/tokens", **{"X-Subject-Token": token})["token"]
+    assert (about["user"]["name"], about["project"]["name"]) == ("nova", "service")
+
+
 async def test_novas_roles_are_tried_against_the_policy(check, keystone):
     only_admin = keystone.add_user("kolla", "service", "admin")
     [finding] = await check(placement=only_admin, oslo_policy={"enforce_new_defaults": True})
@@ -89,9 +101,9 @@ async def test_novas_roles_are_tried_against_the_policy(check, keystone):
 
 async def test_a_flavor_whose_traits_no_host_has_is_an_obstacle_if_a_server_has_it(check, nova):
     cell = nova.add_cell("only")
-    add_flavor(nova, "vtpm", {"hw:tpm_version": "2.0"})
-    add_flavor(nova, "not-fast", {"trait:HW_CPU_X86_AVX2": "forbidden"})
-    add_flavor(nova, "unused", {"hw:tpm_version": "1.2"})
+    nova.add_flavor("vtpm", {"hw:tpm_version": "2.0"})
+    nova.add_flavor("not-fast", {"trait:HW_CPU_X86_AVX2": "forbidden"})
+    nova.add_flavor("unused", {"hw:tpm_version": "1.2"})
     both = {"trait:HW_CPU_X86_AVX2": "required", "trait:HW_CPU_X86_SSE": "required"}
     embedded = {"cur": {"nova_object.data": {"name": "both", "extra_specs": both}}}
     cell.insert("instance_extra", instance_uuid=cell.add_instance("a"), flavor=json.dumps(embedded))

@@ -5,10 +5,11 @@ from dataclasses import replace
 import pytest
 from kilonova.objects.errors import InvalidRequest, NoValidHost, Unavailable
 from kilonova.objects.network import NetworkRequest, NetworkRequestList
+from kilonova.rpc.diagnostics import DiagnosticsAPI
 from kilonova.store import schema
 from kilonova.store.placement.providers import CreateProvider, EditProvider
 
-from tests.support.clouds import host, new_uuid
+from tests.support.clouds import host, new_uuid, spec
 from tests.support.neutron import FakeNeutron
 
 ROUTED = {"query_placement_for_routed_network_aggregates": True}
@@ -35,6 +36,11 @@ async def test_server_goes_to_the_segment_of_its_network_or_is_told_why_not(star
         for uuid in (segment, node.uuid):
             await cloud.store.write(EditProvider(uuid, lambda p: replace(p, aggregates=rack)))
         assert [await cloud.place(**attached(network_id="routed")) for _ in "12"] == ["b", "b"]
+        diagnostics = DiagnosticsAPI(cloud.transport, cloud.settings)
+        answer = await diagnostics.explain(
+            cloud.context, spec(**attached(network_id="routed")), "a"
+        )
+        assert [miss.code for miss in answer.verdicts[0].misses] == ["network.segment"]
         assert await cloud.place(**attached(network_id="flat")) != "b"
         with pytest.raises(InvalidRequest, match="Neutron has no port"):
             await cloud.place(**attached(port_id=new_uuid()))

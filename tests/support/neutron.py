@@ -13,7 +13,7 @@ class FakeNeutron:
     """Its methods have the names and results of python-neutronclient's."""
 
     def __init__(self):
-        self.ports, self.subnets = {}, {}
+        self.ports, self.subnets, self.tokens = {}, {}, []
 
     def list_extensions(self):
         return {"extensions": [{"alias": "segment", "name": "Segment"}]}
@@ -45,6 +45,7 @@ class FakeNeutron:
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
+                neutron.tokens.append(self.headers["X-Auth-Token"])
                 try:
                     status, document = 200, neutron.get(self.path)
                 except KeyError:

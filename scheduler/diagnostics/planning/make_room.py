@@ -1,26 +1,31 @@
 """Gaining slots for a request, by the fewest and smallest departures from each host."""
 
 import heapq
-import operator
-from collections import deque
+import math
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
 
-from ....providers import Mask
+from ....providers import FloatArray, Mask
 from ...request.query import Query
+from . import departures
 from .planner import Planner
 from .residents import NODES_AT_ONCE, Resident, Size
-from .slots import Amounts, Slots
+from .slots import Slots
 
-_Offer: TypeAlias = tuple[int, float, int]  # departures, their size in slots, and the node's row
+_Offer: TypeAlias = tuple[float, float, int]  # moves for a slot, their size, and the node's row
+
+_MAX_TRIES = 4  # of destinations whose cells or providers turn out to lose a slot
 
 
 class RoomMaker:
-    """Frees the cheapest slot of the fleet, again and again. No move uses up another slot.
+    """Frees the cheapest slot of the fleet, again and again.
 
-    ``nearest`` limits the search to that many hosts, those that lack the least.
+    A server uses up a slot at its destination only if no host has other room for its size. The rest
+    of that slot then takes later servers. ``nearest`` limits the search to that many hosts, those
+    that lack the least.
     """
 
     def __init__(
@@ -32,119 +37,147 @@ class RoomMaker:
         self._failed: dict[Resident, None] = {}
         self._offered: dict[int, list[Resident]] = {}  # by row
         self._have_taken: set[int] = set()  # rows that took a server after their last offer
-        self._homeless: set[Size] = set()  # sizes that no host can spare
+        self._may_lose = scope.copy()  # hosts that have gained no slot
+        self._have_lost: set[int] = set()  # rows that gave up a slot, and must not pass the loss on
+        # By size, the share of a slot that a server uses up at its destination. It can only rise.
+        self._prices: defaultdict[Size, float] = defaultdict(float)
         shortage = slots.shortage()
         may_gain = (slots.in_use() >= shortage).all(axis=0) | ~slots.is_exact
         rows = np.flatnonzero(scope & slots.eligible & may_gain)
-        # A host's cost is its number of departures, and then their size. Until it is listed, all
-        # that is known is the least that they could be.
+        # Until a host is listed, all that is known is the least that its offer could be.
         lacking = shortage.sum(axis=0)
-        least = sorted((1, float(lacking[row]), row) for row in rows.tolist())
+        least = sorted((1.0, float(lacking[row]), row) for row in rows.tolist())
         self._unlisted = deque(least[:nearest])
         self._cheapest: list[_Offer] = []  # a heap
 
     async def plan(self, count: int | None, max_moves: int) -> list[Resident]:
         """Plan the moves. Return the servers that should have moved, but may not."""
         planner, heap, unlisted = self._planner, self._cheapest, self._unlisted
+        last_gain = planner.mark()
         while len(planner.moves) < max_moves and (count is None or self.gained < count):
             await planner.sandbox.throttle()
             if unlisted and not (heap and heap[0] < unlisted[0]):
-                rows = [unlisted.popleft()[-1] for _ in range(min(NODES_AT_ONCE, len(unlisted)))]
-                await self._residents.list_nodes(rows)
-                await self._slots.count(rows)
-                for row in rows:
-                    await planner.sandbox.throttle()
-                    self._offer(row, self._departures(row))
-                continue
-            if not heap or heap[0][0] > max_moves - len(planner.moves):
+                await self._list_more()
+            elif not heap:
                 break
-            expected = heapq.heappop(heap)
-            row = expected[-1]
-            leaving = self._departures(row) if self._is_outdated(row) else self._offered[row]
-            if leaving and self._cost(row, leaving) <= expected:
-                await self._try(row, leaving)
-                leaving = self._departures(row)
-            self._offer(row, leaving)
+            elif gain := await self._take_cheapest(max_moves - len(planner.moves)):
+                self.gained, last_gain = self.gained + gain, planner.mark()
+        planner.undo(last_gain)  # any later moves only traded one slot for another
         return [server for server in self._failed if planner.obstacle(server)]
 
-    def _is_outdated(self, row: int) -> bool:
-        """Say whether a node's offer may have changed since it was made."""
-        return row in self._have_taken or any(s.size in self._homeless for s in self._offered[row])
+    async def _list_more(self) -> None:
+        unlisted = self._unlisted
+        rows = [unlisted.popleft()[-1] for _ in range(min(NODES_AT_ONCE, len(unlisted)))]
+        await self._residents.list_nodes(rows)
+        await self._slots.count(rows)
+        for row in rows:
+            await self._planner.sandbox.throttle()
+            self._offer(row, self._departures(row))
+
+    async def _take_cheapest(self, budget: int) -> int:
+        """Try the cheapest offer, unless it has become dearer. Return the slots that it gained."""
+        expected, gain = heapq.heappop(self._cheapest), 0
+        row = expected[-1]
+        if len(leaving := self._offered[row]) > budget:
+            return 0
+        if row in self._have_taken or self._cost(row, leaving) != expected:
+            leaving = self._departures(row)
+        if leaving and not self._slots.is_exact[row]:
+            leaving = await departures.by_trial(
+                self._planner, self._slots, self._movable(row), leaving
+            )
+        if 0 < len(leaving) <= budget and self._cost(row, leaving) <= expected:
+            gain = await self._try(row, leaving)
+            leaving = self._departures(row)
+        self._offer(row, leaving)
+        return gain
 
     def _offer(self, row: int, leaving: list[Resident]) -> None:
-        if leaving:
+        if leaving and (cost := self._cost(row, leaving))[0] < math.inf:
             self._offered[row] = leaving
             self._have_taken.discard(row)
-            heapq.heappush(self._cheapest, self._cost(row, leaving))
+            heapq.heappush(self._cheapest, cost)
 
     def _cost(self, row: int, leaving: Sequence[Resident]) -> _Offer:
-        return len(leaving), sum(sum(self._slots.size(server)) for server in leaving), row
+        net = 1 - sum(self._prices[server.size] for server in leaving)
+        moves = len(leaving) / net if leaving and net > 0 else math.inf
+        return moves, sum(sum(self._slots.size(server)) for server in leaving), row
 
-    async def _try(self, row: int, leaving: Sequence[Resident]) -> None:
-        """Move these servers if that gains a slot. If not, the one to blame is not tried again."""
-        planner, slots = self._planner, self._slots
-        if not all(server.is_described for server in leaving):
-            upcoming = heapq.nsmallest(NODES_AT_ONCE, self._cheapest[: 16 * NODES_AT_ONCE])
-            rows = [each for *_, each in upcoming if not self._is_outdated(each)]
-            likely = [server for each in rows for server in self._offered[each]]
-            await self._residents.describe(dict.fromkeys([*leaving, *likely]))
-        mark = planner.mark()
-        if left := await planner.move_all(leaving, self._scope, slots.cost, or_none=True):
-            self._failed.update(dict.fromkeys(left))
-            self._homeless.update(s.size for s in left if not self._could_fit(s))
-            return
-        gains = await slots.gains({row, *(server.position.row for server in leaving)})
-        if gains[row] <= 0 or min(gains.values()) < 0:
-            planner.undo(mark)
-            self._failed[leaving[-1]] = None
-            return
-        slots.record(gains)
-        self._have_taken.update(server.position.row for server in leaving)
-        self.gained += sum(gains.values())
-
-    def _could_fit(self, server: Resident) -> bool:
-        """Say whether any host could spare a server's size, whatever else its request asks."""
-        index = self._planner.index
-        spare = self._scope & np.isfinite(self._slots.cost(server))
-        for name, amount in server.size.items():
-            spare &= index.inventory(name).free[index.all_rows] >= amount
-        return bool(spare.any())
-
-    def _departures(self, row: int) -> list[Resident]:
-        """Return few and small servers whose leaving gives a node its next slot, if any would."""
-        servers = [
+    def _movable(self, row: int) -> list[Resident]:
+        if row in self._residents.changed:
+            return []
+        return [
             server
             for server in self._residents.on(row)
             if server.stored_row == row
             and server not in self._failed
-            and server.size not in self._homeless
+            and (price := self._prices[server.size]) < 1
+            and not (price and row in self._have_lost)
         ]
-        if not servers or row in self._residents.changed:
-            return []
-        sizes = [self._slots.size(server) for server in servers]
-        return [servers[each] for each in _cover(sizes, self._slots.shortage_of(row))]
 
+    def _departures(self, row: int) -> list[Resident]:
+        """Return the servers whose amounts would give a node its next slot most cheaply."""
+        servers, shortage = self._movable(row), self._slots.shortage_of(row)
+        best = leaving = departures.by_amounts(self._slots, servers, shortage)
+        while dearest := max((self._prices[server.size] for server in leaving), default=0):
+            servers = [server for server in servers if self._prices[server.size] < dearest]
+            leaving = departures.by_amounts(self._slots, servers, shortage)
+            best = min(best, leaving, key=lambda each: self._cost(row, each))
+        return best
 
-def _cover(sizes: Sequence[Amounts], shortage: Amounts) -> list[int]:
-    """Choose sizes that add up to the shortage, each the smallest that helps most, by position."""
-    if not _covers(sizes, shortage):
-        return []
-    totals = list(map(sum, sizes))
-    left = sorted(range(len(sizes)), key=totals.__getitem__)
-    if not any(shortage):  # the room is there, but is split among providers or lacks a device
-        return left[:1]
-    chosen: list[int] = []
-    lacking = shortage
-    while any(lacking) and left:
-        helps = {size: sum(map(min, size, lacking)) for size in set(sizes)}
-        chosen.append(best := max(left, key=lambda each: helps[sizes[each]]))
-        left.remove(best)
-        lacking = tuple(max(a - b, 0) for a, b in zip(lacking, sizes[best], strict=True))
-    for needless in chosen[:-1]:  # a later choice may have made an earlier one so
-        if _covers([sizes[each] for each in chosen if each != needless], shortage):
-            chosen.remove(needless)
-    return chosen
+    async def _try(self, row: int, leaving: Sequence[Resident]) -> int:
+        """Move these servers if that gains the node a slot, and return what the fleet gains.
 
+        If not, either a size's price rises, or the server to blame is not tried again.
+        """
+        planner, allowed = self._planner, self._scope
+        await self._describe(leaving)
+        mark, may_trade = planner.mark(), any(self._prices[server.size] for server in leaving)
+        for _ in range(_MAX_TRIES):
+            if left := await planner.move_all(leaving, allowed, self._cost_to_send, or_none=True):
+                self._blame(left[0])
+                return 0
+            gains = await self._slots.gains({row, *(server.position.row for server in leaving)})
+            losers = [each for each, gain in gains.items() if gain < 0]
+            is_fair = may_trade and sum(gains.values()) >= 0 and self._may_lose[losers].all()
+            if gains[row] > 0 and (is_fair or not losers):
+                self._slots.record(gains)
+                self._have_taken.update(server.position.row for server in leaving)
+                self._have_lost.update(losers)
+                self._may_lose[row] = False
+                return sum(gains.values())
+            planner.undo(mark)
+            if not losers:
+                break
+            allowed = allowed & ~planner.mask(losers)
+        self._failed[leaving[-1]] = None
+        return 0
 
-def _covers(sizes: Sequence[Amounts], shortage: Amounts) -> bool:
-    return all(map(operator.ge, map(sum, zip(*sizes, strict=True)), shortage))
+    async def _describe(self, leaving: Sequence[Resident]) -> None:
+        """Describe these servers, and in the same read those that are likely to be next."""
+        if not all(server.is_described for server in leaving):
+            upcoming = heapq.nsmallest(NODES_AT_ONCE, self._cheapest[: 16 * NODES_AT_ONCE])
+            rows = [
+                row
+                for *_, row in upcoming
+                if row not in self._have_taken and self._cost(row, self._offered[row]) in upcoming
+            ]
+            likely = [server for row in rows for server in self._offered[row]]
+            await self._residents.describe(dict.fromkeys([*leaving, *likely]))
+
+    def _cost_to_send(self, server: Resident) -> FloatArray:
+        return self._slots.cost(server, self._may_lose if self._prices[server.size] else None)
+
+    def _blame(self, server: Resident) -> None:
+        """Rule out a server that found no host, or raise the price of its size if none has room."""
+        index = self._planner.index
+        spare = self._scope & np.isfinite(self._cost_to_send(server))
+        spare[server.position.row] = False
+        for name, amount in server.size.items():
+            spare &= index.inventory(name).free[index.all_rows] >= amount
+        if spare.any() or self._planner.obstacle(server):
+            self._failed[server] = None
+        elif self._prices[server.size] or not (share := max(self._slots.size(server))):
+            self._prices[server.size] = math.inf
+        else:
+            self._prices[server.size] = share

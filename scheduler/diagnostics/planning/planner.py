@@ -1,28 +1,28 @@
 """The planner, which moves one server at a time in a sandbox, through the real pipeline."""
 
+import contextlib
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 
-from ....objects.errors import InvalidRequest, NoValidHost
+from ....objects.errors import ClaimRefused, InvalidRequest, NoValidHost
 from ....objects.messages.diagnostics import MovedBy, PlannedMove, UnmovableServer
 from ....objects.messages.servers import MoveKind
 from ....providers import FloatArray, Hosts, Mask
 from ....providers.moves import OTHER_CELL, Obstacle
 from ....providers.numa.topology import PendingNumaClaim
 from ....providers.server_group import AFFINITY
-from ....store import Store
 from ....store.allocations.claims import Locations
 from ....store.allocations.ledger import overlaid
-from ....store.queries.consumers import FindServers
 from ...decisions.trace import NO_FIT, UNSUPPORTED, DecisionTrace
 from ...filters.base import Filter, Reason
 from ...ranking import RankedRows
 from ...request.query import Query
+from ..lookups import Lookups
 from ..sandbox import Sandbox
 from ..scopes import Scopes
 from .eligibility import LEFT_BEHIND, AllowedHosts, Eligibility, move_filters, takes_move
@@ -67,15 +67,14 @@ class Planner:
     def __init__(
         self,
         sandbox: Sandbox,
-        store: Store,
-        find_in_nova: FindServers | None,
+        lookups: Lookups,
         *,
         allow_cold: bool = True,
         after_loss: bool = False,
     ) -> None:
         self.sandbox = sandbox = sandbox.without_io_limit()
         self.index, self.scopes = sandbox.index, Scopes.of(sandbox)
-        self.residents = Residents(sandbox, store, find_in_nova)
+        self.residents = Residents(sandbox, lookups)
         self.moves: dict[Resident, TrialMove] = {}
         self._eligibility = Eligibility(sandbox, self.residents, allow_cold, after_loss)
         self._selector = sandbox.selector()
@@ -126,18 +125,19 @@ class Planner:
             possible[own_host] = False
             queue = self._best_first(server, query, possible, cost)
             while (row := queue.pop()) is not None:
-                if pick := await self._selector.fit(self.index.roots[row], query):
+                if found := await self._position_on(row, query):
                     staying = {
                         uuid: {name: amount}
                         for name in kept
                         for uuid, held in source.allocations.items()
                         if (amount := held.get(name)) and uuid in self.index.forest.sharing
                     }
-                    destination = Position(row, overlaid(pick.allocations, staying))
-                    guest = self.sandbox.pipeline.pending_claim(query)
-                    self._edit(
-                        server, destination, TrialMove(next(self._numbers), kind, source), guest
-                    )
+                    position, guest = found
+                    if staying:
+                        held = overlaid(position.allocations, staying)
+                        position = replace(position, allocations=held)
+                    move = TrialMove(next(self._numbers), kind, source)
+                    self._edit(server, position, move, guest)
                     return True
                 await self.sandbox.throttle()
         self.undo(mark)
@@ -175,6 +175,20 @@ class Planner:
         if or_none and left:
             self.undo(mark)
         return left
+
+    @contextlib.contextmanager
+    def without(self, servers: Iterable[Resident]) -> Iterator[None]:
+        """Show the index as it would be if these servers were gone, until the block ends."""
+        index, mark = self.index, self.mark()
+        for server in servers:
+            old = server.position
+            self._edits.append((server, old, self.moves.get(server)))
+            index.hold_move_end(index.roots[old.row], old.allocations, -1)
+            self.residents.put(server, Position(old.row, {}))
+        try:
+            yield
+        finally:
+            self.undo(mark)
 
     def cancel(self, server: Resident) -> None:
         """Put a server back on its source, if it has moved. The source must still have its room."""
@@ -237,6 +251,21 @@ class Planner:
             return Obstacle(UNSUPPORTED.code, str(error))
         self.index.release(held)
         return Obstacle(NO_FIT.code, "No host had room for it when its turn came.")
+
+    async def _position_on(
+        self, row: int, query: Query
+    ) -> tuple[Position, PendingNumaClaim | None] | None:
+        """Return what a server would hold on a node. On Nova's, its guest is a pending claim."""
+        if (pick := await self._selector.fit(self.index.roots[row], query)) is None:
+            return None
+        if (guest := self.sandbox.pipeline.pending_claim(query)) is None:
+            return Position(row, pick.allocations), None
+        try:
+            pinning = await self.residents.pinnings.choose(row, query, pick)
+        except ClaimRefused:
+            return None
+        pending = None if pinning else guest.served_by(pick.mappings)
+        return Position(row, pick.allocations, pinning), pending
 
     def _source(self, server: Resident) -> Position:
         move = self.moves.get(server)

@@ -16,15 +16,17 @@ from ....objects.primitives import Json
 from ....objects.spec_view import DestinationView, LimitsView
 from ....providers.host import Host
 from ....providers.moves import Obstacle
+from ....providers.numa.pinning import Pinning
 from ....providers.provider import Allocations
 from ....rpc import Context
-from ....store import Store
 from ....store.allocations.claims import Locations
 from ....store.queries import consumers
-from ....store.queries.consumers import FindServers, ServerFacts
+from ....store.queries.consumers import ServerFacts
 from ...decisions.trace import UNSUPPORTED
 from ...request.select_request import SelectRequest
+from ..lookups import Lookups
 from ..sandbox import Sandbox
+from .pinnings import Pinnings
 
 # Reads are kept this small, as no placement runs while their rows are unpacked.
 NODES_AT_ONCE, _SERVERS_AT_ONCE = 32, 128
@@ -44,6 +46,7 @@ class Position:
 
     row: int
     allocations: Allocations
+    pinning: Pinning | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -73,12 +76,13 @@ class Resident:
 class Residents:
     """The consumers of the nodes that have been listed, each where the plan has put it."""
 
-    def __init__(self, sandbox: Sandbox, store: Store, find_in_nova: FindServers | None) -> None:
+    def __init__(self, sandbox: Sandbox, lookups: Lookups) -> None:
         self._sandbox, self._index = sandbox, sandbox.index
-        self._store, self._find_in_nova = store, find_in_nova
+        self._store, self._lookups = lookups.store, lookups
         self._usages = sandbox.index.forest.usages.copy()
         self._on: defaultdict[int, dict[Resident, None]] = defaultdict(dict)  # sets, in order
         self._sizes: dict[tuple[tuple[str, int], ...], Size] = {}
+        self.pinnings = Pinnings(sandbox, lookups.store)
         self.listed: set[int] = set()
         self.changed: set[int] = set()  # listed rows whose claims differ from the index's
         self.with_agents: set[str] = set()  # of the listed hosts whose driver declares no move
@@ -87,8 +91,13 @@ class Residents:
         return list(self._on[row])
 
     def put(self, resident: Resident, position: Position) -> None:
-        del self._on[resident.position.row][resident]
+        old = resident.position
+        del self._on[old.row][resident]
         self._on[position.row][resident] = None
+        if old.pinning:
+            self.pinnings.put(old.row, resident.uuid, None)
+        if position.pinning:
+            self.pinnings.put(position.row, resident.uuid, position.pinning)
         resident.position = position
 
     def host(self, row: int) -> Host:
@@ -126,6 +135,8 @@ class Residents:
             if uuid == index.roots[row] or not member.is_pool
         }
         held = await consumers.held_on(self._store, row_of)
+        await self.pinnings.read(rows)
+        pinned = {row: self.pinnings.on(row) for row in rows}
         await self._sandbox.throttle()
         # Servers that hold the same share a position. The garbage collector stops placements
         # for as long as it takes to visit a plan's objects, so there must be few for each server.
@@ -140,6 +151,8 @@ class Residents:
                     row = row_of[next(iter(allocations))]
                     alike[key] = self._shared_size(allocations), Position(row, allocations)
                 size, position = alike[key]
+                if pinning := pinned[position.row].get(uuid):
+                    position = replace(position, pinning=pinning)
                 self._on[position.row][Resident(uuid, size, position.row, position)] = None
         expected = {row: Counter[str]() for row in rows}
         for uuid in row_of.keys() & self._usages.keys():
@@ -167,21 +180,22 @@ class Residents:
         uuids = {resident.uuid for resident in residents}
         found = await consumers.servers_of(store, uuids)
         novas = {each.uuid for each in residents if self.is_novas(each.stored_row)} - found.keys()
-        if novas and self._find_in_nova:
-            found |= await self._find_in_nova(novas)
+        if novas and self._lookups.find_in_nova:
+            found |= await self._lookups.find_in_nova(novas)
         held = await consumers.held_by(store, uuids) if sharing else {}
         for resident in residents:
             await self._sandbox.throttle()
             shared = {u: r for u, r in held.get(resident.uuid, {}).items() if u in sharing}
-            resident.position = Position(
-                resident.stored_row, {**resident.position.allocations, **shared}
-            )
+            if shared:
+                allocations = {**resident.position.allocations, **shared}
+                resident.position = replace(resident.position, allocations=allocations)
             resident.facts = facts = found.get(resident.uuid)
             if facts is None or facts.request_spec is None:
                 resident.problem = FOREIGN
                 continue
             try:
-                resident.request = self._request(resident, facts.uuid, facts.request_spec)
+                request = self._request(resident, facts.uuid, facts.request_spec)
+                resident.request = await self._lookups.with_segments(request)
             except (NoValidHost, InvalidRequest) as error:
                 reason = str(error).removeprefix(NoValidHost.PREFIX)
                 resident.problem = Obstacle(UNSUPPORTED.code, reason)

@@ -32,7 +32,7 @@ class Slots:
         self.is_exact: Mask = self._hosts.simple & is_plain
         self._start = planner.sandbox.fork()
         self._sizes: dict[Size, Amounts] = {}
-        self._counted: dict[int, int] = {}
+        self._counted = np.full(len(self._hosts), np.inf)  # infinite until a node is counted
 
     def size(self, server: Resident) -> Amounts:
         """Return what a server holds of each class, in slots."""
@@ -55,33 +55,36 @@ class Slots:
 
     def shortage_of(self, row: int) -> Amounts:
         """Return what a counted node lacks for its next slot."""
-        one, wanted = Hosts(self._hosts.index, np.array([row])), self._counted[row] + 1
+        one, wanted = Hosts(self._hosts.index, np.array([row])), int(self._counted[row]) + 1
         return tuple(
             max(wanted - one.free(name).item() / n - _ROUNDING, 0)
             for name, n in self._totals.items()
         )
 
-    def cost(self, server: Resident) -> FloatArray:
-        """Rule out nodes where a server would use up a slot, and spare those near their next."""
+    def cost(self, server: Resident, may_lose: Mask | None) -> FloatArray:
+        """Spare the nodes that are near their next slot, and rule out those that would lose one.
+
+        Those in ``may_lose`` are not ruled out, but come last.
+        """
         room = self.room()
-        before = room.min(axis=0)
-        after = (room - np.array(self.size(server))[:, np.newaxis]).min(axis=0)
-        whole = np.floor(before)
-        lost = np.where(
-            after + _ROUNDING < whole, np.inf, (before - whole) ** 2 - (after - whole) ** 2
-        )
-        return np.where(self.eligible, lost, 0)
+        whole = np.minimum(np.floor(before := room.min(axis=0)), self._counted)
+        over_before = (before - whole).clip(max=1)
+        over_after = (room - np.array(self.size(server))[:, np.newaxis]).min(axis=0) - whole
+        lost = np.ceil(-over_after - _ROUNDING).clip(0)
+        cost = over_before**2 - (over_after + lost).clip(max=1) ** 2 + 2 * lost
+        cost[lost > (0 if may_lose is None else may_lose)] = np.inf
+        return np.where(self.eligible, cost, 0)
 
     async def count(self, rows: Iterable[int]) -> None:
         """Count the slots that these nodes had at the start, unless they are counted already."""
         for row in rows:
-            if row not in self._counted:
+            if self._counted[row] == np.inf:
                 self._counted[row] = await self._count(self._start, row)
 
     async def gains(self, rows: set[int]) -> dict[int, int]:
         """Return the slots that each of these nodes has gained since it was last recorded."""
         await self.count(rows)
-        return {row: await self._count(self._sandbox, row) - self._counted[row] for row in rows}
+        return {r: await self._count(self._sandbox, r) - int(self._counted[r]) for r in rows}
 
     def record(self, gains: dict[int, int]) -> None:
         for row, gain in gains.items():

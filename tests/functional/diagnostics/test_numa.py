@@ -8,7 +8,10 @@ from tests.support.clouds import flavor, host
 from tests.support.moving import move
 from tests.support.source import ROOT
 
+from .commands import run
+
 NFV = yaml.load((ROOT / "examples/fleets/nfv.yaml").read_text(), yaml.BaseLoader)
+PINNED = {"hw:cpu_policy": "dedicated"}
 NO_ROOM = "No valid host was found"
 
 
@@ -57,6 +60,35 @@ async def test_drain_plans_only_the_moves_that_the_cells_have_room_for(ask):
         assert server.host == "edge-1"
     [left] = await ask.cloud.settle([plan["stuck"][0]["server"]["uuid"]])
     assert NO_ROOM in (await move(ask.cloud, "migrate", left))[1].fault
+
+
+def pinned(cpus):
+    return {"resources": {"VCPU": cpus, "MEMORY_MB": 64}, "extra_specs": PINNED}
+
+
+async def cloud_of_cells(asking, *guests):
+    """Each host has two cells of 4 PCPU, over which its guests of these sizes are spread."""
+    hardware = {"inventories": {"PCPU": 8}, "numa_cells": 2}
+    hosts = [
+        host(f"h{n}", instances=[{"flavor": f"p{size}"} for size in sizes], **hardware)
+        for n, sizes in enumerate(guests)
+    ]
+    return await asking(*hosts, fleet={"flavors": {f"p{n}": pinned(n) for n in (1, 2, 3, 4)}})
+
+
+async def test_room_is_made_in_one_cell_where_the_sum_of_two_would_do(asking):
+    ask = await cloud_of_cells(asking, [1, 1, 1, 1], [1, 1, 1, 1])
+    await ask.add_flavor("p4", 4, 64, specs=PINNED)
+    assert (await ask("/explain", flavor="p4"))["make_room"] == {"slots": 1, "moves": 2}
+    code, done = await run(ask, "rebalance", "--make-room", "p4", "--apply", "--json")
+    assert (code, done["before"]["slots"], done["after"]["slots"]) == (0, 0, 2)
+    assert not await audit(ask.cloud.store)
+
+
+async def test_later_wave_uses_the_cells_that_an_earlier_one_emptied(asking):
+    ask = await cloud_of_cells(asking, [4], [4], [4, 4], [4, 4])
+    plan = await ask("/waves", {"hosts": ["h0", "h1", "h2", "h3"]})
+    assert ([len(wave["moves"]) for wave in plan["waves"]], plan["blocked"]) == ([1, 2, 2, 2], [])
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,15 @@ async def test_refusal_gives_the_command_that_makes_room(asking):
     assert text.count("after the other 2 are placed") == 2
 
 
+async def test_one_slot_is_given_up_to_gain_more(asking):
+    flavors = {"flavors": {"medium": {"VCPU": 1, "MEMORY_MB": 6144}}}
+    hosts = host("h{n}", 16, 20480, count=3, instances=servers(1, "medium"))
+    ask, asked = await asking(hosts, fleet=flavors), {"goal": "make-room", "flavor": "large"}
+    plan = await ask("/rebalance", asked)
+    assert (plan["before"]["slots"], plan["after"]["slots"], len(plan["moves"])) == (3, 4, 2)
+    assert (await ask("/rebalance", asked | {"max_moves": 1}))["moves"] == []  # it gains nothing
+
+
 async def test_room_is_made_on_one_gpu_and_not_only_in_the_sum_of_two(asking):
     cards = [{"name": "gpu{n}", "count": 2, "inventories": {"VGPU": 2}}]
     ask = await asking(host("a", children=cards), host("b", vcpus=1, children=cards))
