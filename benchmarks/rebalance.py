@@ -9,7 +9,6 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from kilonova.fleet import Fleet
 from kilonova.objects import Flavor, RequestSpec
 from kilonova.objects.messages.plans import Goal, RebalanceOptions, RebalancePlan
@@ -20,7 +19,7 @@ from kilonova.runtime.cloud import run_cloud
 from kilonova.settings import Settings
 from kilonova.store.engine.unit_of_work import Prefetch, UnitOfWork
 
-from . import traces
+from . import bounds, traces
 from .traces import CLASSES, Size
 
 WANTED = (16, 112 * 1024)  # the flavor to make room for
@@ -57,30 +56,12 @@ def fleet_of(state: list[list[Size]], shape: Size) -> Fleet:
     return traces.fleet_from(flavors={names[size]: amounts(size) for size in names}, hosts=hosts)
 
 
-def bounds(state: list[list[Size]], shape: Size, moves: int) -> dict[Goal, str]:
-    """Return what no plan can beat, even if servers could be cut up to fit."""
-    used = np.array([np.sum(servers or [(0, 0)], axis=0) for servers in state])
-    counts = np.sort([len(servers) for servers in state if servers])
-    needed = int(np.ceil(used.sum(axis=0) / shape).max())
-    free = shape - used
-    slots = (free.sum(axis=0) // WANTED).min() - (free // WANTED).min(axis=1).sum()
+def bounds_of(state: list[list[Size]], shape: Size, moves: int) -> dict[Goal, object]:
     return {
-        "consolidate": str(min(np.count_nonzero(counts.cumsum() <= moves), len(counts) - needed)),
-        "spread": f"{(used.mean(axis=0) / shape).max():.0%}",
-        "make-room": str(min(slots, most_slots(state, free, moves))),
+        "consolidate": bounds.most_hosts(state, shape, moves),
+        "spread": f"{bounds.least_load(state, shape):.0%}",
+        "make-room": bounds.most_slots(state, shape, WANTED, moves),
     }
-
-
-def most_slots(state: list[list[Size]], free: np.ndarray, moves: int) -> int:
-    """Return the slots that some moves would gain, if a server that left needed no new host."""
-    best = np.zeros(moves + 1, int)  # by the number of moves, for the hosts so far
-    for servers, room in zip(state, free, strict=True):
-        freed = np.sort(servers or [(0, 0)], axis=0)[::-1].cumsum(axis=0)[:moves]
-        gains = ((room + freed) // WANTED).min(axis=1) - (room // WANTED).min()
-        before = best.copy()
-        for cost, gain in enumerate(gains, 1):
-            best[cost:] = np.maximum(best[cost:], before[:-cost] + gain)
-    return int(best[-1])
 
 
 def result(plan: RebalancePlan) -> str:
@@ -121,7 +102,7 @@ async def measure(state: list[list[Size]], shape: Size, budgets: list[int], fold
         gc.freeze()
         print(ROW("Goal", "Budget", "Moves", "Result", "Bound", "CPU, s", "Longest step"))
         for budget in budgets:
-            for goal, bound in bounds(state, shape, budget).items():
+            for goal, bound in bounds_of(state, shape, budget).items():
                 options, before = RebalanceOptions(goal, max_moves=budget), time.process_time()
                 planning = asyncio.create_task(
                     scheduler.rebalance(Context(), options, spec if goal == "make-room" else None)
