@@ -1,33 +1,37 @@
 """Choosing few and small servers whose leaving gives a node its next slot."""
 
 import operator
+from collections import defaultdict
 from collections.abc import Sequence
 
 from .planner import Planner
-from .residents import Resident
+from .residents import Resident, Size
 from .slots import Amounts, Slots
 
 
 def by_amounts(slots: Slots, servers: Sequence[Resident], shortage: Amounts) -> list[Resident]:
     """Choose servers that add up to a shortage, each the smallest that helps most, if any do."""
-    sizes = list(map(slots.size, servers))
-    if not sizes or not _covers(sizes, shortage):
-        return []
-    totals = list(map(sum, sizes))
-    left = sorted(range(len(sizes)), key=totals.__getitem__)
-    if not any(shortage):  # the room is there, but is split among providers or NUMA cells
-        return [servers[left[0]]]
-    chosen: list[int] = []
+    alike: defaultdict[Size, list[Resident]] = defaultdict(list)
+    for server in servers:
+        alike[server.size].append(server)
+    left = {each: slots.size(alike[each][0]) for each in alike}
+    left = dict(sorted(left.items(), key=lambda item: sum(item[1])))
+    if left and not any(shortage):  # the room is there, but is split among providers or NUMA cells
+        return alike[next(iter(left))][:1]
+    chosen: list[Resident] = []
     lacking = shortage
-    while any(lacking) and left:
-        helps = {size: sum(map(min, size, lacking)) for size in set(sizes)}
-        chosen.append(best := max(left, key=lambda each: helps[sizes[each]]))
-        left.remove(best)
-        lacking = tuple(max(a - b, 0) for a, b in zip(lacking, sizes[best], strict=True))
+    while any(lacking):
+        if not left:
+            return []
+        best = max(left, key=lambda each: sum(map(min, left[each], lacking)))
+        lacking = tuple([max(a - b, 0) for a, b in zip(lacking, left[best], strict=True)])
+        chosen.append(alike[best].pop(0))
+        if not alike[best]:
+            del left[best]
     for needless in chosen[:-1]:  # a later choice may have made an earlier one so
-        if _covers([sizes[each] for each in chosen if each != needless], shortage):
+        if _covers([slots.size(each) for each in chosen if each is not needless], shortage):
             chosen.remove(needless)
-    return [servers[each] for each in chosen]
+    return chosen
 
 
 async def by_trial(

@@ -40,6 +40,10 @@ class Slots:
             self._sizes[size] = tuple(size.get(name, 0) / n for name, n in self._totals.items())
         return self._sizes[size]
 
+    def largest(self) -> float:
+        """Return the most of a slot, in any class, that a server measured so far holds."""
+        return max(map(max, self._sizes.values()), default=0)
+
     def room(self) -> FloatArray:
         """Return the free room in slots, with a line for each class and a column for each node."""
         return np.array([self._hosts.free(name) / n for name, n in self._totals.items()])
