@@ -19,6 +19,9 @@ _LOST = Reason("host.lost", "the host is lost too")
 async def survival(planner: Planner, kinds: Sequence[DomainKind], pattern: str | None) -> Survival:
     """Try the loss of each failure domain of these kinds whose name matches the pattern."""
     domains = {kind: _domains(planner, kind, pattern) for kind in kinds}
+    for name, rows in domains.get("zone", {}).items():
+        if domains.get("aggregate", {}).get(name) == rows:  # it is the zone itself
+            del domains["aggregate"][name]
     every = [rows for of_kind in domains.values() for rows in of_kind.values()]
     if pattern and not every:
         raise InvalidRequest(f"No {' or '.join(domains)} has a name that matches {pattern!r}.")

@@ -92,6 +92,7 @@ async def test_survival_names_what_each_loss_would_strand(asking):
     code, answer = await run(ask, "survive", "--json")
     losses = {(loss["kind"], loss["name"]): loss for loss in answer["losses"]}
     assert (code, losses["aggregate", "rack"]["stranded_count"]) == (1, 1)
+    assert answer["checked"] == {"host": 4, "aggregate": 1, "zone": 2}
     stranded = {s["server"]["name"]: s["code"] for s in losses["zone", "east"]["stranded"]}
     assert (len(stranded), stranded["tied"]) == (5, "zone.other")
     _, text = await run(ask, "survive", "--match", "ra*")
