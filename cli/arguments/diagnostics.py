@@ -1,8 +1,10 @@
 """The flags of ``kilonova tree``, ``explain``, ``capacity`` and the commands that plan moves."""
 
 import argparse
+from collections.abc import Callable
 
 _MOST_AT_ONCE = 256
+_MOST_MOVES = 20_000  # as the API allows. Its module is too slow to import for --help
 
 
 def add_diagnostics_commands(
@@ -52,7 +54,9 @@ def add_diagnostics_commands(
     rolling.add_argument(
         "--rolling", action="store_true", help="empty the hosts in waves, and enable each again"
     )
-    rolling.add_argument("--wave-size", type=int, metavar="N", help="at most N hosts in a wave")
+    rolling.add_argument(
+        "--wave-size", type=_number(1, _MOST_MOVES), metavar="N", help="at most N hosts in a wave"
+    )
     rolling.add_argument(
         "--run", dest="on_wave", metavar="COMMAND", help="run this on each emptied wave's hosts"
     )
@@ -63,12 +67,16 @@ def add_diagnostics_commands(
     goal.add_argument("--consolidate", action="store_true", help="empty as many hosts as possible")
     goal.add_argument("--spread", action="store_true", help="even out the fullest hosts")
     goal.add_argument("--make-room", metavar="FLAVOR", help="gain slots for this flavor")
-    rebalance.add_argument("--count", type=int, metavar="N", help="gain N slots (default: all)")
+    rebalance.add_argument(
+        "--count", type=_number(1, _MOST_MOVES), metavar="N", help="gain N slots (default: all)"
+    )
     rebalance.add_argument("--image", metavar="I", help="slots for servers of this image")
     _add_project(rebalance)
     rebalance.add_argument("--zone", metavar="Z", help="move servers only within this zone")
     rebalance.add_argument("--aggregate", metavar="A", help="and only within this aggregate")
-    rebalance.add_argument("--max-moves", type=int, metavar="N", help="make at most N moves")
+    rebalance.add_argument(
+        "--max-moves", type=_number(0, _MOST_MOVES), metavar="N", help="make at most N moves"
+    )
     rebalance.add_argument(
         "--allow-cold", action="store_true", help="restart servers that cannot move live"
     )
@@ -93,11 +101,17 @@ def _add_project(command: argparse.ArgumentParser) -> None:
 def _add_apply(command: argparse.ArgumentParser, purpose: str) -> None:
     command.add_argument("--apply", action="store_true", help=purpose)
     command.add_argument(
-        "--concurrency", type=_concurrency, metavar="N", help="moves at a time (default: 8)"
+        "--concurrency",
+        type=_number(1, _MOST_AT_ONCE),
+        metavar="N",
+        help="moves at a time (default: 8)",
     )
 
 
-def _concurrency(text: str) -> int:
-    if not (text.isdecimal() and 1 <= int(text) <= _MOST_AT_ONCE):
-        raise argparse.ArgumentTypeError(f"must be a whole number from 1 to {_MOST_AT_ONCE}")
-    return int(text)
+def _number(least: int, most: int) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not (text.isdecimal() and least <= int(text) <= most):
+            raise argparse.ArgumentTypeError(f"must be a whole number from {least} to {most}")
+        return int(text)
+
+    return read
