@@ -66,6 +66,8 @@ async def _verdicts(
         return []
     index = sandbox.index
     ranking, verdicts = selector.ranking(query), []
+    for _ in ranking.prepare():
+        await sandbox.throttle()
     for row in rows:
         await sandbox.throttle()
         one, score = Hosts(index, np.array([row])), None

@@ -5,15 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...concurrency import Throttle
-from ...providers.index.copier import IndexCopier
 from ...providers.index.index import Index
 from ..filters.base import Filter
 from ..filters.load import IoOpsFilter
 from ..pace import Pace
 from ..pipeline import Pipeline
 from ..selector import HostSelector
-
-__all__ = ["IndexCopier", "Sandbox", "Throttle"]
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ from .planning.planner import Planner
 from .planning.rebalance import rebalance
 from .planning.survival import survival
 from .planning.waves import waves
-from .sandbox import IndexCopier, Sandbox, Throttle
+from .sandbox import Sandbox
 from .trees import fleet_map, trees
 
 MAX_CONCURRENT_CALLS = 4  # further calls wait on the bus
@@ -75,7 +75,6 @@ class DiagnosticsEndpoint:
         self._pipeline, self._loop, self._decision_log = pipeline, loop, decision_log
         self._random = np.random.default_rng(seed)
         self._lookups = Lookups(store, find_in_nova, loop.with_segments)
-        self._copier = IndexCopier()
 
     @rpc_method
     async def explain(self, context: Context, spec: Json, host: Name | None) -> Explanation:
@@ -183,8 +182,8 @@ class DiagnosticsEndpoint:
         """Yield a private copy of the index, with all that was committed before the call."""
         try:
             async with asyncio.timeout(MAX_SECONDS):
-                index = await self._loop.copy_index(self._copier)
-                yield Sandbox(index, self._pipeline, self._random, Throttle())
+                index = await self._loop.copy_index()
+                yield Sandbox(index, self._pipeline, self._random, self._loop.throttle)
         except TimeoutError:
             raise InvalidRequest(
                 f"The answer took more than {MAX_SECONDS} s to work out. Ask about less."
