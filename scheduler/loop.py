@@ -251,7 +251,7 @@ class SchedulingLoop:
 
     async def _catch_up(self) -> None:
         """Apply the feed's changes to the index, and refresh which hosts are silent."""
-        delta = await self._store.feed.changes_since(self.index.revision)
+        delta = await self._store.feed.changes_for(self.index)
         self.stats.feed_revisions = delta.revision - max(self.index.revision, 0)
         self.stats.caught_up_at = time.monotonic()
         if delta.whole:

@@ -31,6 +31,7 @@ R = TypeVar("R")
 KEPT_ENTRIES = 4096
 _TRIM_EVERY = 256
 _KEPT_DIGESTS = 64
+_SPARE_ROWS = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,6 +125,15 @@ class Feed:
         """Return whether a host or a provider was ever stored, as far as the feed can tell."""
         entries = await self._database.read(lambda connection: self._entries(connection, 0))
         return entries is None or any(entry.hosts or entry.providers for entry in entries)
+
+    async def changes_for(self, index: Index) -> IndexDelta:
+        """Return what an index lacks, or everything if a new index would be much smaller.
+
+        A removed tree keeps its row, so this is how those rows are reclaimed.
+        """
+        trees = len(index.forest.trees)
+        is_sparse = len(index.roots) - trees > max(_SPARE_ROWS, trees // 4)
+        return await self.changes_since(-1 if is_sparse else index.revision)
 
     async def changes_since(self, after: int) -> IndexDelta:
         """Return all that was committed after a revision. With -1, that is everything."""
@@ -229,7 +239,7 @@ class Follower:
         return self._index
 
     async def _catch_up(self) -> None:
-        delta = await self._feed.changes_since(self._index.revision)
+        delta = await self._feed.changes_for(self._index)
         index = Index() if delta.whole else self._index
         try:
             index.apply(delta)
