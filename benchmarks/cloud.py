@@ -44,8 +44,7 @@ class WholeCloud:
             "broker": broker.process,
             "database": database.process,
         }
-        clouds = yaml.safe_load((services.folder / "control" / "clouds.yaml").read_text())
-        self._auth = clouds["clouds"]["kilonova"]["auth"]
+        self.state = services.folder / "control"
 
     def figure(self, query: str) -> float:
         return float(self._database.query(query, self._url))
@@ -53,16 +52,19 @@ class WholeCloud:
     def cpu(self) -> dict[str, float]:
         return {name: meters.cpu_seconds([process]) for name, process in self.processes.items()}
 
-    async def log_in(self, client: httpx.AsyncClient) -> None:
-        auth, domain = self._auth, {"id": "default"}
-        user = {"name": auth["username"], "password": auth["password"], "domain": domain}
-        login = {
-            "identity": {"methods": ["password"], "password": {"user": user}},
-            "scope": {"project": {"name": auth["project_name"], "domain": domain}},
-        }
-        reply = await client.post(f"{auth['auth_url']}/auth/tokens", json={"auth": login})
-        client.headers["X-Auth-Token"] = reply.raise_for_status().headers["X-Subject-Token"]
-        client.base_url = auth["auth_url"].removesuffix("/identity/v3")
+
+async def log_in(client: httpx.AsyncClient, state: Path) -> None:
+    """Point a client at the cloud that has this state folder, as its admin."""
+    auth = yaml.safe_load((state / "clouds.yaml").read_text())["clouds"]["kilonova"]["auth"]
+    domain = {"id": "default"}
+    user = {"name": auth["username"], "password": auth["password"], "domain": domain}
+    login = {
+        "identity": {"methods": ["password"], "password": {"user": user}},
+        "scope": {"project": {"name": auth["project_name"], "domain": domain}},
+    }
+    reply = await client.post(f"{auth['auth_url']}/auth/tokens", json={"auth": login})
+    client.headers["X-Auth-Token"] = reply.raise_for_status().headers["X-Subject-Token"]
+    client.base_url = auth["auth_url"].removesuffix("/identity/v3")
 
 
 def idle(cloud: WholeCloud, seconds: float) -> None:
@@ -86,7 +88,7 @@ def idle(cloud: WholeCloud, seconds: float) -> None:
 
 async def builds(cloud: WholeCloud, count: int) -> None:
     async with httpx.AsyncClient(timeout=120, trust_env=False) as client:
-        await cloud.log_in(client)
+        await log_in(client, cloud.state)
         flavor = (await client.get("/compute/v2.1/flavors")).json()["flavors"][0]["id"]
         image = (await client.get("/image/v2/images")).json()["images"][0]["id"]
         numbers = iter(range(count))
