@@ -63,6 +63,7 @@ nav:
       - Planning moves: reference/plans.md
       - Fleet files: reference/fleet-files.md
       - REST APIs: reference/api.md
+      - Lists: reference/lists.md
       - Placement API: reference/placement-api.md
       - Bare Metal API: reference/bare-metal-api.md
       - RPC: reference/rpc.md

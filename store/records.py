@@ -87,13 +87,18 @@ class Server:
     @property
     def vm_state(self) -> str:
         """Nova's word for the state that it is in, or was in before the present operation."""
-        return _VM_STATES.get(self.status) or self.state or "active"
+        return vm_state_of(self.status, self.state)
 
     @property
     def launch_time(self) -> float | None:
         """When it first ran. If that is not on record, a built server has its time of creation."""
         is_built = self.host_uuid is not None and self.status is not Status.BUILD
         return self.launched_at or (self.created_at if is_built else None)
+
+
+def vm_state_of(status: Status, state: GuestState | None) -> str:
+    """Return ``Server.vm_state``, given the two fields that it depends on."""
+    return _VM_STATES.get(status) or state or "active"
 
 
 class Step(enum.StrEnum):

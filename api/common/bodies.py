@@ -40,8 +40,9 @@ def refuse_parameters(request: Request, names: Set[str]) -> None:
     """Refuse any of these query parameters that the handler does not take."""
     if not names:
         return
-    known: set[str] = set()
-    waiting = [request.scope["route"].dependant]
+    route = request.scope["route"]
+    known = {each["name"] for each in (route.openapi_extra or {}).get("parameters", ())}
+    waiting = [route.dependant]
     for dependant in waiting:
         known.update(parameter.alias for parameter in dependant.query_params)
         waiting.extend(dependant.dependencies)

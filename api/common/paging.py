@@ -5,10 +5,20 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
-from fastapi import Depends, Query, Request
+from fastapi import Depends, Request
+from pydantic import BeforeValidator
 
 from ...store.queries.paging import Window
 from .backend import base_url
+
+
+def _digits(value: object) -> object:
+    if isinstance(value, str) and not (value.isascii() and value.isdigit()):
+        raise ValueError("must be a whole number, and not negative")
+    return value
+
+
+Count = Annotated[int, BeforeValidator(_digits)]
 
 
 @dataclass(frozen=True)
@@ -18,25 +28,23 @@ class Pager:
     request: Request
     window: Window
 
-    def next_path(self, items: Sequence[dict[str, Any]]) -> str | None:
-        """Return the path and query of the next page, or None if this page is not full."""
-        if not items or len(items) != self.window.limit:
-            return None
+    def next_path(self, marker: str) -> str:
+        """Return the path and query of the page that follows a marker."""
         kept = [pair for pair in self.request.query_params.multi_items() if pair[0] != "marker"]
-        query = urlencode([*kept, ("marker", items[-1]["id"])])
-        return f"{quote(self.request.scope['path'])}?{query}"
+        return f"{quote(self.request.scope['path'])}?{urlencode([*kept, ('marker', marker)])}"
 
-    def page(self, name: str, items: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        """Return a page in the Compute API's format, with a link if another may follow."""
-        if path := self.next_path(items):
-            link = {"rel": "next", "href": base_url(self.request) + path}
-            return {name: items, f"{name}_links": [link]}
-        return {name: items}
+    def links(self, name: str, marker: str | None) -> dict[str, Any]:
+        """Return the Compute API's link to the next page under a name, if there may be one."""
+        if marker is None:
+            return {}
+        return {name: [{"rel": "next", "href": base_url(self.request) + self.next_path(marker)}]}
+
+    def page(self, name: str, items: Sequence[object], marker: str | None) -> dict[str, Any]:
+        """Return a page in the Compute API's usual format."""
+        return {name: items, **self.links(f"{name}_links", marker)}
 
 
-async def _pager(
-    request: Request, limit: Annotated[int | None, Query(ge=0)] = None, marker: str | None = None
-) -> Pager:
+async def _pager(request: Request, limit: Count | None = None, marker: str | None = None) -> Pager:
     max_limit = request.app.state.backend.settings.kilonova_api.max_limit
     return Pager(request, Window(max_limit if limit is None else min(limit, max_limit), marker))
 

@@ -8,8 +8,7 @@ from fastapi import Depends, Request
 from ...objects.errors import Conflict, NotFound
 from ...objects.messages.servers import Status
 from ...store import Store
-from ...store.queries.paging import Window
-from ...store.queries.servers import ListedServer, ServerFilter, get_server, list_servers
+from ...store.queries.servers import ListedServer, get_server, live_server
 from ...store.records import Server
 from ..common.auth import AnyUser, Caller
 from ..common.backend import TheBackend
@@ -33,12 +32,11 @@ async def visible_server(
 
 async def find_server(server_id: str, caller: AnyUser, backend: TheBackend) -> ListedServer:
     """Return a server with its details, or raise NotFound as ``visible_server`` does."""
-    wanted = ServerFilter(uuid=server_id, deleted=False)
     default_zone = backend.settings.default.default_availability_zone
-    found = await list_servers(backend.store, wanted, Window(), default_zone)
-    if not found or not caller.may_see(found[0].server.project_id):
+    found = await live_server(backend.store, server_id, default_zone)
+    if not found or not caller.may_see(found.server.project_id):
         raise no_such_server(server_id)
-    return found[0]
+    return found
 
 
 VisibleServer = Annotated[ListedServer, Depends(find_server)]

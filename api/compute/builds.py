@@ -1,5 +1,6 @@
 """``POST /servers``: checking a request for new servers, and passing it to the conductor."""
 
+import orjson
 from fastapi import APIRouter, Request, Response
 
 from ...objects.errors import InvalidRequest
@@ -23,6 +24,7 @@ router = APIRouter()
 # This hint makes the scheduler run its filters on a forced host, as the `host` field requires.
 # It is stored with the server, but has no effect on a move, which never forces a host.
 _CHECK_THE_HOST = {"_nova_check_type": ["build"]}
+_MAX_DETAILS_BYTES = 32 * 2**20  # each server stores its own copy
 
 
 @router.post("/servers", status_code=202)
@@ -66,6 +68,11 @@ async def create_server(
             zone = ""
 
     details = new.applied_to(NO_DETAILS)
+    if len(names) * len(orjson.dumps(details)) > _MAX_DETAILS_BYTES:
+        raise InvalidRequest(
+            f"The servers of one request may have {_MAX_DETAILS_BYTES:,} bytes of user data and "
+            "metadata between them. Build fewer at a time."
+        )
     first, *_others = await backend.conductor.build_servers(
         context,
         names,

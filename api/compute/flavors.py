@@ -14,12 +14,14 @@ from ...providers.provider import MAX_AMOUNT
 from ...store import Store
 from ...store.catalog.items import FLAVORS, Add, Edit, FlavorRecord, Get
 from ...store.queries import catalog
+from ...store.queries.attributes import Attribute, Sort
 from ..common.auth import Admin, AnyUser, Caller
 from ..common.backend import TheBackend
 from ..common.bodies import Body, Name
 from ..common.microversions import Microversion, Version
 from ..common.paging import Paging
 from .fields import Amount, Flag, Positive, links
+from .parameters import query_flag
 from .versions import as_of, check_fields, check_route, since
 
 router = APIRouter(prefix="/flavors")
@@ -37,7 +39,25 @@ def _addressable(text: str) -> str:
 
 FlavorId = Annotated[str, Field(pattern=r"^[a-zA-Z0-9_. -]{0,255}$"), AfterValidator(_addressable)]
 Description = Annotated[str, Field(max_length=65535)]
-Minimum = Annotated[int, Field(ge=0, le=MAX_AMOUNT)]
+SortKey = Literal[
+    "flavorid",
+    "name",
+    "description",
+    "vcpus",
+    "memory_mb",
+    "root_gb",
+    "ephemeral_gb",
+    "swap",
+    "rxtx_factor",
+    "is_public",
+    "disabled",
+    "vcpu_weight",
+]
+_SORTED_AS = {  # the other keys are columns
+    "flavorid": Attribute(["id"], str.casefold),
+    "rxtx_factor": Attribute(["rxtx_factor"], lambda factor: factor or 1.0),
+    **dict.fromkeys(("disabled", "vcpu_weight"), Attribute.constant(0)),
+}
 
 
 class NewFlavor(Body):
@@ -111,21 +131,28 @@ async def list_flavors(
     backend: TheBackend,
     version: Microversion,
     pager: Paging,
-    is_public: bool | Literal["None", "none"] = True,
-    min_ram: Annotated[Minimum, Query(alias="minRam")] = 0,
-    min_disk: Annotated[Minimum, Query(alias="minDisk")] = 0,
+    is_public: str = "true",
+    min_ram: Annotated[int, Query(alias="minRam")] = 0,
+    min_disk: Annotated[int, Query(alias="minDisk")] = 0,
+    sort_key: SortKey = "flavorid",
+    sort_dir: Literal["asc", "desc"] = "asc",
 ) -> Json:
+    public: bool | None = True  # as in Nova, a member's is_public is ignored
+    if caller.is_admin:
+        public = None if is_public.lower() == "none" else query_flag("is_public", is_public)
     wanted = catalog.FlavorFilter(
-        min_memory_mb=min_ram,
-        min_root_gb=min_disk,
-        usable_by=caller.project_id if is_public is True or not caller.is_admin else None,
-        private_only=is_public is False,
+        min_memory_mb=min(max(0, min_ram), MAX_AMOUNT + 1),
+        min_root_gb=min(max(0, min_disk), MAX_AMOUNT + 1),
+        usable_by=caller.project_id if public else None,
+        private_only=public is False,
+        hides_others=not caller.is_admin,
     )
-    found = await catalog.list_flavors(backend.store, wanted, pager.window)
-    shown = [_show(request, version, flavor) for flavor in found]
+    order = Sort(_SORTED_AS.get(sort_key) or Attribute([sort_key]), sort_dir == "desc")
+    found = await catalog.list_flavors(backend.store, wanted, replace(pager.window, sort=[order]))
+    shown = [_show(request, version, flavor) for flavor in found.items]
     if not request.scope["path"].endswith("/detail"):
         shown = [{key: each[key] for key in _SUMMARY if key in each} for each in shown]
-    return pager.page("flavors", shown)
+    return pager.page("flavors", shown, found.next_marker)
 
 
 @router.post("")

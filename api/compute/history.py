@@ -1,42 +1,49 @@
-"""The time filters, timestamps and links shared by lists of servers, migrations and actions."""
+"""The time filters and timestamps shared by lists of servers, migrations and actions."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import Depends, Query
+from oslo_utils import timeutils
+from pydantic import BeforeValidator
 
 from ...objects.errors import InvalidRequest
-from ...objects.primitives import Json
 from ...store.queries.conditions import TimeRange
-from ..common.paging import Pager
+
+_ROUNDING = 6e-7  # a time that is shown in microseconds may be off by half of one
+
+
+def _seconds(text: str) -> float:
+    try:
+        return timeutils.parse_isotime(text).timestamp()
+    except (ValueError, OverflowError):
+        raise ValueError("must be a time in ISO 8601, such as 2025-01-31T12:00:00Z") from None
+
+
+Time = Annotated[float, BeforeValidator(_seconds, json_schema_input_type=datetime)]
+"""A time in ISO 8601, read as seconds since the epoch. One without a zone is in UTC."""
 
 
 async def _changed(
-    since: Annotated[datetime | None, Query(alias="changes-since")] = None,
-    before: Annotated[datetime | None, Query(alias="changes-before")] = None,
+    since: Annotated[Time | None, Query(alias="changes-since")] = None,
+    before: Annotated[Time | None, Query(alias="changes-before")] = None,
 ) -> TimeRange:
     """Read the range of times to list changes in."""
-    start, end = (seconds_of(each) if each else None for each in (since, before))
-    if start and end and start > end:
+    if since is not None and before is not None and since > before:
         raise InvalidRequest("changes-since may not be later than changes-before.")
-    return TimeRange(start, end)
+    return TimeRange(since, before)
 
 
 ChangedWhen = Annotated[TimeRange, Depends(_changed)]
 
 
-def seconds_of(time: datetime) -> float:
-    """Return a time in seconds since the epoch. One without a zone is in UTC."""
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+def as_shown(times: TimeRange) -> TimeRange:
+    """Widen a range to include every time whose ``precise_timestamp`` is in it."""
+    return TimeRange(
+        times.since and times.since - _ROUNDING, times.before and times.before + _ROUNDING
+    )
 
 
 def precise_timestamp(seconds: float) -> str:
     """Format a time as migrations and actions show it, with microseconds and no zone."""
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%f")
-
-
-def next_links(pager: Pager, markers: Sequence[str]) -> list[Json]:
-    """Return the link to the next page, if there may be one, given each item's marker."""
-    links: list[Json] = pager.page("", [{"id": marker} for marker in markers]).get("_links", [])
-    return links

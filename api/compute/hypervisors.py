@@ -1,9 +1,10 @@
 """``os-hypervisors``: each is the root of a provider tree, with usage summed from claims."""
 
 from datetime import UTC, datetime
+from typing import Annotated
 
 import orjson
-from fastapi import APIRouter, Depends, Request
+from fastapi import APIRouter, Depends, Query, Request
 
 from ...objects.errors import InvalidRequest, NotFound
 from ...objects.primitives import Json
@@ -16,6 +17,7 @@ from ...store.queries.hosts import (
     node_uuids,
     sum_nodes,
 )
+from ...store.queries.listing import Page
 from ...store.queries.paging import Window
 from ..common.auth import require_admin
 from ..common.backend import TheBackend
@@ -43,11 +45,14 @@ async def list_hypervisors(
     backend: TheBackend,
     version: Microversion,
     pager: Paging,
-    hypervisor_hostname_pattern: str | None = None,
+    hypervisor_hostname_pattern: Annotated[str | None, Query(pattern=r"^[a-zA-Z0-9._-]+$")] = None,
     with_servers: bool = False,
 ) -> Json:
     check_fields(version, _SPANS, request.query_params)
-    store, window = backend.store, pager.window if version >= (2, 33) else Window()
+    if hypervisor_hostname_pattern and request.query_params.keys() & {"limit", "marker"}:
+        raise InvalidRequest("hypervisor_hostname_pattern takes neither a limit nor a marker.")
+    is_paged = version >= (2, 33) and not hypervisor_hostname_pattern
+    store, window = backend.store, pager.window if is_paged else Window()
     if window.marker is not None and version < (2, 53):
         window = Window(
             window.limit, await _node_with_number(store, window.marker) or window.marker
@@ -58,9 +63,10 @@ async def list_hypervisors(
     shown = [
         (_detail(version, each, store.clock()) if detailed else _summary(version, each))
         | (_servers(version, each) if with_servers else {})
-        for each in nodes
+        for each in nodes.items
     ]
-    return pager.page("hypervisors", shown) if version >= (2, 33) else {"hypervisors": shown}
+    marker = nodes.next_marker and str(service_id(version, nodes.next_marker))
+    return pager.page("hypervisors", shown, marker)
 
 
 @router.get("/statistics")
@@ -103,17 +109,19 @@ async def search_hypervisors(
     check_route(version, before(53), "Use hypervisor_hostname_pattern and with_servers.")
     with_servers = request.scope["path"].endswith("/servers")
     nodes = await _matching(backend.store, pattern, Window(), with_servers)
-    return {"hypervisors": [_summary(version, each) | _servers(version, each) for each in nodes]}
+    return {
+        "hypervisors": [_summary(version, each) | _servers(version, each) for each in nodes.items]
+    }
 
 
 async def _matching(
     store: Store, pattern: str | None, window: Window, with_servers: bool, with_totals: bool = False
-) -> list[ListedNode]:
-    wanted = NodeFilter(name_contains=pattern or None)
+) -> Page[ListedNode]:
+    wanted = NodeFilter(name_like=pattern)
     nodes = await list_nodes(
         store, wanted, window, with_totals=with_totals, with_servers=with_servers
     )
-    if pattern and not nodes and window.marker is None:
+    if pattern and not nodes.items:
         raise NotFound(f'No hypervisor has "{pattern[:255]}" in its name.')
     return nodes
 
@@ -127,8 +135,8 @@ async def _one(store: Store, version: Version, key: str, with_servers: bool = Fa
         found = await list_nodes(
             store, wanted, Window(), with_totals=with_totals, with_servers=with_servers
         )
-        if found:
-            return found[0]
+        if found.items:
+            return found.items[0]
     raise NotFound(f"There is no hypervisor {key[:255]}.")
 
 

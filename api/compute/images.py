@@ -1,21 +1,28 @@
 """``images``: the Image API's images, read through the Compute API, as before 2.36."""
 
-from fastapi import APIRouter, Depends, Request
+from typing import Annotated
 
+from fastapi import APIRouter, Depends, Query, Request
+
+from ...objects.errors import InvalidRequest
 from ...objects.primitives import Json
 from ...store.catalog.items import ImageRecord
 from ...store.queries import catalog
+from ...store.queries.conditions import TimeRange
 from ..common.auth import AnyUser
 from ..common.backend import TheBackend, base_url
 from ..common.bodies import timestamp
 from ..common.paging import Paging
 from ..image.images import visible_image
-from .fields import links
+from .fields import MAX_KEYS, Amount, links
+from .history import Time
 from .versions import before, served_at
 
 router = APIRouter(
     prefix="/images", dependencies=[Depends(served_at(before(36), "Use /image/v2/images."))]
 )
+
+_PROPERTY = "property-"
 
 
 @router.get("")
@@ -27,16 +34,38 @@ async def list_compute_images(
     pager: Paging,
     name: str | None = None,
     status: str = "active",
+    since: Annotated[Time | None, Query(alias="changes-since")] = None,
+    server: str | None = None,
+    kind: Annotated[str | None, Query(alias="type")] = None,
+    min_ram: Annotated[Amount | None, Query(alias="minRam")] = None,
+    min_disk: Annotated[Amount | None, Query(alias="minDisk")] = None,
 ) -> Json:
+    if pager.window.limit == 0:
+        raise InvalidRequest("limit must be at least 1.")
+    properties = {
+        key.removeprefix(_PROPERTY): value
+        for key, value in request.query_params.items()
+        if key.startswith(_PROPERTY)
+    }
+    if len(properties) > MAX_KEYS:
+        raise InvalidRequest(f"Images can be filtered on at most {MAX_KEYS} properties.")
+    if server is not None:
+        properties["instance_uuid"] = server.rpartition("/")[2]  # it may be a URL
+    if kind is not None:
+        properties["image_type"] = kind
     wanted = catalog.ImageFilter(
         ids=None if status.lower() == "active" else (),  # every image is active
         name=name,
         visible_to=None if caller.is_admin else caller.project_id,
         community_owner=caller.project_id,
+        min_ram=min_ram,
+        min_disk=min_disk,
+        properties=properties,
+        updated=TimeRange(since),
     )
     found = await catalog.list_images(backend.store, wanted, pager.window)
     show = _detail if request.scope["path"].endswith("/detail") else _summary
-    return pager.page("images", [show(request, image) for image in found])
+    return pager.page("images", [show(request, image) for image in found.items], found.next_marker)
 
 
 @router.get("/{image_id}")

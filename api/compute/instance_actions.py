@@ -12,7 +12,7 @@ from ..common.backend import Backend, TheBackend
 from ..common.microversions import Microversion, Version
 from ..common.paging import Paging
 from .access import host_id, visible_fault, visible_server
-from .history import ChangedWhen, next_links, precise_timestamp
+from .history import ChangedWhen, as_shown, precise_timestamp
 from .versions import as_of, check_fields, since
 
 router = APIRouter(prefix="/servers/{server_id}/os-instance-actions")
@@ -36,11 +36,11 @@ async def list_actions(
 ) -> Json:
     check_fields(version, _PARAMETERS, request.query_params)
     server = await _server(backend, caller, version, server_id)
-    wanted = history.ActionFilter(server.uuid, updated=changed)
-    found = await history.list_actions(backend.store, wanted, pager.window)
-    page = {"instanceActions": [_action(version, each) for each in found]}
-    links = next_links(pager, [each.request_id for each in found])
-    return page | ({"links": links} if links and version >= (2, 58) else {})
+    wanted = history.ActionFilter(server.uuid, updated=as_shown(changed))
+    window = pager.window if version >= (2, 58) else Window()
+    found = await history.list_actions(backend.store, wanted, window)
+    shown = [_action(version, each) for each in found.items]
+    return {"instanceActions": shown, **pager.links("links", found.next_marker)}
 
 
 @router.get("/{request_id}")
@@ -54,7 +54,7 @@ async def show_action(
 ) -> Json:
     server = await _server(backend, caller, version, server_id)
     wanted = history.ActionFilter(server.uuid, request_id)
-    if not (found := await history.list_actions(backend.store, wanted, Window(1))):
+    if not (found := (await history.list_actions(backend.store, wanted, Window(1))).items):
         raise NotFound(f"The server {server.uuid} has no action {request_id[:255]}.")
     shown = _action(version, found[0])
     if caller.is_admin or version >= (2, 51):

@@ -13,9 +13,10 @@ from ...store.catalog.key_pairs import (
     DeleteKeyPair,
     GetKeyPair,
     KeyPair,
-    ListKeyPairs,
     key_pair_id,
 )
+from ...store.queries import catalog
+from ...store.queries.paging import Window
 from ..common.auth import AnyUser
 from ..common.backend import TheBackend
 from ..common.bodies import Body, Name
@@ -23,7 +24,7 @@ from ..common.microversions import Microversion, Version
 from ..common.paging import Paging
 from . import key_material
 from .fields import number_of
-from .history import next_links, precise_timestamp
+from .history import precise_timestamp
 from .versions import as_of, check_fields, since
 
 router = APIRouter(prefix="/os-keypairs")
@@ -62,17 +63,10 @@ Owner = Annotated[str, Depends(_owner)]
 async def list_key_pairs(
     owner: Owner, backend: TheBackend, version: Microversion, pager: Paging
 ) -> Json:
-    found = await backend.store.read(ListKeyPairs(owner))
-    if version < (2, 35):
-        return {"keypairs": [{"keypair": _summary(version, each)} for each in found]}
-    if (marker := pager.window.marker) is not None:
-        if all(each.name != marker for each in found):
-            raise InvalidRequest(f"The marker {marker[:255]} was not found.")
-        found = [each for each in found if each.name > marker]
-    found = found[: pager.window.limit]
-    page = {"keypairs": [{"keypair": _summary(version, each)} for each in found]}
-    links = next_links(pager, [each.name for each in found])
-    return page | ({"keypairs_links": links} if links else {})
+    window = pager.window if version >= (2, 35) else Window()
+    found = await catalog.list_key_pairs(backend.store, owner, window)
+    shown = [{"keypair": _summary(version, each)} for each in found.items]
+    return pager.page("keypairs", shown, found.next_marker)
 
 
 @router.post("", status_code=201)

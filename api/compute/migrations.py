@@ -6,13 +6,14 @@ from fastapi import APIRouter, Request
 from ...objects.messages.servers import MoveKind
 from ...objects.primitives import Json, fields_of
 from ...store.queries import history
+from ...store.queries.paging import Window
 from ...store.records import Migration
 from ..common.auth import AnyUser
 from ..common.backend import TheBackend
 from ..common.microversions import Microversion
 from ..common.paging import Paging
 from .fields import number_of
-from .history import ChangedWhen, next_links, precise_timestamp
+from .history import ChangedWhen, as_shown, precise_timestamp
 from .versions import as_of, check_fields, since
 
 router = APIRouter()
@@ -41,6 +42,7 @@ async def list_migrations(
     source_compute: str | None = None,
     user_id: str | None = None,
     project_id: str | None = None,
+    hidden: bool = False,
 ) -> Json:
     caller.must_be_admin("list migrations")
     check_fields(version, _PARAMETERS, request.query_params)
@@ -50,14 +52,15 @@ async def list_migrations(
         kind=migration_type,
         user_id=user_id,
         project_id=project_id,
-        host=host or None,
-        source_host=source_compute or None,
-        updated=changed,
+        host=host,
+        source_host=source_compute,
+        updated=as_shown(changed),
     )
-    found = await history.list_migrations(backend.store, wanted, pager.window)
-    page = {"migrations": [as_of(version, _FIELDS, _shown(each)) for each in found]}
-    links = next_links(pager, [each.uuid for each in found])
-    return page | ({"migrations_links": links} if links and version >= (2, 59) else {})
+    # No migration is hidden.
+    window = Window(0) if hidden else pager.window if version >= (2, 59) else Window()
+    found = await history.list_migrations(backend.store, wanted, window)
+    shown = [as_of(version, _FIELDS, _shown(each)) for each in found.items]
+    return pager.page("migrations", shown, found.next_marker)
 
 
 def _shown(migration: Migration) -> Json:

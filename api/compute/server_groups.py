@@ -3,13 +3,14 @@
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Literal
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 from pydantic import Field
 
 from ...objects.errors import InvalidRequest
 from ...objects.primitives import Json
+from ...providers.provider import MAX_AMOUNT
 from ...providers.server_group import ANTI_AFFINITY
 from ...store import Store
 from ...store.catalog.items import GROUPS, Get, GroupRecord
@@ -20,7 +21,7 @@ from ..common.auth import AnyUser, Caller
 from ..common.backend import TheBackend
 from ..common.bodies import Body, Name
 from ..common.microversions import Microversion, Version
-from ..common.paging import Paging
+from ..common.paging import Count, Paging
 from .fields import Positive
 from .versions import as_of, before, check_fields, since
 
@@ -71,18 +72,16 @@ async def list_server_groups(
     backend: TheBackend,
     version: Microversion,
     pager: Paging,
-    all_projects: bool = False,
-    offset: Annotated[int, Query(ge=0, le=2**31)] = 0,
+    all_projects: str | None = None,
+    offset: Count = 0,
 ) -> Json:
-    if all_projects:
-        caller.must_be_admin("list other projects' server groups")
-    project_id = None if all_projects else caller.project_id
-    limit = (
-        pager.window.limit or backend.settings.kilonova_api.max_limit
-    )  # only here, 0 is no limit
-    window = replace(pager.window, limit=limit, offset=offset)
-    groups = await catalog.list_groups(backend.store, project_id, window)
-    return pager.page("server_groups", await _show(backend.store, version, groups))
+    # As in Nova, the value of all_projects does not count, and only here is a limit of 0 no limit.
+    project_id = None if all_projects is not None and caller.is_admin else caller.project_id
+    limit = pager.window.limit or backend.settings.kilonova_api.max_limit
+    window = replace(pager.window, limit=limit, offset=min(offset, MAX_AMOUNT))
+    found = await catalog.list_groups(backend.store, project_id, window)
+    shown = await _show(backend.store, version, found.items)
+    return pager.page("server_groups", shown, found.next_marker)
 
 
 @router.post("")

@@ -3,10 +3,10 @@
 import orjson
 from fastapi import Request
 
-from ...objects.messages.servers import Status
+from ...objects.messages.servers import GuestState, Status
 from ...objects.primitives import Json, fields_of
 from ...store.queries.servers import ListedServer
-from ...store.records import Step
+from ...store.records import Step, vm_state_of
 from ...store.servers.addresses import address_of, mac_address_of
 from ..common.auth import Caller
 from ..common.bodies import timestamp
@@ -92,8 +92,8 @@ def detail(
         "OS-EXT-AZ:availability_zone": listed.zone or spec.get("availability_zone") or "",
         "pinned_availability_zone": spec.get("availability_zone"),
         "OS-EXT-STS:vm_state": server.vm_state,
-        "OS-EXT-STS:task_state": _task_state(listed),
-        "OS-EXT-STS:power_state": _POWER_STATES.get(server.state or server.vm_state, 0),
+        "OS-EXT-STS:task_state": task_state(server.status, listed.step),
+        "OS-EXT-STS:power_state": power_state(server.status, server.state),
         "OS-SRV-USG:launched_at": precise_timestamp(launched) if launched else None,
         "OS-SRV-USG:terminated_at": precise_timestamp(server.updated_at) if is_deleted else None,
         "addresses": addresses(listed, extended=True),
@@ -131,10 +131,10 @@ def after_change(request: Request, version: Version, caller: Caller, listed: Lis
 
 
 def addresses(listed: ListedServer, *, extended: bool = False) -> Json:
-    """Return a server's addresses by network. Only a guest on a simulated host has one."""
-    if not listed.is_simulated or listed.step is Step.SPAWN:
+    """Return a server's addresses by network."""
+    if not has_address(listed.is_simulated, listed.step):
         return {}
-    address = address_of(listed.server)
+    address = address_of(listed.server.uuid, listed.server.address)
     shown = {"version": 6 if ":" in address else 4, "addr": address}
     if extended:
         shown |= {
@@ -145,9 +145,18 @@ def addresses(listed: ListedServer, *, extended: bool = False) -> Json:
     return {"public": [shown]}
 
 
-def _task_state(listed: ListedServer) -> str | None:
-    state = _TASK_STATES.get(listed.step) if listed.step else None
-    return state if state == "deleting" else _MOVING_STATES.get(listed.server.status, state)
+def has_address(is_simulated: bool, step: Step | None) -> bool:
+    """Only a guest that a simulated host has started has an address."""
+    return is_simulated and step is not Step.SPAWN
+
+
+def task_state(status: Status, step: Step | None) -> str | None:
+    state = _TASK_STATES.get(step) if step else None
+    return state if state == "deleting" else _MOVING_STATES.get(status, state)
+
+
+def power_state(status: Status, state: GuestState | None) -> int:
+    return _POWER_STATES.get(state or vm_state_of(status, state), 0)
 
 
 def _attributes(version: Version, caller: Caller, listed: ListedServer) -> Json:

@@ -16,7 +16,8 @@ from ..common.paging import Paging
 from . import server_views
 from .access import VisibleServer, check_unlocked, find_server
 from .server_fields import ServerFields, default_hostname
-from .server_filters import WantedServers
+from .server_filters import MORE_PARAMETERS, WantedServers
+from .server_order import ServerOrder
 
 router = APIRouter(prefix="/servers")
 
@@ -27,8 +28,8 @@ class UpdateServer(Body):
     server: ServerFields
 
 
-@router.get("")
-@router.get("/detail")
+@router.get("", openapi_extra=MORE_PARAMETERS)
+@router.get("/detail", openapi_extra=MORE_PARAMETERS)
 async def list_servers(
     request: Request,
     caller: AnyUser,
@@ -36,14 +37,16 @@ async def list_servers(
     version: Microversion,
     pager: Paging,
     wanted: WantedServers,
+    order: ServerOrder,
 ) -> Json:
     default_zone = backend.settings.default.default_availability_zone
-    found = await servers.list_servers(backend.store, wanted, pager.window, default_zone)
+    window = replace(pager.window, sort=order)
+    found = await servers.list_servers(backend.store, wanted, window, default_zone)
     if request.scope["path"].endswith("/detail"):
-        shown = [server_views.detail(request, version, caller, each) for each in found]
+        shown = [server_views.detail(request, version, caller, each) for each in found.items]
     else:
-        shown = [server_views.summary(request, each) for each in found]
-    return pager.page("servers", shown)
+        shown = [server_views.summary(request, each) for each in found.items]
+    return pager.page("servers", shown, found.next_marker)
 
 
 @router.get("/{server_id}")

@@ -57,12 +57,12 @@ def check_id(version: Version, key: str) -> None:
 
 @router.get("")
 async def list_services(
-    backend: TheBackend, version: Microversion, host: str | None = None, binary: str | None = None
+    backend: TheBackend, version: Microversion, host: str = "", binary: str = ""
 ) -> Json:
     shown = await _control_plane(backend, version)
-    if binary in (None, AGENT):
-        shown += [_show(version, each) for each in await _hosts(backend, name=host)]
-    wanted = (s for s in shown if host in (None, s["host"]) and binary in (None, s["binary"]))
+    if binary in ("", AGENT):
+        shown += [_show(version, each) for each in await _hosts(backend, name=host or None)]
+    wanted = (s for s in shown if host in ("", s["host"]) and binary in ("", s["binary"]))
     return {"services": list(wanted)}
 
 

@@ -3,9 +3,10 @@
 As in Nova, a server counts from its launch to its deletion, at the size that it has now.
 """
 
+import contextlib
 from collections import defaultdict
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated
 
 import orjson
@@ -21,9 +22,11 @@ from ..common.auth import AnyUser
 from ..common.backend import Backend, TheBackend
 from ..common.microversions import Microversion, Version
 from ..common.paging import Pager, Paging
-from .history import next_links, precise_timestamp, seconds_of
+from .history import precise_timestamp
 
 router = APIRouter(prefix="/os-simple-tenant-usage")
+
+_TIME_FORMATS = ("%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S.%f", "%Y-%m-%d %H:%M:%S.%f")
 
 
 @dataclass(frozen=True)
@@ -36,16 +39,21 @@ class _Report:
     start: float
     end: float
 
-    async def usages(self, project_id: str | None) -> tuple[list[Json], list[Json]]:
-        """Return each project's usage by the servers of one page, and the link to the next."""
-        is_paged = self.version >= (2, 40)
-        window = self.pager.window if is_paged else Window()
-        found = await servers_during(self.backend.store, project_id, self.start, self.end, window)
-        by_project = defaultdict(list)
-        for server in found:
-            by_project[server.project_id].append(self._of_server(server))
-        usages = [self._of_project(*each) for each in by_project.items()]
-        return usages, next_links(self.pager, [s.uuid for s in found]) if is_paged else []
+    async def usages(self, project_id: str | None) -> tuple[list[Json], str | None]:
+        """Return each project's usage by the servers of one page, and the next page's marker.
+
+        Below 2.40 a caller cannot ask for the next page, so the answer covers them all.
+        """
+        is_paged, store = self.version >= (2, 40), self.backend.store
+        max_limit = self.backend.settings.kilonova_api.max_limit
+        window, by_project = self.pager.window if is_paged else Window(max_limit), defaultdict(list)
+        while True:
+            found = await servers_during(store, project_id, self.start, self.end, window)
+            for server in found.items:
+                by_project[server.project_id].append(self._of_server(server))
+            if is_paged or found.next_marker is None:
+                return [self._of_project(*each) for each in by_project.items()], found.next_marker
+            window = Window(max_limit, found.next_marker)
 
     def _of_project(self, project_id: str, servers: list[Json]) -> Json:
         return {
@@ -85,14 +93,21 @@ async def _report(
     backend: TheBackend,
     version: Microversion,
     pager: Paging,
-    start: datetime | None = None,
-    end: datetime | None = None,
+    start: str = "",
+    end: str = "",
 ) -> _Report:
     now = backend.store.clock()
-    first, last = (seconds_of(each) if each else now for each in (start, end))
-    if first > last:
-        raise InvalidRequest("start may not be later than end.")
-    return _Report(backend, version, pager, *(min(max(0, each), now) for each in (first, last)))
+    first, last = _seconds("start", start) if start else now, _seconds("end", end) if end else now
+    if first >= last and (start or end):
+        raise InvalidRequest("start must be earlier than end. Each is now by default.")
+    return _Report(backend, version, pager, first, min(last, now))
+
+
+def _seconds(name: str, text: str) -> float:
+    for form in _TIME_FORMATS:
+        with contextlib.suppress(ValueError):
+            return datetime.strptime(text, form).replace(tzinfo=UTC).timestamp()
+    raise InvalidRequest(f"{name} must be a time in UTC with no zone, such as 2025-01-31T12:00:00.")
 
 
 Report = Annotated[_Report, Depends(_report)]
@@ -100,21 +115,21 @@ Report = Annotated[_Report, Depends(_report)]
 
 @router.get("")
 async def list_usage(
-    request: Request, caller: AnyUser, report: Report, detailed: bool = False
+    request: Request, caller: AnyUser, report: Report, detailed: str = "0"
 ) -> Json:
     if request.scope["raw_path"].endswith(b"/"):  # it asks about one project, not about all
         raise NotFound("The project's id is missing.")
     caller.must_be_admin("see every project's usage")
-    usages, links = await report.usages(None)
-    for usage in () if detailed else usages:
+    usages, marker = await report.usages(None)
+    for usage in () if detailed == "1" else usages:
         del usage["server_usages"]
-    return {"tenant_usages": usages} | ({"tenant_usages_links": links} if links else {})
+    return report.pager.page("tenant_usages", usages, marker)
 
 
 @router.get("/{project_id}")
 async def show_usage(project_id: str, caller: AnyUser, report: Report) -> Json:
     if project_id != caller.project_id:
         caller.must_be_admin("see another project's usage")
-    usages, links = await report.usages(project_id)
-    shown: Json = {"tenant_usage": usages[0] if usages else {}}
-    return shown | ({"tenant_usage_links": links} if links else {})
+    usages, marker = await report.usages(project_id)
+    links = report.pager.links("tenant_usage_links", marker)
+    return {"tenant_usage": usages[0] if usages else {}, **links}

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from typing import Annotated, Any, Literal
 
 import jsonpointer
+import orjson
 from fastapi import APIRouter, Query, Request
 from pydantic import ConfigDict, Field, ValidationError
 
@@ -26,6 +27,7 @@ Visibility = Literal["public", "community", "shared", "private"]
 router = APIRouter()
 
 _MAX_PROPERTIES, _MAX_VALUE_LENGTH = 128, 65535
+_MAX_BYTES, _MAX_COPIED_BYTES = 96 * 1024, 8 * 1024
 _READ_ONLY = frozenset(
     ("id", "owner", "status", "size", "checksum", "created_at", "updated_at", "self", "file")
 )
@@ -109,9 +111,10 @@ async def list_images(
         community_owner=caller.project_id if visibility is None and ids is None else None,
     )
     found = await catalog.list_images(backend.store, wanted, pager.window)
-    shown = [_show(image) for image in found]
-    following = pager.next_path(shown)
-    return {"images": shown} | ({"next": following.removeprefix("/image")} if following else {})
+    page: Json = {"images": [_show(image) for image in found.items]}
+    if found.next_marker:
+        page["next"] = pager.next_path(found.next_marker).removeprefix("/image")
+    return page
 
 
 @router.post("", status_code=201)
@@ -197,12 +200,21 @@ def _filled(caller: Caller, image: ImageRecord, given: ImageFields) -> ImageReco
     fields = {name: getattr(given, name) for name in ImageFields.model_fields}
     fields.update(tags=frozenset(given.tags), properties=dict(properties))
     filled = replace(image, **fields)
+    # An earlier release may have stored a larger one, which can still be made smaller.
+    if _size(filled) > max(_MAX_BYTES, _size(image)):
+        raise InvalidRequest(
+            f"An image's properties and tags may have {_MAX_BYTES:,} bytes in all."
+        )
     # Refuse now what would fail every build of the image.
     _meta(filled)
     for key, value in properties.items():
         if key.startswith("trait:"):
             _check_trait(key.removeprefix("trait:"), value)
     return filled
+
+
+def _size(image: ImageRecord) -> int:
+    return len(orjson.dumps([dict(image.properties), list(image.tags)]))
 
 
 def _check_trait(trait: str, value: str) -> None:
@@ -216,7 +228,13 @@ def _check_trait(trait: str, value: str) -> None:
 
 def _meta(image: ImageRecord) -> ImageMeta:
     names = ("id", "name", "min_ram", "min_disk", "disk_format", "container_format", "properties")
-    return ImageMeta.from_glance({n: v for n in names if (v := getattr(image, n)) is not None})
+    meta = ImageMeta.from_glance({n: v for n in names if (v := getattr(image, n)) is not None})
+    if len(orjson.dumps(meta.properties.obj_to_primitive())) > _MAX_COPIED_BYTES:
+        raise InvalidRequest(
+            f"The image properties that Nova defines may have {_MAX_COPIED_BYTES:,} bytes in all, "
+            "as they are stored with every server."
+        )
+    return meta
 
 
 def _show(image: ImageRecord) -> Json:

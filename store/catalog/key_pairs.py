@@ -72,16 +72,3 @@ class DeleteKeyPair(GetKeyPair):
         found = super().apply(unit)
         unit.row_set(KEY_PAIRS).delete(found.id)
         return found
-
-
-@dataclass(frozen=True, slots=True)
-class ListKeyPairs:
-    """Look up all of a user's key pairs, in the order of their names."""
-
-    user_id: str
-
-    def declare(self, prefetch: Prefetch) -> None:
-        prefetch.rows(KEY_PAIRS, "user_id", [self.user_id])
-
-    def apply(self, unit: UnitOfWork) -> list[KeyPair]:
-        return sorted(unit.row_set(KEY_PAIRS).where("user_id", self.user_id), key=lambda k: k.name)

@@ -10,7 +10,7 @@ from ...objects.primitives import without_server_group
 from .. import schema
 from ..allocations import ledger
 from ..engine.unit_of_work import Prefetch, UnitOfWork
-from ..queries.conditions import has_member
+from ..queries.conditions import IS_LIVE, has_member
 from ..store import Store
 from .items import GROUPS, Edit
 
@@ -26,7 +26,7 @@ async def delete_group(store: Store, uuid: str) -> None:
             sa.select(servers.uuid)
             .outerjoin(schema.operations, schema.operations.c.server_uuid == servers.uuid)
             .where(schema.operations.c.uuid.is_not(None) | (servers.state == GuestState.SHELVED))
-            .where(has_member(servers.request_spec, "uuid", uuid))
+            .where(IS_LIVE, has_member(servers.request_spec, "uuid", uuid))
         )
         return _DeleteGroup(uuid, frozenset(await connection.scalars(claiming.union(waiting))))
 

@@ -26,12 +26,12 @@ def create_table(name: str, key: dict[str, Any], optional: set[str], /, **column
     )
 
 
-def create_index(table: str, column: str, unique: bool = False) -> None:
-    """Index one column, under the name that SQLAlchemy would give the index."""
-    name = f"ix_{table}_{column}"
+def create_index(table: str, *columns: str, unique: bool = False) -> None:
+    """Index some columns. For one, the index has the name that SQLAlchemy would give it."""
+    name = "_".join(("ix", table, *columns))
     # MySQL has no CREATE INDEX IF NOT EXISTS.
     if not sa.inspect(op.get_bind()).has_index(table, name):
-        op.create_index(name, table, [column], unique=unique)
+        op.create_index(name, table, columns, unique=unique)
 
 
 def add_column(table: str, name: str, kind: Any) -> None:

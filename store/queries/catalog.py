@@ -1,19 +1,20 @@
-"""Finding and listing flavors, images and server groups."""
+"""Finding and listing flavors, images, server groups and key pairs."""
 
 from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import AsyncConnection
 
 from .. import schema
-from ..catalog.items import FLAVORS, GROUPS, IMAGES, FlavorRecord, GroupRecord, ImageRecord
+from ..catalog.items import FlavorRecord, GroupRecord, ImageRecord
+from ..catalog.key_pairs import KeyPair
 from ..engine.unit_of_work import TableSpec
 from ..store import Store
-from .conditions import Condition, equal
-from .paging import Window, paged, select
+from .conditions import ANY_TIME, TimeRange, contains, equal, has_member, within
+from .listing import Listing, Page, read_page
+from .paging import Window, select
 
 R = TypeVar("R")
 
@@ -28,6 +29,7 @@ class FlavorFilter:
     min_root_gb: int = 0
     usable_by: str | None = None  # only public flavors, and those shared with this project
     private_only: bool = False
+    hides_others: bool = False  # a flavor that the project cannot use is no marker either
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,19 +42,34 @@ class ImageFilter:
     visibility: str | None = None
     visible_to: str | None = None  # only the images that this project may use
     community_owner: str | None = None  # of the community images, only this project's
+    min_ram: int | None = None  # exactly this, as in Glance
+    min_disk: int | None = None
+    properties: Mapping[str, str] = field(default_factory=dict)
+    updated: TimeRange = ANY_TIME
 
 
-async def list_flavors(store: Store, wanted: FlavorFilter, window: Window) -> list[FlavorRecord]:
-    """Return a page of flavors, in the order of their ids."""
+async def list_flavors(store: Store, wanted: FlavorFilter, window: Window) -> Page[FlavorRecord]:
+    """Return a page of flavors, in the order of their ids. Any column can be sorted on."""
     flavors = schema.flavors.c
-    where = [flavors.memory_mb >= wanted.min_memory_mb, flavors.root_gb >= wanted.min_root_gb]
+    least = (flavors.memory_mb, wanted.min_memory_mb), (flavors.root_gb, wanted.min_root_gb)
+    where = [column > amount - 1 for column, amount in least]  # 2**31 would overflow its type
+    usable = []
     if wanted.usable_by is not None:
         projects = sa.type_coerce(flavors.projects, sa.Text)
-        shared = projects.contains(schema.to_json(wanted.usable_by), autoescape=True)
-        where.append(sa.or_(flavors.is_public, shared))
+        usable.append(flavors.is_public | contains(projects, schema.to_json(wanted.usable_by)))
     if wanted.private_only:
         where.append(sa.not_(flavors.is_public))
-    return await _page(store, FLAVORS, where, window)
+    listing = Listing(
+        schema.flavors.select(),
+        flavors.id,
+        flavors.id,
+        scope=usable if wanted.hides_others else (),
+        where=where + usable,
+        # MySQL too sorts a long text by its start.
+        columns={**flavors, "description": sa.func.substr(flavors.description, 1, 1024)},
+        large=(flavors.description, flavors.extra_specs, flavors.projects),
+    )
+    return await read_page(store, listing, window, FlavorRecord)
 
 
 async def smallest_flavors(store: Store, limit: int) -> list[FlavorRecord]:
@@ -62,28 +79,55 @@ async def smallest_flavors(store: Store, limit: int) -> list[FlavorRecord]:
     return [FlavorRecord(*row) for row in await select(store, ordered.limit(limit))]
 
 
-async def list_images(store: Store, wanted: ImageFilter, window: Window) -> list[ImageRecord]:
-    """Return a page of images, in the order of their ids."""
-    images = schema.images.c
-    where = equal(
+async def list_images(store: Store, wanted: ImageFilter, window: Window) -> Page[ImageRecord]:
+    """Return a page of images, newest first."""
+    images, scope = schema.images.c, []
+    where = within(images.updated_at, wanted.updated) + equal(
         (images.name, wanted.name),
         (images.owner, wanted.owner),
         (images.visibility, wanted.visibility),
+        (images.min_ram, wanted.min_ram),
+        (images.min_disk, wanted.min_disk),
     )
+    where += [has_member(images.properties, *each) for each in wanted.properties.items()]
     if wanted.ids is not None:
         where.append(images.id.in_(wanted.ids))
     if (project := wanted.visible_to) is not None:
-        where.append(sa.or_(images.visibility.in_(VISIBLE_TO_ALL), images.owner == project))
+        scope.append(sa.or_(images.visibility.in_(VISIBLE_TO_ALL), images.owner == project))
     if (project := wanted.community_owner) is not None:
         where.append(sa.or_(images.visibility != "community", images.owner == project))
-    return await _page(store, IMAGES, where, window)
-
-
-async def list_groups(store: Store, project_id: str | None, window: Window) -> list[GroupRecord]:
-    """Return a page of one project's server groups, or of all, in the order of their ids."""
-    return await _page(
-        store, GROUPS, equal((schema.server_groups.c.project_id, project_id)), window
+    listing = Listing(
+        schema.images.select(),
+        images.id,
+        images.created_at,
+        descending=True,
+        scope=scope,
+        where=where,
+        large=(images.properties, images.tags),
     )
+    return await read_page(store, listing, window, ImageRecord)
+
+
+async def list_groups(store: Store, project_id: str | None, window: Window) -> Page[GroupRecord]:
+    """Return a page of one project's server groups, or of all, in the order of their ids."""
+    groups = schema.server_groups
+    scope = equal((groups.c.project_id, project_id))
+    listing = Listing(groups.select(), groups.c.id, groups.c.id, scope=scope)
+    return await read_page(store, listing, window, GroupRecord)
+
+
+async def list_key_pairs(store: Store, user_id: str, window: Window) -> Page[KeyPair]:
+    """Return a page of a user's key pairs, in the order of their names, which are the markers."""
+    keys = schema.key_pairs.c
+    listing = Listing(
+        schema.key_pairs.select(),
+        keys.id,
+        sa.func.lower(keys.name),
+        scope=[keys.user_id == user_id],
+        large=[keys.public_key],
+        marker=keys.name,
+    )
+    return await read_page(store, listing, window, KeyPair)
 
 
 async def group_members(store: Store, group_ids: Collection[str]) -> dict[str, list[str]]:
@@ -112,13 +156,3 @@ async def item_names(store: Store, kind: TableSpec[R], limit: int) -> list[str]:
     """Return the names of flavors, images or groups, in no particular order."""
     rows = await select(store, sa.select(kind.table.c.name).limit(limit))
     return [row.name for row in rows if row.name]
-
-
-async def _page(
-    store: Store, kind: TableSpec[R], where: list[Condition], window: Window
-) -> list[R]:
-    async def read(connection: AsyncConnection) -> list[R]:
-        query = await paged(connection, kind.table.select().where(*where), kind.table, window)
-        return [kind.record(*row) for row in await connection.execute(query)]
-
-    return await store.database.read(read)

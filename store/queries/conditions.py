@@ -8,9 +8,13 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
+from ...objects.messages.servers import Status
 from .. import schema
 
 Condition = sa.ColumnElement[bool]
+
+# An index can find these, whereas "is not deleted" would have every deleted server read.
+IS_LIVE = schema.servers.c.status.in_(sorted(set(Status) - {Status.DELETED}))
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,14 +38,14 @@ def within(column: sa.Column[Any], times: TimeRange) -> list[Condition]:
     return since + ([] if times.before is None else [column <= times.before])
 
 
-def equal(*pairs: tuple[sa.Column[Any], object]) -> list[Condition]:
+def equal(*pairs: tuple[sa.ColumnElement[Any], object]) -> list[Condition]:
     """Require each column to equal its value, unless that value is None."""
     return [column == value for column, value in pairs if value is not None]
 
 
 def has_member(document: sa.Column[Any], key: str, value: str) -> Condition:
     """Match JSON that has a member at any depth."""
-    return contains(sa.type_coerce(document, sa.Text), f'"{key}":{schema.to_json(value)}')
+    return contains(sa.type_coerce(document, sa.Text), schema.to_json({key: value})[1:-1])
 
 
 def contains(text: sa.ColumnElement[str], part: str) -> Condition:
@@ -52,6 +56,23 @@ def contains(text: sa.ColumnElement[str], part: str) -> Condition:
 def as_json(column: sa.Column[Any]) -> sa.ColumnElement[Any]:
     """Return a column of JSON text as an expression that can be indexed by keys."""
     return _AsJson(column)
+
+
+def byte_count(column: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:
+    """Return the length of a column's text in bytes."""
+    return _ByteCount(column)
+
+
+class _ByteCount(FunctionElement[int]):
+    type = sa.Integer()
+    inherit_cache = True
+
+
+@compiles(_ByteCount)
+def _compile_byte_count(element: _ByteCount, compiler: SQLCompiler, **options: Any) -> str:
+    column = compiler.process(element.clauses, **options)
+    is_sqlite = compiler.dialect.name == "sqlite"  # which has octet_length only from 3.43
+    return f"length(CAST({column} AS BLOB))" if is_sqlite else f"octet_length({column})"
 
 
 class _AsJson(FunctionElement[Any]):

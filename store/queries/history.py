@@ -1,21 +1,14 @@
 """Listing migrations and instance actions, newest first."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
 
-import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import AsyncConnection
-
-from ...objects.errors import InvalidRequest
 from ...objects.messages.servers import MoveKind
 from .. import schema
 from ..records import Action, Migration
 from ..store import Store
-from .conditions import ANY_TIME, Condition, TimeRange, equal, has_member, within
+from .conditions import ANY_TIME, TimeRange, equal, has_member, within
+from .listing import Listing, Page, read_page
 from .paging import Window
-
-R = TypeVar("R")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +21,7 @@ class MigrationFilter:
     user_id: str | None = None
     project_id: str | None = None
     host: str | None = None  # the source or the destination
-    source_host: str | None = None
+    source_host: str | None = None  # as in Nova, ``host`` overrules it
     updated: TimeRange = ANY_TIME
 
 
@@ -41,7 +34,7 @@ class ActionFilter:
     updated: TimeRange = ANY_TIME
 
 
-async def list_migrations(store: Store, wanted: MigrationFilter, window: Window) -> list[Migration]:
+async def list_migrations(store: Store, wanted: MigrationFilter, window: Window) -> Page[Migration]:
     """Return a page of migrations. The window's marker is a migration's UUID."""
     columns = schema.migrations.c
     where = within(columns.updated_at, wanted.updated) + equal(
@@ -55,38 +48,30 @@ async def list_migrations(store: Store, wanted: MigrationFilter, window: Window)
         where.append(
             has_member(columns.source, "host", host) | has_member(columns.destination, "host", host)
         )
-    if wanted.source_host is not None:
+    elif wanted.source_host is not None:
         where.append(has_member(columns.source, "host", wanted.source_host))
-    return await _page(store, Migration, columns.created_at, columns.uuid, where, window)
+    listing = Listing(
+        schema.migrations.select(),
+        columns.uuid,
+        columns.created_at,
+        descending=True,
+        where=where,
+        large=(columns.old_flavor, columns.new_flavor),
+    )
+    return await read_page(store, listing, window, Migration)
 
 
-async def list_actions(store: Store, wanted: ActionFilter, window: Window) -> list[Action]:
+async def list_actions(store: Store, wanted: ActionFilter, window: Window) -> Page[Action]:
     """Return a page of a server's actions. The window's marker is a request id."""
     columns = schema.actions.c
-    own = columns.server_uuid == wanted.server_uuid
     where = within(columns.updated_at, wanted.updated)
-    where += equal((columns.request_id, wanted.request_id))
-    return await _page(store, Action, columns.started_at, columns.request_id, where, window, own)
-
-
-async def _page(
-    store: Store,
-    record: Callable[..., R],
-    time: sa.Column[Any],
-    key: sa.Column[Any],
-    where: Sequence[Condition],
-    window: Window,
-    *scope: Condition,
-) -> list[R]:
-    """Return a page of records, newest first. The marker is looked up only within ``scope``."""
-
-    async def read(connection: AsyncConnection) -> list[R]:
-        query = time.table.select().where(*scope, *where).order_by(time.desc(), key.desc())
-        if marker := window.marker:
-            at = await connection.scalar(sa.select(sa.func.min(time)).where(*scope, key == marker))
-            if at is None:
-                raise InvalidRequest(f"The marker {marker[:255]} was not found.")
-            query = query.where(sa.or_(time < at, sa.and_(time == at, key < marker)))
-        return [record(*row) for row in await connection.execute(query.limit(window.limit))]
-
-    return await store.database.read(read)
+    listing = Listing(
+        schema.actions.select(),
+        columns.uuid,
+        columns.started_at,
+        descending=True,
+        scope=[columns.server_uuid == wanted.server_uuid],
+        where=where + equal((columns.request_id, wanted.request_id)),
+        marker=columns.request_id,
+    )
+    return await read_page(store, listing, window, Action)

@@ -17,7 +17,8 @@ from ..inventory.aggregates import read_aggregates
 from ..records import Agent
 from ..store import Store
 from .conditions import Condition, equal
-from .paging import Window, paged, select
+from .listing import Listing, Page, read_page
+from .paging import Window, select
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +70,7 @@ class NodeFilter:
     """Which nodes to list. A field that is None matches every node."""
 
     uuid: str | None = None
-    name_contains: str | None = None  # in upper or lower case
+    name_like: str | None = None  # a part, in either case, with the wildcards of LIKE
 
 
 async def list_hosts(
@@ -141,26 +142,28 @@ async def list_nodes(
     *,
     with_totals: bool = False,
     with_servers: bool = False,
-) -> list[ListedNode]:
+) -> Page[ListedNode]:
     """Return a page of nodes, in the order of their names."""
     providers = schema.providers
+    where = [_is_node(), *equal((providers.c.uuid, wanted.uuid))]
+    if wanted.name_like is not None:
+        where.append(providers.c.name.icontains(wanted.name_like, escape="/"))
     query = sa.select(providers.c.uuid, providers.c.name, providers.c.host_uuid)
-    query = query.where(_is_node(), *equal((providers.c.uuid, wanted.uuid)))
-    if wanted.name_contains is not None:
-        query = query.where(providers.c.name.icontains(wanted.name_contains, autoescape=True))
+    listing = Listing(query, providers.c.uuid, providers.c.name, where=where)
+    page = await read_page(store, listing, window, lambda *node: node)
     silent = await store.liveness.silent()
 
     async def read(connection: AsyncConnection) -> list[ListedNode]:
         async def rows(column: sa.Column[Any], keys: Sequence[str]) -> list[Any]:
             return await sql.select_in(connection, column, keys)
 
-        page = await paged(connection, query, providers, window, providers.c.name)
-        nodes = (await connection.execute(page)).all()
-        owners = list({node.host_uuid for node in nodes})
+        owners = list({owner for _, _, owner in page.items})
         hosts = {row[0]: Host(*row) for row in await rows(schema.hosts.c.uuid, owners)}
         agents = {row[0]: Agent(*row) for row in await rows(schema.agents.c.host_uuid, owners)}
         totals = (
-            await _totals_by_root(connection, [node.uuid for node in nodes]) if with_totals else {}
+            await _totals_by_root(connection, [node[0] for node in page.items])
+            if with_totals
+            else {}
         )
         servers: defaultdict[str, dict[str, str]] = defaultdict(dict)
         for row in await rows(schema.servers.c.host_uuid, owners if with_servers else []):
@@ -176,11 +179,11 @@ async def list_nodes(
                 totals.get(uuid),
                 servers[uuid],
             )
-            for uuid, name, owner in nodes
+            for uuid, name, owner in page.items
             if (host := hosts.get(owner))
         ]
 
-    return await store.database.snapshot(read)
+    return Page(await store.database.snapshot(read), page.next_marker)
 
 
 async def node_uuids(store: Store) -> list[str]:

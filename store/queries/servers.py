@@ -1,22 +1,25 @@
-"""Finding and listing servers. A list takes a fixed number of queries, whatever its length."""
+"""Finding and listing servers."""
 
-import re
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from ...objects.errors import InvalidRequest
 from ...objects.messages.servers import GuestState, ServerDetails, Status
-from ...providers.host import zone_of
+from ...objects.primitives import field_keys
+from ...providers.host import AggregateInfo, zone_of
 from .. import schema
 from ..inventory.aggregates import read_aggregates
 from ..records import Server, Step
 from ..servers.details import NO_DETAILS
 from ..store import Store
-from .conditions import ANY_TIME, Condition, TimeRange, as_json, contains, equal, has_member, within
-from .paging import Window, paged, select
+from .attributes import Check
+from .conditions import ANY_TIME, IS_LIVE, Condition, TimeRange, as_json, equal, within
+from .listing import Listing, Page, read_page
+from .paging import Window, select
 
 # The statuses that are shown, but not stored: during these steps, and in these states.
 _DURING = {Step.REBOOT: "REBOOT", Step.HARD_REBOOT: "HARD_REBOOT", Step.REBUILD: "REBUILD"}
@@ -35,16 +38,41 @@ _STATUS = sa.case(
     ),
     else_=sa.type_coerce(schema.servers.c.status, sa.String),
 )
-_MAX_REPEATS = 2  # with more, a regular expression could take seconds on one long name
 
-
-@dataclass(frozen=True, slots=True)
-class TagFilter:
-    """Matches the servers that have all of some tags, or any of them, or else those that do not."""
-
-    tags: Collection[str]
-    any_of: bool = False
-    negated: bool = False
+_server, _host, _node = schema.servers.c, schema.hosts.c, schema.providers.c
+_details = schema.server_details.c.details
+_spec = as_json(_server.request_spec)
+_ROWS = (
+    sa.select(
+        _host.name,
+        _node.name,
+        _host.aggregates,
+        _host.hypervisor,
+        schema.operations.c.step,
+        _STATUS,
+        _details,
+        schema.servers,
+    )
+    .select_from(schema.servers)
+    .outerjoin(schema.hosts, _host.uuid == _server.host_uuid)
+    .outerjoin(schema.providers, _node.uuid == _server.node_uuid)
+    .outerjoin(schema.operations, schema.operations.c.server_uuid == _server.uuid)
+    .outerjoin(schema.server_details, schema.server_details.c.uuid == _server.uuid)
+)
+# What a list's checks and sorts may read. The details come as text, and the tags as JSON.
+_COLUMNS: dict[str, sa.ColumnElement[Any]] = {
+    **{column.name: column for column in _server},
+    **{each.name: as_json(_details)[each.name].as_string() for each in fields(ServerDetails)},
+    "host": _host.name,
+    "node": _node.name,
+    "aggregates": _host.aggregates,
+    "hypervisor": _host.hypervisor,
+    "step": schema.operations.c.step,
+    "image_id": _spec[field_keys("image", "id")].as_string(),
+    "zone_without_host": sa.case(
+        (_host.uuid.is_(None), _spec[field_keys("availability_zone")].as_string())
+    ),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,20 +82,14 @@ class ServerFilter:
     uuid: str | None = None
     project_id: str | None = None
     user_id: str | None = None
-    host: str | None = None
-    node: str | None = None
-    name: str | None = None  # a whole name, or a regular expression of ^ $ . [] * and +
+    host: str | None = None  # in upper or lower case
+    name_contains: str | None = None  # in upper or lower case
     image_id: str | None = None
     flavor_id: str | None = None
     statuses: Collection[str] | None = None  # of STATUSES
-    reservation_id: str | None = None
-    tags: Sequence[TagFilter] = ()
     deleted: bool | None = None
     updated: TimeRange = ANY_TIME
-
-    def __post_init__(self) -> None:
-        if self.name and _pattern_parts(self.name).count(".*") > 3:
-            raise InvalidRequest("name may hold .* at most three times.")
+    checks: Sequence[Check] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,47 +108,31 @@ class ListedServer:
 
 async def list_servers(
     store: Store, wanted: ServerFilter, window: Window, default_zone: str
-) -> list[ListedServer]:
+) -> Page[ListedServer]:
     """Return a page of servers, newest first."""
-    servers, hosts, nodes = schema.servers, schema.hosts, schema.providers
-    operations, details = schema.operations, schema.server_details
-    query = (
-        sa.select(
-            hosts.c.name,
-            nodes.c.name,
-            hosts.c.aggregates,
-            hosts.c.hypervisor,
-            operations.c.step,
-            _STATUS,
-            details.c.details,
-            servers,
-        )
-        .select_from(servers)
-        .outerjoin(hosts, hosts.c.uuid == servers.c.host_uuid)
-        .outerjoin(nodes, nodes.c.uuid == servers.c.node_uuid)
-        .outerjoin(operations, operations.c.server_uuid == servers.c.uuid)
-        .outerjoin(details, details.c.uuid == servers.c.uuid)
-        .where(*await _conditions(store, wanted))
+    listing = Listing(
+        _ROWS,
+        _server.uuid,
+        _server.created_at,
+        descending=True,
+        scope=equal((_server.project_id, wanted.project_id)),
+        where=await _conditions(store, wanted),
+        parts=_by_status(wanted),
+        columns=_COLUMNS,
+        checks=wanted.checks,
+        large=(_server.request_spec, _server.fault, _details),
     )
+    aggregates = await store.database.read(read_aggregates)
+    return await read_page(store, listing, window, partial(_listed, aggregates, default_zone))
 
-    async def read(connection: AsyncConnection) -> list[ListedServer]:
-        scope = equal((servers.c.project_id, wanted.project_id))
-        page = await paged(connection, query, servers, window, servers.c.created_at, True, scope)
-        rows = await connection.execute(page)
-        aggregates = await read_aggregates(connection)
-        return [
-            ListedServer(
-                Server(*server),
-                host,
-                node,
-                zone_of(member_of, aggregates, default_zone) if host else None,
-                step,
-                status,
-                described or NO_DETAILS,
-                hypervisor is not None and hypervisor.is_simulated,
-            )
-            for host, node, member_of, hypervisor, step, status, described, *server in rows
-        ]
+
+async def live_server(store: Store, uuid: str, default_zone: str) -> ListedServer | None:
+    """Return a server as a list has it, or None if there is none or it is deleted."""
+    query = _ROWS.where(_server.uuid == uuid, _server.status != Status.DELETED)
+
+    async def read(connection: AsyncConnection) -> ListedServer | None:
+        row = (await connection.execute(query)).first()
+        return _listed(await read_aggregates(connection), default_zone, *row) if row else None
 
     return await store.database.read(read)
 
@@ -139,22 +145,20 @@ async def get_server(store: Store, uuid: str) -> Server | None:
 
 async def servers_during(
     store: Store, project_id: str | None, start: float, end: float, window: Window
-) -> list[Server]:
-    """Return a page of the servers that had been launched, and not deleted, within a period."""
-    servers = schema.servers.c
-    is_built = servers.host_uuid.is_not(None) & (servers.status != Status.BUILD)
-    scope = equal((servers.project_id, project_id))
-    query = schema.servers.select().where(
-        sa.func.coalesce(servers.launched_at, sa.case((is_built, servers.created_at))) <= end,
-        (servers.status != Status.DELETED) | (servers.updated_at >= start),
-        *scope,
+) -> Page[Server]:
+    """Return a page of the servers that were launched, and not deleted, in a period, by project."""
+    is_built = _server.host_uuid.is_not(None) & (_server.status != Status.BUILD)
+    launched_at = sa.func.coalesce(_server.launched_at, sa.case((is_built, _server.created_at)))
+    listing = Listing(
+        schema.servers.select(),
+        _server.uuid,
+        _server.project_id,
+        scope=equal((_server.project_id, project_id)),
+        where=[launched_at < end],
+        parts=[IS_LIVE, (_server.status == Status.DELETED) & (_server.updated_at > start)],
+        large=[_server.request_spec],
     )
-
-    async def read(connection: AsyncConnection) -> list[Server]:
-        page = await paged(connection, query, schema.servers, window, scope=scope)
-        return [Server(*row) for row in await connection.execute(page)]
-
-    return await store.database.read(read)
+    return await read_page(store, listing, window, Server)
 
 
 async def projects_of(store: Store, uuids: Collection[str]) -> dict[str, str]:
@@ -175,79 +179,62 @@ async def servers_named(store: Store, name: str, limit: int) -> list[Server]:
 async def newest_server_names(store: Store, limit: int) -> list[str]:
     """Return the names of the newest servers that are not deleted."""
     servers = schema.servers.c
-    names = sa.select(servers.name).where(servers.status != Status.DELETED)
+    names = sa.select(servers.name).where(IS_LIVE)
     rows = await select(store, names.order_by(servers.created_at.desc()).limit(limit))
     return [row.name for row in rows if row.name]
 
 
+def _listed(aggregates: Mapping[str, AggregateInfo], default_zone: str, *row: Any) -> ListedServer:
+    host, node, member_of, hypervisor, step, status, details, *server = row
+    return ListedServer(
+        Server(*server),
+        host,
+        node,
+        zone_of(member_of, aggregates, default_zone) if host else None,
+        step,
+        status,
+        details or NO_DETAILS,
+        hypervisor is not None and hypervisor.is_simulated,
+    )
+
+
+def _by_status(wanted: ServerFilter) -> list[Condition]:
+    """Split the wanted servers by stored status, as the indexes have each status in order.
+
+    The statuses that few servers have are read together, and sorted.
+    """
+    if wanted.host is not None and not wanted.deleted:
+        return []  # a deleted server has no host, and the index of hosts is the better one
+    stored = {each for each in Status if wanted.deleted in (None, each is Status.DELETED)}
+    if wanted.statuses is not None and set(wanted.statuses).isdisjoint(_DURING.values()):
+        at_rest = not set(wanted.statuses).isdisjoint(_AT_REST.values())
+        stored &= {*wanted.statuses, *([Status.ACTIVE] if at_rest else [])}
+    common = stored & {Status.ACTIVE, Status.DELETED}
+    rare = [_server.status.in_(sorted(stored - common))] if stored != common or not stored else []
+    return [*(_server.status == status for status in sorted(common)), *rare]
+
+
 async def _conditions(store: Store, wanted: ServerFilter) -> list[Condition]:
-    servers = schema.servers.c
-    where = within(servers.updated_at, wanted.updated) + equal(
-        (servers.project_id, wanted.project_id),
-        (servers.user_id, wanted.user_id),
-        (servers.uuid, wanted.uuid),
-        (servers.reservation_id, wanted.reservation_id),
-        (schema.hosts.c.name, wanted.host),
-        (schema.providers.c.name, wanted.node),
+    where = within(_server.updated_at, wanted.updated) + equal(
+        (_server.user_id, wanted.user_id),
+        (_server.uuid, wanted.uuid and wanted.uuid.lower()),
+        (_COLUMNS["image_id"], wanted.image_id),
     )
     if wanted.statuses is not None:
         where.append(_STATUS.in_(wanted.statuses))
-    where += map(_has_tags, wanted.tags)
-    if wanted.deleted is not None:
-        is_deleted = servers.status == Status.DELETED
-        where.append(is_deleted if wanted.deleted else ~is_deleted)
-    if name := wanted.name:
-        where.append(_has_name(name))
-    if wanted.image_id is not None:
-        where.append(has_member(servers.request_spec, "id", wanted.image_id))
+    if wanted.name_contains is not None:
+        where.append(_server.name.icontains(wanted.name_contains, autoescape=True))
+    if wanted.host is not None:
+        named = (_host.name == wanted.host) | (sa.func.lower(_host.name) == wanted.host.lower())
+        hosts = await select(store, sa.select(_host.uuid).where(named))
+        where.append(_server.host_uuid.in_([host.uuid for host in hosts]))
     if wanted.flavor_id is not None:
-        where.append(await _has_flavor(store, wanted.flavor_id))
+        where.append(_has_flavor(wanted.flavor_id))
     return where
 
 
-async def _has_flavor(store: Store, flavor_id: str) -> Condition:
+def _has_flavor(flavor_id: str) -> Condition:
     """Match a flavor by its id, or by its name for a fleet file's server, which has no id."""
-    spec, flavors = schema.servers.c.request_spec, schema.flavors.c
-    names = await select(store, sa.select(flavors.name).where(flavors.id == flavor_id))
-    without_id = ~spec.contains('"flavorid":')
-    by_name = (without_id & has_member(spec, "name", row.name) for row in names)
-    return sa.or_(has_member(spec, "flavorid", flavor_id), *by_name)
-
-
-def _has_tags(wanted: TagFilter) -> Condition:
-    listed = as_json(schema.server_details.c.details)["tags"].as_string()
-    found = (contains(sa.func.coalesce(listed, ""), schema.to_json(tag)) for tag in wanted.tags)
-    matches = sa.or_(*found) if wanted.any_of else sa.and_(*found)
-    return ~matches if wanted.negated else matches
-
-
-def _has_name(pattern: str) -> Condition:
-    name = schema.servers.c.name
-    matches = sa.or_(name == pattern, name.ilike(_like(pattern), escape="/"))
-    regex = _portable_regex(pattern)
-    return matches | name.regexp_match(regex) if regex else matches
-
-
-def _portable_regex(pattern: str) -> str | None:
-    """Return a pattern that LIKE cannot express, if every database reads it alike and quickly."""
-    atom = r"\[\^?(?:a-z|A-Z|a-f|0-9|[A-Za-z0-9_])+\]|\\[^\w\s]|[\w .:@-]"
-    if not re.fullmatch(rf"\^?(?:(?:{atom})[*+]?)+\$?", pattern, re.ASCII):
-        return None
-    unescaped = re.sub(r"\\.", "x", pattern)
-    needs_regex = re.search(r"[+\[]|[^.]\*", unescaped)
-    repeats = unescaped.count("*") + unescaped.count("+")
-    return f"(?i){pattern}" if needs_regex and repeats <= _MAX_REPEATS else None
-
-
-def _like(pattern: str) -> str:
-    """Translate to LIKE the part of a regular expression that every database matches quickly."""
-    wildcards = {".*": "%", ".": "_"}
-    start, end = "" if pattern.startswith("^") else "%", "" if pattern.endswith("$") else "%"
-    parts = _pattern_parts(pattern)
-    literal = (wildcards.get(part) or re.sub(r"[%_/]", r"/\g<0>", part[-1]) for part in parts)
-    return start + "".join(literal) + end
-
-
-def _pattern_parts(pattern: str) -> list[str]:
-    """Split a regular expression, less its anchors, into escapes, wildcards and characters."""
-    return re.findall(r"\\.|\.\*|.", pattern.removeprefix("^").removesuffix("$"), re.DOTALL)
+    own_id, own_name = (_spec[field_keys("flavor", n)].as_string() for n in ("flavorid", "name"))
+    name = sa.select(schema.flavors.c.name).where(schema.flavors.c.id == flavor_id)
+    return sa.or_(own_id == flavor_id, own_id.is_(None) & (own_name == name.scalar_subquery()))

@@ -35,9 +35,9 @@ def choose(unit: UnitOfWork, server: Server) -> str | None:
     return next(free, None)
 
 
-def address_of(server: Server) -> str:
-    """Return the address of a server that runs on a simulated host."""
-    return server.address or str(_IPV6[UUID(server.uuid).int % _IPV6.num_addresses])
+def address_of(server_uuid: str, ipv4: str | None) -> str:
+    """Return the address of a server that runs on a simulated host, given its stored one."""
+    return ipv4 or str(_IPV6[UUID(server_uuid).int % _IPV6.num_addresses])
 
 
 def mac_address_of(server: Server) -> str:

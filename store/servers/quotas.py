@@ -19,7 +19,7 @@ from ...objects.primitives import field_keys, fields_of
 from .. import schema
 from ..catalog.items import GROUPS, Add, GroupRecord
 from ..engine.unit_of_work import Prefetch, TableSpec, UnitOfWork
-from ..queries.conditions import as_json
+from ..queries.conditions import IS_LIVE, as_json
 from ..records import Migration, Server
 
 UNLIMITED = -1
@@ -222,7 +222,7 @@ class _SumUse:
             spec[field_keys("instance_group", "uuid")].as_string().label("group_uuid"),
             spec[field_keys("flavor", "vcpus")].as_integer().label("cores"),
             spec[field_keys("flavor", "memory_mb")].as_integer().label("ram"),
-        ).where(servers.project_id == self.project_id, servers.status != Status.DELETED)
+        ).where(servers.project_id == self.project_id, IS_LIVE)
         size = sizes.subquery().c
         sums = sa.func.count(), sa.func.sum(size.cores), sa.func.sum(size.ram)
         used: Counter[str] = Counter()
@@ -237,6 +237,7 @@ class _SumUse:
         servers, moves, operations = schema.servers.c, schema.migrations.c, schema.operations.c
         query = sa.select(servers.request_spec, moves.old_flavor, moves.new_flavor).where(
             servers.project_id == self.project_id,
+            IS_LIVE,
             operations.server_uuid == servers.uuid,
             moves.uuid == operations.uuid,
         )

@@ -1,6 +1,7 @@
 """The image that is listed for a server while it is shelved. Like every image, it has no data."""
 
 import uuid
+from dataclasses import replace
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -19,9 +20,11 @@ def declare(prefetch: Prefetch) -> None:
 
 def add(unit: UnitOfWork, server: Server) -> None:
     name = server.name[: MAX_NAME_LENGTH - len(_SUFFIX)] + _SUFFIX
-    unit.row_set(IMAGES).put(
-        ImageRecord(_image_id(server.uuid), name, server.project_id, "private", unit.now, unit.now)
+    image = ImageRecord(
+        _image_id(server.uuid), name, server.project_id, "private", unit.now, unit.now
     )
+    properties = {"instance_uuid": server.uuid, "image_type": "snapshot"}
+    unit.row_set(IMAGES).put(replace(image, properties=properties))
 
 
 def remove(unit: UnitOfWork, server: Server) -> None:

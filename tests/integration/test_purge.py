@@ -3,10 +3,13 @@
 import asyncio
 import json
 
+import pytest
+
 from tests.functional.test_purge import check_purge, counts
 from tests.support.clouds import cloud_of, host
 
 
+@pytest.mark.slow
 async def test_purge_on_every_server(tmp_path, any_server_url, monkeypatch):
     database = {"connection": any_server_url}
     async with cloud_of(tmp_path, host("a"), host("b"), database=database) as cloud:

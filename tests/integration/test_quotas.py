@@ -8,8 +8,6 @@ from kilonova.objects import SerializedSpec
 from kilonova.objects.errors import OverQuota
 from kilonova.objects.messages.servers import ServerDetails, Status
 from kilonova.store import open_store
-from kilonova.store.queries.paging import Window
-from kilonova.store.queries.servers import ServerFilter, TagFilter, list_servers, servers_during
 from kilonova.store.records import Server
 from kilonova.store.servers.quotas import ReadQuotas, SetQuotas
 
@@ -33,11 +31,3 @@ async def test_racing_conductors_cannot_pass_a_quota(any_database_url, tmp_path)
         assert [type(each) for each in outcomes].count(OverQuota) == 5
         _, used = await one.read(ReadQuotas("project", with_use=True))
         assert (used["instances"], used["cores"], used["ram"]) == (7, 14, 7 * 512)
-
-        for wanted, count in [
-            (ServerFilter(name=r"^WEB\-[0-9]+$", statuses={"BUILD"}, tags=[TagFilter("ü")]), 7),
-            (ServerFilter(name="^[0-9]+"), 0),
-            (ServerFilter(tags=[TagFilter("u")]), 0),
-        ]:
-            assert len(await list_servers(one, wanted, Window(), "nova")) == count
-        assert await servers_during(one, "project", 0, one.clock(), Window()) == []

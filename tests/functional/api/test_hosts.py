@@ -63,7 +63,7 @@ async def test_hypervisors_are_searched_in_the_old_way_and_the_new(serve):
         (found,) = await get(api.admin, path, version)
         assert found["servers"] == [{"uuid": server["id"], "name": "web"}]
     await refusal(api.admin, "GET", "/os-hypervisors/east/search", status=404)
-    await refusal(api.admin, "GET", "/os-hypervisors?hypervisor_hostname_pattern=%25", status=404)
+    await refusal(api.admin, "GET", "/os-hypervisors?hypervisor_hostname_pattern=north", status=404)
 
 
 async def test_disabled_or_forced_down_host_takes_no_server(serve):

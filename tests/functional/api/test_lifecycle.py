@@ -67,7 +67,6 @@ async def test_unknown_parameter_is_ignored_only_where_nova_would_ignore_it(serv
     api = await serve(host("a"))
     assert await names(api.admin, "colour=red", "2.74") == []
     assert "colour" in await refusal(api.admin, "GET", "/servers?colour=red", version="2.75")
-    assert "ip6" in await refusal(api.admin, "GET", "/servers?ip6=::1", version="2.1")
 
 
 async def test_lock_holds_against_members_and_an_admins_lock_against_the_owner(serve):

@@ -106,7 +106,6 @@ async def test_what_would_be_ignored_is_refused_and_nothing_is_stored(serve):
         assert cause in await refusal(api.admin, "POST", "/servers", server_body(**fields))
     old = await refusal(api.admin, "POST", "/servers", server_body(host="a"), version="2.73")
     assert "2.74" in old
-    assert "ip6" in await refusal(api.admin, "GET", "/servers?ip6=1")
     assert await api.cloud.rows(schema.servers.select()) == []
 
 

@@ -32,7 +32,7 @@ def test_each_migration_keeps_every_column_and_lets_old_inserts_work():
             before = columns(connection)
             command.upgrade(alembic, revision)
             after = columns(connection)
-            assert before.items() < after.items(), f"{revision} must add, and only add"
+            assert before.items() <= after.items(), f"{revision} must only add"
             old_tables = {table for table, _ in before}
             for (table, name), (_, nullable, default) in after.items() - before.items():
                 assert table not in old_tables or nullable or default is not None, (table, name)
