@@ -148,7 +148,7 @@ class SchedulingLoop:
             return request.on_segments(await self._neutron.segments(request.spec.networks))
         return request
 
-    async def copy_index(self, _copier: object = None) -> Index:
+    async def copy_index(self) -> Index:
         """Return a copy of the index, made between rounds, when it shows only what is committed."""
         copied: asyncio.Future[Index] = asyncio.get_running_loop().create_future()
         self._copying.append(copied)
