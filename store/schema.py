@@ -73,6 +73,11 @@ def column(name: str, kind: Any, *, nullable: bool = False, **options: Any) -> s
     return sa.Column(name, kind, nullable=nullable, **options)
 
 
+def index(table: str, *columns: str) -> sa.Index:
+    """Return an index of several columns, named as a migration names it."""
+    return sa.Index("_".join(("ix", table, *columns)), *columns)
+
+
 metadata = sa.MetaData()
 
 # The change feed. The one row of "revision" is also the lock that every writer takes.
@@ -246,7 +251,7 @@ servers = sa.Table(
     metadata,
     column("uuid", UUID, primary_key=True),
     column("name", NAME),
-    column("project_id", NAME, index=True),
+    column("project_id", NAME),
     column("user_id", NAME),
     column("status", word(Status)),
     column("request_spec", TEXT),
@@ -260,6 +265,9 @@ servers = sa.Table(
     column("launch_index", sa.Integer, nullable=True),
     column("launched_at", sa.Double, nullable=True),
     column("address", sa.String(32), nullable=True, index=True),
+    index("servers", "status", "created_at", "uuid"),
+    index("servers", "project_id", "status", "created_at", "uuid"),
+    index("servers", "status", "updated_at", "uuid"),
 )
 # Apart from "servers", whose row is rewritten at each step. A server with no details has no row.
 server_details = sa.Table(
@@ -357,6 +365,7 @@ images = sa.Table(
     column("container_format", NAME, nullable=True),
     column("tags", Document(frozenset[str], common=True)),
     column("properties", Document(dict[str, str])),
+    index("images", "created_at", "id"),
 )
 server_groups = sa.Table(
     "server_groups",

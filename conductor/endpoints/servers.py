@@ -83,7 +83,7 @@ class ServersEndpoint:
                 user_id,
                 Status.BUILD,
                 stored[index],
-                created_at=now,
+                created_at=now - (len(servers) - 1 - index) * 1e-6,  # lists have the last first
                 updated_at=now,
                 reservation_id=reservation_id,
                 launch_index=index,

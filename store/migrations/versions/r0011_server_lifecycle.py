@@ -21,7 +21,6 @@ def upgrade() -> None:
     add_column("servers", "launch_index", sa.Integer)
     add_column("servers", "launched_at", sa.Double)
     add_column("servers", "address", WORD)
-    create_index("servers", "project_id")
     create_index("servers", "address")
     add_column("migrations", "state_after", WORD)
     add_column("flavors", "rxtx_factor", sa.Double)

@@ -2,6 +2,7 @@
 
 from urllib.parse import quote
 
+import sqlalchemy as sa
 from kilonova.api.default_catalog import IMAGE_ID
 from kilonova.store.catalog.items import IMAGES, Add, ImageRecord
 from kilonova.store.queries import listing
@@ -152,6 +153,12 @@ async def test_what_nova_ignores_is_ignored(serve):
     )
 
 
+async def test_servers_of_one_request_are_listed_last_first(serve):
+    api = await serve(host("a"))
+    await build(api, max_count=5)
+    assert await names(api.admin, "/servers?name=web") == "web-5 web-4 web-3 web-2 web-1"
+
+
 async def test_pattern_cannot_stall_the_api(serve, monkeypatch):
     servers = [{"name": f"{'a' * 150}-{n}", "resources": {"VCPU": 1}} for n in range(50)]
     api = await serve(host("a", vcpus=50, instances=servers), only=[])
@@ -161,6 +168,30 @@ async def test_pattern_cannot_stall_the_api(serve, monkeypatch):
     assert len(await get(api.admin, "/servers?all_tenants&sort_key=display_name")) == 50
     monkeypatch.setattr(listing, "MAX_CHECK_SECONDS", 0)
     assert "simpler pattern" in await refusal(api.admin, "GET", "/servers?all_tenants&name=a.")
+
+
+async def test_lists_pass_over_deleted_servers_by_an_index(serve):
+    api, statements = await serve(host("a"), only=[]), []
+    database = api.cloud.store.database
+    sa.event.listen(
+        database._engine.sync_engine, "before_cursor_execute", lambda *c: statements.append(c[2:4])
+    )
+    for path in ("/servers", "/servers?all_tenants&name=a.", "/servers?changes-since=2020-01-01"):
+        await get(api.admin, path)
+    await get(api.admin, "/os-simple-tenant-usage")
+    await get(api.admin, "/limits")
+
+    async def explain(connection):
+        return [
+            step.detail
+            for sql, values in statements.copy()
+            if "FROM servers" in sql
+            for step in await connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}", values)
+        ]
+
+    steps = [step for step in await database.read(explain) if " servers" in step]
+    assert steps
+    assert [step for step in steps if "status=?" not in step] == []
 
 
 async def check_catalog_lists(api):
