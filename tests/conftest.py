@@ -1,6 +1,7 @@
 """Fixtures over the harness. A server starts when the first test asks for it."""
 
 import contextlib
+import gc
 import os
 import signal
 
@@ -136,6 +137,12 @@ def fail_a_skip_in_ci(report):
         report.longrepr = f"CI runs every test, but this one did not run. {report.longrepr[-1]}"
 
 
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()  # or every full collection walks all that the tests have imported
+
+
 def pytest_configure():
+    gc.set_threshold(50_000, 20, 20)  # as the services have it
     # Python's default for SIGTERM skips teardown, which would leave the servers running.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
