@@ -4,7 +4,6 @@ import contextlib
 import os
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..objects.errors import KilonovaError
@@ -18,6 +17,7 @@ from ..settings import Settings
 from .driver import ComputeDriver
 from .guests import Guests
 from .manager import ComputeManager
+from .registration import Registration
 from .tracker.inventories import IgnoredSettings
 from .tracker.provider_config import ProviderConfig
 from .tracker.tracker import ResourceTracker
@@ -35,11 +35,13 @@ async def serve_agent(
     additions: ProviderConfig | None = None,
     *,
     is_plain: bool = False,
+    holder: str | None = None,
 ) -> AsyncIterator[ResourceTracker]:
     """Register a host, then send its heartbeats and reports and serve its RPC until exit.
 
     The context is entered once the host can be scheduled to. ``is_plain`` says that it has no NUMA
-    cells or device pools on record, which spares each of thousands of simulated hosts a call.
+    cells or device pools on record, which spares each of thousands of simulated hosts a call. With
+    a ``holder``, this raises ``HostTaken`` if another agent holds the host, or takes it over.
     """
     conductor = HostsAPI(transport, settings, levels)
     options = settings.default
@@ -47,8 +49,9 @@ async def serve_agent(
         enter = stack.enter_async_context
         if isinstance(driver, contextlib.AbstractAsyncContextManager):
             await enter(driver)
-        registration = _Registration(conductor, levels, driver, identity, name)
-        host_uuid, name = await until_answered(registration.register)
+        registration = Registration(settings, conductor, levels, driver, identity, name, holder)
+        await enter(registration.held(transport))
+        host_uuid, name = registration.host_uuid, registration.name
         tracker = ResourceTracker(
             driver, conductor, host_uuid, name, ignored, additions, is_plain=is_plain
         )
@@ -60,7 +63,7 @@ async def serve_agent(
 
         manager = ComputeManager(
             Guests(driver, tracker.numa),
-            ConductorAPI(transport, settings, levels),
+            ConductorAPI(transport, settings, levels, holder),
             host_uuid,
             after_change,
         )
@@ -84,33 +87,7 @@ async def serve_agent(
             RpcServer(transport, [manager], topic=ComputeAPI.TOPIC, server=name, shared=False)
         )
         await repeat(f"The report of {name}", lambda: tracker.report(Context()))
-        await enter(every(options.service_down_time, f"Registering {name}", registration.renew))
         yield tracker
-
-
-@dataclass
-class _Registration:
-    """Registers the host, and remembers which conductor RPC version it used."""
-
-    conductor: HostsAPI
-    levels: Levels
-    driver: ComputeDriver
-    identity: str
-    name: str
-    level: str | None = None
-
-    async def register(self) -> tuple[str, str]:
-        level, driver = self.levels.cap("conductor"), self.driver
-        host = await self.conductor.register_host(
-            Context(), self.identity, self.name, driver.hypervisor, driver.booted_at
-        )
-        self.level = level
-        return host
-
-    async def renew(self) -> None:
-        """Register again after the conductors' upgrade: an older one stores only what it knows."""
-        if self.level != self.levels.cap("conductor"):
-            await self.register()
 
 
 def stored_identity(state_path: Path) -> str:

@@ -111,7 +111,7 @@ class ComputeDriver(abc.ABC):
         raise NotImplementedError("This driver does not move guests.")
 
     def restore_guest(self, guest: Guest, route: Route) -> Awaitable[None] | None:
-        """On the source: run the old copy again."""
+        """On the source: run the old copy again. A failed evacuation may have no destination."""
         raise NotImplementedError("This driver does not move guests.")
 
 

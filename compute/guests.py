@@ -87,6 +87,13 @@ class Guests:
         if task is Task.SHELVE:
             await self._numa.release(context, guest.uuid)
 
+    async def halt(self, context: Context, guest: Guest) -> None:
+        """Stop a guest or, if the driver cannot do that, destroy it."""
+        if Task.STOP in self._driver.hypervisor.tasks:
+            await self.run_task(context, guest, Task.STOP)
+        else:
+            await self.destroy(context, guest.uuid)
+
     async def settle_pinnings(self, context: Context, listed: list[str]) -> None:
         """Free the pinnings that builds and moves left behind while this host was away."""
         for uuid in sorted(await self._numa.in_doubt(context, listed)):

@@ -127,22 +127,37 @@ class ComputeManager:
             if await self._report_change(context, attempt.server_uuid, attempt.operation):
                 await self._report_result(context, attempt, failure)
 
+    @rpc_method
+    async def drop_copy(self, context: Context, attempt: Attempt) -> None:
+        """Destroy a stale copy of a server that is to be unshelved here, and report the result."""
+        async with self._turn(context, attempt.server_uuid):
+            failure = await _failure_of(self._remove_if_disowned(context, attempt.server_uuid))
+            await self._report_result(context, attempt, failure)
+
     async def check_guests(self, context: Context) -> None:
-        """Destroy the guests that were deleted, or put elsewhere, while this host was away.
+        """Destroy the guests that were deleted or put elsewhere, and stop those being evacuated.
 
         They are done side by side, so one that fails or hangs holds up no other.
         """
         listed = await self._guests.uuids()
-        idle = [u for u in await self._disowned(context, listed) if not self._guests.is_busy(u)]
-        checks = [self._check_guest(context, uuid) for uuid in idle]
+        stale = await self._conductor.find_stale(context, self._host_uuid, listed) if listed else []
+        checks = [self._check_guest(context, u) for u in stale if not self._guests.is_busy(u)]
         errors = await asyncio.gather(*checks, return_exceptions=True)
         await self._guests.settle_pinnings(context, listed)
         if error := next(filter(None, errors), None):
             raise error
 
     async def _check_guest(self, context: Context, uuid: str) -> None:
+        """Ask again in the server's turn, as it may have come back meanwhile."""
         async with self._guests.turn(uuid):
-            await self._remove_if_disowned(context, uuid)  # it may have come back meanwhile
+            # In this order, an evacuation that succeeds between the two is not missed.
+            copy = await self._conductor.stop_old_copy(context, self._host_uuid, uuid)
+            if copy and await self._guests.has(uuid):
+                LOG.info("Stopping the guest %s, which is being evacuated.", uuid)
+                spec = await self._load_spec(context, copy.request_spec)
+                guest = Guest(uuid, copy.name, copy.node, spec, copy.allocations)
+                await self._guests.halt(context, guest)
+            await self._remove_if_disowned(context, uuid)
 
     async def _do_if_due(
         self,

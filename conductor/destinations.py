@@ -14,6 +14,7 @@ from ..providers.request.from_spec import resource_request
 from ..providers.request.model import Candidate
 from ..providers.server_group import ServerGroup
 from ..rpc import Context
+from ..rpc.compute import ComputeAPI, first_version_with
 from ..rpc.scheduler import SchedulerAPI
 from ..store import Store
 from ..store.queries.operations import cell_of, hosts_unable_to
@@ -48,9 +49,9 @@ class Destinations:
             candidates: list[Sequence[Candidate]] = [alternates]
         else:
             candidates = await self._select(context, operations, spec, view)
-        return AssignBuild(
-            self._limits, list(zip(operations, candidates, strict=True)), _group(view)
-        )
+        choices = list(zip(operations, candidates, strict=True))
+        drops = first_version_with(ComputeAPI.TASKS) if batch[0].server.is_shelved else None
+        return AssignBuild(self._limits, choices, _group(view), drops)
 
     async def _for_move(self, context: Context, due: DueStep, migration: Migration) -> AssignMove:
         view = spec_for_move(due, migration).view()

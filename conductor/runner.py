@@ -108,6 +108,8 @@ class OperationRunner:
         attempt = Attempt(operation.server_uuid, operation.uuid, operation.epoch)
         if operation.step in DELETING:
             await self._compute.destroy_server(context, due.host, attempt)
+        elif operation.step is Step.DROP_COPY:
+            await self._compute.drop_copy(context, due.host, attempt)
         elif operation.step in TASKS:
             task = Task(operation.step)
             await self._compute.run_task(
@@ -132,8 +134,8 @@ class OperationRunner:
                 allocations=due.allocations or {},
             )
         else:
-            assert migration.destination is not None
-            hosts = migration.source.host, migration.destination.host
+            # An evacuation that found no destination may still have a guest to restore.
+            destination = migration.destination.host if migration.destination else ""
             flavor = migration.old_flavor if operation.step in AT_SOURCE else migration.new_flavor
             states = {Step.RECEIVE: migration.state_after, Step.RESTORE: due.server.state}
             await self._compute.move_server(
@@ -141,7 +143,7 @@ class OperationRunner:
                 due.host,
                 attempt,
                 stage=Stage(operation.step),
-                route=Route(migration.uuid, migration.kind, *hosts),
+                route=Route(migration.uuid, migration.kind, migration.source.host, destination),
                 name=due.server.name,
                 node=due.node,
                 request_spec=stored_spec(due.server).with_flavor(flavor).primitive,

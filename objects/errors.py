@@ -62,3 +62,15 @@ class OverQuota(Conflict):
 
 class Unavailable(KilonovaError):
     """A service or the database cannot take the work now. It is safe to ask again."""
+
+
+class HostTaken(Unavailable):
+    """Another agent holds the host. An agent too old to know this error keeps asking."""
+
+    @classmethod
+    def for_host(cls, name: str) -> "HostTaken":
+        return cls(
+            f'Another agent holds the host "{name}", and only one may. If this machine is a copy '
+            "of that one, remove the file compute_id from its [DEFAULT] state_path, and give it a "
+            "[DEFAULT] host of its own. If it replaces that one, stop the other agent."
+        )

@@ -12,6 +12,9 @@ from .context import Context
 from .levels import RELEASES, SERVICE_VERSION, Levels
 from .transport.base import Transport
 from .versions import is_compatible
+from .wire.failures import RPC_FAILURES
+
+_PING_SECONDS = 3
 
 
 class ComputeAPI:
@@ -21,12 +24,14 @@ class ComputeAPI:
     VERSIONS: ClassVar[Mapping[str, str]] = {
         "1.0": "Builds and destroys",
         "1.1": "Moves",
-        "1.2": "Power actions, rebuilds and shelving; moves that leave a guest stopped or paused",
+        "1.2": "Power actions, rebuilds and shelving; moves that leave a guest stopped or paused; "
+        "dropping a stale copy",
     }
     MOVES = "1.1"
     TASKS = "1.2"
 
     def __init__(self, transport: Transport, settings: Settings, levels: Levels) -> None:
+        self._transport = transport
         self._client = levels.govern("compute", RpcClient(transport, topic=self.TOPIC))
         # A move or a task is only ever given to agents that are known to take it, so the oldest
         # agent's cap need not hold back the others.
@@ -111,6 +116,35 @@ class ComputeAPI:
             server=host,
             expires=self._expires,
         )
+
+    async def drop_copy(self, context: Context, host: str, attempt: Attempt) -> None:
+        """Have a host remove what it has kept of a server, before that is unshelved there."""
+        await self._uncapped_client.cast(
+            context,
+            "drop_copy",
+            {"attempt": attempt},
+            version=self.TASKS,
+            server=host,
+            expires=self._expires,
+        )
+
+    async def is_answering(self, context: Context, host: str) -> bool:
+        """Return whether an agent, of any release, reads a host's queue and answers at once."""
+        if not await self._transport.count_consumers(f"{self.TOPIC}.{host}"):
+            return False
+        try:
+            await self._client.call(
+                context,
+                "ping",
+                {"arg": None},
+                version="1.0",
+                server=host,
+                namespace="baseapi",
+                timeout=_PING_SECONDS,
+            )
+        except RPC_FAILURES:  # the broker has yet to notice that a machine is gone
+            return False
+        return True
 
     async def _cast(self, context: Context, host: str, method: str, /, **args: object) -> None:
         await self._client.cast(

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import uuid
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import pydantic
@@ -14,6 +15,7 @@ from ..objects.messages.servers import (
     Attempt,
     MigrationInfo,
     MoveKind,
+    OldCopy,
     ServerDetails,
     ServerInfo,
     Task,
@@ -39,14 +41,21 @@ class ConductorAPI:
     VERSIONS: ClassVar[Mapping[str, str]] = {
         "1.0": "Builds, deletes, hosts, provider trees and object backports",
         "1.1": "Moves, and reshapes of provider trees",
-        "1.2": "Power actions, rebuilds and shelving; servers' details, and `min_count`",
+        "1.2": "Power actions, rebuilds and shelving; servers' details, and `min_count`; "
+        "agents' holders, and the old copies of evacuations",
     }
     MOVES = "1.1"
-    TASKS = "1.2"
+    TASKS = OLD_COPIES = "1.2"
 
     def __init__(
-        self, transport: Transport, settings: Settings, levels: Levels | None = None
+        self,
+        transport: Transport,
+        settings: Settings,
+        levels: Levels | None = None,
+        holder: str | None = None,
     ) -> None:
+        """An agent gives its ``holder``, so that it is not heeded once its host is another's."""
+        self._holder = holder
         timeout = settings.default.rpc_response_timeout
         self._client = RpcClient(transport, topic=self.TOPIC, timeout=timeout)
         (levels or Levels(settings)).govern("conductor", self._client)
@@ -189,21 +198,36 @@ class ConductorAPI:
         self, context: Context, host_uuid: str, attempt: Attempt, failure: str | None
     ) -> bool:
         """Report how a step ended. Return whether the server is on this host."""
-        kept = await self._call(
-            context, "report_result", host_uuid=host_uuid, attempt=attempt, failure=failure
-        )
-        return bool(kept)
+        args = {"host_uuid": host_uuid, "attempt": attempt, "failure": failure}
+        return bool(await self._call(self._as_holder(context), "report_result", **args))
 
     async def is_step_due(self, context: Context, host_uuid: str, attempt: Attempt) -> bool:
         """Return whether the conductor still wants this host to do this step."""
         args = {"host_uuid": host_uuid, "attempt": attempt}
-        return bool(await self._call_about_moves(context, "is_step_due", **args))
+        return bool(await self._call_about_moves(self._as_holder(context), "is_step_due", **args))
 
     async def find_disowned(
         self, context: Context, host_uuid: str, guests: Sequence[str]
     ) -> list[str]:
         """Return those of a host's guests that the conductor says do not belong there."""
         return list(await self._call(context, "find_disowned", host_uuid=host_uuid, guests=guests))
+
+    async def find_stale(
+        self, context: Context, host_uuid: str, guests: Sequence[str]
+    ) -> list[str]:
+        """Return those of a host's guests that are disowned, or are being evacuated from it."""
+        if not self._client.can_send_version(self.OLD_COPIES):
+            return await self.find_disowned(context, host_uuid, guests)
+        args = {"host_uuid": host_uuid, "guests": guests}
+        return list(await self._client.call(context, "find_stale", args, version=self.OLD_COPIES))
+
+    async def stop_old_copy(self, context: Context, host_uuid: str, uuid: str) -> OldCopy | None:
+        """If a guest is being evacuated from a host, have its stop recorded, and describe it."""
+        if not self._client.can_send_version(self.OLD_COPIES):
+            return None
+        args = {"host_uuid": host_uuid, "server_uuid": uuid}
+        copy = await self._client.call(context, "stop_old_copy", args, version=self.OLD_COPIES)
+        return OldCopy(**copy) if copy else None
 
     async def object_backport_versions(
         self, context: Context, objinst: Json, object_versions: Mapping[str, str]
@@ -241,6 +265,9 @@ class ConductorAPI:
         request_uuid = str(uuid.uuid4())
         await self._client.call(context, method, args | {"uuid": request_uuid}, version=self.TASKS)
         return request_uuid
+
+    def _as_holder(self, context: Context) -> Context:
+        return replace(context, holder=self._holder) if self._holder else context
 
     def _check_cap(self, refused: str, least: str) -> None:
         if not self._client.can_send_version(least):

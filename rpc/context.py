@@ -30,6 +30,8 @@ class Context:
     epoch: int | None = None
     msg_id: str | None = None
     """The id of the call being handled. A redelivered call has the same one."""
+    holder: str | None = None
+    """Which of the agents that have a host's ``compute_id`` is calling."""
     has_given_up: Callable[[], bool] | None = field(default=None, compare=False, repr=False)
     """Says whether the sender of the call being handled is known to have stopped waiting."""
 
@@ -50,6 +52,8 @@ class Context:
             keys["_context_kilonova_operation"] = self.operation
         if self.epoch is not None:
             keys["_context_kilonova_epoch"] = self.epoch
+        if self.holder is not None:
+            keys["_context_kilonova_holder"] = self.holder
         return keys
 
     @classmethod
@@ -67,6 +71,7 @@ class Context:
             operation=_identifier(get("_context_kilonova_operation")),
             epoch=epoch if type(epoch) is int else None,
             msg_id=_identifier(get("_msg_id")),
+            holder=_identifier(get("_context_kilonova_holder")),
             has_given_up=has_given_up,
         )
 

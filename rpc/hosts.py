@@ -41,6 +41,12 @@ class HostsAPI:
         )
         return host["uuid"], host["name"]
 
+    async def check_holder(self, context: Context, host_uuid: str) -> None:
+        """Raise ``HostTaken`` if the context's holder has lost the host, and the cap allows."""
+        if self._client.can_send_version("1.2"):
+            args = {"host_uuid": host_uuid}
+            await self._client.call(context, "check_holder", args, version="1.2")
+
     async def heartbeat(self, context: Context, host_uuid: str | None) -> None:
         """Report that a host is alive. A conductor sends None, to check that the queue works."""
         await self._heartbeats.cast(

@@ -10,6 +10,7 @@ from ..bridge.nova_db.servers import nova_servers
 from ..compute.agent import serve_agent, stored_identity
 from ..compute.driver import load_driver
 from ..compute.drivers.fake.driver import FakeDriver
+from ..compute.registration import locked_holder
 from ..compute.tracker.provider_config import read_provider_config
 from ..conductor.service import serve_conductor
 from ..rpc import Transport
@@ -65,18 +66,21 @@ async def scheduler_service(
 async def compute_service(
     settings: Settings, levels: Levels, monitor: Monitor
 ) -> AsyncIterator[str]:
-    bus, driver, name = shared_bus(settings), load_driver(settings), settings.default.host
+    bus, name = shared_bus(settings), settings.default.host
     additions = read_provider_config(settings)
-    identity = stored_identity(settings.default.state_path)
-    async with bus, monitor.watching(bus):
-        if isinstance(driver, FakeDriver):
-            await keep_off_nova(settings, bus)
-        async with (
-            following_conductor(settings, bus, levels),
-            serve_agent(settings, bus, levels, driver, identity, name, additions=additions),
-        ):
-            additions.warn_of_unused()
-            yield f"compute, host {name}"
+    # The lock comes before the driver, which may clear away what it takes for a crash's remains.
+    with locked_holder(settings.default.state_path) as holder:
+        driver = load_driver(settings)
+        agent = settings, bus, levels, driver, stored_identity(settings.default.state_path), name
+        async with bus, monitor.watching(bus):
+            if isinstance(driver, FakeDriver):
+                await keep_off_nova(settings, bus)
+            async with (
+                following_conductor(settings, bus, levels),
+                serve_agent(*agent, additions=additions, holder=holder),
+            ):
+                additions.warn_of_unused()
+                yield f"compute, host {name}"
 
 
 def shared_bus(settings: Settings) -> Transport:

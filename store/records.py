@@ -56,6 +56,7 @@ class Agent:
     version: int | None = None  # its service version
     host_ip: str | None = None
     booted_at: float | None = None
+    holder: str | None = None  # tells it from another agent that has the same ``uuid``
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +117,7 @@ class Step(enum.StrEnum):
     CLEAR = "clear"
     RESTORE = "restore"
     DISCARD = "discard"  # a delete's destroy on the other host of a move
-    # One step for each Task. Service version 2 cannot read them, so none starts while it runs.
+    # Tasks and unshelves. Service version 2 cannot read them, so none starts while it runs.
     STOP = "stop"
     START = "start"
     REBOOT = "reboot"
@@ -127,6 +128,7 @@ class Step(enum.StrEnum):
     RESUME = "resume"
     REBUILD = "rebuild"
     SHELVE = "shelve"
+    DROP_COPY = "drop_copy"  # before an unshelve's spawn
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,6 +191,8 @@ class Migration:
     disturbed: bool = False  # the source has been told to send the guest, so may have stopped it
     fault: str | None = None
     state_after: GuestState | None = None  # how the guest is to be left on the destination
+    source_stopped: bool | None = None  # an evacuation's source came back, and stopped its copy
+    may_run_there: bool | None = None  # the destination has been told to run the guest
 
 
 @dataclass(frozen=True, slots=True)

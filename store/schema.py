@@ -116,6 +116,7 @@ agents = sa.Table(
     column("version", sa.Integer, nullable=True, index=True),
     column("host_ip", NAME, nullable=True),
     column("booted_at", sa.Double, nullable=True),
+    column("holder", UUID, nullable=True),
 )
 services = sa.Table(
     "services",
@@ -312,6 +313,8 @@ migrations = sa.Table(
     column("disturbed", sa.Boolean),
     column("fault", TEXT, nullable=True),
     column("state_after", word(GuestState), nullable=True),
+    column("source_stopped", sa.Boolean, nullable=True),
+    column("may_run_there", sa.Boolean, nullable=True),
 )
 actions = sa.Table(
     "actions",

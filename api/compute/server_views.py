@@ -35,6 +35,7 @@ _SPANS = {
 _EXTENDED = ("OS-EXT-", "OS-SRV-USG:", "os-extended-volumes:", "config_drive", "key_name")
 _TASK_STATES = {
     Step.SCHEDULE: "scheduling",
+    Step.DROP_COPY: "spawning",
     Step.SPAWN: "spawning",
     Step.DESTROY: "deleting",
     Step.DISCARD: "deleting",
@@ -147,7 +148,7 @@ def addresses(listed: ListedServer, *, extended: bool = False) -> Json:
 
 def has_address(is_simulated: bool, step: Step | None) -> bool:
     """Only a guest that a simulated host has started has an address."""
-    return is_simulated and step is not Step.SPAWN
+    return is_simulated and step not in (Step.DROP_COPY, Step.SPAWN)
 
 
 def task_state(status: Status, step: Step | None) -> str | None:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from ...providers.names import check_name, check_uuid
 from ...rpc import Context
@@ -26,5 +26,6 @@ def _one_line(text: str) -> str:
 
 
 Uuid = Annotated[str, AfterValidator(check_uuid)]
+Uuids = Annotated[list[Uuid], Field(max_length=MAX_SERVERS)]
 Name = Annotated[str, AfterValidator(check_name)]
 Text = Annotated[str, AfterValidator(_one_line)]

@@ -1,16 +1,18 @@
 """The conductor's RPC methods about hosts and their providers."""
 
 import asyncio
+import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any
 
 from oslo_messaging import Target
 from pydantic import Field
 
-from ...objects.errors import InvalidProvider
+from ...objects.errors import HostTaken, InvalidProvider
 from ...providers import Provider
 from ...providers.host import Host, Hypervisor
-from ...providers.names import check_uuid
+from ...providers.names import check_uuid, check_uuids
 from ...providers.numa.pinning import NodePinnings, check_hardware
 from ...providers.tree import EditRefusal, TreeEdit, check_allocations, check_provider
 from ...rpc import Context, rpc_method
@@ -27,8 +29,11 @@ from ...store.inventory.reports import (
     find_hosted_sharing_providers,
 )
 from ...store.inventory.trees import ReadTrees, UpdateTrees
+from ..operations.lookups import CheckHolder
 from .arguments import MAX_PROVIDERS, Name, Text, Uuid
 from .heartbeats import HeartbeatsEndpoint
+
+LOG = logging.getLogger(__name__)
 
 _SHARING_SCAN_SECONDS = 60
 
@@ -48,6 +53,7 @@ class HostsEndpoint:
         self._hosted_sharing: set[str] = set()
         self._next_scan = 0.0
         self._scanning = asyncio.Lock()
+        self._last_contested: tuple[str, str | None] | None = None
 
     @rpc_method
     async def set_host_disabled(
@@ -66,14 +72,26 @@ class HostsEndpoint:
         host_ip: Name,
         booted_at: Annotated[float, Field(allow_inf_nan=False)],
     ) -> Host:
-        host = await self._store.write(
-            RegisterHost(
-                agent_uuid, name, hypervisor, version, host_ip, booted_at, self._enable_new
-            )
+        holder = check_uuids([context.holder], "holder")[0] if context.holder else None
+        registration = RegisterHost(
+            agent_uuid, name, hypervisor, version, host_ip, booted_at, self._enable_new, holder
         )
+        try:
+            host = await self._store.write(registration)
+        except HostTaken:  # which is rare, so only now are the heartbeats read
+            if (name, holder) != self._last_contested:
+                LOG.warning("An agent at %r asks for the host %r, which is held.", host_ip, name)
+            self._last_contested = name, holder
+            silent = await self._store.liveness.silent()
+            host = await self._store.write(replace(registration, silent_hosts=silent))
         self._levels.meet("compute", version)
         await self._heartbeats.record_now(host.uuid)
         return host
+
+    @rpc_method
+    async def check_holder(self, context: Context, host_uuid: Uuid) -> None:
+        """Raise ``HostTaken`` if another agent has taken the host over."""
+        await self._store.read(CheckHolder(host_uuid, context.holder))
 
     @rpc_method
     async def get_provider_tree(self, context: Context, host_uuid: Uuid) -> list[Provider]:

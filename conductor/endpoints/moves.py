@@ -1,13 +1,10 @@
 """The conductor's RPC methods about moves."""
 
-from typing import Annotated
-
 from oslo_messaging import Target
-from pydantic import Field
 
 from ...objects import Flavor, RequestSpec, SerializedSpec, load
 from ...objects.errors import Conflict, InvalidRequest
-from ...objects.messages.servers import Attempt, MigrationInfo, MoveKind
+from ...objects.messages.servers import Attempt, MigrationInfo, MoveKind, OldCopy
 from ...objects.primitives import flavor_of
 from ...providers.request.from_spec import resource_request
 from ...rpc import Context, Json, rpc_method
@@ -19,9 +16,10 @@ from ...settings import Settings
 from ...store import Store
 from ..operations.lookups import DescribeMigrations, IsDue
 from ..operations.move import DecideResize, OpenMove
+from ..operations.old_copies import FindStale, StopOldCopy
 from ..operations.steps import OperationLimits
 from ..runner import OperationRunner
-from .arguments import MAX_SERVERS, Name, Uuid, requester_of
+from .arguments import Name, Uuid, Uuids, requester_of
 
 _SCHEDULER_WITH_OBJECTS = "4.3"  # the legacy dicts of earlier versions cannot name a destination
 
@@ -86,15 +84,25 @@ class MovesEndpoint:
         self._runner.start(await self._store.write(decision))
 
     @rpc_method
-    async def get_migrations(
-        self, context: Context, uuids: Annotated[list[Uuid], Field(max_length=MAX_SERVERS)]
-    ) -> list[MigrationInfo]:
+    async def get_migrations(self, context: Context, uuids: Uuids) -> list[MigrationInfo]:
         return await self._store.read(DescribeMigrations(uuids))
 
     @rpc_method
     async def is_step_due(self, context: Context, host_uuid: Uuid, attempt: Attempt) -> bool:
         """Return whether the operation still waits for this host to do this step."""
-        return await self._store.read(IsDue(host_uuid, attempt))
+        return await self._store.read(IsDue(host_uuid, attempt, context.holder))
+
+    @rpc_method
+    async def find_stale(self, context: Context, host_uuid: Uuid, guests: Uuids) -> list[str]:
+        """Return those of its guests that a host must remove or stop."""
+        return await self._store.read(FindStale(host_uuid, guests))
+
+    @rpc_method
+    async def stop_old_copy(
+        self, context: Context, host_uuid: Uuid, server_uuid: Uuid
+    ) -> OldCopy | None:
+        """Record that the source of an evacuation stops its copy, and describe that copy."""
+        return await self._store.write(StopOldCopy(host_uuid, server_uuid))
 
     def _check_versions(self, stopped: bool) -> None:
         """Refuse a move while a service from before moves may be running.

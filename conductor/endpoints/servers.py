@@ -28,9 +28,7 @@ from ..operations.lookups import DescribeServers, FindDisowned
 from ..operations.steps import OperationLimits
 from ..request_specs import specs_to_store
 from ..runner import OperationRunner
-from .arguments import MAX_SERVERS, Name, Text, Uuid, requester_of
-
-Uuids = Annotated[list[Uuid], Field(max_length=MAX_SERVERS)]
+from .arguments import MAX_SERVERS, Name, Text, Uuid, Uuids, requester_of
 
 
 class ServersEndpoint:
@@ -116,7 +114,8 @@ class ServersEndpoint:
         self, context: Context, host_uuid: Uuid, attempt: Attempt, failure: Text | None
     ) -> bool:
         """Take the result of an agent's step, and return whether the server is on that host."""
-        result = RecordResult(self._limits, host_uuid, attempt, failure, self._runner.silent_hosts)
+        silent = self._runner.silent_hosts
+        result = RecordResult(self._limits, host_uuid, attempt, failure, silent, context.holder)
         due, owned = await self._store.write(result)
         self._runner.start(due)
         return owned

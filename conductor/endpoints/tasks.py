@@ -3,9 +3,9 @@
 from oslo_messaging import Target
 
 from ...objects import ImageMeta, load
-from ...objects.errors import InvalidRequest
+from ...objects.errors import InvalidRequest, Unavailable
 from ...objects.messages.servers import Task
-from ...rpc import Context, Json, rpc_method
+from ...rpc import RPC_FAILURES, Context, Json, rpc_method
 from ...rpc.compute import ComputeAPI, first_version_with, pinned_cap
 from ...rpc.conductor import NO_TASKS, ConductorAPI, check_upgraded, too_old
 from ...rpc.levels import Levels
@@ -56,7 +56,10 @@ class TasksEndpoint:
         opening = await self._opening(context, uuid, server_uuid, Task.REBUILD, image, name)
         for due in await self._store.read(opening):  # a read makes the checks, and stores nothing
             spec = spec_for_rebuild(due).primitive
-            await self._scheduler.select_destinations(context, spec, [server_uuid])
+            try:
+                await self._scheduler.select_destinations(context, spec, [server_uuid])
+            except RPC_FAILURES as error:
+                raise Unavailable(f"The scheduler could not check the image: {error}") from None
         self._runner.start(await self._store.write(opening))
 
     @rpc_method
@@ -69,8 +72,7 @@ class TasksEndpoint:
         zone: Name | None,
         any_zone: bool,
     ) -> None:
-        check_upgraded(self._levels, NO_TASKS)
-        self._runner.check_load()
+        self._check_can_start()
         requester = requester_of(context)
         opening = OpenUnshelve(self._limits, uuid, server_uuid, requester, host, zone, any_zone)
         self._runner.start(await self._store.write(opening))
@@ -84,11 +86,8 @@ class TasksEndpoint:
         image: Json | None = None,
         name: str | None = None,
     ) -> OpenTask:
-        """Return the change that starts a task, unless a service could not read its step."""
-        check_upgraded(self._levels, NO_TASKS)
-        if not is_compatible(cap := pinned_cap(self._levels), ComputeAPI.TASKS):
-            raise too_old(NO_TASKS, "compute", cap, ComputeAPI.TASKS)
-        self._runner.check_load()
+        """Return the change that starts a task."""
+        self._check_can_start()
         return OpenTask(
             self._limits,
             uuid,
@@ -100,3 +99,10 @@ class TasksEndpoint:
             image,
             name,
         )
+
+    def _check_can_start(self) -> None:
+        """Raise if a service could not read the steps, or if this conductor is overloaded."""
+        check_upgraded(self._levels, NO_TASKS)
+        if not is_compatible(cap := pinned_cap(self._levels), ComputeAPI.TASKS):
+            raise too_old(NO_TASKS, "compute", cap, ComputeAPI.TASKS)
+        self._runner.check_load()

@@ -3,7 +3,8 @@
 schedule -> spawn -> ACTIVE
 schedule -> spawn -> schedule ...    after a failure, until max_attempts hosts have failed
 
-An unshelve takes the same steps. If it fails, the server stays shelved.
+An unshelve has ``drop_copy`` before each ``spawn``, as its host may have kept a copy from an
+earlier time, which ``spawn`` would take for its own work. If it fails, the server stays shelved.
 """
 
 from collections.abc import Collection, Sequence
@@ -69,10 +70,12 @@ class AssignBuild:
     limits: OperationLimits
     candidates: Sequence[tuple[Operation, Sequence[Candidate]]]
     group: ServerGroup | None
+    drops_copies_from: int | None = None  # for an unshelve, the oldest service version that can
 
     def declare(self, prefetch: Prefetch) -> None:
         ledger.declare_group(prefetch, self.group)
         prefetch.for_work(operation.server_uuid for operation, _ in self.candidates)
+        prefetch.every_agent |= self.drops_copies_from is not None
         for _, candidates in self.candidates:
             prefetch.nodes.update(candidate.root_uuid for candidate in candidates)
             prefetch.providers.update(uuid for c in candidates for uuid in c.allocations)
@@ -95,10 +98,16 @@ class AssignBuild:
             except (ClaimRefused, NoValidHost):
                 continue
             operation = replace(operation, alternates=tuple(candidates[rank:]))
-            return steps.begin(unit, self.limits, operation, Step.SPAWN)
+            return steps.begin(unit, self.limits, operation, self._first_step(unit, server.uuid))
         # Losing a race is no failure of the build, so the scheduler is simply asked again.
         ledger.release(unit, server.uuid)
         return steps.begin(unit, self.limits, replace(operation, alternates=()), Step.SCHEDULE)
+
+    def _first_step(self, unit: UnitOfWork, server_uuid: str) -> Step:
+        agent = unit.agents.get(unit.servers[server_uuid].host_uuid)
+        if self.drops_copies_from and agent and (agent.version or 0) >= self.drops_copies_from:
+            return Step.DROP_COPY
+        return Step.SPAWN
 
     def _claim(self, unit: UnitOfWork, server: Server, candidate: Candidate) -> None:
         node = unit.providers.get(candidate.root_uuid)
@@ -128,6 +137,8 @@ class Build:
 
     def succeeded(self) -> list[DueStep]:
         unit, server = self.unit, self.unit.servers[self.operation.server_uuid]
+        if self.operation.step is Step.DROP_COPY:
+            return [steps.begin(unit, self.limits, self.operation, Step.SPAWN)]
         self._count_on_host(failed=False)
         unit.operations.delete(server.uuid)
         shelved_images.remove(unit, server)
@@ -154,7 +165,7 @@ class Build:
             return self.refused(f"The build timed out while it waited for {waited}.")
         host_uuid = unit.servers[operation.server_uuid].host_uuid
         gone = not steps.is_reachable(unit, host_uuid, self.silent_hosts)
-        if operation.step is Step.SPAWN and gone:
+        if operation.step is not Step.SCHEDULE and gone:
             return self._reschedule("The host went down.")
         return [steps.repeat(unit, self.limits, operation)]
 

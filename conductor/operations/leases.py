@@ -63,13 +63,17 @@ class RecordResult:
     attempt: Attempt
     failure: str | None
     silent_hosts: Collection[str] = ()
+    holder: str | None = None
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.for_work([self.attempt.server_uuid])
+        prefetch.every_agent |= self.holder is not None
         addresses.declare(prefetch)
         shelved_images.declare(prefetch)
 
     def apply(self, unit: UnitOfWork) -> tuple[list[DueStep], bool]:
+        if steps.is_displaced(unit, self.host_uuid, self.holder):
+            return [], False
         uuid, due = self.attempt.server_uuid, []
         if operation := steps.awaiting_result(unit, self.attempt, self.host_uuid):
             machine = _state_machine(unit, self.limits, operation, self.silent_hosts)
@@ -106,7 +110,7 @@ def is_disowned(unit: UnitOfWork, server_uuid: str, host_uuid: str) -> bool:
     server, operation = unit.servers.get(server_uuid), unit.operations.get(server_uuid)
     if server is None:
         return False
-    if operation and operation.step in steps.DELETING:
+    if operation and (operation.step in steps.DELETING or operation.step is Step.DROP_COPY):
         return True
     owners = {server.host_uuid}
     if operation and (migration := unit.migrations.get(operation.uuid)):

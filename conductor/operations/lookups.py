@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...objects.errors import NoValidHost
+from ...objects.errors import HostTaken, NoValidHost
 from ...objects.messages.servers import Attempt, MigrationInfo, ServerInfo
 from ...providers.index.forest import Forest
 from ...providers.request.model import Candidate, ResourceRequest
@@ -11,7 +11,7 @@ from ...providers.search import candidates
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.records import Operation, Step
 from .leases import is_disowned
-from .steps import awaiting_result
+from .steps import awaiting_result, is_displaced
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,12 +73,32 @@ class IsDue:
 
     host_uuid: str
     attempt: Attempt
+    holder: str | None = None
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.servers.add(self.attempt.server_uuid)
+        prefetch.every_agent |= self.holder is not None
 
     def apply(self, unit: UnitOfWork) -> bool:
+        if is_displaced(unit, self.host_uuid, self.holder):
+            return False
         return awaiting_result(unit, self.attempt, self.host_uuid) is not None
+
+
+@dataclass(frozen=True, slots=True)
+class CheckHolder:
+    """Raises ``HostTaken`` if another agent than this holder has taken a host over."""
+
+    host_uuid: str
+    holder: str | None
+
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.hosts.add(self.host_uuid)
+        prefetch.every_agent = True
+
+    def apply(self, unit: UnitOfWork) -> None:
+        if is_displaced(unit, self.host_uuid, self.holder):
+            raise HostTaken.for_host(unit.hosts[self.host_uuid].name)
 
 
 @dataclass(frozen=True, slots=True)

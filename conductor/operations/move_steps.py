@@ -68,6 +68,8 @@ class Move:
             self._operation = replace(self._operation, deadline=deadline)
         if migration.fault is None:
             self._update_migration(status=_STATUSES[migration.kind].get(step, migration.status))
+        if step is Step.RECEIVE:
+            self._update_migration(may_run_there=True)
         return [steps.begin(self._unit, self._limits, self._operation, step)]
 
     def succeeded(self) -> list[DueStep]:
@@ -97,7 +99,8 @@ class Move:
 
     def failed(self, reason: str) -> list[DueStep]:
         step = self._operation.step
-        if step is Step.RELEASE or (step is Step.CLEAR and self._migration.disturbed):
+        is_sent = self._migration.disturbed or self._migration.may_run_there
+        if step is Step.RELEASE or (step is Step.CLEAR and is_sent):
             return []  # a guest may be left there, so it is tried again when its lease expires
         actions.fail_event(self._unit, self._uuid, reason)
         match step:
@@ -131,6 +134,9 @@ class Move:
         reason = "The host went down." if gone else f"The host did not finish its {step} in time."
         if step is Step.RELEASE:  # the agent removes its copy when it is back
             return self._complete()
+        if step is Step.CLEAR and self._migration.may_run_there and not gone:
+            self._return_to_source()  # but to start it there, or elsewhere, could make two copies
+            return self.give_up_restoring("The new copy may still run, as it was not removed.")
         if step is Step.CLEAR:
             return self._cleared()
         actions.fail_event(unit, self._uuid, reason)
@@ -157,10 +163,13 @@ class Move:
         return self._clear()
 
     def give_up_restoring(self, reason: str) -> list[DueStep]:
-        """End the move with the server in ERROR on its source."""
+        """End the move with the server in ERROR on its source, or on no host if that is gone."""
         fault = self._fault_naming_node("The guest could not be restored on its old host.", reason)
         self._update_migration(fault=" ".join(filter(None, (fault, self._migration.fault))))
-        return self._end_at_source(Status.ERROR, self._migration.fault)
+        due = self._end_at_source(Status.ERROR, self._migration.fault)
+        if self._is_source_removed():
+            steps.close(self._unit, self._uuid, Status.ERROR, self._server.fault)
+        return due
 
     def _arrive(self) -> None:
         """Record the server as being on the destination, with its new flavor."""
@@ -214,22 +223,28 @@ class Move:
         if self._migration.fault or self._migration.disturbed:
             return self._go_back()
         ledger.release(self._unit, self._uuid)
-        self._update_migration(destination=None, pooled={})
+        self._update_migration(destination=None, pooled={}, may_run_there=False)
         return self.start(Step.SCHEDULE)
 
     def _go_back(self) -> list[DueStep]:
-        """Give the server its old claim, host and flavor, and restore a guest that was sent."""
+        """Put the server back on its source, and restore a guest that was stopped there."""
+        migration = self._migration
+        self._return_to_source()
+        if self._is_source_removed():
+            return self.give_up_restoring("The host has been removed.")
+        if migration.disturbed or migration.source_stopped:
+            return self.start(Step.RESTORE)
+        return self._end_at_source(migration.status_before, self._server.fault)
+
+    def _return_to_source(self) -> None:
+        """Give the server its old claim, host and flavor."""
         migration = self._migration
         move_claims.hand_back(self._unit, migration)
         self._update_migration(pooled={})
         self._put_server(migration.source, migration.old_flavor)
-        if self._unit.providers.get(migration.source.node_uuid) is None:
-            gone = self.give_up_restoring("The host has been removed.")
-            steps.close(self._unit, self._uuid, Status.ERROR, self._server.fault)
-            return gone
-        if migration.disturbed:
-            return self.start(Step.RESTORE)
-        return self._end_at_source(migration.status_before, self._server.fault)
+
+    def _is_source_removed(self) -> bool:
+        return self._unit.providers.get(self._migration.source.node_uuid) is None
 
     def _end_at_source(self, status: Status, fault: str | None) -> list[DueStep]:
         return self._end(status, fault, "reverted")

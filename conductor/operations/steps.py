@@ -96,6 +96,12 @@ def awaiting_result(unit: UnitOfWork, attempt: Attempt, host_uuid: str) -> Opera
     return None
 
 
+def is_displaced(unit: UnitOfWork, host_uuid: str, holder: str | None) -> bool:
+    """Return whether another agent than this holder has taken a host over."""
+    agent = unit.agents.get(host_uuid)
+    return bool(holder and agent and agent.holder not in (None, holder))
+
+
 def target_of(unit: UnitOfWork, operation: Operation) -> tuple[str | None, str | None]:
     """Return the UUIDs of the host that is to do the current step, and of its node."""
     server, step = unit.servers[operation.server_uuid], operation.step

@@ -117,7 +117,9 @@ class ServerTask:
         return []
 
     def failed(self, reason: str) -> list[DueStep]:
-        return self._give_up(reason, is_error=_RULES[self._task].is_risky)
+        # An earlier try, whose result was lost, may have changed the guest.
+        is_repeated = self.operation.epoch > self.operation.step_epoch
+        return self._give_up(reason, is_error=_RULES[self._task].is_risky or is_repeated)
 
     def expired(self) -> list[DueStep]:
         """Handle an expired lease: repeat the step, or give up on a host that is down or slow."""

@@ -5,6 +5,7 @@ import enum
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 
 class Status(enum.StrEnum):
@@ -125,6 +126,16 @@ class Route:
     def in_place(self) -> bool:
         """Whether the server stays on its host, as it may in a resize."""
         return self.source == self.destination
+
+
+@dataclass(frozen=True, slots=True)
+class OldCopy:
+    """The guest that an evacuation has left on its source, as that host's driver is told of it."""
+
+    name: str
+    node: str
+    request_spec: dict[str, Any]
+    allocations: Mapping[str, Mapping[str, int]]
 
 
 @dataclass(frozen=True, slots=True)

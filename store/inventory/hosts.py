@@ -1,11 +1,12 @@
 """Registering, disabling, forcing down and deleting hosts."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from ...objects.errors import Conflict, NotFound
+from ...objects.errors import Conflict, HostTaken, NotFound
 from ...objects.messages.servers import Status
 from ...providers.host import Host, Hypervisor
 from .. import schema
@@ -18,7 +19,10 @@ from . import trees
 
 @dataclass(frozen=True, slots=True)
 class RegisterHost:
-    """Give an agent its host: the one it had, one enrolled under its name, or a new one."""
+    """Give an agent its host: the one it had, one enrolled under its name, or a new one.
+
+    A host that has another holder is given only if it is silent or forced down.
+    """
 
     agent_uuid: str
     name: str
@@ -27,6 +31,8 @@ class RegisterHost:
     host_ip: str
     booted_at: float
     enable_if_new: bool = True
+    holder: str | None = None
+    silent_hosts: Collection[str] = ()
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.agents.add(self.agent_uuid)
@@ -40,6 +46,9 @@ class RegisterHost:
                     f'This machine is registered as "{host.name}", but now calls itself '
                     f'"{self.name}". Set [DEFAULT] host = {host.name}.'
                 )
+            is_down = host.forced_down or host.uuid in self.silent_hosts
+            if agent.holder not in (None, self.holder) and not is_down:
+                raise HostTaken.for_host(host.name)
         else:
             host = unit.hosts.first("name", self.name) or self._new_host()
             agent = unit.agents.get(host.uuid) or Agent(host.uuid)
@@ -56,6 +65,7 @@ class RegisterHost:
                 version=self.version,
                 host_ip=self.host_ip,
                 booted_at=self.booted_at,
+                holder=self.holder,
             )
         )
         return unit.hosts.put(replace(host, hypervisor=self.hypervisor))

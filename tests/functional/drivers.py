@@ -38,14 +38,22 @@ class Agent:
 
 
 @contextlib.asynccontextmanager
-async def running(cloud, name, identity=None, kind=Scripted, attributes=None, **sections):
+async def running(
+    cloud, name, identity=None, kind=Scripted, attributes=None, holder=None, **sections
+):
     """An agent that reports at start, and then only when it is told to."""
     default = {"host": name, "update_resources_interval": -1, **sections.pop("default", {})}
     settings = settings_for(cloud.settings.default.state_path, default=default, **sections)
     driver = kind(settings)
     vars(driver).update(attributes or {})
     async with serve_agent(
-        settings, cloud.transport, Levels(settings), driver, identity or new_uuid(), name
+        settings,
+        cloud.transport,
+        Levels(settings),
+        driver,
+        identity or new_uuid(),
+        name,
+        holder=holder,
     ) as tracker:
         yield Agent(driver, tracker, cloud.context)
 

@@ -164,3 +164,23 @@ async def test_io_ops_returns_to_zero_when_an_old_conductor_ends_the_build(start
 
     await cloud.store.database.write(end_as_version_1_does)
     await eventually(is_idle)
+
+
+@pytest.mark.parametrize("kind", ["revert", "evacuate"])
+async def test_copy_that_its_host_fails_to_clear_is_not_joined_by_another(start, kind):
+    cloud = await start(host("a"), host("b"), host("c"), **QUICK_LEASES)
+    server, failures = await built_on(cloud, "a"), cloud.drivers["b"].failures
+    failures[Stage.CLEAR] = 1000
+    if kind == "revert":
+        await begin(cloud, "migrate", server, "b")
+        await rest(cloud, server)
+        await cloud.conductor.revert_resize(cloud.context, server.uuid)
+    else:
+        failures[Stage.RECEIVE] = 1
+        await begin(cloud, "evacuate", server, "b")
+    await eventually(lambda: failures[Stage.CLEAR] < 999)
+    await expire(cloud)
+    server = await rest(cloud, server)
+    assert (server.status, server.host, await cloud.used()) == ("ERROR", "a", {"a": 1})
+    assert "may still run" in server.fault
+    assert running_on(cloud, server) == (["b"] if kind == "revert" else ["a"])

@@ -1,6 +1,7 @@
 """A host that comes back with the old copy of a server that was evacuated from it."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 from kilonova.objects.messages.servers import Stage
@@ -79,3 +80,71 @@ async def test_work_that_waited_is_taken_only_after_the_old_copy_is_gone(away):
         await eventually(lambda: waiting in agent.driver.guests)
         assert agent.driver.found == set()
         assert (await rest(cloud, server)).host == "b"
+
+
+@pytest.mark.parametrize("step", ["prepare", "receive"])
+async def test_old_copy_is_stopped_while_its_evacuation_is_undecided(away, step):
+    cloud, server, identity = away
+    gate = hold(cloud, step)
+    await begin(cloud, "evacuate", server)
+    await reach(cloud, step)
+    await force_down(cloud, "a", False)
+    async with running(cloud, "a", identity, attributes={"guests": {server.uuid}}) as agent:
+        kept, left_running = set(agent.driver.guests), agent.driver.running
+        gate.set()
+        assert (kept, left_running) == ({server.uuid}, set())
+        assert ((await rest(cloud, server)).host, agent.driver.guests) == ("b", set())
+
+
+async def test_failed_evacuation_starts_the_old_copy_again(away):
+    cloud, server, identity = away
+    gate = hold(cloud, "receive")
+    cloud.drivers["b"].failures[Stage.RECEIVE] = 1
+    await begin(cloud, "evacuate", server)
+    await reach(cloud, "receive")
+    async with running(cloud, "a", identity, attributes={"guests": {server.uuid}}) as agent:
+        was_running = agent.driver.running
+        gate.set()
+        assert await rest(cloud, server) == server
+        assert (was_running, agent.driver.running) == (set(), {server.uuid})
+
+
+async def test_driver_that_cannot_stop_its_old_copy_destroys_it(away):
+    cloud, server, identity = away
+    gate = hold(cloud, "receive")
+    await begin(cloud, "evacuate", server)
+    await reach(cloud, "receive")
+    older = replace(cloud.drivers["b"].hypervisor, tasks=frozenset())
+    attributes = {"guests": {server.uuid}, "hypervisor": older}
+    async with running(cloud, "a", identity, attributes=attributes) as agent:
+        gate.set()
+        assert agent.driver.guests == set()
+
+
+@pytest.mark.parametrize("is_back_first", [True, False], ids=["back before", "back during"])
+async def test_unshelve_does_not_adopt_an_old_copy(away, is_back_first):
+    cloud, server, identity = away
+    server, _ = await move(cloud, "evacuate", server)
+    await force_down(cloud, "a", False)
+    await cloud.conductor.run_task(cloud.context, server.uuid, "shelve")
+    await rest(cloud, server)
+
+    class Counting(Scripted):
+        spawns = 0
+
+        async def spawn(self, guest):
+            self.spawns += 1
+            await super().spawn(guest)
+
+    async def unshelve():
+        await cloud.conductor.unshelve_server(cloud.context, server.uuid, host="a")
+
+    if not is_back_first:
+        await unshelve()
+        await reach(cloud, "drop_copy")
+    async with running(cloud, "a", identity, Counting, {"guests": {server.uuid}}) as agent:
+        if is_back_first:
+            agent.driver.guests.add(server.uuid)  # as on a host that was cut off, not restarted
+            await unshelve()
+        assert (await rest(cloud, server)).host == "a"
+        assert (agent.driver.spawns, agent.driver.running) == (1, {server.uuid})

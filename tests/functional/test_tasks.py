@@ -6,12 +6,14 @@ from dataclasses import replace
 import pytest
 from kilonova.compute import Task
 from kilonova.objects import ImageMeta
-from kilonova.objects.errors import Conflict, InvalidRequest, NoValidHost
+from kilonova.objects.errors import Conflict, InvalidRequest, NoValidHost, Unavailable
 from kilonova.objects.messages.servers import Stage
+from kilonova.rpc.scheduler import SchedulerAPI
 from kilonova.store import schema
 from kilonova.store.audit.checks import audit
 from kilonova.store.inventory.hosts import SetForcedDown
 from kilonova.testing import eventually
+from oslo_messaging import MessagingTimeout
 
 from tests.support.clouds import flavor, host, new_uuid
 
@@ -184,3 +186,30 @@ async def test_shelved_server_frees_its_host_and_stays_shelved_until_there_is_ro
     await cloud.delete(server.uuid)
     assert await cloud.rows(schema.images.select()) == []
     assert await audit(cloud.store) == []
+
+
+async def test_stop_that_fails_after_it_was_repeated_leaves_the_state_unknown(start):
+    cloud = await start(host("a"), conductor={"lease_time": 0.1})
+    [server], driver = await cloud.build(), cloud.drivers["a"]
+    driver.gates[Task.STOP], driver.failures[Task.STOP] = asyncio.Event(), 1
+    await cloud.conductor.run_task(cloud.context, server.uuid, "stop")
+
+    async def is_repeated():
+        return any(
+            row.epoch > row.step_epoch for row in await cloud.rows(schema.operations.select())
+        )
+
+    await eventually(is_repeated)
+    driver.gates[Task.STOP].set()
+    assert (await cloud.settle([server.uuid]))[0].status == "ERROR"
+
+
+async def test_rebuild_that_no_scheduler_checks_is_unavailable(start, monkeypatch):
+    async def time_out(*args):
+        raise MessagingTimeout("no answer")
+
+    cloud = await start(host("a"))
+    [server] = await cloud.build()
+    monkeypatch.setattr(SchedulerAPI, "select_destinations", time_out)
+    with pytest.raises(Unavailable, match="could not check the image"):
+        await do(cloud, server, "rebuild_server", image())
