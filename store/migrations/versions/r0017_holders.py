@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 from kilonova.store.migrations.ddl import UUID, add_column
 
-revision = "0016"
-down_revision = "0015"
+revision = "0017"
+down_revision = "0016"
 
 
 def upgrade() -> None:
