@@ -6,6 +6,7 @@ build, move and destroy guests, and ``tracker`` reports the host's provider tree
 """
 
 from ..objects.messages.servers import Task
+from ..providers.details import Details
 from ..providers.numa.cells import HostCell, HugePages
 from ..providers.numa.devices import DevicePool
 from ..providers.numa.pinning import PinnedCell, Pinning
@@ -15,6 +16,7 @@ from .tracker.reshape import ReshapeNeeded
 
 __all__ = [
     "ComputeDriver",
+    "Details",
     "DevicePool",
     "Guest",
     "HostCell",

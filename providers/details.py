@@ -1,8 +1,10 @@
-"""What Nova knows of a node, apart from its providers and its topology. Few rules read it."""
+"""What is known of a node, apart from its providers and its topology. Few rules read it."""
 
 from dataclasses import dataclass
 
 from ..objects.spec_view import ImageView
+
+MAX_STATS = 128  # of one node, as an agent reports them
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +16,8 @@ class Details:
     # These two change as often as usage does, and rules must treat them as usage.
     metrics: tuple[tuple[str, int], ...] = ()
     image_properties: tuple[tuple[str, str, int], ...] = ()  # with how many servers have each
+    # What the node can run, where the nodes of one host differ. With None, its host's counts.
+    supported_instances: tuple[tuple[str, str, str], ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -101,6 +101,17 @@ class HostsAPI:
         args = {"host_uuid": host_uuid, "node": node}
         return bool(await self._client.call(context, "report_pinnings", args, version="1.2"))
 
+    @property
+    def can_report_details(self) -> bool:
+        return self._client.can_send_version("1.2")
+
+    async def report_details(
+        self, context: Context, host_uuid: str, nodes: Mapping[str, object]
+    ) -> None:
+        """Store the architectures and capabilities of some nodes, which are given by UUID."""
+        args = {"host_uuid": host_uuid, "nodes": nodes}
+        await self._client.call(context, "report_details", args, version="1.2")
+
     async def update_provider_tree(
         self,
         context: Context,

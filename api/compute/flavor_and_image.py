@@ -7,7 +7,7 @@ from ...objects.errors import InvalidRequest
 from ...providers.numa.aliases import ConfiguredAlias, aliases_named, check_aliases
 from ...providers.numa.flavors import FlavorTopology
 from ...providers.numa.request import request_of
-from ...providers.request.features import _FeatureReader as FeatureReader
+from ...providers.request.features import FeatureReader
 from ...settings import Settings
 from ...text import quoted
 from .server_fields import DiskConfig

@@ -102,6 +102,7 @@ def compute_nodes(settings: Settings) -> Table[ComputeNodeRow]:
             parsed("host_ip", lambda: _address(host_ip), None),
             load.capabilities,
             parsed("metrics", lambda: _metrics(metrics or "[]"), _metrics("[]")),
+            supported_instances=kinds if kind == "ironic" else None,
         )
         return ComputeNodeRow(
             uuid,

@@ -1,13 +1,14 @@
 """The resource tracker's calls to the conductor, in whichever RPC version is allowed."""
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import pydantic
 
 from ...objects.errors import Conflict, InvalidProvider, KilonovaError, StaleGeneration
 from ...providers import Provider
+from ...providers.details import Details
 from ...providers.tree import NODE_TRAIT, EditRefusal, TreeEdit
 from ...rpc import Context
 from ...rpc.hosts import HostsAPI
@@ -28,6 +29,7 @@ class ReportClient:
     def __init__(self, conductor: HostsAPI, host_uuid: str) -> None:
         self._conductor = conductor
         self._host_uuid = host_uuid
+        self._details: dict[str, Details] = {}  # as they are stored, by the node's UUID
 
     async def providers(self, context: Context, sharing_keys: Collection[str]) -> list[Provider]:
         """Return the host's providers, and sharing providers in its aggregates or in the keys."""
@@ -41,6 +43,16 @@ class ReportClient:
     async def allocations(self, context: Context, providers: Sequence[str]) -> dict[str, Any]:
         """Return the allocations on these providers, by consumer, in the form that drivers edit."""
         return await self._conductor.get_allocations(context, providers) if providers else {}
+
+    async def push_details(
+        self, context: Context, nodes: Mapping[str, Details], stored: Collection[str]
+    ) -> None:
+        """Send the details that have changed. Those of a node are resent until it is ``stored``."""
+        self._details = {uuid: each for uuid, each in self._details.items() if uuid in stored}
+        changed = {uuid: each for uuid, each in nodes.items() if each != self._details.get(uuid)}
+        if changed and self._conductor.can_report_details:
+            await self._conductor.report_details(context, self._host_uuid, changed)
+            self._details |= {uuid: each for uuid, each in changed.items() if uuid in stored}
 
     async def push(self, context: Context, edits: Sequence[TreeEdit]) -> list[EditRefusal]:
         """Send the edits, and return a refusal for each node whose edit was not stored."""

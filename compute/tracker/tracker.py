@@ -109,7 +109,8 @@ class ResourceTracker:
     ) -> list[EditRefusal]:
         """Describe and push every node, or ``only`` some. Add the driver's errors to failures."""
         named = set[str]().union(*self._sharing_keys.values())
-        stored = StoredProviders(*self._host, await self._client.providers(context, named))
+        providers = await self._client.providers(context, named)
+        stored = StoredProviders(*self._host, providers)
         nodes = stored.match(listed)
         # Removals go first, as they may free a name.
         edits = [edit for edit in stored.removals(nodes) if only is None or edit.node in only]
@@ -130,7 +131,13 @@ class ResourceTracker:
             except Exception as error:
                 failures[node] = error
         edits += await self._reshape(context, reshaping, failures)
+        await self._push_details(context, providers)  # first, so that no node is used without them
         return await self._client.push(context, [edit for edit in edits if edit.changes_anything])
+
+    async def _push_details(self, context: Context, stored: Sequence[Provider]) -> None:
+        by_name = getattr(self._driver, "node_details", {})
+        details = {tree[0].root_uuid: by_name[n] for n, tree in self._trees.items() if n in by_name}
+        await self._client.push_details(context, details, {provider.uuid for provider in stored})
 
     async def _describe(self, draft: NodeDraft, *allocations: dict[str, Any]) -> TreeEdit:
         """Have the driver edit a draft, and return the differences from what is stored."""

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from ...objects.errors import HostTaken, InvalidProvider
 from ...providers import Provider
+from ...providers.details import MAX_STATS, Details
 from ...providers.host import Host, Hypervisor
 from ...providers.names import check_uuid, check_uuids
 from ...providers.numa.pinning import NodePinnings, check_hardware
@@ -25,6 +26,7 @@ from ...store.inventory.pinnings import ReadPinnings, ReportPinnings
 from ...store.inventory.reports import (
     ReadAllocations,
     ReadSurroundings,
+    ReportDetails,
     ReportTrees,
     find_hosted_sharing_providers,
 )
@@ -149,6 +151,17 @@ class HostsEndpoint:
             p.uuid for edit in edits for p in edit.changed if p.is_pool and p.parent_uuid
         )
         return refusals
+
+    @rpc_method
+    async def report_details(
+        self,
+        context: Context,
+        host_uuid: Uuid,
+        nodes: Annotated[dict[Uuid, Details], Field(max_length=MAX_PROVIDERS)],
+    ) -> None:
+        if any(len(details.stats) > MAX_STATS for details in nodes.values()):
+            raise InvalidProvider(f"A node may have at most {MAX_STATS} capabilities.")
+        await self._store.write(ReportDetails(host_uuid, nodes))
 
     @rpc_method
     async def get_pinnings(self, context: Context, host_uuid: Uuid) -> dict[str, NodePinnings]:

@@ -99,13 +99,16 @@ class Index:
             if shape_of(topology) != shape_of(self.numa.topologies.get(uuid)):
                 self._structure_changed()
             _put_or_drop(self.numa.topologies, uuid, topology)
+        reprofiled = []
         for uuid, node in delta.details.items():
             old, new = self.details.get(uuid, NO_DETAILS), node.details if node else NO_DETAILS
             if (old.host_ip, old.stats) != (new.host_ip, new.stats):
                 self._structure_changed()
+            if old.supported_instances != new.supported_instances and uuid in self.rows:
+                reprofiled.append(uuid)
             _put_or_drop(self.details, uuid, node and node.details)
-        if delta.providers or delta.hosts or delta.aggregates or delta.cells:
-            self._restructure(delta)
+        if delta.providers or delta.hosts or delta.aggregates or delta.cells or reprofiled:
+            self._restructure(delta, reprofiled)
         for usage in delta.usages:
             if usage.provider_uuid not in delta.providers:
                 self._recount(usage.provider_uuid)
@@ -252,8 +255,8 @@ class Index:
     def zone_of(self, aggregate_uuids: Iterable[str]) -> str | None:
         return zone_of(aggregate_uuids, self.aggregates, "") or None
 
-    def _restructure(self, delta: IndexDelta) -> None:
-        roots: dict[str, None] = {}  # ordered, so that equal deltas give equal rows
+    def _restructure(self, delta: IndexDelta, root_uuids: Iterable[str]) -> None:
+        roots = dict.fromkeys(root_uuids)  # ordered, so that equal deltas give equal rows
         for uuid, aggregate in delta.aggregates.items():
             _put_or_drop(self.aggregates, uuid, aggregate)
         for uuid, cell in delta.cells.items():
@@ -288,7 +291,8 @@ class Index:
         host = self.host_of(root_uuid) if root else None
         self.is_node[row] = host is not None
         self.is_nested[row] = len(members) > 1
-        self.profiles[row] = _profile(host) if host else Profile()
+        details = self.details.get(root_uuid, NO_DETAILS)
+        self.profiles[row] = _profile(host, details) if host else Profile()
         self.traits[row] = _names(root, members.values(), "traits")
         self.memberships[row] = _names(root, members.values(), "aggregates")
         for name in {name for member in members.values() for name in member.inventories}:
@@ -379,10 +383,11 @@ def _put_or_drop(records: dict[str, Any], uuid: str, record: object | None) -> N
         records[uuid] = record
 
 
-def _profile(host: Host) -> Profile:
-    return Profile(
-        host.cell_uuid, host.disabled, host.forced_down, host.aggregates, host.hypervisor
-    )
+def _profile(host: Host, details: Details) -> Profile:
+    hypervisor = host.hypervisor
+    if details.supported_instances is not None:
+        hypervisor = replace(hypervisor, supported_instances=details.supported_instances)
+    return Profile(host.cell_uuid, host.disabled, host.forced_down, host.aggregates, hypervisor)
 
 
 def _names(root: Provider | None, members: Iterable[Provider], kind: str) -> Names:

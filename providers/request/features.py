@@ -50,7 +50,7 @@ def requirements_of(flavor: FlavorView, image: ImageView | None) -> FeatureRequi
 
     Raise InvalidRequest if a value is unknown, or if the flavor and the image disagree.
     """
-    asked, needs = _FeatureReader(flavor, image), FeatureRequirements()
+    asked, needs = FeatureReader(flavor, image), FeatureRequirements()
     if asked.choice("os:secure_boot", ("required", "optional", "disabled")) == "required":
         needs.traits.add("COMPUTE_SECURITY_UEFI_SECURE_BOOT")
     if _STATELESS.items() <= asked.image.items():
@@ -75,7 +75,7 @@ def requirements_of(flavor: FlavorView, image: ImageView | None) -> FeatureRequi
     return needs
 
 
-class _FeatureReader:
+class FeatureReader:
     """Reads a feature from both the extra spec ``hw:name`` and the image property ``hw_name``."""
 
     def __init__(self, flavor: FlavorView, image: ImageView | None) -> None:
@@ -105,7 +105,7 @@ class _FeatureReader:
         return of_image if of_flavor is None else of_flavor
 
 
-def _add_tpm(asked: _FeatureReader, needs: FeatureRequirements) -> None:
+def _add_tpm(asked: FeatureReader, needs: FeatureRequirements) -> None:
     if not (version := asked.choice("hw:tpm_version", _TPM_VERSIONS)):
         return
     model = asked.choice("hw:tpm_model", _TPM_MODELS) or "tpm-tis"
@@ -120,7 +120,7 @@ def _add_tpm(asked: _FeatureReader, needs: FeatureRequirements) -> None:
         needs.root_traits.add(_TPM_SECRETS[keeper])
 
 
-def _add_memory_encryption(asked: _FeatureReader, needs: FeatureRequirements) -> None:
+def _add_memory_encryption(asked: FeatureReader, needs: FeatureRequirements) -> None:
     if not asked.flag("hw:mem_encryption"):
         return
     model = asked.choice("hw:mem_encryption_model", _MEMORY_ENCRYPTION) or "amd-sev"

@@ -31,7 +31,7 @@ class Capability(Filter):
     def __init__(self, key: str, path: Sequence[str], wanted: str) -> None:
         self.name, *self.path = path
         self.test, self.key = condition(key, wanted), (Capability, *path, wanted)
-        # Our own agents report a bare metal node's capabilities as traits.
+        # Our own agents also report a bare metal node's capabilities as traits, one for each value.
         self.trait = os_traits.normalize_name(f"CAPABILITY_{self.name}_{wanted}")
         self.is_kept = self.name not in NOT_KEPT
         self.follows_usage = self.name in OF_USAGE
@@ -62,7 +62,7 @@ class Capability(Filter):
                 lambda names: not self.path and self.trait in names.root, every.rows
             )
         for row, value in _stats(every, self.name).items():
-            passing[row] = self._met_by(value)
+            passing[row] = self._met_by(value) or (self.name not in NAMES and passing[row])
         return passing
 
     def _met_by(self, value: object) -> bool:
@@ -87,7 +87,7 @@ class StatIfPresent(Filter):
 
 
 def _stats(every: Hosts, name: str) -> dict[int, str]:
-    """Return, by row, the value of one of the capabilities that Nova keeps in a node's stats."""
+    """Return, by row, the value of one of the capabilities in a node's stats."""
     rows = every.index.rows
     return {
         rows[uuid]: value

@@ -143,6 +143,7 @@ class _DeleteHost:
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.host_trees.add(self.host_uuid)
         prefetch.trees.update(self.providers)
+        prefetch.details.update(self.providers)
         prefetch.consumers_on.update(self.providers)
 
     def apply(self, unit: UnitOfWork) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ...objects.errors import Conflict, InvalidProvider, StaleGeneration
+from ...providers.details import Details, NodeDetails
 from ...providers.host import Host
 from ...providers.provider import SHARING_TRAIT, Allocations, Provider
 from ...providers.tree import EditRefusal, TreeEdit
@@ -113,6 +114,24 @@ class ReadAllocations:
             for consumer in unit.consumers
             if not asked.isdisjoint(consumer.allocations)
         }
+
+
+@dataclass(frozen=True, slots=True)
+class ReportDetails:
+    """Store the details of a host's nodes, and of those that it is about to add."""
+
+    host_uuid: str
+    nodes: Mapping[str, Details]  # by UUID
+
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.providers.update(self.nodes)
+        prefetch.details.update(self.nodes)
+
+    def apply(self, unit: UnitOfWork) -> None:
+        for uuid, details in self.nodes.items():
+            # Another host's node is left alone. The report of its tree is what gets the refusal.
+            if (node := unit.providers.get(uuid)) is None or node.host_uuid == self.host_uuid:
+                unit.details.put(NodeDetails(uuid, details))
 
 
 @dataclass(frozen=True, slots=True)

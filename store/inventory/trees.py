@@ -36,6 +36,7 @@ class UpdateTrees:
         prefetch.host_trees.add(self.host_uuid)
         prefetch.trees.update(self.removed, (provider.uuid for provider in self.changed))
         prefetch.provider_names.update(provider.name for provider in self.changed)
+        prefetch.details.update(self.removed)
 
     def apply(self, unit: UnitOfWork) -> None:
         host = known_host(unit, self.host_uuid)
@@ -96,11 +97,12 @@ def put_provider(unit: UnitOfWork, provider: Provider) -> None:
 
 
 def remove_provider(unit: UnitOfWork, provider: Provider) -> None:
-    """Remove a provider with its usage, unless it has allocations."""
+    """Remove a provider with its usage and details, unless it has allocations."""
     if unit.usage(provider.uuid).used:
         raise Conflict(f'"{provider.name}" cannot be removed: it has allocations.')
     unit.providers.delete(provider.uuid)
     unit.usages.delete(provider.uuid)
+    unit.details.delete(provider.uuid)
 
 
 def check_ancestry(unit: UnitOfWork, providers: Iterable[Provider]) -> None:

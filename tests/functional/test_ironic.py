@@ -5,6 +5,7 @@ import asyncio
 import httpx
 import pytest
 from kilonova.compute import Guest
+from kilonova.objects import ImageMeta
 from kilonova.objects.errors import KilonovaError, NoValidHost, Unavailable
 from kilonova.store import schema
 from kilonova.testing import eventually
@@ -281,3 +282,38 @@ async def test_an_agent_manages_only_its_conductor_group(site):
     site.options = site.options.model_copy(update={"conductor_group": "east"})
     await site.start()
     assert (await site.providers()).keys() == {ours}
+
+
+async def test_each_node_has_its_own_architecture_and_capabilities(site):
+    arm = {"cpu_arch": "aarch64", "capabilities": "boot_mode:uefi,bios,gpus:4"}
+    nodes = {
+        await site.rack.enrol("gold", properties=properties): name
+        for name, properties in {"arm": arm, "x86": {"cpu_arch": "AMD64"}, "bare": {}}.items()
+    }
+    await site.start()
+
+    async def fitting(architecture=None, **specs):
+        image = ImageMeta.from_glance({"properties": {"hw_architecture": architecture}})
+        request = spec(whole("CUSTOM_GOLD", **specs), image=image).obj_to_primitive()
+        cloud = site.cloud
+        try:  # with no UUIDs, nothing is claimed
+            [found] = await cloud.scheduler.select_destinations(cloud.context, request, [])
+        except NoValidHost:
+            return set()
+        return {nodes[each.nodename] for each in found}
+
+    assert await fitting() == {"arm", "x86", "bare"}
+    assert await fitting("x86_64") == {"x86"}
+    assert await fitting("aarch64", cpu_arch="aarch64") == {"arm"}
+    assert await fitting(**{"capabilities:cpu_arch": "<in> AMD"}) == {"x86"}
+    assert await fitting(**{"capabilities:gpus": ">= 2"}) == {"arm"}
+    assert await fitting(**{"capabilities:boot_mode": "bios"}) == {"arm"}
+    assert await fitting(gpus="2") == {"x86", "bare"}
+
+    arm_node, x86_node, _ = nodes
+    await site.rack.set(x86_node, properties=arm)
+    await site.rack.call("PUT", f"/{arm_node}/maintenance", {})
+    await site.rack.call("DELETE", f"/{arm_node}")
+    await site.report()
+    assert (await fitting("x86_64"), await fitting("aarch64")) == (set(), {"x86"})
+    assert arm_node not in {row.uuid for row in await site.cloud.rows(schema.details.select())}

@@ -8,11 +8,13 @@ import httpx
 
 from ....objects.errors import KilonovaError
 from ....providers import ProviderTree
+from ....providers.details import Details
 from ....providers.host import Hypervisor
 from ....settings import Settings
 from ...driver import ComputeDriver, Guest
 from ...tracker.reshape import ReshapeNeeded
 from .client import IronicClient
+from .details import details_of
 from .node import IronicNode
 from .provisioning import Provisioner
 from .resources import inventories_of, wholly_reserved
@@ -25,6 +27,7 @@ LOG = logging.getLogger(__name__)
 class IronicDriver(ComputeDriver):
     """Reports ironic's nodes as providers, and deploys one server on each."""
 
+    # Each node reports its own architecture. Only services from before that assume this one.
     hypervisor = Hypervisor("ironic", 1, (("x86_64", "baremetal", "hvm"),))
     # A node has to be reserved for its cleaning before its server's claim is freed.
     reports_after_changes = True
@@ -42,6 +45,7 @@ class IronicDriver(ComputeDriver):
         teardowns = Teardowns(settings.default.state_path / "ironic_teardowns")
         self._provisioner = Provisioner(self._client, owner, options.api_max_retries, teardowns)
         self._nodes: dict[str, IronicNode] = {}
+        self.node_details: dict[str, Details] = {}
         self._busy: set[str] = set()  # guests that the agent is spawning or destroying
         self._resumed: dict[str, asyncio.Task[None]] = {}
 
@@ -58,6 +62,7 @@ class IronicDriver(ComputeDriver):
         nodes = await self._client.nodes(**self._filters)
         await asyncio.to_thread(self._reported.record, nodes)
         self._nodes = {node.uuid: node for node in nodes}
+        self.node_details = {node.uuid: details_of(node) for node in nodes}
         return list(self._nodes)
 
     async def update_provider_tree(

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Set
 from pathlib import Path
 
 import os_traits
@@ -10,6 +10,7 @@ import pydantic
 
 from ....objects.errors import KilonovaError
 from ....providers.names import check_trait
+from .details import capabilities_of
 from .node import IronicNode
 
 
@@ -19,22 +20,11 @@ def traits_of(node: IronicNode) -> frozenset[str]:
     A trait that only a newer os-traits knows is left out, as it would stop the whole report.
     """
     known = set()
-    for trait in (*node.traits, *_capability_traits((node.properties or {}).get("capabilities"))):
+    named = (os_traits.normalize_name(f"CAPABILITY_{k}_{v}") for k, v in capabilities_of(node))
+    for trait in (*node.traits, *named):
         with contextlib.suppress(ValueError):
             known.add(check_trait(trait))
     return frozenset(known)
-
-
-def _capability_traits(capabilities: object) -> Iterator[str]:
-    """Read ``key:value,key:value``, in which a bare value is one more for the key before it."""
-    if isinstance(capabilities, dict):
-        capabilities = ",".join(f"{key}:{value}" for key, value in capabilities.items())
-    key = ""
-    for item in capabilities.split(",") if isinstance(capabilities, str) else ():
-        head, colon, tail = (part.strip() for part in item.partition(":"))
-        key, value = (head, tail) if colon else (key, head)
-        if key and value:
-            yield os_traits.normalize_name(f"CAPABILITY_{key}_{value}")
 
 
 class ReportedTraits:
