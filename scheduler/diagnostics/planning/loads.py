@@ -26,8 +26,12 @@ class Loads:
             1, self.capacity, out=np.zeros_like(self.capacity), where=self.capacity > 0
         )
 
-    def used(self) -> FloatArray:
-        return np.array([columns.used[self._rows] for columns in self._columns])
+    def used(self, adding: Resident | None = None) -> FloatArray:
+        """Return what each node has in use, or would have with one more server."""
+        used = np.array([columns.used[self._rows] for columns in self._columns])
+        if adding:
+            used += np.array(self.size(adding))[:, np.newaxis]
+        return used
 
     def size(self, server: Resident) -> tuple[int, ...]:
         if (size := server.size) not in self._sizes:
@@ -36,10 +40,7 @@ class Loads:
 
     def of_all(self, adding: Resident | None = None) -> FloatArray:
         """Return each node's load, or what it would be with one more server."""
-        used = self.used()
-        if adding:
-            used += np.array(self.size(adding))[:, np.newaxis]
-        loads: FloatArray = (used * self._unit).max(axis=0)
+        loads: FloatArray = (self.used(adding) * self._unit).max(axis=0)
         return loads
 
     def of(self, row: int, server: Resident | None = None, sign: int = 1) -> float:

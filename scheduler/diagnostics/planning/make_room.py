@@ -53,8 +53,8 @@ class RoomMaker:
     async def plan(self, count: int | None, max_moves: int) -> list[Resident]:
         """Plan the moves. Return the servers that should have moved, but may not."""
         planner, heap, unlisted = self._planner, self._cheapest, self._unlisted
-        last_gain = planner.mark()
-        while len(planner.moves) < max_moves and (count is None or self.gained < count):
+        last_gain, most = planner.mark(), self._slots.most_to_gain(self._scope)
+        while len(planner.moves) < max_moves and self.gained < min(count or most, most):
             await planner.sandbox.throttle()
             if unlisted and not (heap and heap[0] < self._least_unlisted()):
                 await self._list_more()

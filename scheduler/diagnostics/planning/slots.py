@@ -48,6 +48,14 @@ class Slots:
         """Return the free room in slots, with a line for each class and a column for each node."""
         return np.array([self._hosts.free(name) / n for name, n in self._totals.items()])
 
+    def most_to_gain(self, scope: Mask) -> float:
+        """Return the slots that some nodes would gain if all of their free room were in one."""
+        if not self.is_exact[scope].all():
+            return np.inf
+        room = self.room() + _ROUNDING
+        now = np.floor(room.min(axis=0))[scope & self.eligible].sum()
+        return float(np.floor(room[:, scope].sum(axis=1).min()) - now)
+
     def in_use(self) -> FloatArray:
         return np.array([self._hosts.used(name) / n for name, n in self._totals.items()])
 

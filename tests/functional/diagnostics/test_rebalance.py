@@ -35,6 +35,20 @@ async def test_consolidation_empties_whole_hosts_within_its_budget(asking):
     assert (await ask("/rebalance", {"goal": "consolidate"}))["moves"] == []
 
 
+async def test_small_server_makes_way_for_one_that_fits_nowhere(asking):
+    flavors = {"flavors": {"small": {"VCPU": 1}, "wide": {"VCPU": 4}}}
+    hosts = host("a", instances=servers(1, "wide")), host("b{n}", count=2, instances=servers(5))
+    ask = await asking(*hosts, fleet=flavors)
+    plan = await ask("/rebalance", {"goal": "consolidate", "max_moves": 2})
+    first, second = plan["moves"]
+    assert (plan["emptied"], second["source"], second["destination"]) == (
+        ["a"],
+        "a",
+        first["source"],
+    )
+    assert (await ask("/rebalance", {"goal": "consolidate", "max_moves": 1}))["moves"] == []
+
+
 async def test_spread_evens_out_the_hosts_of_its_zone_only(asking):
     ask = await asking(
         host("full", zone="east", instances=servers(6)),
