@@ -1,6 +1,6 @@
-"""Which moves real hosts can make. The conductor and the planner both ask here.
+"""Which moves and tasks real hosts can do. The conductor and the planner both ask here.
 
-Each function returns what stands in the way of a move, or None if nothing does.
+Each function returns what stands in the way, or None if nothing does.
 """
 
 import functools
@@ -29,6 +29,8 @@ OLDER_HYPERVISOR = Obstacle(
     "move.older_hypervisor", "the host's hypervisor is older than the one that runs the guest"
 )
 OTHER_VENDOR = Obstacle("move.cpu_vendor", "the host's CPU is of another vendor")
+_ACCELERATOR = Obstacle("move.accelerator", "it holds an accelerator")
+_ENCRYPTED_MEMORY = Obstacle("move.encrypted_memory", "its memory is encrypted")
 
 
 class MoveHost(Protocol):
@@ -68,26 +70,32 @@ def in_driver(state: GuestState | None, destination: MoveHost) -> Obstacle | Non
 
 def in_guest(kind: MoveKind, spec: SpecView, live_aliases: Collection[str]) -> Obstacle | None:
     """Check what the guest holds. ``live_aliases`` names the live-migratable PCI aliases."""
-    extra_specs = dict(spec.flavor.extra_specs)
-    properties = dict(spec.image.properties if spec.image else ())
-
-    def asked(name: str) -> str:
-        return str(extra_specs.get(f"hw:{name}") or properties.get(f"hw_{name}") or "").lower()
-
+    asked = functools.partial(_asked, spec)
     if kind is MoveKind.EVACUATION:
         if asked("tpm_version"):
             return Obstacle("move.tpm", "the state of its virtual TPM is on the host that is down")
         return None
-    if extra_specs.get("accel:device_profile"):
-        return Obstacle("move.accelerator", "it holds an accelerator")
+    if _has_accelerator(spec.flavor):
+        return _ACCELERATOR
     if kind is not MoveKind.LIVE:
         return None
     if bool_from_string(asked("mem_encryption")):
-        return Obstacle("move.encrypted_memory", "its memory is encrypted")
-    if asked("tpm_version") and asked("tpm_secret_security") in ("", "user"):
-        return Obstacle("move.tpm", "only its owner can read the secret of its virtual TPM")
+        return _ENCRYPTED_MEMORY
+    if asked("tpm_version") and asked("tpm_secret_security") != "host":
+        return Obstacle("move.tpm", "its host does not keep the secret of its virtual TPM")
     if alias := _fixed_alias(spec, live_aliases):
         return Obstacle("move.pci", f"its PCI alias {alias[:64]!r} is not live_migratable")
+    return None
+
+
+def in_task(task: Task, spec: SpecView) -> Obstacle | None:
+    """Check that what the guest holds would outlast a task."""
+    if task in (Task.REBUILD, Task.SHELVE) and _asked(spec, "tpm_version"):
+        return Obstacle("task.tpm", "the state of its virtual TPM would be lost")
+    if task is Task.SUSPEND and _has_accelerator(spec.flavor):
+        return _ACCELERATOR
+    if task is Task.SUSPEND and bool_from_string(_asked(spec, "mem_encryption")):
+        return _ENCRYPTED_MEMORY
     return None
 
 
@@ -101,7 +109,23 @@ def between_flavors(old: FlavorView, new: FlavorView, boots_from_volume: bool) -
             return Obstacle(
                 "resize.disk", f"its {name} disk cannot shrink from {before} GB to {after} GB"
             )
+    if _has_accelerator(new):
+        return Obstacle("resize.accelerator", "a resize cannot give it an accelerator")
+    specs = [dict(flavor.extra_specs) for flavor in (old, new)]
+    is_shared = {each.get("hw:tpm_secret_security") == "deployment" for each in specs}
+    if len(is_shared) > 1 and all(each.get("hw:tpm_version") for each in specs):
+        return Obstacle("resize.tpm", "its TPM's secret cannot pass to or from the deployment")
     return None
+
+
+def _asked(spec: SpecView, name: str) -> str:
+    """Return the flavor's ``hw:name``, or else the image's ``hw_name``, in lower case."""
+    of_image = dict(spec.image.properties if spec.image else ()).get(f"hw_{name}")
+    return str(dict(spec.flavor.extra_specs).get(f"hw:{name}") or of_image or "").lower()
+
+
+def _has_accelerator(flavor: FlavorView) -> bool:
+    return bool(dict(flavor.extra_specs).get("accel:device_profile"))
 
 
 def _fixed_alias(spec: SpecView, live_aliases: Collection[str]) -> str | None:

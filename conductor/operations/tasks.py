@@ -10,6 +10,7 @@ from ...objects import SerializedSpec
 from ...objects.errors import Conflict, InvalidRequest
 from ...objects.messages.servers import GuestState, Status, Task
 from ...objects.primitives import Json
+from ...providers import moves
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.records import Operation, Server, Step
 from ...store.servers import shelved_images
@@ -94,6 +95,9 @@ class OpenTask:
             )
         if self.task not in host.hypervisor.tasks:
             raise InvalidRequest(f"{cannot}: the driver of its host does not support that.")
+        spec = SerializedSpec.from_json(server.request_spec).view()
+        if obstacle := moves.in_task(self.task, spec):
+            raise InvalidRequest(f"{cannot}: {obstacle.text}.")
 
 
 @dataclass(frozen=True, slots=True)

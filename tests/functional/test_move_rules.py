@@ -1,6 +1,7 @@
 """A move is made only if real hosts could make it."""
 
 import pytest
+from kilonova.objects import ImageMeta
 from kilonova.objects.errors import InvalidRequest
 
 from tests.support import moving
@@ -70,3 +71,21 @@ async def test_resize_cannot_shrink_a_disk(start):
                 cloud, "resize", server, size=flavor(root_gb=root, ephemeral_gb=ephemeral)
             )
     assert await cloud.used("DISK_GB") == {"a": 25}
+
+
+async def test_guest_with_a_tpm_is_refused_what_would_lose_it(start):
+    cloud, tpm = (
+        await start(host("a", traits=TPM), host("b", traits=TPM)),
+        {"hw:tpm_version": "2.0"},
+    )
+    server = await moving.built_on(cloud, "a", flavor(specs=tpm))
+    with pytest.raises(InvalidRequest, match="virtual TPM"):
+        await cloud.conductor.run_task(cloud.context, server.uuid, "shelve")
+    with pytest.raises(InvalidRequest, match="virtual TPM"):
+        await cloud.conductor.rebuild_server(cloud.context, server.uuid, ImageMeta(), None)
+    for more, reason in [
+        ({"hw:tpm_secret_security": "deployment"}, "TPM's secret"),
+        ({"accel:device_profile": "fpga"}, "accelerator"),
+    ]:
+        with pytest.raises(InvalidRequest, match=reason):
+            await moving.begin(cloud, "resize", server, size=flavor(specs=tpm | more))
