@@ -20,6 +20,7 @@ def clouds_file(tmp_path_factory):
             host("spare", vcpus=32),
             host("vector", traits=["HW_CPU_X86_AVX", "HW_CPU_X86_AVX2"]),
             host("busy", instances=[{"flavor": "big", "count": 2}], disabled=True),
+            host("fresh", disabled=True),  # stays empty, so that it may join a zone
         ]
         flavors = {"big": {"resources": {"VCPU": 3, "MEMORY_MB": 1024, "DISK_GB": 10}}}
         fleet = write_fleet(services.folder, hosts, flavors=flavors)
@@ -89,12 +90,14 @@ def test_group_spreads_a_batch(openstack):
 def test_aggregate_makes_a_zone(openstack):
     openstack("aggregate create --zone west rack")
     openstack("aggregate set --name rack-1 --property ssd=true rack")
-    added = openstack.json("aggregate add host rack-1 spare")
-    assert (added["hosts"], added["properties"]["ssd"]) == (["spare"], "true")
+    added = openstack.json("aggregate add host rack-1 fresh")
+    assert (added["hosts"], added["properties"]["ssd"]) == (["fresh"], "true")
     assert "west" in column(openstack.json("availability zone list --compute --long"), "Zone Name")
-    assert openstack.json("hypervisor show spare")["aggregates"] == ["rack-1"]
+    assert openstack.json("hypervisor show fresh")["aggregates"] == ["rack-1"]
+    openstack("compute service set --enable fresh nova-compute")
     openstack(f"{CREATE} --availability-zone west western")
-    assert settled(openstack, "western")[HOST] == "spare"
+    assert settled(openstack, "western")[HOST] == "fresh"
+    openstack("compute service set --disable fresh nova-compute")
 
 
 def test_service_is_disabled_and_forced_down(openstack):
@@ -110,7 +113,7 @@ def test_placement_has_the_figures_that_hypervisors_lose(openstack):
     old = openstack.json("--os-compute-api-version 2.87 hypervisor show busy")
     assert (old["vcpus"], old["vcpus_used"], old["running_vms"]) == (8, 6, 2)
     assert "vcpus" not in openstack.json("hypervisor show busy")
-    assert openstack.json("hypervisor stats show")["vcpus"] == 80
+    assert openstack.json("hypervisor stats show")["vcpus"] == 72
 
     provider = row["ID"]
     assert provider in column(openstack.json("resource provider list"), "uuid")
