@@ -64,7 +64,7 @@ class Kilonova:
             ).stop()
 
     @contextlib.contextmanager
-    def serving(self, schedulers: int, weighers: str | None) -> Iterator[Contender]:
+    def serving(self, schedulers: int, weighers: str | None = None) -> Iterator[Contender]:
         with self._services as services:
             files = ["--config-file", self._config]
             if weighers:

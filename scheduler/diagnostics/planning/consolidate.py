@@ -77,7 +77,7 @@ class _Consolidator:
                 planner.undo(mark)
                 if (
                     moves <= self._max_moves
-                    and self._lacking(server).any(axis=0)[self._in_use].all()
+                    and self._lacking(server)[:, self._in_use].any(axis=0).all()
                 ):
                     self._homeless.add(server.size)
                 return False
