@@ -21,7 +21,7 @@ from ..fleet.parsing.naming import derived_uuid
 from ..objects.flavor import flavor_for
 from ..rpc.levels import Levels
 from ..settings import Settings
-from ..store import open_store
+from ..store import Store, open_store
 from ..store.catalog.items import FlavorRecord
 from .baremetal import simulate_baremetal
 from .cloud import Cloud
@@ -87,8 +87,7 @@ async def run_api_of(
 ) -> AsyncIterator[str]:
     """Serve a cloud's APIs, with or without an agent for its bare metal, and yield their URL."""
     settings, store, transport = cloud.settings, cloud.store, cloud.transport
-    flavors = fleet.flavors if fleet else {}
-    await default_catalog(store, [_flavor(name, size) for name, size in flavors.items()])
+    await store_catalog(store, fleet)
     async with contextlib.AsyncExitStack() as stack:
         backend = Backend.of(settings, store, transport, levels)
         running = await stack.enter_async_context(serve_with_logins(backend, listener))
@@ -117,6 +116,12 @@ async def serve_with_logins(
         write_clouds(path, url, users, options.ca_file)
     async with serve_api(backend, listener, read_only):
         yield RunningApi(url, local, users[0] if users else None)
+
+
+async def store_catalog(store: Store, fleet: Fleet | None) -> None:
+    """Store a fleet's flavors, and the flavors and the image that every cloud has."""
+    flavors = fleet.flavors if fleet else {}
+    await default_catalog(store, [_flavor(name, size) for name, size in flavors.items()])
 
 
 def _flavor(name: str, size: FleetFlavor) -> FlavorRecord:

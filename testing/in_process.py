@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 
 from ..api.common.backend import Backend
-from ..api.default_catalog import default_catalog
 from ..api.identity.passwords import Credentials
 from ..api.server import listen
 from ..concurrency import task_group
@@ -14,7 +13,7 @@ from ..conductor.service import serve_conductor
 from ..fleet import Fleet
 from ..fleet.enrolment.simulation import SimulatedHost, simulated_hosts
 from ..rpc.levels import Levels
-from ..runtime.api import _flavor, serve_with_logins
+from ..runtime.api import serve_with_logins, store_catalog
 from ..runtime.baremetal import simulate_baremetal
 from ..runtime.cloud import Cloud, run_cloud
 from ..runtime.simulation import SimulatedAgents
@@ -111,7 +110,7 @@ async def open_in_process(settings: Settings, fleet: Fleet) -> AsyncIterator[InP
     """Store a fleet and its flavors, and open the bus. No service or agent is started."""
     levels = Levels(settings)
     async with run_cloud(settings, fleet, only=(), levels=levels) as cloud:
-        await default_catalog(cloud.store, [_flavor(*each) for each in fleet.flavors.items()])
+        await store_catalog(cloud.store, fleet)
         parts = InProcess(cloud, levels, await simulated_hosts(cloud.store))
         async with contextlib.aclosing(parts):
             yield parts
