@@ -3,9 +3,15 @@
 from collections.abc import Iterable
 
 from ..store import Store
-from ..store.catalog.items import FLAVORS, IMAGES, Add, AddOnce, FlavorRecord, ImageRecord
-
-IMAGE_ID = "6b696c6f-6e6f-4661-8000-000000000003"
+from ..store.catalog.items import (
+    FLAVORS,
+    IMAGE_ID,
+    IMAGES,
+    Add,
+    AddOnce,
+    FlavorRecord,
+    ImageRecord,
+)
 
 
 async def default_catalog(store: Store, more: Iterable[FlavorRecord] = ()) -> None:
@@ -22,6 +28,13 @@ async def default_catalog(store: Store, more: Iterable[FlavorRecord] = ()) -> No
     )
     now = store.clock()
     image = ImageRecord(
-        IMAGE_ID, "cirros", None, "public", now, now, disk_format="qcow2", container_format="bare"
+        IMAGE_ID,
+        "cirros",
+        None,
+        "public",
+        now,
+        now,
+        disk_format="qcow2",
+        container_format="bare",
     )
     await store.write(AddOnce([Add(IMAGES, image), *(Add(FLAVORS, f) for f in (*more, *usual))]))

@@ -61,6 +61,12 @@ async def list_addresses(listed: VisibleServer) -> Json:
     return {"addresses": server_views.addresses(listed)}
 
 
+@router.get("/{server_id}/os-security-groups")
+async def list_security_groups(listed: VisibleServer) -> Json:
+    """Without networks a server has none. Ansible asks each time that it finds a server."""
+    return {"security_groups": []}
+
+
 @router.put("/{server_id}")
 async def update_server(
     body: UpdateServer,

@@ -22,6 +22,7 @@ from ..common.backend import TheBackend
 from ..common.bodies import Body, Name, timestamp
 from ..common.errors import ApiError, explain
 from ..common.paging import Paging
+from .order import ImageOrder
 
 Visibility = Literal["public", "community", "shared", "private"]
 router = APIRouter()
@@ -91,6 +92,7 @@ async def list_images(
     caller: AnyUser,
     backend: TheBackend,
     pager: Paging,
+    order: ImageOrder,
     name: str | None = None,
     ids: Annotated[str | None, Query(alias="id", max_length=40_000)] = None,
     owner: str | None = None,
@@ -110,7 +112,7 @@ async def list_images(
         # Any member can make a community image, which must not shadow the names that others use.
         community_owner=caller.project_id if visibility is None and ids is None else None,
     )
-    found = await catalog.list_images(backend.store, wanted, pager.window)
+    found = await catalog.list_images(backend.store, wanted, replace(pager.window, sort=order))
     page: Json = {"images": [_show(image) for image in found.items]}
     if found.next_marker:
         page["next"] = pager.next_path(found.next_marker).removeprefix("/image")

@@ -8,6 +8,7 @@ from typing import get_args
 import orjson
 
 from ...objects import (
+    ImageMeta,
     InstanceGroup,
     InstancePCIRequest,
     InstancePCIRequests,
@@ -24,6 +25,7 @@ from ...providers.numa.request import request_of
 from ...providers.request.from_spec import resource_request
 from ...providers.request.model import ResourceRequest
 from ...settings.sections.scheduling import PciAlias
+from ...store.catalog.items import IMAGE_ID
 from ..model import FleetGroup
 
 Amounts = tuple[tuple[str, int], ...]
@@ -44,6 +46,8 @@ def request_spec(
     """Return a RequestSpec, as JSON."""
     flavor = flavor_for(flavor_name, resources, extra_specs)
     spec = RequestSpec(flavor=flavor, project_id=project_id, user_id=user_id)
+    # Clients take a server that has no image for one that booted from a volume.
+    spec.image = ImageMeta.from_glance({"id": IMAGE_ID, "properties": {}})
     if ports:
         spec.pci_requests = _port_requests(ports, extra_specs)
     if zone:

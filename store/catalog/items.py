@@ -12,6 +12,8 @@ from ..engine.unit_of_work import Prefetch, TableSpec, UnitOfWork
 
 R = TypeVar("R")
 
+IMAGE_ID = "6b696c6f-6e6f-4661-8000-000000000003"  # cirros, in every new cloud
+
 
 @dataclass(frozen=True, slots=True)
 class FlavorRecord:

@@ -103,6 +103,7 @@ async def list_images(store: Store, wanted: ImageFilter, window: Window) -> Page
         descending=True,
         scope=scope,
         where=where,
+        columns={**images},
         large=(images.properties, images.tags),
     )
     return await read_page(store, listing, window, ImageRecord)

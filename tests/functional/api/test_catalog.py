@@ -104,3 +104,18 @@ async def test_community_image_does_not_shadow_a_name_in_other_projects(serve):
     ]:
         reply = await client.get(f"/image/v2/images?name=cirros{query}")
         assert len(reply.json()["images"]) == count
+
+
+async def test_images_are_sorted_in_both_of_glances_spellings(serve):
+    admin = (await serve()).admin
+    for name in ("debian", None, "alma"):
+        await admin.post("/image/v2/images", json={"name": name})
+
+    async def names(query):
+        reply = await admin.get(f"/image/v2/images?{query}")
+        return [each["name"] for each in reply.json()["images"]] if reply.is_success else reply
+
+    assert await names("sort_key=name&sort_dir=asc") == [None, "alma", "cirros", "debian"]
+    assert await names("sort=status:asc,name&limit=2") == ["debian", "cirros"]
+    for wrong in ("sort=colour", "sort=name:up", "sort=name&sort_dir=asc"):
+        assert (await names(wrong)).status_code == 400

@@ -158,6 +158,13 @@ async def test_lists_cost_no_query_for_each_row(serve):
         assert len(costs) == 1
 
 
+async def test_server_has_no_security_groups_and_only_its_project_may_ask(serve):
+    api = await serve(host("a"))
+    path = f"/servers/{(await build(api))['id']}/os-security-groups"
+    assert await call(api.admin, "GET", path) == {"security_groups": []}
+    await refusal(api.stranger, "GET", path, status=404)
+
+
 async def test_list_is_filtered_by_flavor_and_image(serve):
     fleet = {"flavors": {"m1.small": {"resources": {"VCPU": 1}}}}
     api = await serve(host("a", instances=[{"name": "old", "flavor": "m1.small"}]), fleet=fleet)
@@ -167,7 +174,7 @@ async def test_list_is_filtered_by_flavor_and_image(serve):
         ("flavor=1", {"tiny"}),
         ("flavor=2", {"small", "old"}),
         ("flavor=%25", set()),
-        (f"image={IMAGE_ID}", {"tiny", "small"}),
+        (f"image={IMAGE_ID}", {"tiny", "small", "old"}),
         (f"image={new_uuid()}", set()),
     ]:
         assert {s["name"] for s in await get(api.admin, f"/servers?all_tenants&{query}")} == names
