@@ -46,8 +46,6 @@ async def create_server(
     if any(disk.uuid != image.id for disk in new.block_device_mapping_v2):
         raise InvalidRequest("block_device_mapping_v2 may name only the image in imageRef.")
     check_flavor_and_image(flavor, image, new.disk_config, known_aliases(backend.settings))
-    if not flavor.root_gb:  # the guest would take the image's size of disk, and claim none
-        caller.must_be_admin("boot an image with a flavor whose disk is 0 GB")
     group = await group_of(backend.store, caller, hints)
 
     zone, _, forced = (new.availability_zone or "").partition(":")

@@ -71,11 +71,12 @@ async def test_image_that_cannot_be_booted_is_refused(serve):
     assert (await build(api, imageRef=image))["status"] == "ACTIVE"
 
 
-async def test_only_an_admin_boots_without_claiming_disk(serve):
+async def test_member_may_boot_a_flavor_without_disk(serve):
     api = await serve(host("a"))
     flavor = await add_flavor(api, disk=0)
-    await refusal(api.member, "POST", "/servers", server_body(flavorRef=flavor), 403)
-    assert (await build(api, flavorRef=flavor))["status"] == "ACTIVE"
+    created = await call(api.member, "POST", "/servers", server_body(flavorRef=flavor), expect=202)
+    [server] = await api.cloud.settle([created["server"]["id"]])
+    assert server.host == "a"
 
 
 async def test_rebuild_may_restate_the_numa_layout_but_not_change_it(serve):
