@@ -16,7 +16,7 @@ Size = tuple[tuple[str, int], ...]
 MAX_SIZES = 128  # only the most requested are weighed
 _MAX_REMEMBERED = 4096
 # Prices are set again after one request for each so many nodes, but no sooner than the least.
-_NODES_FOR_A_REQUEST, _FEWEST_REQUESTS = 32, 16
+_NODES_FOR_A_REQUEST, _FEWEST_REQUESTS = 16, 16
 _TIE_BREAK = 1e-4
 _FEW_HOSTS = 32
 
@@ -100,7 +100,8 @@ class _Prices:
 
     def _cost(self, free: FloatArray, taken: FloatArray) -> FloatArray:
         left = free - taken
-        lost = self._slots(free) - self._slots(left)
+        slots, hosts = self._slots(np.concatenate([free, left], axis=1)), free.shape[1]
+        lost = slots[:, :hosts] - slots[:, hosts:]
         cost: FloatArray = self._prices @ lost + self._shares @ left
         return cost
 
@@ -110,7 +111,8 @@ class _Prices:
 
     def _slots(self, free: FloatArray) -> FloatArray:
         """Return how many more of each size fit on each host."""
-        by_class = free[:, np.newaxis] / self._amounts + self._unused
+        by_class = free[:, np.newaxis] / self._amounts
+        by_class += self._unused
         slots: FloatArray = np.floor(by_class.min(axis=0, initial=np.inf))
         return slots
 
