@@ -13,7 +13,7 @@ from .galera import Galera
 from .haproxy import HAProxy
 from .pgbouncer import PgBouncer
 from .process import Process
-from .rabbitmq import RabbitMQ, TlsTransport
+from .rabbitmq import RabbitMQ, RabbitMQCluster, TlsTransport
 from .server import MissingProgram, PrivateServer, free_port
 from .services import Services, all_ready
 from .waiting import eventually, wait_until
@@ -37,6 +37,7 @@ __all__ = [
     "Process",
     "RabbitMQ",
     "RabbitMQCloud",
+    "RabbitMQCluster",
     "Services",
     "TlsTransport",
     "all_ready",

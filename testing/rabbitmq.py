@@ -1,8 +1,11 @@
 """A private RabbitMQ node that shares no port, cookie or file with the machine's own."""
 
+import contextlib
 import json
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from .certificates import make_certificates
 from .process import Process
@@ -43,6 +46,7 @@ class RabbitMQ(PrivateServer):
             find_program(name, "rabbitmq-server", ["/usr/lib/rabbitmq/bin"])
             for name in ("rabbitmq-server", "rabbitmqctl", "epmd")
         )
+        self.name = f"kilonova{self.port}@localhost"
         self.tls_port = free_port()
         self._epmd_port = free_port()
         self._distribution_port = free_port()
@@ -118,9 +122,50 @@ class RabbitMQ(PrivateServer):
             "RABBITMQ_LOG_BASE": f"{folder}/log",
             "RABBITMQ_LOGS": "-",
             "RABBITMQ_MNESIA_BASE": f"{folder}/data",
-            "RABBITMQ_NODENAME": f"kilonova{self.port}@localhost",
+            "RABBITMQ_NODENAME": self.name,
             "RABBITMQ_SCHEDULER_BIND_TYPE": "u",
             "RABBITMQ_SCHEDULER_BUSY_WAIT_THRESHOLD": "none",
             # Makes the start script exec Erlang, so that the pid we hold is the broker's.
             "RUNNING_UNDER_SYSTEMD": "true",
         }
+
+
+class RabbitMQCluster:
+    """Three private nodes that form a cluster inside a `with` block. Each may be started again."""
+
+    def __init__(self) -> None:
+        self.nodes: list[RabbitMQ] = []
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as stack:
+            first = stack.enter_context(RabbitMQ())
+            self.nodes = [first, *(stack.enter_context(_JoiningNode(first)) for _ in range(2))]
+            self._running = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._running.close()
+
+    def create_bus(self) -> str:
+        """Return the transport URL of a virtual host that nobody has used, through every node."""
+        first = self.nodes[0]
+        hosts = ",".join(f"{USER}:{first.password}@{HOST}:{node.port}" for node in self.nodes)
+        return f"rabbit://{hosts}/{first.create_bus().rpartition('/')[2]}"
+
+
+class _JoiningNode(RabbitMQ):
+    """A node that shares another's port mapper and cookie, and joins it at its first start."""
+
+    def __init__(self, first: RabbitMQ) -> None:
+        super().__init__()
+        self._first, self._epmd_port = first, first._epmd_port
+
+    def _prepare(self) -> None:
+        shutil.copy(self._first.folder / ".erlang.cookie", self.folder)
+        (self.folder / "enabled_plugins").write_text("[].\n")
+        (self.folder / "rabbitmq.conf").write_text(
+            f"listeners.tcp.1 = {HOST}:{self.port}\n"
+            "cluster_formation.peer_discovery_backend = classic_config\n"
+            f"cluster_formation.classic_config.nodes.1 = {self._first.name}\n"
+            f"cluster_formation.classic_config.nodes.2 = {self.name}\n"
+        )

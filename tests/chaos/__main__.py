@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from kilonova.testing import MariaDB, PostgreSQL, RabbitMQ, Services
+from kilonova.testing import MariaDB, PostgreSQL, RabbitMQ, RabbitMQCluster, Services
 
 from .cluster import Cluster
 from .run import run_chaos
@@ -24,12 +24,15 @@ def main():
     parser.add_argument("--faults", type=int, default=100, help="on each database")
     parser.add_argument("--database", choices=DATABASES, help="the default is one after the other")
     parser.add_argument("--agents", type=int, default=4)
+    parser.add_argument(
+        "--quorum", action="store_true", help="use three RabbitMQ nodes, and kill them in turn"
+    )
     parser.add_argument("--seed", type=int, default=1, help="it fixes the faults, not their timing")
     arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped
     logging.disable()  # our own client meets every outage
 
-    with RabbitMQ() as broker:
+    with RabbitMQCluster() if arguments.quorum else RabbitMQ() as broker:
         for name in [arguments.database] if arguments.database else DATABASES:
             folder = Path(tempfile.mkdtemp(prefix="kilonova-chaos-"))
             print(f"Running on {name}. The logs are in {folder}, and stay if it fails.", flush=True)

@@ -6,19 +6,30 @@ import time
 from collections import Counter, defaultdict
 
 from kilonova.objects.errors import Unavailable
-from kilonova.testing import eventually
+from kilonova.testing import RabbitMQCluster, eventually
 
 from tests.integration.deployments import Deployment, all_ready
 from tests.support.moving import force_down, host_uuid
 
 CONTROL_PLANE = ("conductor-1", "conductor-2", "scheduler-1", "scheduler-2")
-FAULTS = ("kill", "freeze", "power cut", "broker restart", "database restart", "database kill")
+# How often each comes, in a hundred.
+FAULTS = {
+    "kill": 42,
+    "freeze": 38,
+    "power cut": 6,
+    "broker restart": 4,
+    "database restart": 5,
+    "database kill": 5,
+}
+_QUORUM = {"rabbit_quorum_queue": True, "rabbit_transient_quorum_queue": True}
 _TIMEOUT = 300
 
 
 class Cluster:
     def __init__(self, services, broker, database, agents):
         self.broker, self.database = broker, database
+        is_clustered = isinstance(broker, RabbitMQCluster)
+        self.faults = {"broker node kill": 15} | FAULTS if is_clustered else FAULTS
         self.hosts = [f"host-{n}" for n in range(1, agents + 1)]
         self.deployment = Deployment(
             services,
@@ -33,6 +44,7 @@ class Cluster:
                 "service_down_time": 600,
             },
             conductor={"lease_time": 3},
+            oslo_messaging_rabbit=_QUORUM if is_clustered else {},
         )
         self.processes = {}
         self.done = Counter()
@@ -67,15 +79,18 @@ class Cluster:
                 self.processes[target].signal(signal.SIGCONT)
             elif fault == "power cut":
                 async with self._turns[fault]:  # or two hosts could wait for each other's servers
-                    await self._cut_power(target, workload)
+                    await self._cut_power(target, workload, returns_early=chance.random() < 0.5)
             else:
                 server = getattr(self, target)
+                if isinstance(server, RabbitMQCluster):
+                    server = server.nodes[self.done[fault] % len(server.nodes)]
                 await asyncio.to_thread(server.process.kill if "kill" in fault else server.stop)
+                await asyncio.sleep(seconds if "node" in fault else 0)
                 await asyncio.to_thread(server.start)
         self.done[fault] += 1
 
-    async def _cut_power(self, host, workload):
-        """As an operator would: fence the host, evacuate it, and only then start it again."""
+    async def _cut_power(self, host, workload, returns_early):
+        """Fence a host, evacuate it, and start it again, perhaps while the evacuations go on."""
         cloud = workload.cloud
         self.processes[host].kill()
         began = time.time()
@@ -87,7 +102,8 @@ class Cluster:
         async def evacuated():
             return all(server.status != "REBUILD" for server in await patiently(workload.living))
 
-        await eventually(evacuated, _TIMEOUT)
+        if not returns_early:
+            await eventually(evacuated, _TIMEOUT)
         await patiently(lambda: force_down(cloud, host, False))
         await self._revive(host)
         self.power_cuts[host].append((began, time.time()))
@@ -103,6 +119,7 @@ class Cluster:
         if name in self.hosts:
             pool = {"disk_pool": "pool"} if name in self.hosts[:2] else {}
             sizes = {"vcpus": 10, "disk_gb": 600, "vgpus": 8, "build_seconds": 0.05}
+            sizes |= {"pcpus": 12, "numa_cells": 2}
             # Each life has another number of GPUs, so a restart brings a reshape.
             gpus = len(self.deployment.services.processes) % 3
             process = self.deployment.agent(name, wait=False, gpus=gpus, **sizes, **pool)

@@ -11,17 +11,17 @@ from tests.simulation import verdict
 from tests.simulation.workload import Workload
 
 from . import journals
-from .cluster import FAULTS, patiently
+from .cluster import patiently
 
 USERS = 10
 FAULTS_AT_ONCE = 3
-_WEIGHTS = 42, 38, 6, 4, 5, 5  # of FAULTS
 _CALM_SECONDS = 120
 
 
-def plan(count, chance):
+def plan(count, chance, weights):
     """Every kind once, as far as the count allows, and the rest by chance."""
-    faults = [*FAULTS[:count], *chance.choices(FAULTS, _WEIGHTS, k=max(0, count - len(FAULTS)))]
+    kinds, more = [*weights], max(0, count - len(weights))
+    faults = [*kinds[:count], *chance.choices(kinds, weights.values(), k=more)]
     chance.shuffle(faults)
     return faults
 
@@ -40,10 +40,11 @@ class _Run:
 
     async def run(self, operations, faults):
         workload, began = self.workload, time.monotonic()
+        await workload.set_quotas()
         async with asyncio.TaskGroup() as group:
             load = [group.create_task(self._use()) for _ in range(USERS)]
             load.append(group.create_task(self._audit_for_ever()))
-            await self._harm(operations, plan(faults, self.chance))
+            await self._harm(operations, plan(faults, self.chance, self.cluster.faults))
             await self._reach(operations)
             for task in load:
                 task.cancel()
@@ -52,7 +53,9 @@ class _Run:
         await self._settle(lambda server: "confirm" if server.step == "wait" else None)
         calm = time.monotonic() - began - seconds
         self.problems += await verdict.unended_requests(workload)
-        await self._settle(lambda server: None if server.step else "delete")
+        await self._settle(
+            lambda server: None if server.step else "delete", verdict.leaked_pinnings
+        )
         self.problems += await verdict.leaked_claims(self.cloud)
         self.problems += await verdict.audit_faults(self.cloud)
         self.problems += journals.ran_twice(self._entries(), self.cluster.power_cuts)
@@ -62,7 +65,8 @@ class _Run:
             "seconds to settle": round(calm, 1),
             "operations": sum(accepted.values()),
             "accepted": accepted,
-            "refused": workload.refused,
+            "refused": len(workload.refused),
+            "over quota": workload.over_quota,
             "unanswered": workload.unanswered,
             "faults": dict(self.cluster.done),
             "moves": await verdict.move_results(self.cloud),
@@ -98,13 +102,14 @@ class _Run:
             assert time.monotonic() < deadline, f"The cloud stalled at {accepted.total()} requests."
             await asyncio.sleep(0.05)
 
-    async def _settle(self, request_for):
+    async def _settle(self, request_for, also=None):
         """Wait until no step is open, and each host has exactly the guests that it should."""
         deadline = time.monotonic() + _CALM_SECONDS
         while True:
             busy = [s for s in await self.workload.living() if s.step or request_for(s)]
             left = [f"The server {server.uuid} is stuck at {server.step}." for server in busy]
-            if not (left := left or await self._misplaced()) or time.monotonic() > deadline:
+            left = left or await self._misplaced() or (await also(self.cloud) if also else [])
+            if not left or time.monotonic() > deadline:
                 self.problems += left
                 return
             due = filter(request_for, busy)

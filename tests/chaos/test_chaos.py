@@ -16,6 +16,7 @@ async def test_nothing_is_lost_to_any_kind_of_fault(services, rabbitmq, request,
     assert figures["problems"] == []
     assert figures["faults"].keys() == set(FAULTS)
     assert figures["moves"]["completed"] and figures["moves"]["confirmed"]
+    assert figures["accepted"].keys() >= {"stop", "rebuild", "shelve"}
 
 
 def test_second_copy_is_seen_however_briefly_unless_its_host_had_no_power():

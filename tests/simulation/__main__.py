@@ -8,12 +8,14 @@ import os
 import sys
 import warnings
 
+PLANTS = ("leak", "stall", "twice", "old_copy", "second_agent", "over_quota", "shared_cpus")
+
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.simulation")
     parser.add_argument("seeds", nargs="+", type=int, metavar="SEED")
     parser.add_argument("--trace", action="store_true", help="print every message and crash")
-    parser.add_argument("--plant", choices=["leak", "stall", "twice"], help="break the product")
+    parser.add_argument("--plant", choices=PLANTS, help="break the product")
     arguments = parser.parse_args()
     # The order of a set of strings differs between processes, unless this is fixed at the start.
     if os.environ.get("PYTHONHASHSEED") != "0":

@@ -2,24 +2,29 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
+import random
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import sqlalchemy as sa
 from kilonova.compute.agent import serve_agent
+from kilonova.compute.driver_calls import DriverStuck
 from kilonova.conductor.service import serve_conductor
+from kilonova.objects.errors import HostTaken
 from kilonova.rpc.levels import Levels
 from kilonova.scheduler.service import serve_scheduler
-from kilonova.store import migrations
+from kilonova.store import migrations, schema
 
-from tests.support.clouds import Tenant, settings_for
+from tests.support.clouds import Tenant, new_uuid, settings_for
 from tests.support.moving import force_down, host_uuid
 
 from . import verdict
-from .hosts import Host
+from .hosts import Clone, Host, PlannedFailure
 from .virtual import VirtualLoop, seeded
-from .workload import Workload
+from .workload import PINNED, Workload
 from .world import Process, Weather, World
 
 STORM = 150  # seconds, like the rest
@@ -27,7 +32,7 @@ LEASE, DEADLINE, DOWN_TIME, GUEST_CHECK = 8, 90, 30, 30
 LONGEST_OPERATION = 5 * DEADLINE  # a move that is undone has five deadlines in a row
 SECTIONS = {
     "conductor": {"lease_time": LEASE, "build_timeout": DEADLINE},
-    "fake": {"vcpus": 2, "disk_gb": 150, "vgpus": 4},
+    "fake": {"vcpus": 2, "pcpus": 4, "numa_cells": 2, "disk_gb": 150, "vgpus": 4},
     "default": {
         "host": "control",
         "rpc_response_timeout": 10,
@@ -44,6 +49,7 @@ class Outcome:
     problems: list
     history: str  # a digest of every message, crash and guest, each with its time
     accepted: dict
+    over_quota: int
     faults: dict
     moves: dict
 
@@ -69,7 +75,7 @@ class Simulation(logging.Handler):
         self.problems, self.processes = [], {}
         pools = {"a": "pool", "b": "pool", "c": "pool", "d": None, "e": None}
         self.hosts = {
-            name: Host(world, name, self._check_runs_once, disk_pool=pool)
+            name: Host(world, name, self._check_start, disk_pool=pool)
             for name, pool in pools.items()
         }
         self.users = Process(world, "users", mortal=False)
@@ -93,6 +99,7 @@ class Simulation(logging.Handler):
             async with _running(*map(self._supervise, names), self._audit_for_ever()):
                 await asyncio.sleep(5)
                 self.by_uuid = {await host_uuid(self.cloud, n): h for n, h in self.hosts.items()}
+                await self.workload.set_quotas()
                 await self._storm()
                 if not self.problems:  # so that a trace ends where the fault showed
                     await self._calm()
@@ -105,18 +112,21 @@ class Simulation(logging.Handler):
             logging.getLogger().removeHandler(self)
             await world.database.close()
         problems = list(dict.fromkeys(self.problems))
-        accepted, faults = dict(self.workload.accepted), dict(world.faults)
-        return Outcome(self.seed, problems, history, accepted, faults, moves)
+        accepted, over_quota = dict(self.workload.accepted), self.workload.over_quota
+        return Outcome(
+            self.seed, problems, history, accepted, over_quota, dict(world.faults), moves
+        )
 
     async def _storm(self):
-        self.world.weather = Weather.drawn(self.chance)
+        self.world.weather = Weather.drawn(random.Random(f"weather {self.seed}"))
         self.world.note(self.world.weather)
         users = [self._now_and_then(5, self.workload.act) for _ in range(4)]
         async with _running(
             *users,
             self._now_and_then(40, self._crash),
             self._now_and_then(30, self._reshape),
-            self._now_and_then(70, self._lose_a_host),
+            self._now_and_then(60, self._lose_a_host),
+            self._now_and_then(70, self._start_a_second_agent),
         ):
             while self.world.loop.time() < STORM:
                 await asyncio.sleep(1)
@@ -132,10 +142,13 @@ class Simulation(logging.Handler):
         await self._settle(lambda server: "confirm" if server.step == "wait" else None)
         await self._compare_guests()
         self.problems += await verdict.unended_requests(self.workload)
+        if not self.world.faults["repeat"]:
+            self.problems += await verdict.untrue_refusals(self.workload)
+        self._check_none_is_from_before_its_shelve()
         if self.problems:
             return
         await self._settle(lambda server: None if server.step else "delete")
-        await self._compare_guests()
+        await self._compare_guests(verdict.leaked_pinnings)
         self.problems += await verdict.leaked_claims(self.cloud)
         self.problems += await verdict.audit_faults(self.cloud)
 
@@ -149,30 +162,69 @@ class Simulation(logging.Handler):
                 await self.workload.ask(request_for(server), server.uuid)
             await asyncio.sleep(2)
 
-    async def _compare_guests(self):
+    async def _compare_guests(self, also=None):
         """A host that was away has until its next check to remove what is no longer its own."""
+        await self._wait_for_agents()
         for _ in range(2 * GUEST_CHECK):
             kept = {name: host.guests for name, host in self.hosts.items()}
             running = {name: host.running for name, host in self.hosts.items()}
-            if not (misplaced := await verdict.misplaced_guests(self.cloud, kept, running)):
+            misplaced = await verdict.misplaced_guests(self.cloud, kept, running)
+            if not (misplaced := misplaced or (also and await also(self.cloud))):
                 return
             await asyncio.sleep(1)
         self.problems += misplaced
+
+    async def _wait_for_agents(self):
+        """A hung call is cancelled at the deadline, and a host that was taken is won back."""
+        for _ in range(2 * DEADLINE):
+            if not (late := [n for n, h in self.hosts.items() if h.hung_calls or not h.is_ready]):
+                return
+            await asyncio.sleep(1)
+        self.problems += [f"The agent of {name} is hung, or not ready." for name in late]
 
     async def _audit_for_ever(self):
         while True:
             await asyncio.sleep(3)
             for fault in await verdict.audit_faults(self.cloud):
-                self.world.note(fault)
-                self.problems.append(fault)
+                self._find(fault)
+
+    def _find(self, problem):
+        self.world.note(problem)
+        self.problems.append(problem)
+
+    def _check_start(self, host, uuid):
+        self._check_runs_once(uuid)
+        size, cpus = host.told[uuid].spec.flavor, host.cpus[uuid]
+        if len(cpus) != (size.vcpus if size.extra_specs == PINNED else 0):
+            self._find(f"The guest {uuid} on {host.name} is pinned to {len(cpus)} CPUs.")
+        for other in sorted(host.running - {uuid}):
+            if cpus & host.cpus[other]:
+                self._find(f"The guests {uuid} and {other} on {host.name} share a pinned CPU.")
+
+    def _check_none_is_from_before_its_shelve(self):
+        for host, other in itertools.product(self.hosts.values(), repeat=2):
+            for uuid, made_at in host.made_at.items():
+                if made_at < other.shelved_at.get(uuid, 0):
+                    self._find(f"{host.name} has a copy of {uuid} from before it was shelved.")
+
+    async def _check_old_copies(self, host, booted_at):
+        """A host that is ready runs no copy whose evacuation began before its agent did."""
+        moves = schema.migrations.c
+        query = sa.select(moves.server_uuid, moves.source, moves.created_at).where(
+            moves.kind == "evacuation", moves.fault.is_(None), moves.created_at < booted_at
+        )
+        epoch = self.world.clock() - self.world.loop.time()
+        running = {uuid: epoch + host.started_at[uuid] for uuid in host.running}
+        for uuid, source, began in await self.cloud.rows(query):
+            if source.host == host.name and running.get(uuid, began) < began:
+                self._find(f"{host.name} is ready, and runs its old copy of {uuid}.")
 
     def _check_runs_once(self, uuid):
         """A host that is taken for dead cannot be told to stop, so only that excuses a copy."""
         hosts = [host for host in self.hosts.values() if uuid in host.running]
         trusted = [h.name for h in hosts if h.last_down < h.started_at[uuid] - DOWN_TIME]
         if len(trusted) > 1:
-            self.world.note(problem := f"The server {uuid} runs on {' and '.join(trusted)}.")
-            self.problems.append(problem)
+            self._find(f"The server {uuid} runs on {' and '.join(trusted)}.")
 
     async def _supervise(self, name):
         while True:
@@ -182,21 +234,34 @@ class Simulation(logging.Handler):
             process = self.processes[name] = Process(self.world, name)
             await asyncio.wait([life := process.start(self._serve(process))])
             if process.alive:
-                self.problems.append(f"{name} ended by itself: {life.exception()!r}")
+                # An agent stops if its host is another's, or it cannot get rid of a stale copy.
+                if not isinstance(life.exception(), HostTaken | PlannedFailure | DriverStuck):
+                    self.problems.append(f"{name} ended by itself: {life.exception()!r}")
                 process.kill()
             await asyncio.sleep(self.chance.choice([0.1, 1, 1, 5, 5, 1.5 * DOWN_TIME]))
 
     async def _serve(self, process):
         settings, bus, store = self.world.settings, process.transport, process.store
         if host := self.hosts.get(process.name):
-            service = serve_agent(settings, bus, Levels(settings), host, host.identity, host.name)
-        elif process.name.startswith("scheduler"):
+            return await self._serve_host(process, host)
+        if process.name.startswith("scheduler"):
             service = serve_scheduler(settings, bus, store, self.chance.getrandbits(32))
         else:
             store.liveness.silent = self._noting_the_dead(store.liveness.silent)
             service = serve_conductor(settings, bus, store, Levels(settings))
         async with service:
-            await asyncio.Event().wait()
+            return await asyncio.Event().wait()
+
+    async def _serve_host(self, process, host):
+        settings, began = self.world.settings, self.world.clock()
+        agent = settings, process.transport, Levels(settings), host, host.identity, host.name
+        try:
+            async with serve_agent(*agent, holder=host.holder):
+                host.is_ready = True
+                await asyncio.shield(self.users.start(self._check_old_copies(host, began)))
+                await asyncio.Event().wait()
+        finally:
+            host.is_ready = False
 
     def _noting_the_dead(self, silent):
         async def noted():
@@ -225,18 +290,39 @@ class Simulation(logging.Handler):
     async def _lose_a_host(self):
         uuid, host = self.chance.choice(list(self.by_uuid.items()))
         self.world.faults["lost_host"] += 1
-        host.powered, host.last_down = False, self.world.loop.time()
+        host.powered, host.last_down, host.holder = False, self.world.loop.time(), new_uuid()
         self.processes[host.name].kill()
         if self.chance.random() < 0.7:
             await force_down(self.cloud, host.name)
         else:
             await asyncio.sleep(1.3 * DOWN_TIME)
-        for server in await self.workload.living():
-            if server.host_uuid == uuid and self.chance.random() < 0.8:
-                await self.workload.ask("evacuate", server.uuid)
-        await asyncio.sleep(self.chance.random() * 25)
-        await force_down(self.cloud, host.name, False)
+        stranded = [s.uuid for s in await self.workload.living() if s.host_uuid == uuid]
+        chosen = [each for each in stranded if self.chance.random() < 0.8]
+        await asyncio.gather(*(self.workload.ask("evacuate", each) for each in chosen))
+        await asyncio.sleep(self.chance.choice([0, 25]) * self.chance.random())
         host.powered, host.last_down = True, self.world.loop.time()
+        living = await self.workload.living()
+        is_evacuating = any(s.status == "REBUILD" and s.host_uuid == uuid for s in living)
+        self.world.faults["returning_host"] += is_evacuating
+        await asyncio.sleep(self.chance.choice([0, 5]))  # it may start while it is forced down
+        await force_down(self.cloud, host.name, False)
+        host.last_down = self.world.loop.time()
+
+    async def _start_a_second_agent(self):
+        host, began = self.chance.choice(list(self.hosts.values())), self.world.loop.time()
+        self.world.faults["second_agent"] += 1
+        process = Process(self.world, f"a clone of {host.name}")
+
+        def admitted():
+            if host.last_down < began - DOWN_TIME:
+                self._find(f"A second agent was given {host.name}, which is up.")
+            process.kill()
+
+        try:
+            life = process.start(self._serve_host(process, Clone(host, admitted)))
+            await asyncio.wait([life], timeout=self.chance.random() * 20)
+        finally:
+            process.kill()
 
 
 @contextlib.asynccontextmanager

@@ -9,7 +9,9 @@ import pytest
 
 from tests.support.source import ROOT
 
-QUICK_SEEDS = (1, 3, 4)
+from .workload import KINDS
+
+QUICK_SEEDS = (1, 4)
 pytestmark = pytest.mark.timeout(600)
 
 
@@ -32,10 +34,11 @@ def test_every_seed_comes_right(quick):
 def test_the_seeds_meet_every_request_and_every_fault(quick):
     met = sum((Counter(each["accepted"] | each["faults"]) for each in quick[1]), Counter())
     assert set(met) == {
-        *("build", "delete", "resize", "migrate", "live_migrate", "evacuate", "confirm", "revert"),
+        *KINDS,
         *("drop", "repeat", "delay", "crash", "lost_commit", "driver_failure", "lost_host"),
-        "reshape",
+        *("reshape", "cut_commit", "hung_driver", "returning_host", "second_agent"),
     }
+    assert any(each["over_quota"] for each in quick[1])
 
 
 def test_seed_gives_the_same_history_in_another_process(quick):

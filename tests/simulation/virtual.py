@@ -58,12 +58,16 @@ class _Inline:
 
 @contextlib.contextmanager
 def seeded(seed):
-    """UUIDs, message ids and jitter come from the seed, and SQLite runs on the loop's thread."""
+    """UUIDs, message ids and jitter come from the seed, and SQLite runs on the loop's thread.
+
+    Work takes no time, so none is cut into slices by the speed of the machine.
+    """
     before = random.getstate()
     random.seed(f"jitter {seed}")
     try:
         with (
             mock.patch("os.urandom", random.Random(f"ids {seed}").randbytes),
+            mock.patch("time.perf_counter", lambda: 0.0),
             mock.patch.multiple(aiosqlite.core, Thread=_Inline, SimpleQueue=_Inline),
         ):
             yield

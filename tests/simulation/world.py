@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from unittest import mock
 
 import sqlalchemy as sa
+from kilonova.objects.errors import Unavailable
 from kilonova.rpc.transport.base import Transport
 from kilonova.rpc.transport.memory import MemoryTransport
 from kilonova.store import Store
@@ -28,12 +29,14 @@ class Weather:
     delay: float = 0
     crash: float = 0
     lost_commit: float = 0
+    cut_commit: float = 0
     driver_failure: float = 0
+    hung_driver: float = 0
 
     @classmethod
     def drawn(cls, chance):
         """Leaving some faults out of each run lets the others reach deeper."""
-        worst = 0.08, 0.15, 0.15, 0.01, 0.1, 0.15
+        worst = 0.08, 0.15, 0.15, 0.01, 0.1, 0.04, 0.15, 0.02
         return cls(*(chance.choice([0, most / 4, most]) for most in worst))
 
 
@@ -140,6 +143,10 @@ class _Port(Transport):
         await self._process.world.bus.publish(address, body, expires)
 
 
+class _Cut(Exception):
+    pass
+
+
 class _Connection:
     """A process's way to the database: answers come late, and a commit's may be lost."""
 
@@ -156,9 +163,24 @@ class _Connection:
     async def write(self, work):
         if self._world.strikes("lost_commit"):  # the store then runs the work again
             await self._run(self._world.database.write, work)
+        if self._world.strikes("cut_commit"):
+            await self._cut(work)
         result = await self._run(self._world.database.write, work)
         self._process.may_die()
         return result
+
+    async def _cut(self, work):
+        """Cut the connection before a commit or after it. The database may then stay away."""
+
+        async def rolled_back(connection):
+            await work(connection)
+            raise _Cut
+
+        is_stored, stays_away = self._world.chance.choice([(0, 0), (0, 1), (1, 1)])
+        with contextlib.suppress(_Cut):
+            await self._run(self._world.database.write, work if is_stored else rolled_back)
+        if stays_away:
+            raise Unavailable("The database cannot be used at the moment.")
 
     async def _run(self, method, work):
         if not self._process.alive:
