@@ -30,7 +30,8 @@ def most_hosts(state: State, shape: Size, moves: int) -> int:
 
     in_use = list(filter(None, state))
     needed = int(np.ceil(_used(state).sum(axis=0) / shape).max())
-    return min(len(in_use) - needed, _best(in_use, choices, moves))
+    affordable = int(np.count_nonzero(np.sort(list(map(len, in_use))).cumsum() <= moves))
+    return min(len(in_use) - needed, affordable, _best(in_use, choices, moves))
 
 
 def most_slots(state: State, shape: Size, wanted: Size, moves: int) -> int:

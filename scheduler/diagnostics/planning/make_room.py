@@ -17,7 +17,6 @@ from .slots import Slots
 
 _Offer: TypeAlias = tuple[float, float, int]  # moves for a slot, their size, and the node's row
 
-_ENOUGH_LISTED = 512  # hosts, from which the largest server is taken to be known
 _MAX_TRIES = 4  # of destinations whose cells or providers turn out to lose a slot
 
 
@@ -45,8 +44,9 @@ class RoomMaker:
         shortage = slots.shortage()
         may_gain = (slots.in_use() >= shortage).all(axis=0) | ~slots.is_exact
         rows = np.flatnonzero(scope & slots.eligible & may_gain)
-        lacking = shortage.max(axis=0)
-        least = sorted((float(lacking[row]), row) for row in rows.tolist())
+        # Until a host is listed, all that is known is the least that its offer could be.
+        lacking = shortage.sum(axis=0)
+        least = sorted((1.0, float(lacking[row]), row) for row in rows.tolist())
         self._unlisted = deque(least[:nearest])
         self._cheapest: list[_Offer] = []  # a heap
 
@@ -56,7 +56,7 @@ class RoomMaker:
         last_gain, most = planner.mark(), self._slots.most_to_gain(self._scope)
         while len(planner.moves) < max_moves and self.gained < min(count or most, most):
             await planner.sandbox.throttle()
-            if unlisted and not (heap and heap[0] < self._least_unlisted()):
+            if unlisted and not (heap and heap[0] < unlisted[0]):
                 await self._list_more()
             elif not heap:
                 break
@@ -64,12 +64,6 @@ class RoomMaker:
                 self.gained, last_gain = self.gained + gain, planner.mark()
         planner.undo(last_gain)  # any later moves only traded one slot for another
         return [server for server in self._failed if planner.obstacle(server)]
-
-    def _least_unlisted(self) -> _Offer:
-        """Return the least that a host could offer, of which only the shortage is known."""
-        lacking, row = self._unlisted[0]
-        largest = self._slots.largest() if len(self._residents.listed) >= _ENOUGH_LISTED else 0
-        return max(math.ceil(lacking / largest), 1) if largest else 1, lacking, row
 
     async def _list_more(self) -> None:
         unlisted = self._unlisted

@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ....providers import FloatArray, Hosts, Mask
+from ....providers.index.columns import Rows
 from ...filters.resources import CapacityFilter
 from ...request.query import Query
 from ..sandbox import Sandbox
@@ -16,6 +17,7 @@ Amounts: TypeAlias = tuple[float, ...]
 """So much of each class that the request asks for, in slots."""
 
 _ROUNDING = 1e-9
+_MAX_SIZES = 256  # whose costs are kept
 
 
 class Slots:
@@ -32,6 +34,8 @@ class Slots:
         self.is_exact: Mask = self._hosts.simple & is_plain
         self._start = planner.sandbox.fork()
         self._sizes: dict[Size, Amounts] = {}
+        # By size: the index's position, and as of then each node's cost and its slots to lose.
+        self._costs: dict[Size, tuple[int, FloatArray]] = {}
         self._counted = np.full(len(self._hosts), np.inf)  # infinite until a node is counted
 
     def size(self, server: Resident) -> Amounts:
@@ -40,13 +44,10 @@ class Slots:
             self._sizes[size] = tuple(size.get(name, 0) / n for name, n in self._totals.items())
         return self._sizes[size]
 
-    def largest(self) -> float:
-        """Return the most of a slot, in any class, that a server measured so far holds."""
-        return max(map(max, self._sizes.values()), default=0)
-
-    def room(self) -> FloatArray:
+    def room(self, rows: Rows | None = None) -> FloatArray:
         """Return the free room in slots, with a line for each class and a column for each node."""
-        return np.array([self._hosts.free(name) / n for name, n in self._totals.items()])
+        hosts = self._hosts if rows is None else Hosts(self._hosts.index, rows)
+        return np.array([hosts.free(name) / n for name, n in self._totals.items()])
 
     def most_to_gain(self, scope: Mask) -> float:
         """Return the slots that some nodes would gain if all of their free room were in one."""
@@ -78,20 +79,33 @@ class Slots:
 
         Those in ``may_lose`` are not ruled out, but come last.
         """
-        room = self.room()
-        whole = np.minimum(np.floor(before := room.min(axis=0)), self._counted)
-        over_before = (before - whole).clip(max=1)
-        over_after = (room - np.array(self.size(server))[:, np.newaxis]).min(axis=0) - whole
-        lost = np.ceil(-over_after - _ROUNDING).clip(0)
-        cost = over_before**2 - (over_after + lost).clip(max=1) ** 2 + 2 * lost
-        cost[lost > (0 if may_lose is None else may_lose)] = np.inf
-        return np.where(self.eligible, cost, 0)
+        index = self._hosts.index
+        if len(self._costs) > _MAX_SIZES:
+            self._costs.clear()
+        position, known = self._costs.get(server.size) or (-1, np.zeros((2, len(self._hosts))))
+        rows = index.changed_since(position)
+        known[:, rows] = self._assess(server, rows)
+        self._costs[server.size] = index.position, known
+        return np.where(known[1] > (0 if may_lose is None else may_lose), np.inf, known[0])
+
+    def _assess(self, server: Resident, rows: Rows) -> FloatArray:
+        """Return two lines: the cost of sending a server to some nodes, and their lost slots."""
+        room = self.room(rows)
+        before, counted = (
+            room.min(axis=0),
+            np.where(self.is_exact[rows], np.inf, self._counted[rows]),
+        )
+        whole = np.minimum(np.floor(before), counted)
+        over = (room - np.array(self.size(server))[:, np.newaxis]).min(axis=0) - whole
+        lost = np.ceil(-over - _ROUNDING).clip(0)
+        cost = np.minimum(before - whole, 1) ** 2 - np.minimum(over + lost, 1) ** 2 + 2 * lost
+        return np.where(self.eligible[rows], (cost, lost), 0)
 
     async def count(self, rows: Iterable[int]) -> None:
         """Count the slots that these nodes had at the start, unless they are counted already."""
         for row in rows:
             if self._counted[row] == np.inf:
-                self._counted[row] = await self._count(self._start, row)
+                self._set_count(row, await self._count(self._start, row))
 
     async def gains(self, rows: set[int]) -> dict[int, int]:
         """Return the slots that each of these nodes has gained since it was last recorded."""
@@ -100,7 +114,12 @@ class Slots:
 
     def record(self, gains: dict[int, int]) -> None:
         for row, gain in gains.items():
-            self._counted[row] += gain
+            self._set_count(row, int(self._counted[row]) + gain)
+
+    def _set_count(self, row: int, slots: int) -> None:
+        self._counted[row] = slots
+        if not self.is_exact[row]:
+            self._costs.clear()
 
     async def _count(self, sandbox: Sandbox, row: int) -> int:
         index, query = sandbox.index, self._query
