@@ -89,7 +89,8 @@ def add_a_host(switch, stock, admin, zone):
         until(lambda: "flaky" in admin.mapped_hosts())
     admin.add_host(zone, "flaky")
     huge = admin.flavor(2000)
-    why = "does not give 2000 VCPU" if stock.release.name == "xena" else "has less"  # max_unit
+    # Xena's fake driver limits one claim to the host's size.
+    why = "does not give 1024000 MEMORY_MB" if stock.release.name == "xena" else "has less"
     until(lambda: f"3 because the host {why}" in admin.refusal(huge, availability_zone="east"))
 
 
