@@ -148,9 +148,12 @@ async def test_what_nova_ignores_is_ignored(serve):
         ("2.96", "description=x", "second first"),
     ]:
         assert await names(api.member, f"/servers?{query}", version) == expected, query
-    assert await get(api.admin, "/os-services?host=&binary=") == await get(
-        api.admin, "/os-services"
-    )
+    # Their times move on between the two requests.
+    with_empty_filters, every = [
+        [service["id"] for service in await get(api.admin, path)]
+        for path in ("/os-services?host=&binary=", "/os-services")
+    ]
+    assert with_empty_filters == every
 
 
 async def test_servers_of_one_request_are_listed_last_first(serve):
