@@ -6,9 +6,9 @@ import time
 from collections import Counter, defaultdict
 
 from kilonova.objects.errors import Unavailable
-from kilonova.testing import RabbitMQCluster, eventually
+from kilonova.testing import RabbitMQCluster, all_ready, eventually
 
-from tests.integration.deployments import Deployment, all_ready
+from tests.integration.deployments import Deployment
 from tests.support.moving import force_down, host_uuid
 
 CONTROL_PLANE = ("conductor-1", "conductor-2", "scheduler-1", "scheduler-2")

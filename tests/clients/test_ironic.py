@@ -6,12 +6,12 @@ import httpx
 import pytest
 from kilonova.objects import ImageMeta
 from kilonova.store import schema
-from kilonova.testing import eventually
+from kilonova.testing import all_ready, eventually
 from kilonova.testing.server import USER
 
 from tests.clients.ironic import Ironic
 from tests.functional import test_ironic as scenarios
-from tests.integration.deployments import Deployment, all_ready
+from tests.integration.deployments import Deployment
 from tests.support.clouds import cloud_of, new_uuid
 from tests.support.racks import Rack, Site, whole
 

@@ -5,11 +5,9 @@ import contextlib
 from kilonova.rpc import open_transport
 from kilonova.settings import load_settings
 from kilonova.store import open_store
-from kilonova.testing import all_ready, deployment
+from kilonova.testing import deployment
 
 from tests.support.clouds import Tenant
-
-__all__ = ["Deployment", "all_ready"]
 
 
 class Deployment(deployment.Deployment):

@@ -10,13 +10,14 @@ from pathlib import Path
 import httpx
 import pytest
 import yaml
+from kilonova.testing import all_ready
 from kilonova.testing.certificates import make_certificates
 from kilonova.testing.deployment import write_fleet
 from kilonova.testing.process import Process
 from kilonova.testing.waiting import eventually
 
 from tests.functional.api.compute import build, call, get, pages, refusal, server_body
-from tests.integration.deployments import Deployment, all_ready
+from tests.integration.deployments import Deployment
 from tests.support.api import api_of, log_in
 from tests.support.clouds import cloud_of, host
 

@@ -13,12 +13,13 @@ import httpx
 import psutil
 import pytest
 from kilonova.settings import load_settings
+from kilonova.testing import all_ready
 from kilonova.testing.deployment import write_fleet
 from kilonova.testing.waiting import TIMEOUT, eventually, wait_until
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.functional.api.compute import server_body
-from tests.integration.deployments import Deployment, all_ready
+from tests.integration.deployments import Deployment
 from tests.support.api import log_in
 from tests.support.clouds import host
 from tests.support.source import ROOT

@@ -7,8 +7,9 @@ import secrets
 from collections import Counter
 
 import httpx
+from kilonova.testing import all_ready
 
-from tests.integration.deployments import Deployment, all_ready
+from tests.integration.deployments import Deployment
 from tests.placement.operators import Operator
 from tests.support.api import log_in
 

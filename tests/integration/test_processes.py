@@ -6,9 +6,9 @@ import sys
 
 import pytest
 from kilonova.objects.errors import NoValidHost
-from kilonova.testing import eventually
+from kilonova.testing import all_ready, eventually
 
-from tests.integration.deployments import Deployment, all_ready
+from tests.integration.deployments import Deployment
 from tests.support.clouds import flavor, host
 from tests.support.source import ROOT
 

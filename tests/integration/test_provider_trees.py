@@ -1,6 +1,8 @@
 """Pools, reshapes and bad reports through real agent processes."""
 
-from tests.integration.deployments import Deployment, all_ready
+from kilonova.testing import all_ready
+
+from tests.integration.deployments import Deployment
 from tests.support.clouds import flavor
 
 

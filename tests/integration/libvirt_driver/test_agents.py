@@ -1,8 +1,9 @@
 """`kilonova compute` with the libvirt driver."""
 
 import pytest
+from kilonova.testing import all_ready
 
-from tests.integration.deployments import Deployment, all_ready
+from tests.integration.deployments import Deployment
 
 from .machines import AVX, described, required_flags, requiring
 
