@@ -115,8 +115,8 @@ class ComputeDriver(abc.ABC):
         raise NotImplementedError("This driver does not move guests.")
 
 
-def load_driver(settings: Settings) -> ComputeDriver:
-    """Create the driver that ``compute_driver`` names. Raises ``SettingsError``."""
+def load_driver(settings: Settings) -> type[ComputeDriver]:
+    """Return the class of the driver that ``compute_driver`` names. Raises ``SettingsError``."""
     name, known = settings.default.compute_driver, entry_points(group=ENTRY_POINTS)
     where = settings.origin("default", "compute_driver") or "[DEFAULT]"
     if name not in known.names:
@@ -131,4 +131,4 @@ def load_driver(settings: Settings) -> ComputeDriver:
         raise SettingsError(f"{problem} is not a subclass of kilonova.compute.ComputeDriver.")
     if missing := sorted(kind.__abstractmethods__):
         raise SettingsError(f"{problem} does not define {', '.join(missing)}.")
-    return kind(settings)
+    return kind

@@ -67,10 +67,10 @@ async def compute_service(
     settings: Settings, levels: Levels, monitor: Monitor
 ) -> AsyncIterator[str]:
     bus, name = shared_bus(settings), settings.default.host
-    additions = read_provider_config(settings)
+    additions, make_driver = read_provider_config(settings), load_driver(settings)
     # The lock comes before the driver, which may clear away what it takes for a crash's remains.
     with locked_holder(settings.default.state_path) as holder:
-        driver = load_driver(settings)
+        driver = make_driver(settings)
         agent = settings, bus, levels, driver, stored_identity(settings.default.state_path), name
         async with bus, monitor.watching(bus):
             if isinstance(driver, FakeDriver):
