@@ -55,7 +55,7 @@ def run_pytest(python, project, *flags):
     # The borrowed dependencies hold many more plugins than the testing extra installs.
     plugins = ["--disable-plugin-autoload", "-p", "kilonova", "-p", "asyncio"]
     command = [python, "-m", "pytest", *plugins, "--basetemp", project / "tmp", *flags]
-    process = Process(command, project / "pytest.log", {"COLUMNS": "200"})
+    process = Process(command, project / "pytest.log", {"COLUMNS": "200", "PYTEST_ADDOPTS": ""})
     try:
         return process.wait(400), process.output()
     finally:
