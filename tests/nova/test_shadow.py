@@ -97,7 +97,7 @@ def test_shadow_agrees_with_stock_and_its_database_serves_the_switch(
     for shadow in (same, other):
         shadow.process.wait_for(re.compile("^ready: shadow", re.MULTILINE), 120)
     assert stock.count_schedulers() == 1
-    assert "A bridge or another shadow" in same.refusal()
+    assert "A bridge or another shadow" in same.refusal(monitoring={"port": free_port()})
 
     apart, together = admin.group("anti-affinity"), admin.group("affinity")
     servers = admin.boot(small, 3, group=apart)
