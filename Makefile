@@ -14,7 +14,8 @@ test: .venv-test/installed
 
 # All that `make test` leaves out, two environments at a time.
 test-rest: .venv-test/installed
-	@$(TOX) run-parallel --parallel 2 --parallel-no-spinner -e nova,stock,slow,differential,tempest,docs
+	@$(TOX) run-parallel --parallel 2 --parallel-no-spinner \
+		-e slow,clients,nova,differential,placement,tempest,docs
 
 test-all: test
 	@$(MAKE) --no-print-directory test-rest

@@ -1,8 +1,4 @@
-"""osc-placement's own functional tests, from its wheel, against a running `kilonova up`.
-
-They take minutes, so only those that hold us to more than Placement's suite does are run by
-default. OSC_PLACEMENT_TESTS names others, as in `test_trait test_usage`, or `all`.
-"""
+"""osc-placement's own functional tests, from its wheel, against a running `kilonova up`."""
 
 import logging
 import os
@@ -16,17 +12,13 @@ import fixtures
 import pytest
 
 PACKAGE = "osc_placement.tests.functional"
-USUAL = """
-    test_allocation.TestAllocationUnset112.test_allocation_unset_one_resource_class
-    test_allocation.TestAllocationUnset128.test_allocation_unset_provider_and_rc
-    test_inventory.TestAggregateInventory.test_with_aggregate_one_fails
-"""
-CHOSEN = os.environ.get("OSC_PLACEMENT_TESTS", USUAL).split()
-if CHOSEN == ["all"]:
-    modules = pkgutil.iter_modules(pytest.importorskip(PACKAGE).__path__)
-    CHOSEN = [module.name for module in modules if module.name.startswith("test_")]
+MODULES = [
+    module.name
+    for module in pkgutil.iter_modules(pytest.importorskip(PACKAGE).__path__)
+    if module.name.startswith("test_")
+]
 
-pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.timeout(1800)]
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.timeout(600)]
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +50,7 @@ def restored_logging():
             root.removeHandler(handler)
 
 
-@pytest.mark.parametrize("name", CHOSEN)
+@pytest.mark.parametrize("name", MODULES)
 def test_passes(load, name):
     result = load(f"{PACKAGE}.{name}").run(unittest.TestResult())
     problems = [f"{test}: {text[-1500:]}" for test, text in (*result.errors, *result.failures)]
