@@ -8,8 +8,8 @@ import pytest
 from kilonova.testing import Process
 from kilonova.testing.server import run
 
+from benchmarks.history import build_wheel, install_wheel
 from tests.support import source
-from tests.support.wheels import build_wheel, install_wheel
 
 EXAMPLE = source.ROOT / "examples" / "pytest_project"
 PLUGIN_TESTS = """

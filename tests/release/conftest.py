@@ -6,7 +6,8 @@ import pytest
 import yaml
 from kilonova.testing.services import READY
 
-from tests.release.history import RELEASE, install, spawn
+from benchmarks.history import spawn
+from tests.release.history import RELEASE, install
 
 
 @pytest.fixture(scope="session")

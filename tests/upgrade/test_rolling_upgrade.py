@@ -13,7 +13,8 @@ from kilonova.settings import load_settings
 from kilonova.testing import eventually
 from kilonova.testing.services import READY
 
-from tests.release.history import RELEASE, SERVICE_VERSION_1, install, spawn
+from benchmarks.history import spawn
+from tests.release.history import RELEASE, SERVICE_VERSION_1, install
 from tests.support.clouds import Tenant, flavor
 
 SERVICES = ("scheduler", "conductor", "agent-a", "agent-b")
