@@ -16,6 +16,7 @@ from kilonova.objects.messages.servers import MoveKind
 from kilonova.rpc import Context
 from kilonova.rpc.diagnostics import DiagnosticsAPI
 from kilonova.runtime.cloud import run_cloud
+from kilonova.runtime.garbage import collect_rarely
 from kilonova.settings import Settings
 from kilonova.store.engine.unit_of_work import Prefetch, UnitOfWork
 
@@ -98,7 +99,7 @@ async def measure(state: list[list[Size]], shape: Size, budgets: list[int], fold
         await cloud.store.write(DeclareMoves([host.name for host in fleet.hosts]))
         scheduler = DiagnosticsAPI(cloud.transport, settings)
         await scheduler.fleet(Context())  # the first call copies all of the index
-        gc.set_threshold(50_000, 20, 20)  # as a service does, once it is ready
+        collect_rarely()  # as a service does, once it is ready
         gc.freeze()
         print(ROW("Goal", "Budget", "Moves", "Result", "Bound", "CPU, s", "Longest step"))
         for budget in budgets:

@@ -18,6 +18,7 @@ from typing import NamedTuple
 import uvloop
 from kilonova.objects import selection_primitive
 from kilonova.rpc import Context, Json, RpcClient, RpcServer, open_transport, rpc_method
+from kilonova.runtime.garbage import collect_rarely
 from kilonova.settings import Settings
 from kilonova.testing import RabbitMQ
 from oslo_messaging import Target
@@ -92,7 +93,7 @@ async def measure(broker: RabbitMQ, rounds: int) -> None:
         for client in clients.values():
             await take_turn(client, max(CALLS_IN_FLIGHT))  # to warm up
         # The services set the collector up in the same way.
-        gc.set_threshold(50_000, 20, 20)
+        collect_rarely()
         gc.freeze()
         print("| Calls in flight | Median | `frames` | `aio-pika` | Ratio (least to most) |")
         print("|--:|---|--:|--:|--:|")

@@ -10,6 +10,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 
+from ..runtime.garbage import collect_rarely
 from .arguments import parser
 
 
@@ -18,8 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     # Its matrices are tiny, and idle BLAS threads would spin on the services' cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Most objects here live for one request or for ever. Frequent collections would find neither.
-    gc.set_threshold(50_000, 20, 20)
+    collect_rarely()
     atexit.register(gc.freeze)  # which spares the collections that Python makes as it exits
     if not sys.warnoptions:
         # Beside Nova, oslo imports eventlet, which warns of things that no operator can change.

@@ -6,6 +6,7 @@ import os
 import signal
 
 import pytest
+from kilonova.runtime.garbage import collect_rarely
 from kilonova.testing import (
     MariaDB,
     MissingProgram,
@@ -143,6 +144,6 @@ def pytest_collection_finish():
 
 
 def pytest_configure():
-    gc.set_threshold(50_000, 20, 20)  # as the services have it
+    collect_rarely()  # as the services have it
     # Python's default for SIGTERM skips teardown, which would leave the servers running.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
