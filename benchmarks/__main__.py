@@ -1,20 +1,22 @@
-"""Measures kilonova beside stock nova-scheduler and Placement, on a private broker and MariaDB."""
+"""Measures kilonova beside stock nova-scheduler and Placement, on private servers."""
 
 import argparse
+import contextlib
 import shutil
 import signal
 import sys
 import tempfile
 from pathlib import Path
 
-from kilonova.testing import MariaDB, MissingProgram, RabbitMQ
+from kilonova.testing import DatabaseServer, MariaDB, MissingProgram, PostgreSQL, RabbitMQ
 
-from . import report
-from .contenders import Testbed
+from . import tables
+from .contenders import KILONOVA, Testbed
 from .measure import Effort, Measurement
 from .replies import WrongRun
-from .run import Run
-from .scenarios import GROWTH, SCENARIOS
+from .report import Report
+from .run import Benchmark
+from .scenarios import GROWTH, SCENARIOS, with_baselines
 from .stock.environment import StockEnvironment
 
 # With fewer, some mix of zone and trait has no three hosts to offer.
@@ -26,14 +28,29 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,
-        epilog="scenarios:\n" + "".join(f"  {s.name:16}{s.about}\n" for s in SCENARIOS),
+        epilog="scenarios:\n" + "".join(f"  {s.name:18}{s.about}\n" for s in SCENARIOS),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
     add("--hosts", type=int, default=10_000, help="the size of the fleet (%(default)s)")
     names = [scenario.name for scenario in SCENARIOS]
-    add("--scenarios", nargs="+", choices=names, default=names, metavar="NAME", help="(all)")
-    add("--no-stock", action="store_true", help="measure kilonova alone, and print no ratios")
+    add(
+        "--scenarios",
+        nargs="+",
+        choices=names,
+        default=names,
+        metavar="NAME",
+        help="(all); each brings its baseline",
+    )
+    add("--runs", type=int, default=3, help="for the median and range of a figure (%(default)s)")
+    add(
+        "--database",
+        nargs="+",
+        choices=("mariadb", "postgresql"),
+        default=["mariadb"],
+        help="measure kilonova on each of these (mariadb); stock and the bridge are on MariaDB",
+    )
+    add("--no-stock", action="store_true", help="measure kilonova alone")
     add(
         "--bridge",
         action="store_true",
@@ -48,7 +65,7 @@ def parse() -> argparse.Namespace:
     )
     for prefix, who, concurrency, seconds in (
         ("", "kilonova", [256, 64], 4),
-        ("stock-", "stock", [4, 8], 10),
+        ("stock-", "stock", [4], 5),
     ):
         add(
             f"--{prefix}concurrency",
@@ -75,6 +92,8 @@ def parse() -> argparse.Namespace:
         parser.error(f"a fleet needs at least {FEWEST_HOSTS} hosts")
     if min(args.concurrency + args.stock_concurrency) < 1:
         parser.error("a concurrency must be at least 1")
+    if args.runs < 1:
+        parser.error("--runs must be at least 1")
     if args.stock_venv and not (args.stock_venv / "bin" / "nova-scheduler").exists():
         parser.error(f"{args.stock_venv} is not a venv with Nova in it")
     return args
@@ -82,26 +101,31 @@ def parse() -> argparse.Namespace:
 
 def measure(args: argparse.Namespace, folder: Path) -> list[Measurement]:
     if args.growth is None:
-        sizes, scenarios = [args.hosts], [s for s in SCENARIOS if s.name in args.scenarios]
+        sizes, scenarios = [args.hosts], with_baselines(args.scenarios)
     else:
         sizes, scenarios = sorted(set(args.growth or GROWTH_HOSTS)), [GROWTH]
     with_stock = args.growth is None and not args.no_stock
     # The buffer pool holds every table of either contender.
     testbed = Testbed(RabbitMQ(), MariaDB("--innodb-buffer-pool-size=2G"))
-    run = Run(
+    servers: dict[str, DatabaseServer] = {}
+    if "mariadb" in args.database:
+        servers[KILONOVA] = testbed.database
+    if "postgresql" in args.database:
+        servers[f"{KILONOVA}-postgresql"] = PostgreSQL()
+    benchmark = Benchmark(
         testbed,
+        servers,
         StockEnvironment(args.stock_venv) if args.stock_venv else StockEnvironment.install(),
         folder,
+        args.runs,
         Effort(args.concurrency, args.seconds),
         Effort(args.stock_concurrency, args.stock_seconds) if with_stock else None,
         args.bridge,
     )
-    results: list[Measurement] = []
-    with testbed.broker, testbed.database:
-        for hosts in sizes:
-            results += run.measure(hosts, scenarios)
-    order = [scenario.name for scenario in scenarios]
-    return sorted(results, key=lambda result: order.index(result.scenario))
+    with contextlib.ExitStack() as stack:
+        for server in {testbed.broker, testbed.database, *servers.values()}:
+            stack.enter_context(server)
+        return [result for hosts in sizes for result in benchmark.measure(hosts, scenarios)]
 
 
 def main() -> None:
@@ -117,9 +141,7 @@ def main() -> None:
         print(f"The logs are in {folder}", file=sys.stderr)
     else:
         shutil.rmtree(folder)
-    report.write_json(results, args.json)
-    report.show(results)
-    print(f"Written to {args.json}")
+    tables.publish(Report(results).tables(), results, args.json)
 
 
 if __name__ == "__main__":

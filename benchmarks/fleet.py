@@ -83,6 +83,12 @@ def generate(
     }
 
 
+def one_instance_on_each(count: int) -> dict[str, str]:
+    """Return an instance's UUID on each of some hosts, in any default fleet of twice as many."""
+    occupied = [host for host in generate(2 * count)["hosts"] if host["instances"]]
+    return {host["name"]: host["instances"][0]["uuid"] for host in occupied[:count]}
+
+
 def _host(rng: random.Random, index: int, fullness: float | None) -> Json:
     vcpus, memory_mb, disk_gb = rng.choice(HOST_SIZES)
     if fullness is None:

@@ -28,18 +28,27 @@ class Template:
         message = json.loads(envelope["oslo.message"])
         request_id = message["_context_request_id"].removeprefix("req-")
         self._shape = shape
-        self._parts: list[bytes] = ID.split(json.dumps(envelope).encode())
         self._msg_id = message["_msg_id"].encode()
         self._reply_id = message["_reply_q"].removeprefix("reply_").encode()
         self._hex_ids = (self._msg_id, message["_unique_id"].encode())
         self._uuids = [each.encode() for each in (request_id, *uuids)]
+        fresh = {*self._uuids, *self._hex_ids, self._reply_id}
+        first, *rest = ID.split(json.dumps(envelope).encode())
+        # The ids that stay, such as a large group's members, are joined to the text around them.
+        pieces = [[first]]
+        for id_, text in zip(rest[::2], rest[1::2], strict=True):
+            if id_ in fresh:
+                pieces += [[id_], [text]]
+            else:
+                pieces[-1] += [id_, text]
+        self._parts = [b"".join(each) for each in pieces]
 
     def fill(self, rng: random.Random, reply_id: bytes) -> RecordedCall:
         new = {old: _uuid(rng) for old in self._uuids}
         new |= {old: b"%032x" % rng.getrandbits(128) for old in self._hex_ids}
         new[self._reply_id] = reply_id
         parts = self._parts.copy()
-        parts[1::2] = [new.get(old, old) for old in parts[1::2]]
+        parts[1::2] = [new[old] for old in parts[1::2]]
         return RecordedCall(self._shape, new[self._msg_id], b"".join(parts))
 
 

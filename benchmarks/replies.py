@@ -20,8 +20,8 @@ def selections(body: bytes) -> list[list[Json]]:
     return list(reply["result"])
 
 
-def check(shape: RequestShape, result: list[list[Json]], hosts: dict[str, Json]) -> None:
-    """Each instance has a Selection and two alternates, all of which suit the request."""
+def check(shape: RequestShape, result: list[list[Json]], hosts: dict[str, Json]) -> set[str]:
+    """Each instance has a Selection and two alternates that suit it. Return the chosen hosts."""
     if len(result) != shape.instances:
         raise WrongRun(f"{shape} got hosts for {len(result)} instances")
     chosen = set()
@@ -32,6 +32,14 @@ def check(shape: RequestShape, result: list[list[Json]], hosts: dict[str, Json])
         chosen.add(names[0])
     if shape.anti_affinity and len(chosen) != shape.instances:
         raise WrongRun(f"the members of {shape} share a host")
+    return chosen
+
+
+def join_group(taken: set[str], chosen: set[str]) -> None:
+    """Add the hosts of new members to those of an anti-affinity group, which must not have them."""
+    if shared := taken & chosen:
+        raise WrongRun(f"{min(shared)} was given a second member of an anti-affinity group")
+    taken |= chosen
 
 
 def _check_selection(shape: RequestShape, selection: Json, hosts: dict[str, Json]) -> str:

@@ -1,51 +1,72 @@
-"""The order of a run: for each fleet, stock, then kilonova, then the floor. One runs at a time."""
+"""The order of the benchmark. Each fleet is loaded once, and then measured in several runs.
 
+In a run, one contender is driven at a time: stock, then kilonova with the floor under it.
+"""
+
+import contextlib
 import json
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from kilonova.testing import DatabaseServer, Services
+
 from . import fleet
 from .bridged import Bridged
-from .contenders import Kilonova, Testbed, floor
+from .contenders import KILONOVA, Contender, Kilonova, Testbed, floor
 from .measure import Effort, Measurement, ScenarioRunner
-from .scenarios import DEFAULT, MAX_INSTANCES_FOR_STOCK, Scenario
+from .scenarios import MAX_INSTANCES_FOR_STOCK, Scenario
 from .stock import deployment
 from .stock.environment import StockEnvironment
 
 
 @dataclass(frozen=True)
-class Run:
-    """One run of the benchmark, over one or more fleets."""
+class Benchmark:
+    """Measures scenarios on one or more fleets."""
 
     testbed: Testbed
+    servers: Mapping[str, DatabaseServer]  # kilonova's, by the name of the contender on each
     stock: StockEnvironment
     folder: Path
+    runs: int
     effort: Effort
     stock_effort: Effort | None  # None leaves stock out
     with_bridge: bool = False
     began: float = field(default_factory=time.monotonic)
 
     def measure(self, hosts: int, scenarios: Sequence[Scenario]) -> Iterator[Measurement]:
-        # Alternates come from hosts that the request has not used, so it must leave some.
-        scenarios = [scenario.at_most(hosts // 10) for scenario in scenarios]
+        scenarios = [scenario.fitted_to(hosts) for scenario in scenarios]
         for kind in dict.fromkeys(each.fleet for each in scenarios):
             sharing = [each for each in scenarios if each.fleet == kind]
             folder = self.folder / f"{hosts}-hosts-{sharing[0].name}"
             folder.mkdir()
-            fleet_file = folder / "fleet.json"
-            runner = self._prepare(fleet.generate(hosts, *kind), fleet_file, sharing)
-            if self.stock_effort:
-                yield from self._stock(runner, fleet_file, sharing, self.stock_effort)
-            if sharing[0].nfv:
-                bridged = self._bridged(runner, fleet_file, sharing)
-                yield from (replace(each, contender="kilonova") for each in bridged)
-                continue
-            yield from self._kilonova(runner, fleet_file, sharing)
-            if self.with_bridge:
-                yield from self._bridged(runner, fleet_file, [s for s in sharing if not s.weighers])
+            yield from self._on_fleet(fleet.generate(hosts, *kind), folder / "fleet.json", sharing)
+
+    def _on_fleet(
+        self, contents: fleet.Json, fleet_file: Path, scenarios: list[Scenario]
+    ) -> Iterator[Measurement]:
+        runner = self._prepare(contents, fleet_file, scenarios)
+        beside_stock, is_nfv = [s for s in scenarios if s.beside_stock], scenarios[0].nfv
+        kilonovas = [] if is_nfv else [self._load(name, fleet_file) for name in self.servers]
+        bridged = None
+        if is_nfv or (self.with_bridge and beside_stock):
+            self._say("bridged: loading the fleet into Nova and Placement, and copying Placement")
+            bridged = Bridged(self.testbed, self.stock, fleet_file, fleet_file.with_name("bridged"))
+
+        with self._stocks(fleet_file, beside_stock) as stocks:
+            for run in range(self.runs):
+                self._say(f"run {run + 1} of {self.runs}")
+                yield from self._stock(runner, stocks, beside_stock)
+                for kilonova in kilonovas:
+                    yield from self._kilonova(runner, kilonova, scenarios)
+                if kilonovas:
+                    yield from self._floor(runner, fleet_file.with_name("floor"), scenarios)
+                if bridged:
+                    results = self._bridged(runner, bridged, beside_stock)
+                    yield from (replace(r, contender=KILONOVA) if is_nfv else r for r in results)
 
     def _prepare(
         self, contents: fleet.Json, fleet_file: Path, scenarios: list[Scenario]
@@ -54,55 +75,75 @@ class Run:
         fleet_file.write_text(json.dumps(contents))
         smaller = [scenario.at_most(MAX_INSTANCES_FOR_STOCK) for scenario in scenarios]
         shapes = {shape for scenario in (*scenarios, *smaller) for shape in scenario.shapes}
+        shapes.update(shape for scenario in scenarios for shape in scenario.preparation)
         templates = self.stock.record(list(shapes), self.testbed.broker.create_bus(), self.folder)
         return ScenarioRunner(self.testbed, contents, templates)
 
+    def _load(self, name: str, fleet_file: Path) -> Kilonova:
+        self._say(f"{name}: loading the fleet")
+        folder = fleet_file.with_name(name)
+        return Kilonova(self.testbed, fleet_file, folder, name, self.servers[name])
+
+    @contextlib.contextmanager
+    def _stocks(self, fleet_file: Path, scenarios: list[Scenario]) -> Iterator[list[Contender]]:
+        """Keep stock running through the runs, as it is slow to start and they hardly fill it."""
+        if not (self.stock_effort and scenarios):
+            yield []
+            return
+        testbed, stock = self.testbed, self.stock
+        with Services(fleet_file.with_name("stock")) as services:
+            self._say("stock: loading the fleet")
+            nova = deployment.load(testbed, stock, fleet_file, services)
+            self._say("stock: starting")
+            stocks = [deployment.start_scheduler(testbed, stock, fleet_file, services, nova)]
+            if any(scenario.headline for scenario in scenarios):
+                stocks.append(deployment.start_tuned_scheduler(testbed, stock, services, nova))
+            yield stocks
+
     def _stock(
-        self, runner: ScenarioRunner, fleet_file: Path, scenarios: list[Scenario], effort: Effort
+        self, runner: ScenarioRunner, stocks: list[Contender], scenarios: list[Scenario]
     ) -> Iterator[Measurement]:
-        self._say("stock: loading the fleet")
-        folder = fleet_file.with_name("stock")
-        with deployment.serving(self.testbed, self.stock, fleet_file, folder) as contender:
-            default = None
-            for scenario in scenarios:
-                if default and scenario.shapes == DEFAULT.shapes:
-                    # Only kilonova's side differs, so stock has been measured this way already.
-                    yield replace(default, scenario=scenario.name)
-                    continue
-                self._say(f"stock: {scenario.name}")
-                result = runner.measure(
-                    contender, scenario.at_most(MAX_INSTANCES_FOR_STOCK), effort
-                )
-                if scenario.headline:
-                    default = result
-                yield result
+        for scenario in scenarios:
+            for contender in stocks if scenario.headline else stocks[:1]:
+                assert self.stock_effort
+                smaller = scenario.at_most(MAX_INSTANCES_FOR_STOCK)
+                yield self._measure(runner, contender, smaller, self.stock_effort)
 
     def _kilonova(
-        self, runner: ScenarioRunner, fleet_file: Path, scenarios: list[Scenario]
+        self, runner: ScenarioRunner, kilonova: Kilonova, scenarios: list[Scenario]
     ) -> Iterator[Measurement]:
-        self._say("kilonova: loading the fleet")
-        kilonova = Kilonova(self.testbed, fleet_file, fleet_file.with_name("kilonova"))
+        """Start from the fleet as it was loaded, unless a baseline's processes can go on."""
+        together = defaultdict(list)
+        for each in scenarios:
+            together[each.schedulers, each.weighers, each.baseline or each.name].append(each)
+        for (schedulers, weighers, _), sharing in together.items():
+            with kilonova.serving(schedulers, weighers) as contender:
+                for scenario in sharing:
+                    yield self._measure(runner, contender, scenario, self.effort)
+
+    def _floor(
+        self, runner: ScenarioRunner, folder: Path, scenarios: list[Scenario]
+    ) -> Iterator[Measurement]:
         for scenario in scenarios:
-            with kilonova.serving(scenario.schedulers, scenario.weighers) as contender:
-                pids = ", ".join(str(process.pid) for process in contender.processes)
-                self._say(f"kilonova: {scenario.name} (pid {pids})")
-                yield runner.measure(contender, scenario, self.effort)
             if scenario.headline:
-                self._say("floor")
-                with floor(
-                    self.testbed, runner.last_result, fleet_file.with_name("floor")
-                ) as canned:
-                    yield runner.measure(canned, scenario, self.effort)
+                # It answers several times as many calls in a second, so it needs less time.
+                effort = replace(self.effort, seconds=self.effort.seconds / 4)
+                with floor(self.testbed, runner.last_results[scenario.name], folder) as canned:
+                    yield self._measure(runner, canned, scenario, effort)
 
     def _bridged(
-        self, runner: ScenarioRunner, fleet_file: Path, scenarios: list[Scenario]
+        self, runner: ScenarioRunner, bridged: Bridged, scenarios: list[Scenario]
     ) -> Iterator[Measurement]:
-        self._say("bridged: loading the fleet into Nova and Placement, and copying Placement")
-        bridged = Bridged(self.testbed, self.stock, fleet_file, fleet_file.with_name("bridged"))
         for scenario in scenarios:
             with bridged.serving(scenario.schedulers) as contender:
-                self._say(f"bridged: {scenario.name}")
-                yield runner.measure(contender, scenario, self.effort)
+                yield self._measure(runner, contender, scenario, self.effort)
+
+    def _measure(
+        self, runner: ScenarioRunner, contender: Contender, scenario: Scenario, effort: Effort
+    ) -> Measurement:
+        pids = ", ".join(str(process.pid) for process in contender.processes)
+        self._say(f"{contender.name}: {scenario.name} (pid {pids})")
+        return runner.measure(contender, scenario, effort)
 
     def _say(self, message: str) -> None:
         print(f"[{time.monotonic() - self.began:4.0f} s] {message}", file=sys.stderr, flush=True)

@@ -26,7 +26,7 @@ class Spread:
         return cls.of(one / baseline for one, baseline in zip(figures, baselines, strict=True))
 
     def __str__(self) -> str:
-        if self.runs == 1:
+        if self.least == self.most:
             return rounded(self.median)
         return f"{rounded(self.median)} ({rounded(self.least)} to {rounded(self.most)})"
 

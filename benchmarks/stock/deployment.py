@@ -15,8 +15,10 @@ from kilonova.testing.server import HOST, run
 from .. import meters
 from ..client import count_servers
 from ..contenders import SERVICE_DOWN_TIME, SET_UP_TIMEOUT, Contender, Testbed
+from ..databases import Database
 from .environment import StockEnvironment
 
+STOCK, TUNED = "stock", "stock-tuned"
 WORKERS = 2
 DATABASES = ("api", "cell0", "cell1", "placement")
 # Without the workaround, stock would ask Placement twice for each pinned guest.
@@ -73,25 +75,46 @@ def serving(
 def start_scheduler(
     testbed: Testbed, stock: StockEnvironment, fleet_file: Path, services: Services, nova: Loaded
 ) -> Contender:
+    contender = _start(STOCK, nova.transport_url, [nova.config], testbed, stock, services, nova)
+    # Without the computes' reports, each request would make a query per candidate host.
+    stock.task("sync", nova.config, fleet_file)
+    meters.wait_until_idle(contender.processes)
+    return contender
+
+
+def start_tuned_scheduler(
+    testbed: Testbed, stock: StockEnvironment, services: Services, nova: Loaded
+) -> Contender:
+    """Start a scheduler as large clouds tune it, on a bus of its own and the same databases."""
+    bus = testbed.broker.create_bus()
+    tuning = services.config(
+        DEFAULT={"transport_url": bus},
+        scheduler={"max_placement_results": 10},
+        # With so few candidates, their instances are cheaper to look up than to keep track of.
+        filter_scheduler={"track_instance_changes": False},
+    )
+    return _start(TUNED, bus, [nova.config, tuning], testbed, stock, services, nova)
+
+
+def _start(
+    name: str,
+    bus: str,
+    configs: list[Path],
+    testbed: Testbed,
+    stock: StockEnvironment,
+    services: Services,
+    nova: Loaded,
+) -> Contender:
     began = time.perf_counter()
-    command = [stock.bin / "nova-scheduler", "--config-file", nova.config]
-    scheduler = Process(command, services.folder / "nova-scheduler.log")
+    command = [stock.bin / "nova-scheduler", *(f"--config-file={path}" for path in configs)]
+    scheduler = Process(command, services.folder / f"nova-scheduler-{name}.log")
     services.processes.append(scheduler)
-    while _alive(scheduler) and count_servers(nova.transport_url) < WORKERS:
+    while _alive(scheduler) and count_servers(bus) < WORKERS:
         time.sleep(0.2)  # rarely, since each look costs the broker a connection
     start_seconds = time.perf_counter() - began
-
-    # Without the computes' reports, each request would make a query per candidate host.
     meters.wait_until_idle([scheduler])
-    stock.task("sync", nova.config, fleet_file)
-    meters.wait_until_idle([scheduler])
-    return Contender(
-        "stock",
-        nova.transport_url,
-        [scheduler, nova.placement],
-        count_claims=lambda: testbed.count_consumers(nova.urls["placement"]),
-        start_seconds=start_seconds,
-    )
+    claims = Database(testbed.database, nova.urls["placement"])
+    return Contender(name, bus, [scheduler, nova.placement], claims, start_seconds)
 
 
 def _create_database(testbed: Testbed) -> str:

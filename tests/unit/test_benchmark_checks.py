@@ -45,6 +45,20 @@ def test_wrong_answer_fails_the_run(shape, answer, complaint):
         replies.check(shape, [choices(hosts) for hosts in answer], HOSTS)
 
 
+def test_second_member_on_a_host_of_a_lasting_group_fails_the_run():
+    taken = {"a"}
+    replies.join_group(taken, {"b"})
+    with pytest.raises(replies.WrongRun, match="b was given a second member"):
+        replies.join_group(taken, {"b", "c"})
+
+
+def test_listed_members_are_instances_of_the_fleet_each_on_its_own_host():
+    hosts = {host["name"]: host for host in fleet.generate(131)["hosts"]}
+    members = fleet.one_instance_on_each(50)
+    assert len(members) == 50
+    assert all(hosts[name]["instances"][0]["uuid"] == uuid for name, uuid in members.items())
+
+
 def test_failed_call_fails_the_run():
     failure = json.dumps({"class": "NoValidHost", "message": "no room"})
     body = json.dumps({"oslo.message": json.dumps({"result": None, "failure": failure})})

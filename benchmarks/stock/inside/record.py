@@ -9,13 +9,14 @@ from unittest import mock
 
 from nova import context, objects
 
-from ...fleet import EVERY_FLAVOR, PHYSNET, PINNED_FLAVORS, Json
+from ...fleet import EVERY_FLAVOR, PHYSNET, PINNED_FLAVORS, Json, one_instance_on_each
 from ...scenarios import RequestShape
 from .nova_client import scheduler_api
 
 PROJECT_ID = "11111111111141118111111111111111"
 USER_ID = "22222222222242228222222222222222"
 IMAGE_ID = "33333333-3333-4333-8333-333333333333"
+LASTING_GROUP = "44444444-4444-4444-8444-444444444444"
 PUBLISH = "oslo_messaging._drivers.impl_rabbit.Connection.topic_send"
 
 
@@ -75,14 +76,15 @@ def request_spec(caller: Any, shape: RequestShape, instances: list[str], group: 
     if shape.flavor in PINNED_FLAVORS:
         pin_with_a_port(spec)
     if shape.anti_affinity:
+        listed = one_instance_on_each(shape.listed_members)
         spec.scheduler_hints = {"group": [group]}
         spec.instance_group = objects.InstanceGroup(
             uuid=group,
             policy="anti-affinity",
             policies=["anti-affinity"],
             rules={},
-            members=instances,
-            hosts=[],
+            members=[*listed.values(), *instances] if shape.lists_members else [],
+            hosts=list(listed),
         )
     return spec
 
@@ -90,7 +92,7 @@ def request_spec(caller: Any, shape: RequestShape, instances: list[str], group: 
 def record(api: Any, shape: RequestShape) -> Json:
     caller = context.RequestContext(USER_ID, PROJECT_ID, is_admin=False, roles=["member"])
     group, *instances = (str(uuid.uuid4()) for _ in range(1 + shape.instances))
-    spec = request_spec(caller, shape, instances, group)
+    spec = request_spec(caller, shape, instances, LASTING_GROUP if shape.members else group)
     with mock.patch(PUBLISH, side_effect=Intercepted) as publish, contextlib.suppress(Intercepted):
         api.select_destinations(
             caller, spec, instances, return_objects=True, return_alternates=True
