@@ -1,33 +1,24 @@
 """Measures GET /allocation_candidates beside stock Placement, on a private MariaDB."""
 
-import argparse
-import contextlib
 import json
-import shutil
-import signal
 import statistics
 import sys
-import tempfile
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import httpx
-import yaml
-from kilonova.testing import MariaDB, MissingProgram, Process, Services, free_port
-from kilonova.testing.server import HOST, run
-from rich import box
-from rich.console import Console
-from rich.table import Table
+from kilonova.testing import MariaDB
 
-from . import fleet, meters
-from .contenders import SERVICE_DOWN_TIME, SET_UP_TIMEOUT
+from . import fleet, placements, tables
 from .fleet import Json
+from .placements import Placement, StockPlacement
 from .replies import WrongRun
-from .stock.deployment import WORKERS
-from .stock.environment import ROOT, StockEnvironment
+from .stock.environment import StockEnvironment
+from .tables import Table
 
 LIMIT = 1000
 WIDE_HOSTS, CHILDREN, DEVICE = 2, 8, "CUSTOM_DEVICE"
@@ -39,13 +30,6 @@ TUNING: Mapping[str, Mapping[str, object]] = {
     },
     "workarounds": {"optimize_for_wide_provider_trees": True},
 }
-_SEED_STOCK = f"""
-import json, sys, sqlalchemy as sa
-from {__package__}.stock.inside.seed import load_placement
-with sa.create_engine(sys.argv[2]).begin() as db, open(sys.argv[1]) as file:
-    load_placement(db, json.load(file))
-    db.execute(sa.text("ANALYZE TABLE " + ", ".join(sa.inspect(db).get_table_names())))
-"""
 
 
 @dataclass(frozen=True)
@@ -85,10 +69,18 @@ def wide_case(groups: int) -> Case:
 class PlacementClient:
     """Sends the queries of a case to a Placement API, and checks each answer."""
 
-    def __init__(self, name: str, url: str, token: str) -> None:
-        self._name = name
-        headers = {"X-Auth-Token": token, "OpenStack-API-Version": "placement 1.39"}
-        self.http = httpx.Client(base_url=url, headers=headers, timeout=TIMEOUT, trust_env=False)
+    def __init__(self, placement: Placement) -> None:
+        self._name = placement.name
+        headers = {"X-Auth-Token": placement.token, "OpenStack-API-Version": "placement 1.39"}
+        self._http = httpx.Client(
+            base_url=placement.url, headers=headers, timeout=TIMEOUT, trust_env=False
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._http.close()
 
     def add_wide_trees(self) -> None:
         def provider(name: str, parent: str | None) -> str:
@@ -137,69 +129,10 @@ class PlacementClient:
         self._send("PUT", f"/allocations/{uuid.uuid4()}", body)
 
     def _send(self, method: str, path: str, body: object = None) -> httpx.Response:
-        reply = self.http.request(method, path, json=body)
+        reply = self._http.request(method, path, json=body)
         if not reply.is_success:
             raise WrongRun(f"{self._name} answered {method} {path} with: {reply.text[:500]}")
         return reply
-
-
-@contextlib.contextmanager
-def kilonova(database: MariaDB, fleet_file: Path) -> Iterator[PlacementClient]:
-    port, folder = free_port(), fleet_file.with_name("kilonova")
-    with Services(folder) as services:
-        config = services.config(DEFAULT={"service_down_time": SERVICE_DOWN_TIME})
-        services.start(
-            *("up", "--fleet", fleet_file, "--only", "api", "--port", port, "--state-dir", folder),
-            *("--database", database.create_database(), "--config-file", config),
-            timeout=SET_UP_TIMEOUT,
-        )
-        auth = yaml.safe_load((folder / "clouds.yaml").read_text())["clouds"]["kilonova"]["auth"]
-        user = {"name": auth["username"], "password": auth["password"], "domain": {"id": "default"}}
-        login = {"auth": {"identity": {"methods": ["password"], "password": {"user": user}}}}
-        url = f"http://{HOST}:{port}"
-        reply = httpx.post(f"{url}/identity/v3/auth/tokens", json=login, trust_env=False)
-        client = PlacementClient("kilonova", f"{url}/placement", reply.headers["X-Subject-Token"])
-        with client.http:
-            yield client
-
-
-class StockPlacement:
-    """Stock Placement's database, with the fleet in it."""
-
-    def __init__(self, stock: StockEnvironment, database: MariaDB, fleet_file: Path) -> None:
-        self._bin, self._fleet_file = stock.bin, fleet_file
-        self._url = database.create_database()
-        database.query("ALTER DATABASE CHARACTER SET utf8", self._url)
-
-    def load(self) -> None:
-        run([self._bin / "python", "-c", _SEED_STOCK, self._fleet_file, self._url], cwd=ROOT)
-
-    @contextlib.contextmanager
-    def serving(
-        self, name: str, options: Mapping[str, Mapping[str, object]]
-    ) -> Iterator[PlacementClient]:
-        port, folder = free_port(), self._fleet_file.with_name(name)
-        with Services(folder) as services:
-            config = services.config(
-                api={"auth_strategy": "noauth2"},
-                placement_database={"connection": self._url},
-                **options,
-            ).rename(folder / "placement.conf")
-            run([self._bin / "placement-manage", "--config-file", config, "db", "sync"])
-            flags = [f"--bind={HOST}:{port}", f"--workers={WORKERS}", "--timeout=600"]
-            command = [self._bin / "gunicorn", *flags, "--no-control-socket"]
-            process = Process(
-                [*command, "placement.wsgi.api:application"],
-                folder / "placement.log",
-                {"OS_PLACEMENT_CONFIG_DIR": str(folder)},
-            )
-            services.processes.append(process)
-            process.wait_for("Listening at", SET_UP_TIMEOUT)
-            client = PlacementClient(name, f"http://{HOST}:{port}", "admin")
-            with client.http:
-                client.http.get("/").raise_for_status()
-                meters.wait_until_idle([process])
-                yield client
 
 
 def measure(hosts: int, environment: StockEnvironment, folder: Path) -> Iterator[Timing]:
@@ -208,52 +141,41 @@ def measure(hosts: int, environment: StockEnvironment, folder: Path) -> Iterator
     cases = [flat_case(hosts), wide_case(CHILDREN), wide_case(CHILDREN + 1)]
     with MariaDB("--innodb-buffer-pool-size=2G") as database:
         stock = StockPlacement(environment, database, fleet_file)
-        with stock.serving("stock", {}) as client:
-            stock.load()  # only now, as Placement registers the standard names when it starts
+        with stock.serving("stock", {}) as api, PlacementClient(api) as client:
+            stock.load()
             client.add_wide_trees()
             yield client.measure(cases[0])  # untuned, the wide cases would use up the memory
-        with stock.serving("stock-tuned", TUNING) as client:
+        with stock.serving("stock-tuned", TUNING) as api, PlacementClient(api) as client:
             yield from map(client.measure, cases)
-        with kilonova(database, fleet_file) as client:
+        with placements.kilonova(database, fleet_file) as api, PlacementClient(api) as client:
             client.add_wide_trees()
             yield from map(client.measure, cases)
 
 
-def show(timings: Sequence[Timing]) -> None:
+def summary(timings: Sequence[Timing]) -> Table:
     ours = {one.case: one.median_ms for one in timings if one.contender == "kilonova"}
-    table = Table("case", "server", "calls", "first, ms", "median, ms", "ratio", box=box.SIMPLE)
-    for one in sorted(timings, key=lambda one: list(ours).index(one.case)):
-        figures = (one.first_ms, one.median_ms, one.median_ms / ours[one.case])
-        shown = (f"{'' if one.calls else '> '}{figure:,.1f}" for figure in figures)
-        table.add_row(one.case, one.contender, str(one.calls), *shown)
-    Console(width=100).print(table)
+    return Table(
+        "Times are in ms. With no calls, they are how long the first was waited for.",
+        [
+            {
+                "Case": one.case,
+                "Server": one.contender,
+                "Calls": one.calls,
+                "First": one.first_ms,
+                "Median": one.median_ms,
+                "Ratio": one.median_ms / ours[one.case],
+            }
+            for one in sorted(timings, key=lambda one: list(ours).index(one.case))
+        ],
+    )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.candidates", description=__doc__)
-    add = parser.add_argument
-    add("--hosts", type=int, default=10_000, help="the size of the fleet (%(default)s)")
-    add("--stock-venv", type=Path, metavar="DIR", help="use this venv as it is; install nothing")
-    add("--json", type=Path, default=Path(".benchmark/candidates.json"), help="(%(default)s)")
+    parser = placements.parser("candidates", __doc__)
     args = parser.parse_args()
-    if args.hosts < 100:  # with fewer, the claims between calls could fill a host
-        parser.error("a fleet needs at least 100 hosts")
-    if args.stock_venv and not (args.stock_venv / "bin" / "placement-manage").exists():
-        parser.error(f"{args.stock_venv} is not a venv with Placement in it")
-    stock = StockEnvironment(args.stock_venv) if args.stock_venv else StockEnvironment.install()
-
-    # Python's default for SIGTERM would leave the servers running.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    folder = Path(tempfile.mkdtemp(prefix="kilonova-benchmark-"))
-    try:
+    with placements.prepared(parser, args) as (stock, folder):
         timings = list(measure(args.hosts, stock, folder))
-    except (MissingProgram, WrongRun, KeyboardInterrupt) as error:
-        sys.exit(f"No figures: {str(error) or 'interrupted'}\nThe logs are in {folder}")
-    shutil.rmtree(folder)
-    args.json.parent.mkdir(parents=True, exist_ok=True)
-    args.json.write_text(json.dumps([asdict(one) for one in timings], indent=2))
-    show(timings)
-    print(f"Written to {args.json}")
+    tables.publish({"speed": summary(timings)}, timings, args.json)
 
 
 if __name__ == "__main__":
