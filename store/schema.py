@@ -267,7 +267,7 @@ servers = sa.Table(
     column("launched_at", sa.Double, nullable=True),
     column("address", sa.String(32), nullable=True, index=True),
     index("servers", "status", "created_at", "uuid"),
-    index("servers", "project_id", "status", "created_at", "uuid"),
+    index("servers", "status", "project_id", "created_at", "uuid"),
     index("servers", "status", "updated_at", "uuid"),
 )
 # Apart from "servers", whose row is rewritten at each step. A server with no details has no row.
@@ -301,7 +301,7 @@ migrations = sa.Table(
     column("project_id", NAME),
     column("user_id", NAME),
     column("created_at", sa.Double, index=True),
-    column("updated_at", sa.Double),
+    column("updated_at", sa.Double, index=True),
     column("source", Document(MoveEnd)),
     column("old_flavor", TEXT),
     column("new_flavor", TEXT),
@@ -369,6 +369,8 @@ images = sa.Table(
     column("tags", Document(frozenset[str], common=True)),
     column("properties", Document(dict[str, str])),
     index("images", "created_at", "id"),
+    index("images", "owner", "created_at", "id"),
+    index("images", "visibility", "created_at", "id"),
 )
 server_groups = sa.Table(
     "server_groups",
@@ -379,6 +381,7 @@ server_groups = sa.Table(
     column("user_id", NAME),
     column("policy", NAME),
     column("max_server_per_host", sa.Integer, nullable=True),
+    index("server_groups", "project_id", "id"),
 )
 key_pairs = sa.Table(
     "key_pairs",
@@ -440,6 +443,7 @@ baremetal_nodes = sa.Table(
     column("updated_at", sa.Double, nullable=True),
     column("provision_updated_at", sa.Double, nullable=True),
     column("resource_class", sa.String(MAX_RESOURCE_CLASS_LENGTH), nullable=True),
+    index("baremetal_nodes", "created_at", "uuid"),
 )
 # The schedulers' decision log. Each row holds many decisions.
 decision_pages = sa.Table(

@@ -10,6 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from ...objects.errors import Conflict, NotFound
 from ...objects.messages.baremetal import BareMetalNode
 from ..engine.unit_of_work import Prefetch, TableSpec, UnitOfWork
+from ..queries.conditions import following
 from ..schema import baremetal_nodes as nodes
 from ..store import Store
 
@@ -138,8 +139,7 @@ async def list_nodes(store: Store, listing: NodeListing) -> list[BareMetalNode]:
             marked = sa.select(*order).where(nodes.c.uuid == listing.marker)
             if (last := (await connection.execute(marked)).first()) is None:
                 return None
-            place = sa.tuple_(*order)
-            page = query.where(place < tuple(last) if listing.descending else place > tuple(last))
+            page = query.where(following(order, last, listing.descending))
         return [_node(*row) for row in await connection.execute(page)]
 
     if (found := await store.database.read(read)) is None:
@@ -153,8 +153,10 @@ async def any_nodes(store: Store) -> bool:
     return await store.database.read(lambda connection: connection.scalar(query)) is not None
 
 
-def _sortable(key: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+def _sortable(key: sa.Column[Any]) -> sa.ColumnElement[Any]:
     """Put NULL first. Databases disagree on its place, and it cannot be compared with a marker."""
     if isinstance(key.type, sa.Boolean):
         return sa.case((key, 1), else_=0)
+    if not key.nullable:
+        return key
     return sa.func.coalesce(key, "" if isinstance(key.type, sa.String) else 0.0)

@@ -12,13 +12,14 @@ from ..catalog.items import FlavorRecord, GroupRecord, ImageRecord
 from ..catalog.key_pairs import KeyPair
 from ..engine.unit_of_work import TableSpec
 from ..store import Store
-from .conditions import ANY_TIME, TimeRange, contains, equal, has_member, within
+from .conditions import ANY_TIME, TimeRange, contains, equal, has_member, unindexed, within
 from .listing import Listing, Page, read_page
 from .paging import Window, select
 
 R = TypeVar("R")
 
 VISIBLE_TO_ALL = ("public", "community")  # the visibilities of images that any project may use
+_IMAGES_BY_ACCESS = ("ix_images_owner_created_at_id", "ix_images_visibility_created_at_id")
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +63,6 @@ async def list_flavors(store: Store, wanted: FlavorFilter, window: Window) -> Pa
     listing = Listing(
         schema.flavors.select(),
         flavors.id,
-        flavors.id,
         scope=usable if wanted.hides_others else (),
         where=where + usable,
         # MySQL too sorts a long text by its start.
@@ -81,7 +81,7 @@ async def smallest_flavors(store: Store, limit: int) -> list[FlavorRecord]:
 
 async def list_images(store: Store, wanted: ImageFilter, window: Window) -> Page[ImageRecord]:
     """Return a page of images, newest first."""
-    images, scope = schema.images.c, []
+    images, parts = schema.images.c, []
     where = within(images.updated_at, wanted.updated) + equal(
         (images.name, wanted.name),
         (images.owner, wanted.owner),
@@ -93,16 +93,19 @@ async def list_images(store: Store, wanted: ImageFilter, window: Window) -> Page
     if wanted.ids is not None:
         where.append(images.id.in_(wanted.ids))
     if (project := wanted.visible_to) is not None:
-        scope.append(sa.or_(images.visibility.in_(VISIBLE_TO_ALL), images.owner == project))
+        own = (images.owner == project) & unindexed(images.visibility.not_in(VISIBLE_TO_ALL))
+        parts = [own, *(images.visibility == each for each in VISIBLE_TO_ALL)]
     if (project := wanted.community_owner) is not None:
         where.append(sa.or_(images.visibility != "community", images.owner == project))
     listing = Listing(
         schema.images.select(),
         images.id,
-        images.created_at,
+        [images.created_at],
         descending=True,
-        scope=scope,
+        scope=[unindexed(sa.or_(*parts))] if parts else (),
         where=where,
+        parts=parts,
+        indexes=_IMAGES_BY_ACCESS if parts else (),
         columns={**images},
         large=(images.properties, images.tags),
     )
@@ -113,7 +116,8 @@ async def list_groups(store: Store, project_id: str | None, window: Window) -> P
     """Return a page of one project's server groups, or of all, in the order of their ids."""
     groups = schema.server_groups
     scope = equal((groups.c.project_id, project_id))
-    listing = Listing(groups.select(), groups.c.id, groups.c.id, scope=scope)
+    indexes = ["ix_server_groups_project_id_id"] if scope else []
+    listing = Listing(groups.select(), groups.c.id, scope=scope, indexes=indexes)
     return await read_page(store, listing, window, GroupRecord)
 
 
@@ -123,7 +127,7 @@ async def list_key_pairs(store: Store, user_id: str, window: Window) -> Page[Key
     listing = Listing(
         schema.key_pairs.select(),
         keys.id,
-        sa.func.lower(keys.name),
+        [sa.func.lower(keys.name)],
         scope=[keys.user_id == user_id],
         large=[keys.public_key],
         marker=keys.name,

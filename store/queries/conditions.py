@@ -1,5 +1,6 @@
 """The parts that filters build their WHERE clauses from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +42,23 @@ def within(column: sa.Column[Any], times: TimeRange) -> list[Condition]:
 def equal(*pairs: tuple[sa.ColumnElement[Any], object]) -> list[Condition]:
     """Require each column to equal its value, unless that value is None."""
     return [column == value for column, value in pairs if value is not None]
+
+
+def following(
+    order: Sequence[sa.ColumnElement[Any]], last: Sequence[Any], descending: bool
+) -> Condition:
+    """Match the rows that come after one, given its values of the columns that order them."""
+    beyond = sa.sql.operators.lt if descending else sa.sql.operators.gt
+    spelled_out = beyond(order[-1], last[-1])
+    for column, value in zip(order[-2::-1], last[-2::-1], strict=True):
+        spelled_out = beyond(column, value) | ((column == value) & spelled_out)
+    # These say the same. MariaDB finds its place in an index by one, the rest by the other.
+    return sa.and_(spelled_out, beyond(sa.tuple_(*order), tuple(last)))
+
+
+def unindexed(condition: Condition) -> Condition:
+    """Return a condition in a form that cannot draw the database away from a better index."""
+    return sa.case((condition, sa.true()), else_=sa.false())
 
 
 def has_member(document: sa.Column[Any], key: str, value: str) -> Condition:

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+import sqlalchemy as sa
+
 from ...objects.messages.servers import MoveKind
 from .. import schema
 from ..records import Action, Migration
 from ..store import Store
 from .conditions import ANY_TIME, TimeRange, equal, has_member, within
-from .listing import Listing, Page, read_page
+from .listing import Listing, Page, changed_within, read_page
 from .paging import Window
 
 
@@ -37,7 +39,7 @@ class ActionFilter:
 async def list_migrations(store: Store, wanted: MigrationFilter, window: Window) -> Page[Migration]:
     """Return a page of migrations. The window's marker is a migration's UUID."""
     columns = schema.migrations.c
-    where = within(columns.updated_at, wanted.updated) + equal(
+    where = equal(
         (columns.server_uuid, wanted.server_uuid),
         (columns.status, wanted.status),
         (columns.kind, wanted.kind),
@@ -53,9 +55,12 @@ async def list_migrations(store: Store, wanted: MigrationFilter, window: Window)
     listing = Listing(
         schema.migrations.select(),
         columns.uuid,
-        columns.created_at,
+        [columns.created_at],
         descending=True,
         where=where,
+        parts=await changed_within(
+            store, columns.uuid, columns.updated_at, wanted.updated, [sa.true()]
+        ),
         large=(columns.old_flavor, columns.new_flavor),
     )
     return await read_page(store, listing, window, Migration)
@@ -68,7 +73,7 @@ async def list_actions(store: Store, wanted: ActionFilter, window: Window) -> Pa
     listing = Listing(
         schema.actions.select(),
         columns.uuid,
-        columns.started_at,
+        [columns.started_at],
         descending=True,
         scope=[columns.server_uuid == wanted.server_uuid],
         where=where + equal((columns.request_id, wanted.request_id)),

@@ -16,7 +16,7 @@ from ..engine import sql
 from ..inventory.aggregates import read_aggregates
 from ..records import Agent
 from ..store import Store
-from .conditions import Condition, equal
+from .conditions import Condition, equal, unindexed
 from .listing import Listing, Page, read_page
 from .paging import Window, select
 
@@ -145,11 +145,17 @@ async def list_nodes(
 ) -> Page[ListedNode]:
     """Return a page of nodes, in the order of their names."""
     providers = schema.providers
-    where = [_is_node(), *equal((providers.c.uuid, wanted.uuid))]
+    where = [unindexed(_is_node()), *equal((providers.c.uuid, wanted.uuid))]
     if wanted.name_like is not None:
         where.append(providers.c.name.icontains(wanted.name_like, escape="/"))
     query = sa.select(providers.c.uuid, providers.c.name, providers.c.host_uuid)
-    listing = Listing(query, providers.c.uuid, providers.c.name, where=where)
+    listing = Listing(
+        query,
+        providers.c.name,
+        where=where,
+        indexes=["ix_providers_name", "PRIMARY"],
+        marker=providers.c.uuid,
+    )
     page = await read_page(store, listing, window, lambda *node: node)
     silent = await store.liveness.silent()
 

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from ...objects.errors import InvalidRequest
 from ..store import Store
 from .attributes import Attribute, Check, Sort, Values
-from .conditions import Condition, byte_count
+from .conditions import Condition, TimeRange, byte_count, following, unindexed, within
 from .paging import Query, Window, select
 
 R = TypeVar("R")
@@ -24,6 +24,7 @@ MAX_PAGE_BYTES = 8 * 2**20
 MAX_CHECK_SECONDS = 10
 _SLICE_SECONDS = 0.005  # of checking, after which other requests get a turn
 _BATCH_ROWS = 2000
+FEW_CHANGED = 5000  # up to this many changed rows are found by their time, and then sorted
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,16 @@ class Listing:
     """The rows of a list, and their default order."""
 
     rows: Query
-    key: sa.ColumnElement[str]  # unique. It breaks ties in ``order``
-    order: sa.ColumnElement[Any]
+    key: sa.Column[str]  # unique. It breaks ties in ``order``
+    order: Sequence[sa.ColumnElement[Any]] = ()
     descending: bool = False
     scope: Sequence[Condition] = ()
     """What the caller may see. A marker outside it is refused like one that does not exist."""
     where: Sequence[Condition] = ()
     parts: Sequence[Condition] = ()
     """Conditions of which each row meets one, and for each of which an index has the order."""
+    indexes: Sequence[str] = ()
+    """Which indexes MariaDB may use. With a free choice, it reads all that precedes a marker."""
     columns: Mapping[str, sa.ColumnElement[Any]] = field(default_factory=dict)
     """What checks and sorts may read."""
     checks: Sequence[Check] = ()
@@ -79,6 +82,28 @@ async def read_page(
     return Page(items, chosen[-1]["_marker"] if chosen and is_full else None)
 
 
+async def changed_within(
+    store: Store,
+    key: sa.ColumnElement[str],
+    updated_at: sa.Column[float],
+    times: TimeRange,
+    parts: Sequence[Condition],
+) -> Sequence[Condition]:
+    """Narrow the parts of a listing to the rows that last changed in a range of times.
+
+    No index has those in the list's order. If they are few, they are named by their keys. If they
+    are many, sorting them for each page would cost more than passing over the other rows once.
+    """
+    if not times.is_bounded:
+        return parts
+    in_range = sa.and_(*within(updated_at, times))
+    changed = sa.select(key).where(in_range).order_by(updated_at).limit(FEW_CHANGED + 1)
+    rows = await select(store, _from_each(parts, changed).select().limit(FEW_CHANGED + 1))
+    if len(rows) > FEW_CHANGED:
+        return [part & unindexed(in_range) for part in parts]
+    return [key.in_([row[0] for row in rows]) & unindexed(sa.or_(*parts) & in_range)]
+
+
 async def _choose(store: Store, listing: Listing, window: Window) -> list[Values]:
     """Return the window's rows in order, with only the columns that choosing them needs."""
     sort: Sequence[Sort] = window.sort
@@ -90,21 +115,25 @@ async def _choose(store: Store, listing: Listing, window: Window) -> list[Values
     names = {name for attribute in attributes for name in attribute.columns}
     marker = listing.key if listing.marker is None else listing.marker
     query = listing.rows.with_only_columns(
-        listing.key.label("_key"),
-        listing.order.label("_order"),
+        *(column.label(name) for name, column in _order_of(listing).items()),
         marker.label("_marker"),
         *(listing.columns[name].label(name) for name in sorted(names)),
     ).where(*listing.scope)
     after = None
     if window.marker is not None:
-        marked = query.where(marker == window.marker).order_by(listing.order).limit(1)
+        marked = query.where(marker == window.marker).order_by(*listing.order).limit(1)
         if not (found := await select(store, marked)):
             raise InvalidRequest(f"The marker {window.marker[:255]} was not found.")
         after = found[0]._mapping
     if window.limit == 0:
         return []
     query = query.where(*listing.where)
+    if listing.indexes:
+        hint = f"FORCE INDEX ({', '.join(listing.indexes)})"
+        query = query.with_hint(listing.key.table, hint, "mysql")
     if sort:
+        ties = [Sort(Attribute([name]), listing.descending) for name in _order_of(listing)]
+        sort = [*sort, *ties]
         return await _sorted(_checked(store, listing, query, None), sort, after, window.limit)
     if not listing.checks:
         ordered = _in_order(listing, query, after, window.limit)
@@ -119,29 +148,31 @@ async def _choose(store: Store, listing: Listing, window: Window) -> list[Values
     return chosen[: window.limit]
 
 
+def _order_of(listing: Listing) -> dict[str, sa.ColumnElement[Any]]:
+    """Return the columns of the default order, by the names that a chosen row has them under."""
+    return {f"_order{n}": column for n, column in enumerate(listing.order)} | {"_key": listing.key}
+
+
 def _is_default_order(listing: Listing, sort: Sort) -> bool:
-    attribute = sort.attribute
-    return attribute.derive is None and listing.columns[attribute.columns[0]] is listing.order
+    attribute, first = sort.attribute, [*listing.order, listing.key][0]
+    return attribute.derive is None and listing.columns[attribute.columns[0]] is first
 
 
 def _in_order(listing: Listing, query: Query, after: Values | None, limit: int | None) -> Query:
     """Return a query for the rows that follow one, in the default order."""
-    order, key, direction = listing.order, listing.key, sa.desc if listing.descending else sa.asc
+    order, direction = _order_of(listing), sa.desc if listing.descending else sa.asc
     if after:
-        beyond = sa.sql.operators.lt if listing.descending else sa.sql.operators.gt
-        at, last = after["_order"], after["_key"]
-        # These say the same. MariaDB finds its place in an index by one, the rest by the other.
-        query = query.where(
-            beyond(order, at) | ((order == at) & beyond(key, last)),
-            beyond(sa.tuple_(order, key), (at, last)),
-        )
-    query = query.order_by(direction(order), direction(key)).limit(limit)
+        last = [after[name] for name in order]
+        query = query.where(following([*order.values()], last, listing.descending))
+    query = query.order_by(*map(direction, order.values())).limit(limit)
     if len(listing.parts) < 2:
         return query.where(*listing.parts)
-    merged = sa.union_all(*(query.where(part).subquery().select() for part in listing.parts))
-    columns = merged.subquery().c
-    whole = sa.select(*columns).order_by(direction(columns["_order"]), direction(columns["_key"]))
-    return whole.limit(limit)
+    columns = _from_each(listing.parts, query).c
+    return sa.select(*columns).order_by(*(direction(columns[name]) for name in order)).limit(limit)
+
+
+def _from_each(parts: Sequence[Condition], query: Query) -> sa.Subquery:
+    return sa.union_all(*(query.where(part).subquery().select() for part in parts)).subquery()
 
 
 async def _checked(
@@ -177,10 +208,9 @@ async def _sorted(
     limit: int | None,
 ) -> list[Values]:
     """Return the first rows after one in an order that no index has, keeping only those."""
-    rules = [*sort, *(Sort(Attribute([n]), sort[0].descending) for n in ("_order", "_key"))]
 
     def rank(row: Values) -> list[Any]:
-        return [rule.rank(row) for rule in rules]
+        return [rule.rank(row) for rule in sort]
 
     start, best = after and rank(after), list[tuple[list[Any], Values]]()
     async for batch in batches:

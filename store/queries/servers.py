@@ -1,5 +1,6 @@
 """Finding and listing servers."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
@@ -17,8 +18,8 @@ from ..records import Server, Step
 from ..servers.details import NO_DETAILS
 from ..store import Store
 from .attributes import Check
-from .conditions import ANY_TIME, IS_LIVE, Condition, TimeRange, as_json, equal, within
-from .listing import Listing, Page, read_page
+from .conditions import ANY_TIME, IS_LIVE, Condition, TimeRange, as_json, equal, unindexed, within
+from .listing import Listing, Page, changed_within, read_page
 from .paging import Window, select
 
 # The statuses that are shown, but not stored: during these steps, and in these states.
@@ -42,6 +43,9 @@ _STATUS = sa.case(
 _server, _host, _node = schema.servers.c, schema.hosts.c, schema.providers.c
 _details = schema.server_details.c.details
 _spec = as_json(_server.request_spec)
+# The primary key finds the servers that ``changed_within`` names.
+_BY_AGE = ("ix_servers_status_created_at_uuid", "PRIMARY")
+_BY_PROJECT = ("ix_servers_status_project_id_created_at_uuid", "PRIMARY")
 _ROWS = (
     sa.select(
         _host.name,
@@ -110,14 +114,22 @@ async def list_servers(
     store: Store, wanted: ServerFilter, window: Window, default_zone: str
 ) -> Page[ListedServer]:
     """Return a page of servers, newest first."""
+    where, parts = await _conditions(store, wanted), _by_status(wanted)
+    if (wanted.host is not None and not wanted.deleted) or wanted.uuid is not None:
+        # A server's key, or the index of hosts, finds fewer rows than that of statuses would.
+        where += [unindexed(sa.and_(sa.or_(*parts), *within(_server.updated_at, wanted.updated)))]
+        parts = []
+    else:
+        parts = await _changed(store, wanted.updated, parts)
     listing = Listing(
         _ROWS,
         _server.uuid,
-        _server.created_at,
+        [_server.created_at],
         descending=True,
         scope=equal((_server.project_id, wanted.project_id)),
-        where=await _conditions(store, wanted),
-        parts=_by_status(wanted),
+        where=where,
+        parts=parts,
+        indexes=(_BY_AGE if wanted.project_id is None else _BY_PROJECT) if parts else (),
         columns=_COLUMNS,
         checks=wanted.checks,
         large=(_server.request_spec, _server.fault, _details),
@@ -149,13 +161,16 @@ async def servers_during(
     """Return a page of the servers that were launched, and not deleted, in a period, by project."""
     is_built = _server.host_uuid.is_not(None) & (_server.status != Status.BUILD)
     launched_at = sa.func.coalesce(_server.launched_at, sa.case((is_built, _server.created_at)))
+    deleted = [_server.status == Status.DELETED]
+    since = TimeRange(since=math.nextafter(start, math.inf))
     listing = Listing(
         schema.servers.select(),
         _server.uuid,
-        _server.project_id,
+        [_server.created_at] if project_id else [_server.project_id, _server.created_at],
         scope=equal((_server.project_id, project_id)),
-        where=[launched_at < end],
-        parts=[IS_LIVE, (_server.status == Status.DELETED) & (_server.updated_at > start)],
+        where=[unindexed(launched_at < end)],
+        parts=[*_by_status(ServerFilter(deleted=False)), *await _changed(store, since, deleted)],
+        indexes=_BY_PROJECT,
         large=[_server.request_spec],
     )
     return await read_page(store, listing, window, Server)
@@ -198,30 +213,34 @@ def _listed(aggregates: Mapping[str, AggregateInfo], default_zone: str, *row: An
     )
 
 
-def _by_status(wanted: ServerFilter) -> list[Condition]:
+async def _changed(
+    store: Store, times: TimeRange, parts: Sequence[Condition]
+) -> Sequence[Condition]:
+    return await changed_within(store, _server.uuid, _server.updated_at, times, parts)
+
+
+def _by_status(wanted: ServerFilter) -> Sequence[Condition]:
     """Split the wanted servers by stored status, as the indexes have each status in order.
 
-    The statuses that few servers have are read together, and sorted.
+    The statuses that last only as long as an operation are read together, and sorted.
     """
-    if wanted.host is not None and not wanted.deleted:
-        return []  # a deleted server has no host, and the index of hosts is the better one
     stored = {each for each in Status if wanted.deleted in (None, each is Status.DELETED)}
     if wanted.statuses is not None and set(wanted.statuses).isdisjoint(_DURING.values()):
         at_rest = not set(wanted.statuses).isdisjoint(_AT_REST.values())
         stored &= {*wanted.statuses, *([Status.ACTIVE] if at_rest else [])}
-    common = stored & {Status.ACTIVE, Status.DELETED}
+    common = stored & {Status.ACTIVE, Status.ERROR, Status.DELETED}
     rare = [_server.status.in_(sorted(stored - common))] if stored != common or not stored else []
     return [*(_server.status == status for status in sorted(common)), *rare]
 
 
 async def _conditions(store: Store, wanted: ServerFilter) -> list[Condition]:
-    where = within(_server.updated_at, wanted.updated) + equal(
+    where = equal(
         (_server.user_id, wanted.user_id),
         (_server.uuid, wanted.uuid and wanted.uuid.lower()),
         (_COLUMNS["image_id"], wanted.image_id),
     )
     if wanted.statuses is not None:
-        where.append(_STATUS.in_(wanted.statuses))
+        where.append(unindexed(_STATUS.in_(wanted.statuses)))
     if wanted.name_contains is not None:
         where.append(_server.name.icontains(wanted.name_contains, autoescape=True))
     if wanted.host is not None:

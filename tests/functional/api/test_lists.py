@@ -194,7 +194,7 @@ async def test_lists_pass_over_deleted_servers_by_an_index(serve):
 
     steps = [step for step in await database.read(explain) if " servers" in step]
     assert steps
-    assert [step for step in steps if "status=?" not in step] == []
+    assert [step for step in steps if "status=?" not in step and "uuid=?" not in step] == []
 
 
 async def check_catalog_lists(api):
