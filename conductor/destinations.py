@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import orjson
 
+from ..concurrency import Throttle
 from ..objects import Selection, SerializedSpec
 from ..objects.errors import NoValidHost
 from ..objects.spec_view import SpecView
@@ -19,8 +20,8 @@ from ..rpc.scheduler import SchedulerAPI
 from ..store import Store
 from ..store.queries.operations import cell_of, hosts_unable_to
 from ..store.records import Migration, Operation
+from .node_fit import NodeFit
 from .operations.build import AssignBuild
-from .operations.lookups import FitToNode
 from .operations.move import AssignMove
 from .operations.move_claims import FindKeptSharingProviders
 from .operations.steps import DueStep, OperationLimits
@@ -34,6 +35,7 @@ class Destinations:
         self._store = store
         self._limits = limits
         self._scheduler = scheduler
+        self._fit = NodeFit(store, Throttle())
 
     async def find(self, context: Context, batch: Sequence[DueStep]) -> AssignBuild | AssignMove:
         """Return the change that assigns the servers to hosts, or raise the scheduler's refusal."""
@@ -115,12 +117,7 @@ class Destinations:
         node = selections[0].nodename
         extra_specs = dict(view.flavor.extra_specs)
         devices = bool(view.pci_requests) or "pci_passthrough:alias" in extra_specs
-        found = await self._store.read(
-            FitToNode(operation, node, request_of(view).resources, devices)
-        )
-        if found is None:
-            raise NoValidHost(f'The scheduler chose "{node}", which is not in this database.')
-        return found
+        return await self._fit.choices(operation, node, request_of(view).resources, devices)
 
 
 def _candidate(selection: Selection) -> Candidate:

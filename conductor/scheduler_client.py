@@ -13,7 +13,7 @@ from ..settings import Settings
 MAX_CALLS_PER_PROJECT = 256
 
 
-class SchedulerClient(SchedulerAPI):
+class FairSchedulerClient(SchedulerAPI):
     """Holds back a project's call while too many of its others are unanswered."""
 
     def __init__(self, transport: Transport, settings: Settings) -> None:

@@ -18,7 +18,7 @@ from .endpoints.tasks import TasksEndpoint
 from .operations.steps import OperationLimits
 from .retention import purging
 from .runner import OperationRunner
-from .scheduler_client import SchedulerClient
+from .scheduler_client import FairSchedulerClient
 
 
 @contextlib.asynccontextmanager
@@ -26,7 +26,7 @@ async def serve_conductor(
     settings: Settings, transport: Transport, store: Store, levels: Levels
 ) -> AsyncIterator[None]:
     """Run a conductor for as long as the context is open."""
-    scheduler = levels.govern("scheduler", SchedulerClient(transport, settings))
+    scheduler = levels.govern("scheduler", FairSchedulerClient(transport, settings))
     compute = ComputeAPI(transport, settings, levels)
     heartbeats = HeartbeatsEndpoint(store.liveness, HostsAPI(transport, settings, levels))
     async with (

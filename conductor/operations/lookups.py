@@ -3,13 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...objects.errors import HostTaken, NoValidHost
+from ...objects.errors import HostTaken
 from ...objects.messages.servers import Attempt, MigrationInfo, ServerInfo
-from ...providers.index.forest import Forest
-from ...providers.request.model import Candidate, ResourceRequest
-from ...providers.search import candidates
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork
-from ...store.records import Operation, Step
+from ...store.records import Step
 from .leases import is_disowned
 from .steps import awaiting_result, is_displaced
 
@@ -113,36 +110,3 @@ class FindDisowned:
 
     def apply(self, unit: UnitOfWork) -> list[str]:
         return [uuid for uuid in self.guests if is_disowned(unit, uuid, self.host_uuid)]
-
-
-@dataclass(frozen=True, slots=True)
-class FitToNode:
-    """Works out the allocations on a node, for a scheduler whose reply gives only its name."""
-
-    operation: Operation
-    node: str
-    request: ResourceRequest
-    needs_devices: bool = False
-
-    def declare(self, prefetch: Prefetch) -> None:
-        prefetch.consumers.add(self.operation.server_uuid)
-        prefetch.tree_names.add(self.node)
-
-    def apply(self, unit: UnitOfWork) -> Sequence[Candidate] | None:
-        """Return None if there is no such node, and no candidates if it is full."""
-        consumer = unit.consumers.get(self.operation.server_uuid)
-        if consumer and consumer.claim_key == self.operation.uuid:
-            return consumer.choices
-        if self.needs_devices:
-            raise NoValidHost(
-                "The request needs PCI devices (pci_passthrough:alias), which are claimed only "
-                "from scheduler RPC 4.4. Raise [upgrade_levels] scheduler."
-            )
-        if (node := unit.providers.first("name", self.node)) is None:
-            return None
-        forest = Forest()
-        for provider in unit.providers.where("root_uuid", node.root_uuid):
-            forest.put(provider)
-            forest.usages[provider.uuid] = unit.usage(provider.uuid)
-        first = next(filter(None, candidates(forest, node.root_uuid, self.request)), None)
-        return [first] if first else []

@@ -5,7 +5,8 @@ import math
 from collections import Counter
 
 import pytest
-from kilonova.conductor import scheduler_client
+from kilonova.conductor import node_fit, scheduler_client
+from kilonova.objects import Selection
 from kilonova.objects.errors import InvalidRequest, NoValidHost, Unavailable
 from kilonova.rpc import Context, SchedulerAPI
 from kilonova.rpc.caller import Caller
@@ -36,6 +37,7 @@ async def stopped(calls, monkeypatch):
 @pytest.fixture(autouse=True)
 def searches_end_only_when_told(monkeypatch):
     monkeypatch.setattr(pace, "SEARCH_SECONDS", math.inf)
+    monkeypatch.setattr(node_fit, "SEARCH_SECONDS", math.inf)
 
 
 @pytest.fixture
@@ -59,6 +61,23 @@ async def test_hard_search_is_stopped_and_its_build_says_why(start, monkeypatch)
     cloud = await start(*GPU_HOSTS[:2])
     [server] = await cloud.build(HARD)
     assert "was stopped after" in server.fault
+
+
+async def test_conductors_own_hard_search_holds_up_no_build_and_is_stopped(start, monkeypatch):
+    cloud, searching = await start(GPU_HOSTS[0], only=["conductor", "compute"]), asyncio.Event()
+    search = node_fit.candidates
+
+    async def name_a_node(*args):  # as a scheduler does up to RPC 4.3
+        return [[Selection(service_host="h0", nodename="h0", allocation_request=None)]]
+
+    monkeypatch.setattr(SchedulerAPI, "select_destinations", name_a_node)
+    monkeypatch.setattr(node_fit, "candidates", lambda *args: searching.set() or search(*args))
+    hard = await cloud.start_build(HARD)
+    await searching.wait()
+    assert (await cloud.build())[0].status == "ACTIVE"
+    assert (await cloud.conductor.get_servers(cloud.context, hard))[0].status == "BUILD"
+    monkeypatch.setattr(node_fit, "SEARCH_SECONDS", 0)
+    assert "was stopped after" in (await cloud.settle(hard))[0].fault
 
 
 async def test_plain_and_long_calls_overtake_hard_searches(start, monkeypatch):
