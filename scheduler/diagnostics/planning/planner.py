@@ -20,6 +20,7 @@ from ....store.allocations.claims import Locations
 from ....store.allocations.ledger import overlaid
 from ...decisions.trace import NO_FIT, UNSUPPORTED, DecisionTrace
 from ...filters.base import Filter, Reason
+from ...filters.numa import CellsHave
 from ...ranking import RankedRows
 from ...request.query import Query
 from ..lookups import Lookups
@@ -123,7 +124,7 @@ class Planner:
             await self.sandbox.throttle()
             possible = allowed & takes_move(self.index, kind, source.row)
             possible[own_host] = False
-            queue = self._best_first(server, query, possible, cost)
+            queue = await self._best_first(server, query, possible, cost)
             while (row := queue.pop()) is not None:
                 if found := await self._position_on(row, query):
                     staying = {
@@ -300,15 +301,21 @@ class Planner:
             changes[host(other.position.row).uuid] += 1
         return request.among(Locations(found.members, instances), self.index, changes)
 
-    def _best_first(
+    async def _best_first(
         self, server: Resident, query: Query, possible: Mask, cost: Cost | None
     ) -> RankedRows:
         if cost is None:
-            queue = self._selector.ranking(query).best_first()
+            ranking = self._selector.ranking(query)
+            for _ in ranking.prepare():
+                await self.sandbox.throttle()
+            queue = ranking.best_first()
             queue.keep(possible)
             return queue
         hosts, query = Hosts(self.index), self.sandbox.pipeline.keyed(query)
         eligible, changing = self.filters(query)
+        for guest in {rule.guest for rule in changing if isinstance(rule, CellsHave)}:
+            for _ in self.index.numa.check(guest, hosts.rows):
+                await self.sandbox.throttle()
         passing = possible & eligible
         for rule in changing:
             passing &= rule.passes(hosts, query)

@@ -1,7 +1,11 @@
 """The diagnostics are exact for guests with NUMA cells and devices, and bad ones get 400."""
 
+import itertools
+
 import pytest
 import yaml
+from kilonova.concurrency import Throttle
+from kilonova.providers.numa import capacity
 from kilonova.store.audit.checks import audit
 
 from tests.support.clouds import flavor, host
@@ -89,6 +93,19 @@ async def test_later_wave_uses_the_cells_that_an_earlier_one_emptied(asking):
     ask = await cloud_of_cells(asking, [4], [4], [4, 4], [4, 4])
     plan = await ask("/waves", {"hosts": ["h0", "h1", "h2", "h3"]})
     assert ([len(wave["moves"]) for wave in plan["waves"]], plan["blocked"]) == ([1, 2, 2, 2], [])
+
+
+@pytest.mark.parametrize(
+    ("path", "body"), [("/drain", {"hosts": ["h0"]}), ("/rebalance", {"goal": "consolidate"})]
+)
+async def test_plan_may_pause_after_each_numa_fit(asking, monkeypatch, path, body):
+    ask = await cloud_of_cells(asking, [1], [2], [3], [4], [1, 1], [2, 2], [3, 3])
+    events, fit, pause = [], capacity.lack_of, Throttle.__call__
+    monkeypatch.setattr(capacity, "lack_of", lambda *args: events.append("fit") or fit(*args))
+    monkeypatch.setattr(Throttle, "__call__", lambda self: events.append("pause") or pause(self))
+    assert (await ask(path, body))["moves"]
+    assert events.count("fit") >= 7
+    assert ("fit", "fit") not in itertools.pairwise(events)
 
 
 @pytest.mark.parametrize(
