@@ -16,6 +16,7 @@ def main():
     parser.add_argument("seeds", nargs="+", type=int, metavar="SEED")
     parser.add_argument("--trace", action="store_true", help="print every message and crash")
     parser.add_argument("--plant", choices=PLANTS, help="break the product")
+    parser.add_argument("--exitfirst", action="store_true", help="stop at the first failed seed")
     arguments = parser.parse_args()
     # The order of a set of strings differs between processes, unless this is fixed at the start.
     if os.environ.get("PYTHONHASHSEED") != "0":
@@ -38,7 +39,10 @@ def main():
                     failed = True
                     again = f"{parser.prog} {seed} --trace"
                     print(f"Seed {seed} failed. To repeat it: {again}", file=sys.stderr)
+            if failed and arguments.exitfirst:
+                break
     return int(failed)
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())

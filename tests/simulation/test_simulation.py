@@ -9,9 +9,19 @@ import pytest
 
 from tests.support.source import ROOT
 
+from .__main__ import PLANTS
 from .workload import KINDS
 
 QUICK_SEEDS = (1, 4)
+FINDINGS = {
+    "leak": "still holds a claim",
+    "stall": "is stuck at",
+    "twice": "runs on",
+    "old_copy": "runs its old copy",
+    "second_agent": "A second agent was given",
+    "over_quota": "past its quotas",
+    "shared_cpus": "share a pinned CPU",
+}
 pytestmark = pytest.mark.timeout(600)
 
 
@@ -46,12 +56,10 @@ def test_seed_gives_the_same_history_in_another_process(quick):
     assert len({each["history"] for each in quick[1]}) == len(QUICK_SEEDS)
 
 
-@pytest.mark.parametrize(
-    ("fault", "finding"),
-    [("leak", "still holds a claim"), ("stall", "is stuck at"), ("twice", "runs on")],
-)
-def test_planted_fault_is_found_and_the_seed_is_printed(fault, finding):
-    done, [outcome] = simulate(4, "--plant", fault)
+@pytest.mark.parametrize("plant", PLANTS)
+def test_planted_fault_is_found_and_the_seed_is_printed(plant):
+    """Not every seed meets every plant, and a change to the product gives a seed a new history."""
+    done, outcomes = simulate(*QUICK_SEEDS, *range(5, 15), "--plant", plant, "--exitfirst")
     assert done.returncode == 1
-    assert "To repeat it: python -m tests.simulation 4 --trace" in done.stderr
-    assert any(finding in problem for problem in outcome["problems"])
+    assert f"To repeat it: python -m tests.simulation {outcomes[-1]['seed']} --trace" in done.stderr
+    assert any(FINDINGS[plant] in problem for problem in outcomes[-1]["problems"])
