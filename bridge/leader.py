@@ -13,7 +13,8 @@ from ..concurrency import task_group
 from ..objects.errors import Unavailable
 from ..rpc.levels import SERVICE_VERSION
 from ..settings import Settings
-from ..store import Store, bridge_lease
+from ..store import Store
+from ..store.process_leases import BRIDGE_LEASE, Lease
 from .service import Bridge, serve_bridge
 
 LOG = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ class BridgeProcess:
 
     def worst_lag(self) -> float:
         """Return the age of the oldest copy in the store, which is unknown without the lease."""
-        return max(self.lags().values(), default=math.inf)
+        return self.bridge.worst_lag() if self.bridge else math.inf
 
     async def run(self) -> None:
         """Wait for the lease, run the bridge until it is lost, and so on until cancelled."""
@@ -56,7 +57,7 @@ class BridgeProcess:
                 LOG.warning("The bridge %s has taken over.", self._holder)
         finally:
             with contextlib.suppress(Unavailable):
-                await bridge_lease.release(self._store, self._name)
+                await BRIDGE_LEASE.release(self._store, self._name)
 
     async def _wait_for_lease(self) -> None:
         first = None
@@ -91,12 +92,12 @@ class BridgeProcess:
     def _has_lease(self) -> bool:
         return self._holder == self._name and time.monotonic() < self._ours_until
 
-    async def _take(self) -> bridge_lease.Lease:
+    async def _take(self) -> Lease:
         """Ask for the lease, and wait for the store if it is away."""
         while True:
             asked_at = time.monotonic()
             with contextlib.suppress(Unavailable):  # the store has logged why
-                lease = await bridge_lease.take(
+                lease = await BRIDGE_LEASE.take(
                     self._store, self._name, SERVICE_VERSION, self._seconds
                 )
                 self._holder, self._ours_until = lease.holder, asked_at + self._seconds

@@ -54,9 +54,13 @@ class Bridge:
         now, readers = time.monotonic(), {"api": self._api, **self._cells}
         return {key: now - self._mirrored.get(r, r.started_at) for key, r in readers.items()}
 
+    def worst_lag(self) -> float:
+        """Return the age in seconds of the oldest copy in the store."""
+        return max(self.lags().values())
+
     def is_current(self) -> bool:
         """Return whether every database's lag is within ``[bridge] max_lag``."""
-        return max(self.lags().values()) <= self._options.max_lag
+        return self.worst_lag() <= self._options.max_lag
 
     async def run(self) -> None:
         """Start the readers, and write what they find to the store, until cancelled."""

@@ -18,7 +18,7 @@ from ..rpc import Context, Transport
 from ..rpc.compute import ComputeAPI
 from ..rpc.hosts import HostsAPI
 from ..rpc.levels import Levels
-from ..rpc.periodic import every, until_answered
+from ..rpc.periodic import every_until, until_answered
 from ..settings import Settings
 from .driver import ComputeDriver
 
@@ -70,25 +70,9 @@ class Registration:
             if await compute.is_answering(Context(), self.name):
                 raise HostTaken.for_host(self.name)
         await self._register_when_free()
-        taken = None
-
-        async def renew() -> None:
-            nonlocal taken
-            try:
-                await self._renew()
-            except HostTaken as error:
-                taken = error
-                block.reschedule(0)
-
         seconds = self._settings.default.service_down_time
-        try:
-            async with (
-                asyncio.timeout(None) as block,
-                every(seconds, f"Registering {self.name}", renew),
-            ):
-                yield
-        except TimeoutError as error:
-            raise taken or error from None
+        async with every_until(HostTaken, seconds, f"Registering {self.name}", self._renew):
+            yield
 
     async def _register_when_free(self) -> None:
         """After a reboot the holder is a new one, which has to wait until the old one is silent."""

@@ -55,3 +55,25 @@ async def every(
     finally:
         task.cancel()
         await asyncio.wait([task])
+
+
+@contextlib.asynccontextmanager
+async def every_until(
+    fatal: type[Exception], seconds: float, what: str, work: Callable[[], Awaitable[None]]
+) -> AsyncIterator[None]:
+    """Repeat work as ``every`` does, but end the block with one kind of its errors."""
+    failure = None
+
+    async def work_or_end() -> None:
+        nonlocal failure
+        try:
+            await work()
+        except fatal as error:
+            failure = error
+            block.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as block, every(seconds, what, work_or_end):
+            yield
+    except TimeoutError as error:
+        raise failure or error from None

@@ -23,6 +23,7 @@ from .monitoring.monitor import Monitor
 from .monitoring.trace import open_bus
 from .progress import progress
 from .simulation import simulate
+from .simulation_lease import holding_simulated_hosts
 from .versions import registered
 
 
@@ -60,6 +61,8 @@ async def run_cloud(
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context
         store = await enter(open_store(settings, migrate=True))
+        if "compute" in only:
+            await enter(holding_simulated_hosts(settings, store))
         if fleet is None and if_new and not await store.feed.has_had_hosts():
             fleet = if_new
         if fleet:

@@ -5,7 +5,7 @@ then edits them in memory. The store commits the changes that are waiting in one
 
 * ``schema.py`` has the tables, ``records.py`` their rows, and ``migrations/`` their history.
 * ``feed.py`` tells schedulers what changed. ``liveness.py``, ``services.py`` and
-  ``bridge_lease.py`` say what is running.
+  ``process_leases.py`` say what is running.
 * ``engine/`` has connections, batching and the unit of work.
 * ``allocations/`` has the rules for claims, and ``inventory/`` hosts, aggregates and providers.
 * ``catalog/`` has flavors, images, server groups, key pairs and credentials.

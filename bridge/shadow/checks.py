@@ -6,9 +6,10 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ...objects.errors import Conflict, KilonovaError
-from ...store import Store, bridge_lease, schema
+from ...store import Store, schema
 from ...store.engine.database import Database, cause_of
 from ...store.placement.replacing import RUNNING_SECONDS
+from ...store.process_leases import BRIDGE_LEASE
 from ...text import printable
 
 _TABLE_ACCESS_DENIED, _NO_SUCH_TABLE = 1142, 1146
@@ -59,7 +60,7 @@ async def check_store(store: Store, lease_time: float) -> None:
 
     async def read(connection: AsyncConnection) -> None:
         await check_is_idle(store, connection)
-        if lease := await bridge_lease.held(connection, store.clock() - lease_time):
+        if lease := await BRIDGE_LEASE.held(connection, store.clock() - lease_time):
             raise Conflict(
                 f"A bridge or another shadow, {lease.holder}, is filling the database "
                 f"{store.database.address.shown}. Stop it, or give this shadow another database. "

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from ...rpc.periodic import every
 from ...settings import Settings
-from ...store import Store, bridge_lease, services
+from ...store import Store, services
+from ...store.process_leases import BRIDGE_LEASE
 
 LOG = logging.getLogger(__name__)
 _REPEAT_SECONDS = 60
@@ -36,7 +37,7 @@ async def watching_bridge(settings: Settings, store: Store) -> AsyncIterator[Bri
         nonlocal warned_at
         if not await services.is_bridged(store):
             return
-        reported_at, was_stale = await bridge_lease.last_report(store), watch.is_stale
+        reported_at, was_stale = await BRIDGE_LEASE.last_report(store), watch.is_stale
         now = store.clock()
         watch.silence = math.inf if reported_at is None else max(now - reported_at, 0)
         if watch.is_stale and (not was_stale or now >= warned_at + _REPEAT_SECONDS):

@@ -1,4 +1,4 @@
-"""Two agents that have one compute_id."""
+"""Two agents that have one compute_id, and two processes that simulate the same hosts."""
 
 import asyncio
 
@@ -9,10 +9,11 @@ from kilonova.rpc import Context
 from kilonova.rpc.hosts import HostsAPI
 from kilonova.rpc.levels import Levels
 from kilonova.store import schema
+from kilonova.store.process_leases import SIMULATION_LEASE
 from kilonova.testing import eventually
 
 from tests.functional.drivers import running
-from tests.support.clouds import new_uuid
+from tests.support.clouds import cloud_of, host, new_uuid
 from tests.support.moving import QUICK_LEASES, force_down
 
 IDENTITY, FIRST, SECOND = new_uuid(), new_uuid(), new_uuid()
@@ -74,6 +75,30 @@ async def test_displaced_agent_frees_no_claim_and_stops(start):
             await force_down(cloud, "a")
             async with agent(cloud, FIRST, service_down_time=600):
                 await asyncio.sleep(60)
+
+
+def sharing_a_database(tmp_path, folder, **more):
+    (tmp_path / folder).mkdir(exist_ok=True)
+    database = {"connection": f"sqlite:///{tmp_path / 'first' / 'kilonova.db'}"}
+    return cloud_of(tmp_path / folder, host("a"), database=database, **more)
+
+
+async def test_one_process_at_a_time_runs_the_simulated_hosts(tmp_path):
+    async with sharing_a_database(tmp_path, "first") as first:
+        with pytest.raises(HostTaken, match=r"Another kilonova up, .* leave compute out"):
+            await sharing_a_database(tmp_path, "second").__aenter__()
+        async with sharing_a_database(tmp_path, "second", only=["scheduler"]):
+            assert (await first.build())[0].status == "ACTIVE"
+    async with sharing_a_database(tmp_path, "second") as second:
+        assert len(second.drivers["a"].guests) == 1
+
+
+async def test_process_stops_when_its_simulated_hosts_are_taken(tmp_path):
+    with pytest.raises(HostTaken, match="in elsewhere"):
+        async with sharing_a_database(tmp_path, "first", default=QUICK) as cloud:
+            while True:
+                await SIMULATION_LEASE.take(cloud.store, "elsewhere", 3, seconds=0)
+                await asyncio.sleep(0.05)
 
 
 async def test_holder_must_be_a_uuid(start):

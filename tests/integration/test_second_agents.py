@@ -3,6 +3,7 @@
 import shutil
 
 from tests.integration.deployments import Deployment
+from tests.support.clouds import host
 
 
 async def test_second_agent_is_refused_and_a_killed_one_returns_at_once(
@@ -24,3 +25,17 @@ async def test_second_agent_is_refused_and_a_killed_one_returns_at_once(
     assert "fall silent" not in deployment.agent("a").output()
     async with deployment.tenant() as cloud:
         assert (await cloud.build())[0].status == "ACTIVE"
+
+
+def test_second_up_is_refused_the_simulated_hosts_and_a_killed_one_returns_at_once(
+    services, transport_url, postgresql
+):
+    deployment = Deployment(services, transport_url, postgresql.create_database())
+    deployment.up([host("a")], only="conductor")
+    up = ("up", "--config-file", deployment.config, "--only", "compute", "--state-dir")
+    first = services.start(*up, services.folder / "first")
+    second = services.run(*up, services.folder / "second")
+    assert second.returncode == 1
+    assert f":{services.folder / 'first'}, runs the simulated hosts" in second.stderr
+    first.kill()
+    assert services.start(*up, services.folder / "first").stop() == 0
