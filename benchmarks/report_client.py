@@ -1,10 +1,12 @@
 """The requests that Nova's report client makes for one host, with a check of each answer.
 
-The paths, microversions and order are those of Nova 34.0.0.
+The paths and microversions, and the order within each task, are those of Nova 34.0.0.
 """
 
+import random
 import time
 import uuid
+from collections.abc import Awaitable, Callable
 
 import orjson
 
@@ -42,22 +44,31 @@ class Node:
 class ReportClient:
     """Asks what a nova-compute and its conductor would, one request after another."""
 
-    def __init__(self, placement: Placement) -> None:
+    def __init__(self, placement: Placement, seed: int) -> None:
         self._placement = placement
+        # Clients in step would send equal requests together, which kilonova answers more cheaply.
+        self._rng = random.Random(seed)
         self.connection = HttpConnection(placement.url)
         self.seconds: list[float] = []  # of each request
 
     async def quiet(self, node: Node) -> None:
         """Five minutes of a host on which nothing happens."""
-        await self._refresh(node)
-        for _ in range(PERIODS_PER_REFRESH):
-            await self._read_holders(node)  # to find the claims of deleted instances
-            await self._read_holders(node)  # in case the driver reshapes its providers
+        await self._in_any_order(node)
 
     async def busy(self, node: Node) -> None:
         """The same, with an edit of the inventory and traits, and the life of one server."""
-        await self.quiet(node)
-        await self._edit_provider(node)
+        await self._in_any_order(node, self._edit_provider, self._build_resize_and_delete)
+
+    async def _in_any_order(self, node: Node, *parts: Callable[[Node], Awaitable[None]]) -> None:
+        quiet = (self._refresh, *[self._track_resources] * PERIODS_PER_REFRESH)
+        for part in self._rng.sample([*quiet, *parts], len(quiet) + len(parts)):
+            await part(node)
+
+    async def _track_resources(self, node: Node) -> None:
+        await self._read_holders(node)  # to find the claims of deleted instances
+        await self._read_holders(node)  # in case the driver reshapes its providers
+
+    async def _build_resize_and_delete(self, node: Node) -> None:
         server, migration = str(uuid.uuid4()), str(uuid.uuid4())
         await self._claim(node, server, "small")
         await self._read_holders(node)

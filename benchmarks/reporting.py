@@ -64,8 +64,8 @@ class Computes:
         return Phase(mix, in_flight, name, count, count / elapsed, p50, service, database)
 
     async def _drive(self, mix: str, in_flight: int, deadline: float) -> list[float]:
-        async def take_turns() -> list[float]:
-            client = ReportClient(self._placement)
+        async def take_turns(seed: int) -> list[float]:
+            client = ReportClient(self._placement, seed)
             while not client.seconds or time.perf_counter() < deadline:
                 node = self._waiting.popleft()
                 await MIXES[mix](client, node)
@@ -73,7 +73,7 @@ class Computes:
             client.connection.close()
             return client.seconds
 
-        each = await asyncio.gather(*(take_turns() for _ in range(in_flight)))
+        each = await asyncio.gather(*map(take_turns, range(in_flight)))
         return [seconds for times in each for seconds in times]
 
 
