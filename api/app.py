@@ -100,6 +100,8 @@ async def open_app(backend: Backend, read_only: bool = False) -> AsyncIterator[F
                 resources[api.prefix] = await stack.enter_async_context(api.lifespan(backend))
         settings = backend.settings
         at_root = placement.API if settings.kilonova_api.placement_at_root else None
+        if not read_only:  # a shadow's guard is a dependency, which only FastAPI would run
+            app.add_middleware(placement.Dispatcher, placement.API)
         app.add_middleware(RequestMiddleware, _SERVED, resources, authenticator, settings, at_root)
         yield app
 

@@ -3,6 +3,7 @@
 Each resource has a module of handlers, and ``providers`` is a good one to start with. A handler is
 declared through ``routes``, takes a ``call.Call``, and checks its input against ``schemas``.
 ``versions`` lists what each microversion added, and ``rules`` who may use each route.
+``dispatch`` takes a request to its handler.
 """
 
 import contextlib
@@ -23,10 +24,11 @@ from . import (
     usages,
 )
 from .call import PREFIX, SharedState
+from .dispatch import Dispatcher
 from .errors import render_error
 from .versions import MICROVERSIONS
 
-__all__ = ["API"]
+__all__ = ["API", "Dispatcher"]
 
 _RESOURCES = (
     root,

@@ -1,8 +1,9 @@
 """Placement's policy: the default rules and the operator's, evaluated by oslo.policy."""
 
+import functools
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from oslo_config import cfg
@@ -15,6 +16,10 @@ from .policy_files import files_in, locate, read_rules
 from .rules import DEFAULTS, OLD_DEFAULTS, RULE_OF_ROUTE
 
 LOG = logging.getLogger(__name__)
+_KEPT_DECISIONS = 1024
+
+_Target = tuple[tuple[str, object], ...]
+_Decide = Callable[[str, Caller, _Target], bool]
 
 
 class Policy:
@@ -25,7 +30,7 @@ class Policy:
         self._options = settings.oslo_policy
         self._places = locate(settings)
         self._versions = self._file_versions()
-        self._enforcer = self._load()
+        self._allows = self._load()
 
     def check(self, rule: str, caller: Caller, target: Mapping[str, object]) -> None:
         """Refuse with 403 unless the rule admits the caller."""
@@ -33,21 +38,21 @@ class Policy:
             self._follow_files()
         if self._options.enforce_scope and (caller.system_scope or caller.domain_id):
             raise ApiError(403, "This needs a token that is scoped to a project.")
-        if not self._enforcer.enforce(rule, target, _credentials(caller)):
+        if not self._allows(rule, caller, tuple(target.items())):
             raise ApiError(403, f"Policy does not allow this. The rule is {rule}.")
 
     def _follow_files(self) -> None:
         if (versions := self._file_versions()) != self._versions:
             self._versions = versions
             try:
-                self._enforcer = self._load()
+                self._allows = self._load()
             except SettingsError as error:
                 LOG.error("Placement's policy stays as it was. %s", error)
 
     def _file_versions(self) -> dict[Path, tuple[int, int] | None]:
         return {path: _version(path) for path in files_in(self._places)}
 
-    def _load(self) -> policy.Enforcer:
+    def _load(self) -> _Decide:
         own = {name: rule for path in self._versions for name, rule in read_rules(path).items()}
         rules = (DEFAULTS if self._options.enforce_new_defaults else OLD_DEFAULTS) | own
         files = ", ".join(map(str, self._versions))
@@ -64,7 +69,13 @@ class Policy:
             LOG.warning("%s: no route uses %s.", files, ", ".join(sorted(unused)))
         if own:
             LOG.info("Read %d of Placement's policy rules from %s.", len(own), files)
-        return enforcer
+
+        # No rule may ask a server, so the same question always has the same answer.
+        @functools.lru_cache(_KEPT_DECISIONS)
+        def allows(rule: str, caller: Caller, target: _Target) -> bool:
+            return bool(enforcer.enforce(rule, dict(target), _credentials(caller)))
+
+        return allows
 
 
 def _version(path: Path) -> tuple[int, int] | None:

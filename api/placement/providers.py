@@ -9,7 +9,8 @@ from fastapi import Response
 from ...objects.errors import InvalidRequest
 from ...providers.index.forest import Forest
 from ...providers.names import canonical, check_name
-from ...providers.provider import Provider
+from ...providers.provider import SHARING_TRAIT, Provider
+from ...providers.request.model import ResourceGroup
 from ...providers.search import meets_alone, select_providers
 from ...store.placement.generations import ProviderWithUsage
 from ...store.placement.providers import (
@@ -52,13 +53,13 @@ async def list_providers(call: Call) -> Response:
     query, group = call.query(FILTERS), request_group_of(call)
     await check_names(call, [group])
     index = await call.shared.follower.current()
-    if query.keys() & {"name", "uuid"}:
-        found = [
-            one for one in _named(index.forest, query) if meets_alone(index.forest, one, group)
-        ]
-    else:
+    forest = index.forest
+    if (few := _few_that_may_match(forest, query, group)) is None:
         found = select_providers(index, group)
-    shown = [_shown(call, ProviderWithUsage(one, index.forest.usage(one.uuid))) for one in found]
+    else:
+        name = query.get("name")
+        found = [one for one in few if name in (None, one.name) and meets_alone(forest, one, group)]
+    shown = [_shown(call, ProviderWithUsage(one, forest.usage(one.uuid))) for one in found]
     return call.json_response({"resource_providers": shown})
 
 
@@ -97,12 +98,21 @@ async def delete_provider(call: Call, uuid: str) -> Response:
     return call.empty_response()
 
 
-def _named(forest: Forest, query: Mapping[str, str]) -> list[Provider]:
-    found: Iterable[Provider] = forest.providers.values()
+def _few_that_may_match(
+    forest: Forest, query: Mapping[str, str], group: ResourceGroup
+) -> Iterable[Provider] | None:
+    """Return the providers to test one by one, or None if the index should search the fleet.
+
+    Every nova-compute asks again and again for its own tree, and for its sharing providers.
+    """
     if "uuid" in query:
-        found = filter(None, [forest.providers.get(canonical(query["uuid"]))])
-    name = query.get("name")
-    return [provider for provider in found if name is None or provider.name == name]
+        return filter(None, [forest.providers.get(canonical(query["uuid"]))])
+    if group.in_tree:
+        member = forest.providers.get(group.in_tree)
+        return forest.trees[member.root_uuid].values() if member else ()
+    if {SHARING_TRAIT} in group.traits.required:
+        return forest.sharing.values()
+    return forest.providers.values() if "name" in query else None
 
 
 def _name(body: dict[str, Any]) -> str:

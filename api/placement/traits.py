@@ -8,6 +8,7 @@ from ...objects.errors import Conflict, InvalidRequest, NotFound
 from ...providers.names import check_trait
 from ...store.placement.generations import ProviderWithUsage
 from ...store.placement.providers import EditProvider
+from ...store.placement.vocabulary import Vocabulary
 from .call import Call
 from .parameters import listed
 from .routes import Routes
@@ -23,9 +24,7 @@ TRAITS = ObjectSchema(Field("traits", {"type": "array", "items": NAME}), GENERAT
 @route("GET /traits", query=FILTERS)
 async def list_traits(call: Call) -> Response:
     query, traits = call.query(FILTERS), call.shared.traits
-    names = await traits.everything()
-    if "name" in query:
-        names = _matching(names, query["name"])
+    names = await (_matching(traits, query["name"]) if "name" in query else traits.everything())
     if "associated" in query:
         if (associated := query["associated"].lower()) not in ("true", "false"):
             raise InvalidRequest('The query parameter "associated" only accepts "true" or "false".')
@@ -84,12 +83,13 @@ async def delete_provider_traits(call: Call, uuid: str) -> Response:
     return call.empty_response()
 
 
-def _matching(names: set[str], rule: str) -> set[str]:
+async def _matching(traits: Vocabulary, rule: str) -> set[str]:
     match rule.partition(":"):
         case "in", ":", wanted:
-            return names.intersection(wanted.split(","))
+            names = set(wanted.split(","))
+            return names.difference(await traits.unknown(names))
         case "startswith", ":", prefix:
-            return {name for name in names if name.startswith(prefix)}
+            return {name for name in await traits.everything() if name.startswith(prefix)}
     raise InvalidRequest(
         "Badly formatted name parameter. Expected name query string parameter in form: "
         f'?name=[in|startswith]:[name1,name2|prefix]. Got: "{listed([rule])}"'

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from kilonova.api.placement import candidates
 from kilonova.objects.errors import NoValidHost, StaleGeneration
 from kilonova.providers import Provider
+from kilonova.providers.provider import SHARING_TRAIT
 from kilonova.store import schema
 from kilonova.store.inventory.trees import UpdateTrees
 
@@ -136,6 +137,26 @@ async def test_consumers_are_counted_on_the_root_that_a_subtree_moves_to(operate
     assert await consumers_by_root(cloud) == {old: 1, new: 2}
     assert await cloud.used("VGPU") == {"leaf": 2}
     assert await operator.ok("GET", f"/allocations/{both}") == before
+
+
+async def test_a_compute_finds_its_tree_and_only_its_sharing_providers(operate):
+    operator, _ = await operate(host("a", uuid=NODE), host("b"), only=[])
+    child, aggregate = await operator.provider("gpu", NODE, VGPU=1), new_uuid()
+    for name, aggregates in (("near", [aggregate]), ("far", [new_uuid()])):
+        pool = await operator.provider(name)
+        for part, values in (("traits", [SHARING_TRAIT]), ("aggregates", aggregates)):
+            body = {part: values, "resource_provider_generation": await operator.generation(pool)}
+            await operator.ok("PUT", f"/resource_providers/{pool}/{part}", body)
+
+    async def names(query):
+        found = await operator.ok("GET", f"/resource_providers?{query}")
+        return {provider["name"] for provider in found["resource_providers"]}
+
+    assert await names(f"in_tree={child}") == {"a", "gpu"}
+    assert await names(f"in_tree={NODE}&resources=VGPU:1") == {"gpu"}
+    assert await names(f"in_tree={NODE}&name=b") == await names(f"in_tree={new_uuid()}") == set()
+    assert await names(f"member_of=in:{aggregate}&required={SHARING_TRAIT}") == {"near"}
+    assert await names(f"required=!{SHARING_TRAIT}") == {"a", "b", "gpu"}
 
 
 async def test_a_child_added_to_a_node_belongs_to_its_host(operate):

@@ -7,6 +7,7 @@ from kilonova.api.common.auth import Caller
 from kilonova.api.common.errors import ApiError
 from kilonova.api.placement import policy_files
 from kilonova.api.placement.policy import Policy
+from kilonova.api.placement.rules import PROJECT_USAGES
 from kilonova.settings import SettingsError, load_settings
 
 from tests.support.api import at
@@ -65,6 +66,13 @@ def test_files_in_placements_own_folder_are_read_in_order(policy_with):
     policy = policy_with(files, "")
     assert admitted(policy) == {"reader"}
     assert admitted(policy, RESHAPE) == {"admin", "service", "reader"}
+
+
+def test_decision_on_one_project_is_not_reused_for_another(policy_with):
+    policy, reader = policy_with({}, ""), Caller("user", "own", frozenset(["reader"]))
+    policy.check(PROJECT_USAGES, reader, {"project_id": "own"})
+    with pytest.raises(ApiError, match="does not allow"):
+        policy.check(PROJECT_USAGES, reader, {"project_id": "other"})
 
 
 def test_changed_file_is_followed_unless_it_is_faulty(policy_with, tmp_path, caplog):
