@@ -4,8 +4,9 @@ Every writer locks the revision row first, so entries are numbered without gaps,
 On Galera that lock holds on one node only, and it is by writing the row that two nodes conflict.
 """
 
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -22,9 +23,8 @@ from ..providers.index.index import Index
 from ..providers.numa.topology import NodeTopology
 from ..providers.provider import Provider, Usage
 from . import schema
-from .engine import sql
-from .engine.database import Database
-from .engine.sql import Writes
+from .engine.database import Access, Database, StatementWork
+from .engine.sql import Statements
 
 R = TypeVar("R")
 
@@ -32,6 +32,13 @@ KEPT_ENTRIES = 4096
 _TRIM_EVERY = 256
 _KEPT_DIGESTS = 64
 _SPARE_ROWS = 64
+
+_LOCK = sa.select(schema.revision.c.value).with_for_update()
+_ENTRIES_FROM = (
+    schema.feed.select()
+    .where(schema.feed.c.revision >= sa.bindparam("revision"))
+    .order_by(schema.feed.c.revision)
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,37 +70,36 @@ class Feed:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._parse = pydantic.TypeAdapter(FeedEntry).validate_json
-        revision, feed = schema.revision, schema.feed
-        self._lock = sa.select(revision.c.value).with_for_update()
-        self._after = feed.select().where(feed.c.revision >= sa.bindparam("after"))
-        self._after = self._after.order_by(feed.c.revision)
         self._digests: dict[int, int] = {}  # by revision: hashes of the entries last read
 
-    async def commit(self, work: Callable[[Writes], Awaitable[tuple[FeedEntry | None, R]]]) -> R:
+    async def commit(self, work: StatementWork[tuple[FeedEntry | None, R]]) -> R:
         """Lock out other writers, run ``work``, and commit what it wrote exactly once.
 
-        ``work`` returns an entry, or None if it wrote nothing, and its result. If the connection is
-        lost at the commit, the feed shows whether that try was stored. If it was, its result
-        stands. Only otherwise is ``work`` run again.
+        The lock is taken with the first statements that ``work`` sends. It returns an entry, or
+        None if it wrote nothing, and its result. If the connection is lost at the commit, the feed
+        shows whether that try was stored. If it was, its result stands. Only otherwise is ``work``
+        run again.
         """
         tries: list[tuple[int, str, R]] = []
 
-        async def transaction(connection: AsyncConnection) -> R:
-            latest = await self.lock(connection)
-            for revision, name, result in tries:
-                if revision <= latest and await self._author(connection, revision) == name:
-                    return result
-            # Those are settled. On Galera, one that is still on its way may yet get its revision.
-            tries[:] = [each for each in tries if each[0] > latest]
-            async with sql.together(connection) as writes:
-                entry, result = await work(writes)
-                if entry is not None:
-                    name = uuid4().hex
-                    await self.append(writes, latest + 1, replace(entry, transaction=name))
-                    tries.append((latest + 1, name, result))
+        async def transaction(statements: Statements) -> R:
+            locked = statements.select(_LOCK)
+            if tries:
+                await statements.send()
+                [(latest,)], connection = locked, statements.connection
+                for revision, name, result in tries:
+                    if revision <= latest and await self._author(connection, revision) == name:
+                        return result
+                # Those are settled. On Galera, one still on its way may yet get its revision.
+                tries[:] = [each for each in tries if each[0] > latest]
+            entry, result = await work(statements)
+            if entry is not None:
+                [(latest,)], name = locked, uuid4().hex
+                await self.append(statements, latest + 1, replace(entry, transaction=name))
+                tries.append((latest + 1, name, result))
             return result
 
-        return await self._database.write(transaction)
+        return await self._database.run(Access.WRITE, transaction)
 
     async def _author(self, connection: AsyncConnection, revision: int) -> str:
         """Return the name of the transaction that was given a revision."""
@@ -106,16 +112,16 @@ class Feed:
 
     async def lock(self, connection: AsyncConnection) -> int:
         """Wait for every earlier writer to finish, and return the latest revision."""
-        latest: int = (await connection.execute(self._lock)).scalar_one()
+        latest: int = (await connection.execute(_LOCK)).scalar_one()
         return latest
 
-    async def append(self, writes: Writes, revision: int, entry: FeedEntry) -> None:
+    async def append(self, statements: Statements, revision: int, entry: FeedEntry) -> None:
         """Add an entry to a transaction's writes, and now and then delete the oldest entries."""
-        writes.insert(schema.feed, [{"revision": revision, "entry": schema.to_json(entry)}])
-        writes.upsert(schema.revision, [{"id": 1, "value": revision}])
+        statements.insert(schema.feed, [{"revision": revision, "entry": schema.to_json(entry)}])
+        statements.upsert(schema.revision, [{"id": 1, "value": revision}])
         if revision % _TRIM_EVERY == 0:
             old = schema.feed.c.revision <= revision - KEPT_ENTRIES
-            await writes.connection.execute(schema.feed.delete().where(old))
+            await statements.connection.execute(schema.feed.delete().where(old))
 
     async def revision(self) -> int:
         """Return the latest revision. It is 0 until something is stored."""
@@ -123,7 +129,7 @@ class Feed:
 
     async def has_had_hosts(self) -> bool:
         """Return whether a host or a provider was ever stored, as far as the feed can tell."""
-        entries = await self._database.read(lambda connection: self._entries(connection, 0))
+        entries = await self._database.run(Access.READ, lambda s: self._entries(s, 0))
         return entries is None or any(entry.hosts or entry.providers for entry in entries)
 
     async def changes_for(self, index: Index) -> IndexDelta:
@@ -137,62 +143,64 @@ class Feed:
 
     async def changes_since(self, after: int) -> IndexDelta:
         """Return all that was committed after a revision. With -1, that is everything."""
-        entries = (
-            await self._database.read(lambda c: self._entries(c, after)) if after >= 0 else None
-        )
+        run = self._database.run
+        entries = await run(Access.READ, lambda s: self._entries(s, after)) if after >= 0 else None
         if entries is None:
             return await self._database.snapshot(_everything)
         if any(entry.names_records for entry in entries):
-            return await self._database.snapshot(
-                lambda connection: self._read_delta(connection, after)
-            )
+            return await run(Access.SNAPSHOT, lambda s: self._read_delta(s, after))
         return IndexDelta(after + len(entries), usages=_latest_usages(entries))
 
-    async def _entries(self, connection: AsyncConnection, after: int) -> list[FeedEntry] | None:
+    async def _entries(self, statements: Statements, after: int) -> list[FeedEntry] | None:
         """Return the entries after a revision, or None if the reader has to start afresh.
 
         That is so if its own entry is gone or is another one: the feed has been trimmed past it,
         or the database has gone back in time, by a restore or a failover.
         """
-        rows = (await connection.execute(self._after, {"after": after})).all()
+        rows = statements.select(_ENTRIES_FROM, after)
+        await statements.send()
+        texts: dict[int, str] = dict(rows)
         if after == 0:
-            intact = not rows or rows[0].revision == 1
+            intact = not texts or 1 in texts
         else:
-            own = hash(rows[0].entry) if rows and rows[0].revision == after else None
+            own = hash(texts[after]) if after in texts else None
             intact = own is not None and own == self._digests.get(after, own)
         if not intact:
             self._digests.clear()
             return None
-        if rows:
-            self._digests[rows[-1].revision] = hash(rows[-1].entry)
+        if texts:
+            self._digests[max(texts)] = hash(texts[max(texts)])
             if len(self._digests) > _KEPT_DIGESTS:
                 del self._digests[min(self._digests)]
-        return [self._parse(row.entry) for row in rows if row.revision > after]
+        return [self._parse(text) for revision, text in texts.items() if revision > after]
 
-    async def _read_delta(self, connection: AsyncConnection, after: int) -> IndexDelta:
-        entries = await self._entries(connection, after)
+    async def _read_delta(self, statements: Statements, after: int) -> IndexDelta:
+        """Return a delta that is filled in when the last statements are sent, with the COMMIT."""
+        entries = await self._entries(statements, after)
         if entries is None:
-            return await _everything(connection)
+            return await _everything(statements.connection)
 
-        async def touched(table: sa.Table, record: Callable[..., R]) -> dict[str, R | None]:
-            uuids = dict.fromkeys(uuid for entry in entries for uuid in getattr(entry, table.name))
-            rows = await sql.select_in(connection, table.c.uuid, uuids)
-            return {**uuids, **_by_uuid(rows, record)}
+        def touched(table: sa.Table, record: Callable[..., R]) -> dict[str, R | None]:
+            found = dict.fromkeys(uuid for entry in entries for uuid in getattr(entry, table.name))
+            statements.select_in(table.c.uuid, found, lambda r: found.update(_by_uuid(r, record)))
+            return found
 
-        providers = await touched(schema.providers, Provider)
-        # A provider may have been removed and made again, so its usage is read with it.
-        again = await sql.select_in(connection, schema.usages.c.provider_uuid, providers)
-        usages = {uuid: Usage(uuid) for uuid in providers} | _by_uuid(again, Usage)
-        return IndexDelta(
+        usages = _latest_usages(entries)
+        delta = IndexDelta(
             after + len(entries),
-            providers=providers,
-            hosts=await touched(schema.hosts, Host),
-            aggregates=await touched(schema.aggregates, AggregateInfo),
-            usages=[*_latest_usages(entries), *usages.values()],
-            cells=await touched(schema.cells, Cell),
-            details=await touched(schema.details, NodeDetails),
-            topologies=await touched(schema.topologies, NodeTopology),
+            usages=usages,
+            providers=touched(schema.providers, Provider),
+            hosts=touched(schema.hosts, Host),
+            aggregates=touched(schema.aggregates, AggregateInfo),
+            cells=touched(schema.cells, Cell),
+            details=touched(schema.details, NodeDetails),
+            topologies=touched(schema.topologies, NodeTopology),
         )
+        # A provider may have been removed and made again, so its usage is read with it.
+        usages += map(Usage, delta.providers)
+        column = schema.usages.c.provider_uuid
+        statements.select_in(column, delta.providers, lambda r: usages.extend(starmap(Usage, r)))
+        return delta
 
 
 async def _revision(connection: AsyncConnection) -> int:

@@ -6,13 +6,11 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy.ext.asyncio import AsyncConnection
-
 from ..settings import Settings
 from . import migrations
 from .engine.batcher import Batcher
-from .engine.database import Database, Work
-from .engine.sql import Writes
+from .engine.database import Access, Database, Work
+from .engine.sql import Statements
 from .engine.unit_of_work import Change, Prefetch, UnitOfWork
 from .feed import Feed, FeedEntry
 from .liveness import Liveness
@@ -44,22 +42,24 @@ class Store:
         rare commands and nothing else. If the change raises, what ``prepare`` wrote is undone.
         """
 
-        async def work(writes: Writes) -> tuple[FeedEntry, T]:
-            change = await prepare(writes.connection)
-            unit = await self._fetch(writes.connection, [change])
+        async def work(statements: Statements) -> tuple[FeedEntry, T]:
+            await statements.send()
+            change = await prepare(statements.connection)
+            unit = await self._fetch(statements, [change])
             result = change.apply(unit)
-            return await unit.write(writes) or FeedEntry(), result
+            return await unit.write(statements) or FeedEntry(), result
 
         return await self.feed.commit(work)
 
-    async def write_sql(self, statements: Work[T]) -> T:
+    async def write_sql(self, write: Work[T]) -> T:
         """Commit statements exactly once, with no other writer between them.
 
         This is for tables that scheduling does not read, as the feed's entry will be empty.
         """
 
-        async def work(writes: Writes) -> tuple[FeedEntry, T]:
-            return FeedEntry(), await statements(writes.connection)
+        async def work(statements: Statements) -> tuple[FeedEntry, T]:
+            await statements.send()
+            return FeedEntry(), await write(statements.connection)
 
         return await self.feed.commit(work)
 
@@ -74,21 +74,21 @@ class Store:
         await self.database.close()
 
     async def _write_batch(self, changes: Sequence[Change[Any]]) -> list[Any]:
-        async def work(writes: Writes) -> tuple[FeedEntry | None, list[Any]]:
-            unit, outcomes = await self._apply(writes.connection, changes)
-            return await unit.write(writes), outcomes
+        async def work(statements: Statements) -> tuple[FeedEntry | None, list[Any]]:
+            unit, outcomes = await self._apply(statements, changes)
+            return await unit.write(statements), outcomes
 
         return await self.feed.commit(work)
 
     async def _read_batch(self, lookups: Sequence[Change[Any]]) -> list[Any]:
-        _, outcomes = await self.database.snapshot(lambda c: self._apply(c, lookups))
+        _, outcomes = await self.database.run(Access.SNAPSHOT, lambda s: self._apply(s, lookups))
         return outcomes
 
     async def _apply(
-        self, connection: AsyncConnection, changes: Sequence[Change[Any]]
+        self, statements: Statements, changes: Sequence[Change[Any]]
     ) -> tuple[UnitOfWork, list[Any]]:
         """Apply changes in order. Each one's outcome is its result, or the error that it raised."""
-        unit = await self._fetch(connection, changes)
+        unit = await self._fetch(statements, changes)
         outcomes: list[Any] = []
         for change in changes:
             try:
@@ -98,14 +98,13 @@ class Store:
                 outcomes.append(error)
         return unit, outcomes
 
-    async def _fetch(
-        self, connection: AsyncConnection, changes: Sequence[Change[Any]]
-    ) -> UnitOfWork:
+    async def _fetch(self, statements: Statements, changes: Sequence[Change[Any]]) -> UnitOfWork:
         prefetch = Prefetch()
         for change in changes:
             change.declare(prefetch)
         unit = UnitOfWork(self.clock(), self._configured_quotas)
-        await unit.fetch(connection, prefetch)
+        await unit.fetch(statements, prefetch)
+        unit.now = self.clock()  # the wait for the lock may have been long
         return unit
 
 

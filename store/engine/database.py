@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import enum
 import logging
 import math
 import time
@@ -17,9 +18,11 @@ from ...settings import Settings
 from .dialects import SQLITE, STALL_SECONDS, DatabaseAddress
 from .failures import exceeds_packet, is_conflict, is_outage
 from .sessions import Session
+from .sql import Statements
 
 T = TypeVar("T")
 Work = Callable[[AsyncConnection], Awaitable[T]]
+StatementWork = Callable[[Statements], Awaitable[T]]
 
 LOG = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 10  # how long one piece of work waits for the database to come back
@@ -29,6 +32,14 @@ READ_SECONDS = 30.0
 WRITE_SECONDS = 3.0 * STALL_SECONDS
 SNAPSHOT_SECONDS = 300.0
 _WITHOUT_ADDRESS = "The database cannot be used at the moment. The service's log says why."
+
+
+class Access(enum.Enum):
+    """What a piece of work needs of its transaction."""
+
+    READ = enum.auto()
+    SNAPSHOT = enum.auto()
+    WRITE = enum.auto()
 
 
 class Database:
@@ -57,30 +68,44 @@ class Database:
 
     async def read(self, work: Work[T]) -> T:
         """Run statements that need not agree with each other."""
-        return await self._run_with_retries(work, (), READ_SECONDS)
+        return await self.run(Access.READ, _once_begun(work))
 
     async def snapshot(self, work: Work[T]) -> T:
         """Run reads that all see the same moment."""
-        return await self._run_with_retries(work, self._dialect.begin_snapshot, SNAPSHOT_SECONDS)
+        return await self.run(Access.SNAPSHOT, _once_begun(work))
 
     async def write(self, work: Work[T], limit: float | None = WRITE_SECONDS) -> T:
         """Run one transaction, and return once it is durable."""
+        return await self.run(Access.WRITE, _once_begun(work), limit)
+
+    async def run(
+        self, access: Access, work: StatementWork[T], write_limit: float | None = WRITE_SECONDS
+    ) -> T:
+        """Run work in as few round trips as it can.
+
+        The transaction begins with the first statements that the work sends, so it must send before
+        it uses the connection itself. Those that it leaves unsent go with the COMMIT.
+        """
+        if access is Access.READ:
+            return await self._run_with_retries(work, (), READ_SECONDS)
+        if access is Access.SNAPSHOT:
+            begin = self._dialect.begin_snapshot
+            return await self._run_with_retries(work, begin, SNAPSHOT_SECONDS)
         async with self._turn:
-            return await self._run_with_retries(work, self._dialect.begin_writing, limit)
+            return await self._run_with_retries(work, self._dialect.begin_writing, write_limit)
 
     async def reach(self, keep_trying: bool) -> None:
         """Return once the database answers. With ``keep_trying``, wait for that without a limit."""
         timeout = math.inf if keep_trying else 0
-        await self._run_with_retries(
-            lambda c: c.exec_driver_sql("SELECT 1"), (), READ_SECONDS, timeout
-        )
+        work = _once_begun(lambda connection: connection.exec_driver_sql("SELECT 1"))
+        await self._run_with_retries(work, (), READ_SECONDS, timeout)
 
     async def close(self) -> None:
         await self._engine.dispose()
 
     async def _run_with_retries(
         self,
-        work: Work[T],
+        work: StatementWork[T],
         begin: Sequence[str],
         limit: float | None,
         timeout: float = TIMEOUT_SECONDS,
@@ -90,8 +115,8 @@ class Database:
         deadline: float | None = None
         while True:
             try:
-                async with self._within(limit), self._transaction(begin) as connection:
-                    result = await work(connection)
+                async with self._within(limit), self._transaction(begin) as statements:
+                    result = await work(statements)
             except _Retry as failure:
                 problem = f"Cannot use the database {self.address.shown}: {failure}"
                 deadline = deadline or loop.time() + timeout
@@ -122,19 +147,21 @@ class Database:
             raise _Outage(TimeoutError(f"no answer in {seconds:g} s")) from None
 
     @contextlib.asynccontextmanager
-    async def _transaction(self, begin: Sequence[str]) -> AsyncIterator[AsyncConnection]:
+    async def _transaction(self, begin: Sequence[str]) -> AsyncIterator[Statements]:
         try:
             connection = await self._engine.connect()
         except Exception as error:  # each driver has its own errors for a refused login
             raise _Outage(error) from None
         notes = connection.info
         session: Session = notes["session"]
+        statements = Statements(connection)
         try:
-            for statement in (*begin, *session.after_begin) if begin else ():
-                await connection.exec_driver_sql(statement)
-            yield connection
             if begin:
-                await connection.exec_driver_sql("COMMIT")
+                statements.add(*begin, *session.after_begin)
+            yield statements
+            if begin:
+                statements.add("COMMIT")
+            await statements.send()
         except BaseException as error:
             if is_conflict(error):
                 await _roll_back(connection)
@@ -165,6 +192,14 @@ def cause_of(error: BaseException) -> str:
     """Return the driver's own words, in one line and without the statement."""
     cause = getattr(error, "orig", None) or error
     return str(cause).strip().partition("\n")[0].rstrip(".") or type(cause).__name__
+
+
+def _once_begun(work: Work[T]) -> StatementWork[T]:
+    async def begin_and_work(statements: Statements) -> T:
+        await statements.send()
+        return await work(statements.connection)
+
+    return begin_and_work
 
 
 def _refuse_if_idle_too_long(_connection: object, entry: ConnectionPoolEntry, _: object) -> None:

@@ -1,8 +1,7 @@
 """The rows of one table that a transaction has fetched, edited in memory and written together."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import sqlalchemy as sa
@@ -10,8 +9,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from .. import schema
 from ..records import Consumer
-from . import sql
-from .sql import Writes
+from .round_trips import Row
+from .sql import Statements, together
 
 R = TypeVar("R")
 UndoLog: TypeAlias = list[tuple["RowSet[Any]", str, Any]]
@@ -86,31 +85,34 @@ class RowSet(Generic[R]):
         rows, stored = self._rows, self._stored
         return {key: rows.get(key) for key in self._edited if rows.get(key) != stored.get(key)}
 
+    def ask(self, statements: Statements, column: str, values: Collection[str]) -> None:
+        """Add a query for the rows that have one of the values in a column, unless they are here.
+
+        They are added to this set once the statements are sent.
+        """
+        if not values:
+            return
+        wanted = set(values) - self._asked[column]
+        if column == self._key.name:
+            wanted = wanted.difference(self._rows)
+        if wanted:
+            self._asked[column] |= wanted
+            self._select(statements, column, wanted)
+
     async def fetch(
         self, connection: AsyncConnection, column: str, values: Collection[str]
     ) -> None:
-        """Fetch the rows that have one of the values in a column, unless they are here already."""
-        wanted = set(values) - self._asked[column]
-        if column == self._key.name:
-            wanted -= self._rows.keys()
-        self._asked[column] |= wanted
-        await self._add_fetched(
-            connection, await sql.select_in(connection, self.table.c[column], wanted)
-        )
+        """Fetch at once what ``ask`` would ask for."""
+        async with together(connection) as statements:
+            self.ask(statements, column, values)
 
     async def fetch_null(self, connection: AsyncConnection, column: str) -> None:
         """Fetch the rows in which a column is NULL."""
         query = self.table.select().where(self.table.c[column].is_(None))
-        await self._add_fetched(connection, (await connection.execute(query)).all())
+        self._add_fetched((await connection.execute(query)).all())
 
-    async def _add_fetched(self, connection: AsyncConnection, rows: Sequence[Any]) -> None:
-        fresh = [row for row in rows if row[0] not in self._stored]
-        for row, record in zip(fresh, await self._records(connection, fresh), strict=True):
-            self._stored[row[0]] = record
-            self.restore(row[0], record)
-
-    async def write(self, writes: Writes, changes: dict[str, R | None]) -> None:
-        """Delete the rows that are gone, and add the new and the edited ones to ``writes``."""
+    def write(self, statements: Statements, changes: dict[str, R | None]) -> None:
+        """Add the statements that delete the rows that are gone, and write the others."""
         names = self.table.columns.keys()
         gone: list[str] = []
         new: list[dict[str, Any]] = []
@@ -121,12 +123,18 @@ class RowSet(Generic[R]):
             else:
                 values = {name: getattr(row, name) for name in names}
                 (edited if key in self._stored else new).append(values)
-        await sql.delete_in(writes.connection, self._key, gone)
-        writes.upsert(self.table, edited)
-        writes.insert(self.table, new)
+        statements.delete_in(self._key, gone)
+        statements.upsert(self.table, edited)
+        statements.insert(self.table, new)
 
-    async def _records(self, connection: AsyncConnection, rows: Sequence[Any]) -> list[R]:
-        return [self._record(*row) for row in rows]
+    def _select(self, statements: Statements, column: str, values: Collection[str]) -> None:
+        statements.select_in(self.table.c[column], values, self._add_fetched)
+
+    def _add_fetched(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            if row[0] not in self._stored:
+                record = self._stored[row[0]] = self._record(*row)
+                self.restore(row[0], record)
 
     def _edit(self, key: str, row: R | None) -> None:
         self._undo_log.append((self, key, self._rows.get(key)))
@@ -140,10 +148,10 @@ class ConsumerRowSet(RowSet[Consumer]):
     def __init__(self, undo_log: UndoLog) -> None:
         super().__init__(schema.consumers, Consumer, undo_log)
 
-    async def write(self, writes: Writes, changes: dict[str, Consumer | None]) -> None:
-        await super().write(writes, changes)
+    def write(self, statements: Statements, changes: dict[str, Consumer | None]) -> None:
+        super().write(statements, changes)
         replaced = [uuid for uuid in changes if uuid in self._stored]
-        await sql.delete_in(writes.connection, schema.allocations.c.consumer_uuid, replaced)
+        statements.delete_in(schema.allocations.c.consumer_uuid, replaced)
         rows = [
             {
                 "consumer_uuid": uuid,
@@ -157,11 +165,19 @@ class ConsumerRowSet(RowSet[Consumer]):
             for place, (provider, resources) in enumerate(consumer.allocations.items())
             for name, n in resources.items()
         ]
-        writes.insert(schema.allocations, rows)
+        statements.insert(schema.allocations, rows)
 
-    async def _records(self, connection: AsyncConnection, rows: Sequence[Any]) -> list[Consumer]:
-        held: dict[str, dict[str, dict[str, int]]] = {row.uuid: {} for row in rows}
-        found = await sql.select_in(connection, schema.allocations.c.consumer_uuid, held)
-        for uuid, provider, name, amount, _ in sorted(found, key=lambda row: row.place or 0):
-            held[uuid].setdefault(provider, {})[name] = amount
-        return [replace(Consumer(*row), allocations=held[row.uuid]) for row in rows]
+    def _select(self, statements: Statements, column: str, values: Collection[str]) -> None:
+        """Ask for consumers, and add them once their allocations are here too."""
+        held: defaultdict[str, dict[str, dict[str, int]]] = defaultdict(dict)
+
+        def note(allocations: Sequence[Row]) -> None:
+            for uuid, provider, name, amount, _ in sorted(allocations, key=lambda row: row[4] or 0):
+                held[uuid].setdefault(provider, {})[name] = amount
+
+        def complete(rows: Sequence[Row]) -> None:
+            uuids = [row[0] for row in rows if row[0] not in self._stored]
+            statements.select_in(schema.allocations.c.consumer_uuid, uuids, note)
+            statements.then(lambda: self._add_fetched((*row, held[row[0]]) for row in rows))
+
+        statements.select_in(self.table.c[column], values, complete)

@@ -1,12 +1,12 @@
 """The unit of work: the rows that a batch of changes needs, fetched and written together.
 
-Each ``Change`` names its rows in a ``Prefetch``. The ``UnitOfWork`` fetches them all with a fixed
-number of statements, the changes edit them in memory, and only the differences are written.
+Each ``Change`` names its rows in a ``Prefetch``. The ``UnitOfWork`` fetches them all in a few
+round trips, the changes edit them in memory, and only the differences are written.
 """
 
 import contextlib
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -33,7 +33,7 @@ from ..records import (
 )
 from . import sql
 from .row_set import ConsumerRowSet, RowSet, UndoLog
-from .sql import Writes
+from .sql import Statements
 
 R = TypeVar("R")
 T_co = TypeVar("T_co", covariant=True)
@@ -61,6 +61,7 @@ class Prefetch:
     provider_names: set[str] = field(default_factory=set)
     nodes: set[str] = field(default_factory=set)  # a provider, with its host
     trees: set[str] = field(default_factory=set)  # the whole tree that a provider is in
+    roots: set[str] = field(default_factory=set)  # the same, for a provider known to be a root
     tree_names: set[str] = field(default_factory=set)
     hostless: bool = False  # every provider that no host reports, as most sharing providers are
     host_trees: set[str] = field(default_factory=set)  # all of a host's providers
@@ -69,6 +70,7 @@ class Prefetch:
     hosts: set[str] = field(default_factory=set)
     host_names: set[str] = field(default_factory=set)  # with its agent
     agents: set[str] = field(default_factory=set)  # with its host
+    agents_of: set[str] = field(default_factory=set)  # by their hosts
     aggregates: set[str] = field(default_factory=set)
     aggregate_names: set[str] = field(default_factory=set)
     cells: set[str] = field(default_factory=set)
@@ -158,26 +160,36 @@ class UnitOfWork:
                 row_set.restore(key, row)
             raise
 
-    async def fetch(self, connection: AsyncConnection, prefetch: Prefetch) -> None:
-        """Fetch the rows that were asked for, and those that they refer to."""
-        await self._fetch_servers(connection, prefetch)
-        await self._fetch_providers(connection, prefetch)
-        await self._fetch_hosts(connection, prefetch)
-        for (spec, column), values in prefetch.others.items():
-            await self.row_set(spec).fetch(connection, column, values)
+    async def fetch(self, statements: Statements, prefetch: Prefetch) -> None:
+        """Fetch the rows that were asked for, and then those that they refer to, and so on."""
+        connection = statements.connection
+        if prefetch.hostless or prefetch.consumers_on:
+            await statements.send()
+            column = schema.allocations.c.provider_uuid
+            held = await sql.select_in(connection, column, prefetch.consumers_on)
+            prefetch.consumers.update(row.consumer_uuid for row in held)
+        if prefetch.hostless:
+            await self.providers.fetch_null(connection, "host_uuid")
+            self._follow_providers(prefetch)
+        self._ask(statements, prefetch)
+        while await statements.send():
+            self._follow_servers(prefetch)
+            self._follow_providers(prefetch)
+            self._ask(statements, prefetch)
         for followup in prefetch.followups:
             await followup(self, connection)
 
-    async def write(self, writes: Writes) -> FeedEntry | None:
-        """Write what changed. Return the feed's entry, or None if nothing did."""
-        await overcommit.record(writes.connection, self.providers, self.usages, self._overcommits)
+    async def write(self, statements: Statements) -> FeedEntry | None:
+        """Add the statements that write what changed. Return the feed's entry, if anything did."""
+        connection = statements.connection
+        await overcommit.record(connection, self.providers, self.usages, self._overcommits)
         row_sets: list[RowSet[Any]] = [
             row_set for row_set in vars(self).values() if isinstance(row_set, RowSet)
         ]
         changes = {row_set: row_set.changes() for row_set in (*row_sets, *self._others.values())}
         for row_set, rows in changes.items():
             if rows:
-                await row_set.write(writes, rows)
+                row_set.write(statements, rows)
         entry = FeedEntry(
             providers=tuple(changes[self.providers]),
             hosts=tuple(changes[self.hosts]),
@@ -189,72 +201,72 @@ class UnitOfWork:
         )
         return entry if any(changes.values()) else None
 
-    async def _fetch_servers(self, connection: AsyncConnection, prefetch: Prefetch) -> None:
-        await self.operations.fetch(connection, "uuid", prefetch.operations)
-        prefetch.servers.update(operation.server_uuid for operation in self.operations)
-        await self.operations.fetch(connection, "server_uuid", prefetch.servers | prefetch.fences)
-        await self.servers.fetch(connection, "uuid", prefetch.servers)
-        await self._fetch_moves(connection, prefetch)
-        held = await sql.select_in(
-            connection, schema.allocations.c.provider_uuid, prefetch.consumers_on
-        )
-        prefetch.consumers.update(row.consumer_uuid for row in held)
-        await self.consumers.fetch(connection, "uuid", prefetch.consumers | prefetch.servers)
-        await self.consumers.fetch(connection, "group_uuid", prefetch.groups)
-        prefetch.hosts.update(server.host_uuid for server in self.servers if server.host_uuid)
-        prefetch.providers.update(server.node_uuid for server in self.servers if server.node_uuid)
-        prefetch.providers.update(uuid for c in self.consumers for uuid in c.allocations)
+    def _ask(self, statements: Statements, prefetch: Prefetch) -> None:
+        """Ask for every row that is named. Each row set leaves out what it has asked for before."""
+        providers = prefetch.providers | prefetch.nodes | prefetch.trees
+        wanted: list[tuple[RowSet[Any], str, Collection[str]]] = [
+            (self.operations, "uuid", prefetch.operations),
+            (self.operations, "server_uuid", prefetch.servers | prefetch.fences),
+            (self.servers, "uuid", prefetch.servers),
+            (self.migrations, "uuid", prefetch.migrations),
+            (self.actions, "uuid", prefetch.actions),
+            (self.actions, "open_for", prefetch.servers if prefetch.open_actions else ()),
+            (self.consumers, "uuid", prefetch.consumers | prefetch.servers),
+            (self.consumers, "group_uuid", prefetch.groups),
+            (self.providers, "host_uuid", prefetch.host_trees),
+            (self.providers, "name", prefetch.provider_names | prefetch.tree_names),
+            (self.providers, "uuid", providers),
+            (self.providers, "root_uuid", prefetch.roots),
+            (self.usages, "provider_uuid", providers),
+            (self.details, "uuid", prefetch.details),
+            (self.topologies, "uuid", prefetch.topologies),
+            (self.agents, "uuid", prefetch.agents),
+            (self.agents, "host_uuid", prefetch.agents_of),
+            (self.hosts, "name", prefetch.host_names),
+            (self.hosts, "uuid", prefetch.hosts | prefetch.host_trees),
+            (self.aggregates, "uuid", prefetch.aggregates),
+            (self.aggregates, "name", prefetch.aggregate_names),
+            (self.cells, "uuid", prefetch.cells),
+            (self.locations, "uuid", prefetch.locations),
+        ]
+        wanted += [(self.row_set(spec), column, v) for (spec, column), v in prefetch.others.items()]
+        for row_set, column, values in wanted:
+            if values:
+                row_set.ask(statements, column, values)
 
-    async def _fetch_moves(self, connection: AsyncConnection, prefetch: Prefetch) -> None:
+    def _follow_servers(self, prefetch: Prefetch) -> None:
+        """Name the rows that the fetched operations, servers and migrations refer to."""
         for operation in self.operations:
+            if operation.uuid in prefetch.operations:
+                prefetch.servers.add(operation.server_uuid)
             server = self.servers.get(operation.server_uuid)
             if server and server.status in MOVING:
                 prefetch.migrations.add(operation.uuid)
-            elif server is None and operation.step is not Step.SPAWN:
+            elif operation.server_uuid not in prefetch.servers and operation.step is not Step.SPAWN:
                 prefetch.consumers.add(operation.uuid)  # it may be a move's
-        await self.migrations.fetch(connection, "uuid", prefetch.migrations)
+        prefetch.hosts.update(server.host_uuid for server in self.servers if server.host_uuid)
+        prefetch.providers.update(server.node_uuid for server in self.servers if server.node_uuid)
         for migration in self.migrations:
             prefetch.consumers.add(migration.uuid)
             prefetch.providers.update(migration.pooled)
             for end in filter(None, (migration.source, migration.destination)):
                 prefetch.hosts.add(end.host_uuid)
                 prefetch.providers.add(end.node_uuid)
-        await self.actions.fetch(connection, "uuid", prefetch.actions)
         if prefetch.open_actions:
-            await self.actions.fetch(connection, "open_for", [s.uuid for s in self.servers])
             prefetch.providers.update(uuid for action in self.actions for uuid in action.busy_roots)
+        prefetch.providers.update(uuid for c in self.consumers for uuid in c.allocations)
 
-    async def _fetch_providers(self, connection: AsyncConnection, prefetch: Prefetch) -> None:
-        providers = self.providers
-        await providers.fetch(connection, "host_uuid", prefetch.host_trees)
-        await providers.fetch(connection, "name", prefetch.provider_names | prefetch.tree_names)
-        await providers.fetch(
-            connection, "uuid", prefetch.providers | prefetch.nodes | prefetch.trees
-        )
-        if prefetch.hostless:
-            await providers.fetch_null(connection, "host_uuid")
-        roots = {
-            p.root_uuid
-            for p in providers
-            if p.uuid in prefetch.trees or p.name in prefetch.tree_names
-        }
-        await providers.fetch(connection, "root_uuid", roots)
-        await providers.fetch(connection, "uuid", {p.root_uuid for p in providers})
-        await self.usages.fetch(connection, "provider_uuid", {p.uuid for p in providers})
-        await self.details.fetch(connection, "uuid", prefetch.details)
-        await self.topologies.fetch(connection, "uuid", prefetch.topologies)
-        nodes = (providers.get(uuid) for uuid in prefetch.nodes)
-        prefetch.hosts.update(node.host_uuid for node in nodes if node and node.host_uuid)
-
-    async def _fetch_hosts(self, connection: AsyncConnection, prefetch: Prefetch) -> None:
-        await self.agents.fetch(connection, "uuid", prefetch.agents)
-        await self.hosts.fetch(connection, "name", prefetch.host_names)
-        await self.agents.fetch(connection, "host_uuid", {host.uuid for host in self.hosts})
+    def _follow_providers(self, prefetch: Prefetch) -> None:
+        """Name the rows that the fetched providers, agents and hosts refer to."""
+        for provider in self.providers:
+            prefetch.providers.update((provider.uuid, provider.root_uuid))
+            if provider.uuid in prefetch.trees or provider.name in prefetch.tree_names:
+                prefetch.roots.add(provider.root_uuid)
+            if provider.uuid in prefetch.nodes and provider.host_uuid:
+                prefetch.hosts.add(provider.host_uuid)
         prefetch.hosts.update(agent.host_uuid for agent in self.agents)
-        await self.hosts.fetch(connection, "uuid", prefetch.hosts | prefetch.host_trees)
-        if prefetch.every_agent:
-            await self.agents.fetch(connection, "host_uuid", {host.uuid for host in self.hosts})
-        await self.aggregates.fetch(connection, "uuid", prefetch.aggregates)
-        await self.aggregates.fetch(connection, "name", prefetch.aggregate_names)
-        await self.cells.fetch(connection, "uuid", prefetch.cells)
-        await self.locations.fetch(connection, "uuid", prefetch.locations)
+        prefetch.agents_of.update(
+            host.uuid
+            for host in self.hosts
+            if prefetch.every_agent or host.name in prefetch.host_names
+        )

@@ -15,7 +15,7 @@ from ...providers.provider import Allocations, Provider
 from .. import schema
 from ..allocations.overcommit import excess
 from ..engine.row_set import ConsumerRowSet
-from ..engine.sql import together, upsert
+from ..engine.sql import Statements, together, upsert
 from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..feed import FeedEntry
 from ..records import Consumer
@@ -122,7 +122,7 @@ async def _replace_consumers(
             )
         )
     async with together(connection) as writes:
-        await rows.write(writes, rows.changes())
+        rows.write(writes, rows.changes())
 
 
 async def _replace_providers(
@@ -133,7 +133,8 @@ async def _replace_providers(
     now: float,
 ) -> FeedEntry | None:
     unit, roots = UnitOfWork(now), {facts.root_uuid for facts in after.providers.values()}
-    await unit.fetch(connection, Prefetch(providers={*before.providers, *changes.used, *roots}))
+    prefetch = Prefetch(providers={*before.providers, *changes.used, *roots})
+    await unit.fetch(Statements(connection), prefetch)
     regrouped: set[str] = set()  # the roots of the trees that a provider has left or joined
     for uuid, facts in after.providers.items():
         stored, provider = unit.providers.stored(uuid), _put_provider(unit, uuid, facts)

@@ -14,7 +14,7 @@ from kilonova.objects.errors import Unavailable
 from kilonova.rpc.transport.base import Transport
 from kilonova.rpc.transport.memory import MemoryTransport
 from kilonova.store import Store
-from kilonova.store.engine.database import Database
+from kilonova.store.engine.database import Access, Database
 
 OWNER = contextvars.ContextVar("owner", default=None)
 _EPOCH = 1_800_000_000
@@ -154,39 +154,39 @@ class _Connection:
         self._process, self._world = process, process.world
         self.address = self._world.database.address
 
-    async def read(self, work):
-        return await self._run(self._world.database.read, work)
+    read, snapshot, write = Database.read, Database.snapshot, Database.write
 
-    async def snapshot(self, work):
-        return await self._run(self._world.database.snapshot, work)
-
-    async def write(self, work):
+    async def run(self, access, work, _limit=None):
+        if access is not Access.WRITE:
+            return await self._run(access, work)
         if self._world.strikes("lost_commit"):  # the store then runs the work again
-            await self._run(self._world.database.write, work)
+            await self._run(access, work)
         if self._world.strikes("cut_commit"):
             await self._cut(work)
-        result = await self._run(self._world.database.write, work)
+        result = await self._run(access, work)
         self._process.may_die()
         return result
 
     async def _cut(self, work):
         """Cut the connection before a commit or after it. The database may then stay away."""
 
-        async def rolled_back(connection):
-            await work(connection)
+        async def rolled_back(statements):
+            await work(statements)
+            await statements.send()
             raise _Cut
 
         is_stored, stays_away = self._world.chance.choice([(0, 0), (0, 1), (1, 1)])
         with contextlib.suppress(_Cut):
-            await self._run(self._world.database.write, work if is_stored else rolled_back)
+            await self._run(Access.WRITE, work if is_stored else rolled_back)
         if stays_away:
             raise Unavailable("The database cannot be used at the moment.")
 
-    async def _run(self, method, work):
+    async def _run(self, access, work):
         if not self._process.alive:
             raise asyncio.CancelledError
         # The server is no part of the process, and does not die with it.
-        result = await asyncio.shield(contextvars.Context().run(asyncio.create_task, method(work)))
+        running = self._world.database.run(access, work)
+        result = await asyncio.shield(contextvars.Context().run(asyncio.create_task, running))
         slow = self._world.chance.random() < 0.1
         await asyncio.sleep(self._world.lag() if slow else 0.002)
         return result

@@ -172,14 +172,15 @@ async def test_operations_need_no_takeover(start):
 
 async def test_outcome_that_the_feed_has_forgotten_is_reported_as_unknown(start, monkeypatch):
     cloud = await start(host("a"), only=[])
-    write = cloud.store.database.write
+    run = cloud.store.database.run
 
-    async def lose_the_commit(work):
-        await write(work)
-        await write(lambda connection: connection.execute(schema.feed.delete()))
-        return await write(work)
+    async def lose_the_commit(access, work):
+        monkeypatch.undo()
+        await run(access, work)
+        await cloud.store.database.write(lambda c: c.execute(schema.feed.delete()))
+        return await run(access, work)
 
-    monkeypatch.setattr(cloud.store.database, "write", lose_the_commit)
+    monkeypatch.setattr(cloud.store.database, "run", lose_the_commit)
     with pytest.raises(Unavailable, match="may or may not be stored"):
         await cloud.store.write(SetDisabled("a", True))
 
