@@ -56,6 +56,10 @@ async def _send_at_once(
     each_run = [statement for statement in statements for _ in statement.parameters]
     text, cursor = ";".join(statement.sql for statement in each_run), driver.cursor()
     dialect = connection.dialect
+    has_queries = any(statement.on_rows for statement in statements)
+    if len(each_run) > 2 and not has_queries and getattr(dialect, "is_mariadb", False):
+        # The server wakes us with an answer to each statement, but with only one to a block.
+        text, each_run = f"BEGIN NOT ATOMIC {text}; END", []
     try:
         await cursor.execute(text, values)
         for statement in each_run:
