@@ -1,6 +1,7 @@
 """What a server can tell about whether a call's sender is still waiting for the answer."""
 
 import asyncio
+import math
 
 from ..objects.primitives import Json
 from .transport.base import Delivery
@@ -31,8 +32,8 @@ class Caller:
         if self.silence and now - self._last_heard > self.silence:
             return True
         # oslo.messaging states a call's whole timeout only as the message's expiration.
-        timeout = self._timeout or self._delivery.read_expiration()
-        return timeout is not None and age > timeout
+        self._timeout = self._timeout or self._delivery.read_expiration() or math.inf
+        return age > self._timeout
 
     def note_heartbeat(self) -> None:
         """Record that the bus has taken a heartbeat. One that is too late changes nothing."""

@@ -37,6 +37,7 @@ LOG = logging.getLogger(__name__)
 
 MAX_ROUND_INSTANCES = 256  # a round takes no further request once it has this many
 ROUND_SECONDS = 0.1  # nor after it has been choosing for this long
+FEWEST_TOGETHER = 12  # equal requests. For fewer, choosing together saves nothing
 MAX_LOST_CLAIMS = 200  # by one request, before it fails
 MAX_DRAFTS = 20  # of one request, before it fails
 MAX_DRAFTING = 8  # requests at once, each of another project, and each with a copy of the index
@@ -61,7 +62,7 @@ class SchedulerStats:
         return time.monotonic() - self.caught_up_at
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _WaitingRequest:
     """A queued request, with the future on which its caller waits."""
 
@@ -267,20 +268,24 @@ class SchedulingLoop:
         """Choose and commit for a batch. Return the requests that need another round."""
         lookups = [self._store.read(w.request.locate) for w in batch if w.request.locate]
         found = iter(await asyncio.gather(*lookups))
+        equals = self._equals(batch) if len(batch) >= FEWEST_TOGETHER else {}
+        chosen: dict[_WaitingRequest, Choices] = {}
+        unserved: list[_WaitingRequest] = []
         pending: defaultdict[Hashable, Counter[str]] = defaultdict(Counter)
         claims: list[tuple[_WaitingRequest, Claim]] = []
         again: list[_WaitingRequest] = []
         ends = self._store.clock() + ROUND_SECONDS
         try:
             for served, waiting in enumerate(batch):
-                if served and self._store.clock() > ends:
-                    for unserved in reversed(batch[served:]):
-                        self._waiting.put_back(unserved.request.project, unserved)
-                    break
+                if served and waiting not in chosen and self._store.clock() > ends:
+                    unserved.append(waiting)
+                    continue
                 request = waiting.request
                 others = next(found) if request.locate else None
                 try:
-                    choices = await self._choose(waiting, others, pending)
+                    if waiting in equals:
+                        chosen |= await self._choose_together(equals[waiting])
+                    choices = chosen.get(waiting) or await self._choose(waiting, others, pending)
                 except Exception as error:
                     # A refusal is final only on what is committed: the picks before it may be lost.
                     if claims and isinstance(error, NoValidHost):
@@ -298,7 +303,34 @@ class SchedulingLoop:
                     claims.append((waiting, Claim(request.claimant, choices, guest=guest)))
         finally:
             self.index.release()  # the next round reads what was committed, from the feed
+        for waiting in reversed(unserved):
+            self._waiting.put_back(waiting.request.project, waiting)
         return again + await self._commit(claims)
+
+    def _equals(
+        self, batch: Sequence[_WaitingRequest]
+    ) -> dict[_WaitingRequest, list[_WaitingRequest]]:
+        """Return the requests that hosts can be chosen for together, under the first of them."""
+        kinds: defaultdict[Hashable, list[_WaitingRequest]] = defaultdict(list)
+        for waiting in batch:
+            request = waiting.request
+            if request.count == 1 and request.claimant and not (request.locate or waiting.draft):
+                kinds[self._pipeline.keyed(request.query), request.alternates].append(waiting)
+        return {kind[0]: kind for kind in kinds.values() if len(kind) >= FEWEST_TOGETHER}
+
+    async def _choose_together(
+        self, equals: Sequence[_WaitingRequest]
+    ) -> dict[_WaitingRequest, Choices]:
+        """Choose hosts for the first of some equal requests, as far as that is quick."""
+        request, mark = equals[0].request, self.index.held
+        self._selector.pace = RoundPace(self._store.clock)
+        traces = [waiting.trace for waiting in equals]
+        try:
+            chosen = await self._selector.choose_together(request.query, request.alternates, traces)
+        except Overrun:
+            self.index.release(mark)
+            return {}
+        return {waiting: [choices] for waiting, choices in zip(equals, chosen, strict=False)}
 
     async def _choose(
         self,
@@ -334,7 +366,9 @@ class SchedulingLoop:
     ) -> list[_WaitingRequest]:
         """Commit claims together, and return those that lost a race."""
         writes = [self._store.write(claim) for _, claim in claims]
-        outcomes = await asyncio.gather(*writes, return_exceptions=True)
+        if writes:
+            await asyncio.wait(writes[-1:])  # they end in order
+        outcomes = [write.exception() or write.result() for write in writes]
         lost = []
         for (waiting, claim), outcome in zip(claims, outcomes, strict=True):
             self.stats.lost_claims += isinstance(outcome, ClaimRefused)

@@ -1,6 +1,7 @@
 """Every host's score for a query. After a change, only its rows are computed again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -82,6 +83,33 @@ class Ranking:
     def best_first(self) -> "RankedRows":
         self.refresh()
         return RankedRows(self._scores.copy())
+
+    def leaders(self, count: int) -> "Leaders":
+        """Return the best acceptable rows as they stand now, at most ``count`` of them."""
+        self.refresh()
+        assert self._range is not None
+        worst_last = -self._scores
+        is_all = count >= len(worst_last)
+        rows = np.arange(len(worst_last)) if is_all else worst_last.argpartition(count)[:count]
+        rows = rows[np.argsort(worst_last[rows])]
+        rows = rows[self._open[rows]]
+        weights, multipliers = self._weights[:, rows].T, self._multipliers[:, rows].T
+        scores = self._scores[rows].tolist()
+        return Leaders(rows.tolist(), scores, self._range, self._names, weights, multipliers)
+
+    def in_order(self, leaders: "Leaders", reaches: Sequence[int]) -> int:
+        """Count the picks, from the first, that would also have been made one at a time.
+
+        Pick ``n`` is the ``n``th leader, and with its alternates it went as far down the leaders as
+        ``reaches[n]``. All but the last pick must be held. A pick stands if the earlier ones have
+        left the scale alone, and have fallen below every leader that it took.
+        """
+        self.refresh()
+        if self._range is not leaders.range:
+            return 1
+        best_earlier = np.maximum.accumulate(self._scores[leaders.rows[: len(reaches) - 1]])
+        overtaken = best_earlier >= np.take(leaders.scores, reaches[1:])
+        return 1 + int(overtaken.argmax()) if overtaken.any() else len(reaches)
 
     def accepted(self, row: int) -> bool:
         """Say whether a host passed at the last ``refresh``, whatever was held on it since."""
@@ -210,12 +238,32 @@ class _Range:
         outside = ((fresh > self._high) | (fresh < self._low)) & acceptable[changed]
         return all(acceptable[self._holders[1]].tolist()) and not np.count_nonzero(outside)
 
+    def rows(self) -> set[int]:
+        """Return the rows that have the lowest and highest weights."""
+        return set() if self._empty else set(self._holders[1].tolist())
+
     def scales(self) -> tuple[list[float], list[float]]:
         """Return what ``scale`` takes from each weigher's weights, and then multiplies them by."""
         return self._low.ravel().tolist(), self._factor.ravel().tolist()
 
     def scale(self, weights: FloatArray) -> FloatArray:
         return (weights - self._low) * self._factor
+
+
+@dataclass(frozen=True)
+class Leaders:
+    """The best rows of a ranking, best first, with what their scores were made of."""
+
+    rows: list[int]
+    scores: list[float]
+    range: _Range
+    weighers: tuple[str, ...]
+    weights: FloatArray  # a line for each row
+    multipliers: FloatArray
+
+    def weighing(self, place: int) -> Weighing:
+        weights, multipliers = self.weights[place].tolist(), self.multipliers[place].tolist()
+        return Weighing(self.weighers, weights, multipliers, *self.range.scales())
 
 
 class RankedRows:

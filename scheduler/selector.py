@@ -1,7 +1,8 @@
 """Choosing hosts for one request, on one index. Nothing here touches the store."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -22,6 +23,9 @@ from .pipeline import Pipeline
 from .ranking import RankedRows, Ranking, Rankings
 from .request.pci import with_devices, with_own_devices
 from .request.query import Query
+
+_GROWTH = 8  # a run of picks may be this many times as long as the one before it
+_MAX_MISSES = 3  # runs in a row that kept at most one pick, before picks are made one at a time
 
 
 class HostSelector:
@@ -82,7 +86,22 @@ class HostSelector:
                 self._hold(picks[0], query, ranking)
                 return [(picks[0], *others)]
             self._hold(picks[-1], query, ranking)
+            if len(picks) == 1:
+                runs = await self._choose_in_runs(query, ranking, 0, [trace] * (count - 1))
+                picks += [choices[0] for choices in runs]
         return await self._with_alternates(picks, ranking, query, alternates)
+
+    async def choose_together(
+        self, query: Query, alternates: int, traces: Sequence[DecisionTrace]
+    ) -> list[tuple[Candidate, ...]]:
+        """Return what ``choose`` would for equal requests of one instance, each with its trace.
+
+        It answers only the first few, or none, if the others gain nothing from being together.
+        """
+        query = self._pipeline.keyed(query)
+        for trace in traces:
+            trace.hosts, trace.remedies = [], ()
+        return await self._choose_in_runs(query, self._rankings.of(query), alternates, traces)
 
     def apply(self, delta: IndexDelta) -> None:
         """Bring the index up to date, keeping as much of the rankings as still holds."""
@@ -101,6 +120,62 @@ class HostSelector:
         self.pace.begin_instance()
         for _ in ranking.prepare():
             await self.pace.step()
+
+    async def _choose_in_runs(
+        self, query: Query, ranking: Ranking, alternates: int, traces: Sequence[DecisionTrace]
+    ) -> list[tuple[Candidate, ...]]:
+        """Choose for one instance for each trace, in ever longer runs, while that pays."""
+        # In these cases a pick is not simply the best host, or it changes other hosts' scores.
+        if self._subset_size > 1 or query.neighbours or self.index.forest.sharing:
+            return []
+        chosen: list[tuple[Candidate, ...]] = []
+        length, misses = 2, 0
+        while len(traces) - len(chosen) > 1 and misses < _MAX_MISSES:
+            waiting = traces[len(chosen) : len(chosen) + length]
+            run = await self._choose_run(query, ranking, alternates, waiting)
+            chosen += run
+            length, misses = (_GROWTH * len(run), 0) if len(run) > 1 else (2, misses + 1)
+        return chosen
+
+    async def _choose_run(
+        self, query: Query, ranking: Ranking, alternates: int, traces: Sequence[DecisionTrace]
+    ) -> list[tuple[Candidate, ...]]:
+        """Give the best hosts one instance each, and keep as many picks as the ranking confirms.
+
+        Weighers that spread servers send each pick's host down the ranking, so the next pick is
+        the next host. Assessing all of those hosts again at once costs no more than assessing one.
+        """
+        await self._begin_instance(ranking)
+        cells = max(len(self.index.cells), 1)
+        leaders, funnel = ranking.leaders(len(traces) + cells * alternates), ranking.funnel()
+        fits: list[Candidate] = []
+        for row in leaders.rows:
+            self.pace.begin_instance()
+            await self.pace.step()
+            if not (candidate := await self.fit(self.index.roots[row], query)):
+                break
+            fits.append(candidate)
+        hosts = [self._host(candidate.root_uuid) for candidate in fits]
+        places = _with_next_in_cell([host.cell_uuid for host in hosts], alternates)[: len(traces)]
+        setting_scale = leaders.range.rows()
+        last = next((n for n, row in enumerate(leaders.rows) if row in setting_scale), len(places))
+        if not (places := places[: last + 1]):
+            return []
+
+        marks = [self.index.held]
+        for pick in fits[: len(places) - 1]:
+            self._hold(pick, query, ranking)
+            marks.append(self.index.held)
+        kept = ranking.in_order(leaders, [each[-1] for each in places])
+        self.index.release(marks[kept - 1])
+        self._hold(fits[kept - 1], query, ranking)
+
+        for n, trace in enumerate(traces[:kept]):
+            if not trace.hosts:
+                trace.funnel, trace.weighing = funnel, leaders.weighing(n)
+                trace.node = self.index.node(leaders.rows[n]).name
+            trace.hosts.append(hosts[n].name)
+        return [tuple(fits[place] for place in each) for each in places[:kept]]
 
     def _hold_draft(
         self,
@@ -232,6 +307,19 @@ class HostSelector:
             f"There is room for only {placed} of the {count} instances, so none was placed. "
             f"Then: {refusal}"
         )
+
+
+def _with_next_in_cell(cells: Sequence[str], alternates: int) -> list[list[int]]:
+    """Return each place in a list with the next places of its cell, until one has too few."""
+    by_cell: defaultdict[str, deque[int]] = defaultdict(deque)
+    for place, cell in enumerate(cells):
+        by_cell[cell].append(place)
+    found = []
+    for cell in cells:
+        if len(places := by_cell[cell]) <= alternates:
+            break
+        found.append([places.popleft(), *islice(places, alternates)])
+    return found
 
 
 def _layers(draft: Sequence[tuple[Candidate, ...]]) -> Iterable[list[tuple[Candidate, ...]]]:

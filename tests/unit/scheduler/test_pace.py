@@ -30,12 +30,13 @@ async def test_plain_request_never_overruns_however_slow_the_machine():
     assert len(choices) == 3
 
 
-async def test_large_count_overruns_when_its_time_is_used():
-    fleet = Fleet("a", "b", "c")
+@pytest.mark.parametrize(("subset", "held"), [(2, 5), (1, 2)], ids=["one by one", "in runs"])
+async def test_large_count_overruns_when_its_time_is_used(subset, held):
+    fleet = Fleet("a", "b", "c", filter_scheduler={"host_subset_size": subset})
     fleet.selector.pace = RoundPace(ticking(REQUEST_SECONDS / 4.5))
     with pytest.raises(Overrun):
         await fleet.selector.choose(query(), 20, 0)
-    assert fleet.index.held == 5
+    assert fleet.index.held == held
 
 
 async def test_numa_fits_stop_at_an_overrun_and_are_not_done_again(monkeypatch):
