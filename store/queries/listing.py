@@ -24,7 +24,7 @@ MAX_PAGE_BYTES = 8 * 2**20
 MAX_CHECK_SECONDS = 10
 _SLICE_SECONDS = 0.005  # of checking, after which other requests get a turn
 _BATCH_ROWS = 2000
-FEW_CHANGED = 5000  # up to this many changed rows are found by their time, and then sorted
+FEW_CHANGED = 2000  # up to this many changed rows are found by their time, and then sorted
 
 
 @dataclass(frozen=True)
