@@ -15,6 +15,7 @@ from .tracker.numa import NumaTracker
 T = TypeVar("T")
 
 MAX_STUCK_SERVERS = 64
+_BOOTING = (Task.START, Task.HARD_REBOOT, Task.REBUILD)
 
 
 class Guests:
@@ -82,7 +83,8 @@ class Guests:
     async def run_task(self, context: Context, guest: Guest, task: Task | None) -> None:
         """Do a task, if there is one."""
         if task:
-            pinned = await self._numa.as_pinned(context, guest)
+            pin = self._numa.to_start_again if task in _BOOTING else self._numa.as_pinned
+            pinned = await pin(context, guest)
             await self._ask(guest.uuid, self._driver.run_task, pinned, task)
         if task is Task.SHELVE:
             await self._numa.release(context, guest.uuid)

@@ -77,6 +77,18 @@ class NumaTracker:
         await self._load(context)
         return _with(guest, _running(self._held_by(guest.uuid)))
 
+    async def to_start_again(self, context: Context, guest: Guest) -> Guest:
+        """Return a guest that is already here, with a pinning that suits its flavor.
+
+        A resize in place that could not be undone leaves it the pinning of its other size.
+        """
+        as_it_is, node = await self.as_pinned(context, guest), self._nodes.get(guest.node)
+        if node and node.cells:
+            spec = read_spec(guest.spec.obj_to_primitive())
+            if not (as_it_is.pinning or Pinning()).suits(layout_of(spec.flavor, spec.image)):
+                return await self.pin(context, guest)
+        return as_it_is
+
     async def release(self, context: Context, uuid: str) -> None:
         """Free all that a server had here, now that its guest is gone."""
         await self._edit(context, uuid, lambda held: ())
@@ -234,8 +246,11 @@ def _started(held: Held, route: Route) -> Held:
 
 
 def _running(held: Held) -> Held:
-    """Return the pinning with which the guest was last started, if there is one."""
-    return [each for each in held if not each.awaited][-1:]
+    """Return the pinning with which the guest was last started, or else the one that it came with.
+
+    A live move that times out at its last stage leaves the guest here without having started it.
+    """
+    return [each for each in held if not each.awaited][-1:] or held[:1]
 
 
 def _real(held: Held) -> Held:

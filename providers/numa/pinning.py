@@ -43,6 +43,17 @@ class Pinning:
         emulator = [] if self.emulator_cpu is None else [self.emulator_cpu]
         return {cpu for cell in self.cells for _, cpu in cell.pins}.union(emulator)
 
+    def suits(self, layout: GuestLayout | None) -> bool:
+        """Say whether it was made for a guest with these cells, memory and vCPUs."""
+        if layout is None:
+            return not self.cells
+        own = [(c.memory_mb, set(c.shared_vcpus), set(dict(c.pins))) for c in self.cells]
+        wanted = [
+            (cell.memory_mb, vcpus - layout.pinned, vcpus & layout.pinned)
+            for cell, vcpus in zip(layout.guest.cells, layout.vcpus, strict=True)
+        ]
+        return own == wanted and layout.guest.isolates_emulator == (self.emulator_cpu is not None)
+
 
 @dataclass(frozen=True, slots=True)
 class HeldPinning:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from kilonova.compute import HostCell
 from kilonova.compute.drivers.fake import FakeDriver
+from kilonova.conductor.operations.move_steps import Move
 from kilonova.objects import ImageMeta
 from kilonova.objects.messages.servers import Stage
 from kilonova.providers.numa.pinning import NodePinnings
@@ -198,6 +199,56 @@ async def test_resize_that_was_confirmed_while_the_agent_was_away_frees_the_old_
         assert await taken(cloud) == {"a": 8}
     async with cloud_of(tmp_path, numa_host("a"), **same_host) as cloud:
         assert await taken(cloud) == {"a": 6}
+
+
+async def cpus_at_hard_reboot(cloud, server, monkeypatch):
+    """Return how many dedicated CPUs a driver is given for a server that a move left in ERROR."""
+    told, run_task = [], FakeDriver.run_task
+    monkeypatch.setattr(FakeDriver, "run_task", lambda *a: told.append(a[1]) or run_task(*a))
+    assert (await rest(cloud, server)).status == "ERROR"
+    await cloud.conductor.run_task(cloud.context, server.uuid, "hard_reboot")
+    assert (await rest(cloud, server)).status == "ACTIVE"
+    return len(told[-1].pinning.cpus) if told[-1].pinning else 0
+
+
+def time_out(monkeypatch, *stages):
+    """Lose the messages of these stages, and have their deadlines pass with their leases."""
+    expired = Move.expired
+
+    def past_the_deadline(self):
+        if self._operation.step in stages:
+            self._operation = replace(self._operation, deadline=0)
+        return expired(self)
+
+    monkeypatch.setattr(Move, "expired", past_the_deadline)
+    for stage in stages:
+        moving.lose(monkeypatch, stage)
+
+
+async def test_guest_that_a_live_move_never_started_has_its_pinning(start, monkeypatch):
+    cloud = await start(numa_host("a"), numa_host("b"), **moving.QUICK_LEASES)
+    server = await built_on(cloud, "a", pinned(4))
+    time_out(monkeypatch, Stage.RECEIVE)
+    await begin(cloud, "live_migrate", server, "b")
+    await rest(cloud, server)
+    [prepared] = (await nodes(cloud))["b"].held
+    assert await cpus_at_hard_reboot(cloud, server, monkeypatch) == 4
+    assert (await nodes(cloud))["b"].held == (prepared,)
+
+
+@pytest.mark.parametrize(("old", "new"), [(2, 6), (0, 6), (2, 0)])
+async def test_resize_in_place_that_was_not_undone_leaves_no_wrong_pinning(
+    start, monkeypatch, old, new
+):
+    same_host = {"allow_resize_to_same_host": True}
+    cloud = await start(numa_host("a"), default=same_host, **moving.QUICK_LEASES)
+    server = await built_on(cloud, "a", pinned(old) if old else flavor())
+    await begin(cloud, "resize", server, "a", pinned(new) if new else flavor())
+    await rest(cloud, server)
+    time_out(monkeypatch, Stage.CLEAR, Stage.RESTORE)
+    await decide(cloud, server, keep=False)
+    assert await cpus_at_hard_reboot(cloud, server, monkeypatch) == old
+    assert await taken(cloud) == ({"a": old} if old else {})
 
 
 async def test_late_report_changes_nothing(start):

@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import pytest
 from kilonova.objects.messages.servers import Stage
-from kilonova.rpc.compute import ComputeAPI
 from kilonova.testing import eventually
 
 from tests.functional.drivers import Scripted, running
 from tests.support.clouds import new_uuid
-from tests.support.moving import begin, built_on, force_down, hold, move, reach, rest
+from tests.support.moving import begin, built_on, force_down, hold, lose, move, reach, rest
 
 
 @pytest.fixture
@@ -22,16 +21,6 @@ async def away(start):
     async with running(cloud, "b") as other:
         cloud.drivers["b"] = other.driver
         yield cloud, server, identity
-
-
-def lose(monkeypatch, stage):
-    send = ComputeAPI.move_server
-
-    async def send_the_others(*args, **more):
-        if more["stage"] is not stage:
-            await send(*args, **more)
-
-    monkeypatch.setattr(ComputeAPI, "move_server", send_the_others)
 
 
 async def test_old_copy_is_removed_although_a_move_back_is_open(away, monkeypatch):

@@ -4,6 +4,7 @@ import asyncio
 
 import sqlalchemy as sa
 from kilonova.objects.messages.servers import Stage
+from kilonova.rpc.compute import ComputeAPI
 from kilonova.store import schema
 from kilonova.store.audit.checks import audit
 from kilonova.store.inventory.hosts import SetForcedDown
@@ -68,6 +69,17 @@ def hold(cloud, stage):
     for driver in cloud.drivers.values():
         driver.gates[Stage(stage)] = gate
     return gate
+
+
+def lose(monkeypatch, stage):
+    """Have the messages of a stage never reach their host."""
+    send = ComputeAPI.move_server
+
+    async def send_the_others(*args, **more):
+        if more["stage"] is not stage:
+            await send(*args, **more)
+
+    monkeypatch.setattr(ComputeAPI, "move_server", send_the_others)
 
 
 async def reach(cloud, step):
