@@ -1,5 +1,6 @@
 """Choosing hosts for one request, on one index. Nothing here touches the store."""
 
+import contextlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -146,26 +147,29 @@ class HostSelector:
         the next host. Assessing all of those hosts again at once costs no more than assessing one.
         """
         await self._begin_instance(ranking)
-        cells = max(len(self.index.cells), 1)
-        leaders, funnel = ranking.leaders(len(traces) + cells * alternates), ranking.funnel()
+        spare = alternates * max(len(self.index.cells), 1)
+        leaders, funnel = ranking.leaders(len(traces) + spare), ranking.funnel()
+        # A pick on a row that sets a weigher's scale may change every score, so it ends the run.
+        ends = leaders.range.rows()
+        length = next((n + 1 for n, row in enumerate(leaders.rows) if row in ends), len(traces))
+        length = min(length, len(traces))
         fits: list[Candidate] = []
-        for row in leaders.rows:
+        for row in leaders.rows[: length + spare]:
             self.pace.begin_instance()
             await self.pace.step()
             if not (candidate := await self.fit(self.index.roots[row], query)):
                 break
             fits.append(candidate)
         hosts = [self._host(candidate.root_uuid) for candidate in fits]
-        places = _with_next_in_cell([host.cell_uuid for host in hosts], alternates)[: len(traces)]
-        setting_scale = leaders.range.rows()
-        last = next((n for n, row in enumerate(leaders.rows) if row in setting_scale), len(places))
-        if not (places := places[: last + 1]):
+        places = _with_next_in_cell([host.cell_uuid for host in hosts], alternates)[:length]
+        if not places:
             return []
 
         marks = [self.index.held]
-        for pick in fits[: len(places) - 1]:
-            self._hold(pick, query, ranking)
-            marks.append(self.index.held)
+        with self.index.holding_many():
+            for pick in fits[: len(places) - 1]:
+                self._hold(pick, query, ranking)
+                marks.append(self.index.held)
         kept = ranking.in_order(leaders, [each[-1] for each in places])
         self.index.release(marks[kept - 1])
         self._hold(fits[kept - 1], query, ranking)
@@ -188,12 +192,14 @@ class HostSelector:
         index, kept = self.index, []
         for layer in _layers(draft):
             ranking.refresh()
-            for pick, *others in layer:
-                row = index.rows.get(pick.root_uuid)
-                if row is not None and ranking.accepted(row) and _has_room(index.forest, pick):
-                    self._record(pick, ranking, trace)
-                    self._hold(pick, query, ranking)
-                    kept.append((pick, *[each for each in others if index.host_of(each.root_uuid)]))
+            # A pick in a group may have every host assessed again, which needs current columns.
+            with contextlib.nullcontext() if query.neighbours else index.holding_many():
+                for pick, *others in layer:
+                    row = index.rows.get(pick.root_uuid)
+                    if row is not None and ranking.accepted(row) and _has_room(index.forest, pick):
+                        self._record(pick, ranking, trace)
+                        self._hold(pick, query, ranking)
+                        kept.append((pick, *[c for c in others if index.host_of(c.root_uuid)]))
         ranking.refresh()
         return kept
 

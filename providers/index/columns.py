@@ -101,6 +101,14 @@ class InventoryColumns:
         other.units = twin.units if twin else self.units.copy()
         return other
 
+    def set_used(self, rows: Rows, amounts: list[int]) -> None:
+        """Set the use of rows that are one provider each. A row with no inventory stays blank."""
+        used = np.where(self.total[rows] > 0, amounts, 0)
+        taken = self.reserved[rows] + used
+        self.used[rows], self.free[rows] = used, np.maximum(self.capacity[rows] - used, 0)
+        self.idle[rows] = self.total[rows] - taken
+        self.idle_oversold[rows] = self.oversold[rows] - taken
+
     def clear(self, row: int) -> None:
         for name in self.NUMERIC:
             getattr(self, name)[row] = 0

@@ -3,9 +3,10 @@
 The index only advises: it may lag the store, and the store checks every claim again.
 """
 
+import contextlib
 import copy
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,6 +23,7 @@ from .forest import Forest
 
 _FIRST_LENGTH = 64
 _MAX_CHANGES = 4096
+_MANY_ROWS = 12  # from this many, writing whole columns is quicker than writing rows
 # The attributes that are edited in place, but only when the structure changes.
 _STRUCTURAL = (
     *("hosts", "aggregates", "cells", "roots", "rows", "memo"),
@@ -86,6 +88,7 @@ class Index:
         self._changes: list[int] = []  # the rows whose usage changed, in order
         self._changes_start = 0
         self._held: list[Usage] = []  # what each uncommitted pick overwrote
+        self._uncounted: list[str] | None = None
 
     def apply(self, delta: IndexDelta) -> None:
         """Apply the changes that the feed reports. No pick may be held meanwhile."""
@@ -109,11 +112,9 @@ class Index:
             _put_or_drop(self.details, uuid, node and node.details)
         if delta.providers or delta.hosts or delta.aggregates or delta.cells or reprofiled:
             self._restructure(delta, reprofiled)
-        for usage in delta.usages:
-            if usage.provider_uuid not in delta.providers:
-                self._recount(usage.provider_uuid)
-        for uuid in (*delta.topologies, *delta.details):
-            self._recount(uuid)
+        used = {usage.provider_uuid: None for usage in delta.usages}
+        self._recount(*[uuid for uuid in used if uuid not in delta.providers])
+        self._recount(*delta.topologies, *delta.details)
         self.revision = delta.revision
 
     def expire_pending_claims(self, now: float) -> None:
@@ -148,6 +149,16 @@ class Index:
                 )
             self.forest.usages[uuid] = usage
             self._recount(uuid)
+
+    @contextlib.contextmanager
+    def holding_many(self) -> Iterator[None]:
+        """Write the holds that are made inside to the columns at the end, which is quicker."""
+        self._uncounted = []
+        try:
+            yield
+        finally:
+            uuids, self._uncounted = self._uncounted, None
+            self._recount(*uuids)
 
     def hold_move_end(
         self,
@@ -186,8 +197,7 @@ class Index:
         earliest = {usage.provider_uuid: usage for usage in reversed(self._held[mark:])}
         del self._held[mark:]
         self.forest.usages.update(earliest)
-        for uuid in earliest:
-            self._recount(uuid)
+        self._recount(*earliest)
 
     def settle(self) -> None:
         """Make the held picks permanent, as if their builds had ended. Only diagnostics do this."""
@@ -337,15 +347,37 @@ class Index:
         self.failed_builds[row] = usage.failed_builds
         self.numa.write(row, usage.provider_uuid, usage.arrivals)
 
-    def _recount(self, provider_uuid: str) -> None:
-        """Rewrite the usage columns of a provider's tree, and record that its row changed."""
-        if (provider := self.forest.providers.get(provider_uuid)) is None:
+    def _write_lone_usages(self, roots: list[Provider]) -> None:
+        """Do what ``_write_usage`` does, a column at a time, for trees of one provider."""
+        rows = np.array([self.rows[root.root_uuid] for root in roots])
+        usages = [self.forest.usage(root.uuid) for root in roots]
+        for name in {name for root in roots for name in root.inventories}:
+            self.inventories[name].set_used(rows, [usage.used.get(name, 0) for usage in usages])
+        self.consumers[rows] = [max(usage.consumers, usage.instances or 0) for usage in usages]
+        self.io_ops[rows] = [usage.io_ops for usage in usages]
+        self.failed_builds[rows] = [usage.failed_builds for usage in usages]
+        for row, usage in zip(rows.tolist(), usages, strict=True):
+            self.numa.write(row, usage.provider_uuid, usage.arrivals)
+
+    def _recount(self, *provider_uuids: str) -> None:
+        """Rewrite the usage columns of some providers' trees, and record the rows as changed."""
+        if self._uncounted is not None:
+            self._uncounted += provider_uuids
             return
-        row = self.rows[provider.root_uuid]
-        self._write_usage(row, self.forest.trees[provider.root_uuid].values())
-        self._changes.append(row)
+        known, trees = self.forest.providers, self.forest.trees
+        roots = {known[uuid].root_uuid: None for uuid in provider_uuids if uuid in known}
+        self._changes += map(self.rows.__getitem__, roots)
+        in_bulk = len(roots) >= _MANY_ROWS
+        lone: list[Provider] = []
+        for uuid in roots:
+            if in_bulk and len(trees[uuid]) == 1:
+                lone += trees[uuid].values()
+            else:
+                self._write_usage(self.rows[uuid], trees[uuid].values())
+        if lone:
+            self._write_lone_usages(lone)
         # A sharing provider's usage affects every tree that uses it, so all rows count as changed.
-        if provider_uuid in self.forest.sharing:
+        if not self.forest.sharing.keys().isdisjoint(provider_uuids):
             self._trim_changes(keep=0)
         elif len(self._changes) > _MAX_CHANGES:
             self._trim_changes(keep=_MAX_CHANGES // 2)

@@ -71,3 +71,26 @@ async def test_hosts_are_assessed_a_few_times_for_many_picks(monkeypatch):
     traces = [DecisionTrace() for _ in range(100)]
     assert len(await fleet.selector.choose_together(QUERY, 2, traces)) >= 99
     assert len(assessed) < 25
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_columns_written_together_equal_those_written_by_row(seed):
+    together, alone = (random_index(random.Random(seed), 40) for _ in range(2))
+    chance = random.Random(seed)
+    holds = [
+        (name := chance.choice(alone.roots), {name: {chance.choice([*WEIGHERS, "VGPU"]): 5}})
+        for _ in range(80)
+    ]
+    with together.holding_many():
+        for hold in holds:
+            together.hold(*hold)
+    for hold in holds:
+        alone.hold(*hold)
+
+    def columns(index):
+        of_classes = (
+            getattr(c, name) for _, c in sorted(index.inventories.items()) for name in c.NUMERIC
+        )
+        return [column.tolist() for column in (*of_classes, index.consumers, index.io_ops)]
+
+    assert columns(together) == columns(alone)
