@@ -23,6 +23,7 @@ from ..providers.index.index import Index
 from ..store import Store
 from ..store.allocations.claims import Choices, Claim, Locations
 from ..store.allocations.ledger import WrongSize
+from ..store.allocations.optimistic import OptimisticClaims
 from .decisions.trace import DecisionTrace
 from .pace import LimitedPace, Overrun, RoundPace
 from .pipeline import Pipeline
@@ -89,6 +90,7 @@ class SchedulingLoop:
 
     def __init__(self, store: Store, pipeline: Pipeline, seed: int | None = None) -> None:
         self._store = store
+        self._optimistic = OptimisticClaims(store)
         self._pipeline = pipeline
         is_routed = pipeline.settings.scheduler.query_placement_for_routed_network_aggregates
         self._neutron = Neutron(pipeline.settings.neutron) if is_routed else None
@@ -238,6 +240,9 @@ class SchedulingLoop:
                 waiting.resolve(
                     Unavailable("The project has too many long searches waiting. Try again later.")
                 )
+            elif batch and waiting.request.count >= MAX_ROUND_INSTANCES:
+                self._waiting.put_back(waiting.request.project, waiting)  # it gets the next round
+                break
             else:
                 batch.append(waiting)
                 instances += waiting.request.count
@@ -365,10 +370,7 @@ class SchedulingLoop:
         self, claims: Sequence[tuple[_WaitingRequest, Claim]]
     ) -> list[_WaitingRequest]:
         """Commit claims together, and return those that lost a race."""
-        writes = [self._store.write(claim) for _, claim in claims]
-        if writes:
-            await asyncio.wait(writes[-1:])  # they end in order
-        outcomes = [write.exception() or write.result() for write in writes]
+        outcomes = await self._write([claim for _, claim in claims]) if claims else []
         lost = []
         for (waiting, claim), outcome in zip(claims, outcomes, strict=True):
             self.stats.lost_claims += isinstance(outcome, ClaimRefused)
@@ -386,3 +388,13 @@ class SchedulingLoop:
                     Unavailable(f"The claim lost {MAX_LOST_CLAIMS} races in a row. {outcome}")
                 )
         return lost
+
+    async def _write(self, claims: Sequence[Claim]) -> Sequence[Choices | BaseException]:
+        try:
+            if await self._optimistic.commit(self.index, claims):
+                return [claim.choices for claim in claims]
+        except Unavailable as error:
+            return [error] * len(claims)
+        writes = [self._store.write(claim) for claim in claims]
+        await asyncio.wait(writes[-1:])  # they end in order
+        return [write.exception() or write.result() for write in writes]

@@ -34,6 +34,11 @@ _KEPT_DIGESTS = 64
 _SPARE_ROWS = 64
 
 _LOCK = sa.select(schema.revision.c.value).with_for_update()
+# This takes the same lock, and fails, by writing NULL, unless the revision is the expected one.
+_LOCK_IF_AT = schema.revision.update().values(
+    value=sa.case((schema.revision.c.value == sa.bindparam("expected"), schema.revision.c.value))
+)
+_TRIM = schema.feed.delete().where(schema.feed.c.revision <= sa.bindparam("last"))
 _ENTRIES_FROM = (
     schema.feed.select()
     .where(schema.feed.c.revision >= sa.bindparam("revision"))
@@ -95,9 +100,32 @@ class Feed:
             entry, result = await work(statements)
             if entry is not None:
                 [(latest,)], name = locked, uuid4().hex
-                await self.append(statements, latest + 1, replace(entry, transaction=name))
+                self.append(statements, latest + 1, replace(entry, transaction=name))
                 tries.append((latest + 1, name, result))
             return result
+
+        return await self._database.run(Access.WRITE, transaction)
+
+    async def commit_after(self, revision: int, work: StatementWork[FeedEntry | None]) -> bool:
+        """Commit what ``work`` writes if a revision is still the latest, and say whether it was.
+
+        ``work`` sends nothing, so that the whole transaction takes one round trip. It is also given
+        up if it returns None, or inserts a row that exists.
+        """
+        name, was_tried = uuid4().hex, False
+
+        async def transaction(statements: Statements) -> bool:
+            nonlocal was_tried
+            if was_tried:  # it failed, or the connection was lost at its commit
+                await statements.send()
+                if await self.lock(statements.connection) <= revision:
+                    return False
+                return await self._author(statements.connection, revision + 1) == name
+            was_tried = statements.are_guarded = True
+            statements.execute(_LOCK_IF_AT, revision)
+            if entry := await work(statements):
+                self.append(statements, revision + 1, replace(entry, transaction=name))
+            return entry is not None
 
         return await self._database.run(Access.WRITE, transaction)
 
@@ -115,13 +143,12 @@ class Feed:
         latest: int = (await connection.execute(_LOCK)).scalar_one()
         return latest
 
-    async def append(self, statements: Statements, revision: int, entry: FeedEntry) -> None:
+    def append(self, statements: Statements, revision: int, entry: FeedEntry) -> None:
         """Add an entry to a transaction's writes, and now and then delete the oldest entries."""
         statements.insert(schema.feed, [{"revision": revision, "entry": schema.to_json(entry)}])
         statements.upsert(schema.revision, [{"id": 1, "value": revision}])
         if revision % _TRIM_EVERY == 0:
-            old = schema.feed.c.revision <= revision - KEPT_ENTRIES
-            await statements.connection.execute(schema.feed.delete().where(old))
+            statements.execute(_TRIM, revision - KEPT_ENTRIES)
 
     async def revision(self) -> int:
         """Return the latest revision. It is 0 until something is stored."""

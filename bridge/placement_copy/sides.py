@@ -173,7 +173,7 @@ class OurSide(Side):
         now = self.store.clock()
         if entry := await replace_contents(connection, before, after, now, self.progress):
             async with together(connection) as writes:
-                await self.store.feed.append(writes, revision + 1, entry)
+                self.store.feed.append(writes, revision + 1, entry)
 
 
 class StockSide(Side):

@@ -64,6 +64,9 @@ class Database:
         sa.event.listen(self._engine.sync_engine, "connect", self._prepare)
         sa.event.listen(self._engine.sync_engine, "checkout", _refuse_if_idle_too_long)
         self._turn = asyncio.Lock() if self._dialect is SQLITE else contextlib.nullcontext()
+        # The last connection to be used stays out of the pool, whose bookkeeping would take a fifth
+        # of a lone call's time.
+        self._spare: AsyncConnection | None = None
         self._failing: Sequence[str] | None = None  # the BEGIN of the transaction that failed
 
     async def read(self, work: Work[T]) -> T:
@@ -101,6 +104,8 @@ class Database:
         await self._run_with_retries(work, (), READ_SECONDS, timeout)
 
     async def close(self) -> None:
+        if spare := self._take_spare():
+            await spare.close()
         await self._engine.dispose()
 
     async def _run_with_retries(
@@ -143,15 +148,12 @@ class Database:
             async with asyncio.timeout(None if self._dialect is SQLITE else seconds):
                 yield
         except TimeoutError:
-            await self._engine.dispose(close=False)  # the other connections went the same way
+            await self._drop_connections()
             raise _Outage(TimeoutError(f"no answer in {seconds:g} s")) from None
 
     @contextlib.asynccontextmanager
     async def _transaction(self, begin: Sequence[str]) -> AsyncIterator[Statements]:
-        try:
-            connection = await self._engine.connect()
-        except Exception as error:  # each driver has its own errors for a refused login
-            raise _Outage(error) from None
+        connection = await self._connect()
         notes = connection.info
         session: Session = notes["session"]
         statements = Statements(connection)
@@ -163,7 +165,8 @@ class Database:
                 statements.add("COMMIT")
             await statements.send()
         except BaseException as error:
-            if is_conflict(error):
+            failed_guard = statements.are_guarded and isinstance(error, sa.exc.IntegrityError)
+            if failed_guard or is_conflict(error):
                 await _roll_back(connection)
                 raise _Conflict(error) from None
             await connection.invalidate()  # which rolls back, even if the server is gone
@@ -172,11 +175,37 @@ class Database:
                     f"This is too large for the database, which takes {most:,} bytes at once."
                 ) from None
             if is_outage(error, self._engine.name):
+                if getattr(error, "connection_invalidated", False):
+                    await self._drop_connections()
                 raise _Outage(error) from None
             raise
         finally:
             notes["used_at"] = time.monotonic()
-            await connection.close()
+            if self._spare or connection.invalidated or connection.closed:
+                await connection.close()
+            else:
+                self._spare = connection
+
+    async def _connect(self) -> AsyncConnection:
+        if spare := self._take_spare():
+            if not _is_idle_too_long(spare.info):
+                return spare
+            await spare.close()
+        try:
+            return await self._engine.connect()
+        except Exception as error:  # each driver has its own errors for a refused login
+            raise _Outage(error) from None
+
+    def _take_spare(self) -> AsyncConnection | None:
+        spare, self._spare = self._spare, None
+        return spare
+
+    async def _drop_connections(self) -> None:
+        """Use none of the idle connections again, as they have likely failed in the same way."""
+        if spare := self._take_spare():
+            await spare.invalidate()
+            await spare.close()
+        await self._engine.dispose(close=False)
 
     def _prepare(self, connection: Any, entry: ConnectionPoolEntry) -> None:
         dialect, cursor = self._dialect, connection.cursor()
@@ -203,8 +232,12 @@ def _once_begun(work: Work[T]) -> StatementWork[T]:
 
 
 def _refuse_if_idle_too_long(_connection: object, entry: ConnectionPoolEntry, _: object) -> None:
-    if time.monotonic() - entry.info["used_at"] > entry.info["session"].max_idle_seconds:
+    if _is_idle_too_long(entry.info):
         raise sa.exc.DisconnectionError  # the pool then makes a new one
+
+
+def _is_idle_too_long(notes: dict[Any, Any]) -> bool:
+    return bool(time.monotonic() - notes["used_at"] > notes["session"].max_idle_seconds)
 
 
 async def _roll_back(connection: AsyncConnection) -> None:

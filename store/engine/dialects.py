@@ -27,6 +27,7 @@ class Dialect:
     begin_writing: tuple[str, ...]
     begin_snapshot: tuple[str, ...]
     stall_seconds: int = STALL_SECONDS
+    logs_failed_statements: bool = False  # so none is sent that is expected to fail at times
 
 
 SQLITE = Dialect(
@@ -42,6 +43,7 @@ POSTGRESQL = Dialect(
     start_session=sessions.start_postgresql,
     begin_writing=("BEGIN ISOLATION LEVEL READ COMMITTED",),
     begin_snapshot=("BEGIN ISOLATION LEVEL REPEATABLE READ",),
+    logs_failed_statements=True,
 )
 MARIADB = Dialect(
     driver="mysql+asyncmy",

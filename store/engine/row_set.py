@@ -1,7 +1,7 @@
 """The rows of one table that a transaction has fetched, edited in memory and written together."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import sqlalchemy as sa
@@ -105,6 +105,13 @@ class RowSet(Generic[R]):
         """Fetch at once what ``ask`` would ask for."""
         async with together(connection) as statements:
             self.ask(statements, column, values)
+
+    def assume(self, known: Mapping[str, R], keys: Iterable[str]) -> None:
+        """Take rows from a copy of the table in memory, as if they had been fetched."""
+        for key in keys:
+            if row := known.get(key):
+                self._stored[key] = row
+                self.restore(key, row)
 
     async def fetch_null(self, connection: AsyncConnection, column: str) -> None:
         """Fetch the rows in which a column is NULL."""

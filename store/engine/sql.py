@@ -33,10 +33,15 @@ class Statements:
         self._dialect = connection.dialect
         self._waiting: list[Statement] = []
         self._afterwards: list[Callable[[], None]] = []
+        self.are_guarded = False  # if set, a broken constraint means that another writer came first
 
     def add(self, *texts: str) -> None:
         """Add plain SQL that has no parameters and no result."""
         self._waiting += map(Statement, texts)
+
+    def execute(self, statement: sa.Update | sa.Delete, *values: object) -> None:
+        """Add a statement that was built once, with its parameters in the order of its text."""
+        self._waiting.append(Statement(_text(statement, self._dialect), [values]))
 
     def select(self, query: sa.Select[Any], *values: object) -> list[Row]:
         """Add a query that was built once. Return the list that is to get its unconverted rows."""

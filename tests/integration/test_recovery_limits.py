@@ -86,10 +86,11 @@ async def test_full_disk_refuses_writes_and_corrupts_nothing(tmp_path, monkeypat
         database, taken = cloud.store.database, []
         room = {"pages": (await cloud.rows(sa.text("PRAGMA page_count")))[0][0] + 25}
 
-        def limit(connection, *_):
-            connection.cursor().execute(f"PRAGMA max_page_count = {room['pages']}")
+        def limit(_connection, cursor, statement, *_):
+            if statement.startswith("BEGIN"):
+                cursor.execute(f"PRAGMA max_page_count = {room['pages']}")
 
-        sa.event.listen(database._engine.sync_engine, "checkout", limit)
+        sa.event.listen(database._engine.sync_engine, "before_cursor_execute", limit)
         with pytest.raises(Unavailable, match="log says why"):
             for _ in range(1000):
                 taken += await cloud.start_build(count=3)

@@ -14,10 +14,13 @@ from kilonova.objects.errors import ClaimRefused
 from kilonova.providers.request.model import Candidate
 from kilonova.store import feed, migrations, open_store, schema
 from kilonova.store.allocations.claims import Claim, Claimant
+from kilonova.store.allocations.optimistic import OptimisticClaims
+from kilonova.store.audit import audit
 from kilonova.store.engine import database
 from kilonova.store.inventory.hosts import SetDisabled
 
 from tests.support.clouds import cloud_of, host, new_uuid, settings_for
+from tests.support.relay import Relay
 
 NODE = new_uuid()
 
@@ -110,6 +113,43 @@ async def test_statements_per_batch_do_not_grow_with_it(cloud):
         counts.append(len(statements))
     assert counts[0] <= counts[1] == counts[2]
     assert await cloud.used() == {"a": 82}
+
+
+async def optimistic(cloud, *claims, store=None):
+    """Commit claims against the fleet as it is now, and return the call that does so."""
+    index = await feed.Follower(cloud.store.feed).current()
+    return lambda: OptimisticClaims(store or cloud.store).commit(index, claims)
+
+
+async def test_optimistic_claims_are_stored_only_if_nobody_came_first(cloud):
+    first, late = await optimistic(cloud, claim(30), claim(30)), await optimistic(cloud, claim(60))
+    is_tried = not cloud.store.database.address.dialect.logs_failed_statements
+    assert (await first(), await late()) == (is_tried, False)
+    assert await cloud.used() == ({"a": 60} if is_tried else {})
+    assert await audit(cloud.store) == []
+
+
+async def test_optimistic_claims_leave_repeats_and_refusals_to_the_usual_way(cloud, caplog):
+    stored = claim(10)
+    await cloud.store.write(stored)
+    revision = await cloud.store.feed.revision()
+    for claims in ([claim(1), stored], [claim(50), claim(50)]):
+        assert not await (await optimistic(cloud, *claims))()
+    assert (await cloud.used(), await cloud.store.feed.revision()) == ({"a": 10}, revision)
+    assert "Cannot use the database" not in caplog.text
+
+
+async def test_optimistic_claim_whose_commit_is_cut_says_that_it_is_stored(tmp_path, mariadb):
+    url = mariadb.create_database()
+    async with (
+        cloud_of(tmp_path, host("a", uuid=NODE), only=[], database={"connection": url}) as cloud,
+        Relay(url) as relay,
+        open_store(settings_for(tmp_path, database={"connection": relay.url})) as store,
+    ):
+        commit = await optimistic(cloud, claim(3), store=store)
+        relay.cut_when = cloud.used
+        assert await commit()
+        assert (relay.cut_when, await cloud.used()) == (None, {"a": 3})
 
 
 async def test_feed_tells_only_what_changed(cloud):
