@@ -63,7 +63,7 @@ class WholeCloud:
             "broker": [broker.process],
             "database": [database.process],
         }
-        return cls(database, asyncio.run(_target(services.folder / "control", url, processes)))
+        return cls(database, asyncio.run(target_of(services.folder / "control", url, processes)))
 
     def figure(self, query: str) -> float:
         return float(self.database.query(query, self.target.database_url))
@@ -83,7 +83,8 @@ async def log_in(client: httpx.AsyncClient, state: Path) -> None:
     client.base_url = auth["auth_url"].removesuffix("/identity/v3")
 
 
-async def _target(state: Path, url: str, processes: Mapping[str, Sequence[Process]]) -> Target:
+async def target_of(state: Path, url: str, processes: Mapping[str, Sequence[Process]]) -> Target:
+    """Log in to the cloud that has this state folder and database, and find what to build."""
     async with httpx.AsyncClient(timeout=120, trust_env=False) as client:
         await log_in(client, state)
         flavor = (await client.get("/compute/v2.1/flavors")).json()["flavors"][0]["id"]

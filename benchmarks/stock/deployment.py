@@ -33,7 +33,7 @@ disable_fallback_pcpu_query = true
 
 @dataclass(frozen=True)
 class Loaded:
-    """Nova's and Placement's databases with a fleet in them, and Placement running."""
+    """Nova's and Placement's databases, and Placement running."""
 
     transport_url: str
     urls: dict[str, str]
@@ -43,12 +43,19 @@ class Loaded:
 
 
 def load(testbed: Testbed, stock: StockEnvironment, fleet_file: Path, services: Services) -> Loaded:
+    nova = without_fleet(testbed, stock, services)
+    if any(host["numa_cells"] for host in json.loads(fleet_file.read_text())["hosts"]):
+        nova.config.write_text(nova.config.read_text() + NFV_OPTIONS)
+    # Only now, because Placement registers the traits and resource classes as it starts.
+    stock.task("seed", fleet_file, nova.transport_url, *nova.urls.values())
+    return nova
+
+
+def without_fleet(testbed: Testbed, stock: StockEnvironment, services: Services) -> Loaded:
     transport_url = testbed.broker.create_bus()
     urls = {name: _create_database(testbed) for name in DATABASES}
     folder, port = services.folder, free_port()
     nova_config = _nova_config(services, transport_url, urls, f"http://{HOST}:{port}")
-    if any(host["numa_cells"] for host in json.loads(fleet_file.read_text())["hosts"]):
-        nova_config.write_text(nova_config.read_text() + NFV_OPTIONS)
     placement_config = services.config(
         api={"auth_strategy": "noauth2"}, placement_database={"connection": urls["placement"]}
     ).rename(folder / "placement.conf")
@@ -56,10 +63,8 @@ def load(testbed: Testbed, stock: StockEnvironment, fleet_file: Path, services: 
 
     placement = _start_placement(stock, folder, port)
     services.processes.append(placement)
-    wait_until(lambda: _alive(placement) and _accepts(port), SET_UP_TIMEOUT)
+    wait_until(lambda: alive(placement) and accepts(port), SET_UP_TIMEOUT)
     meters.wait_until_idle([placement])
-    # Only now, because Placement registers the traits and resource classes as it starts.
-    stock.task("seed", fleet_file, transport_url, *urls.values())
     return Loaded(transport_url, urls, nova_config, placement_config, placement)
 
 
@@ -109,7 +114,7 @@ def _start(
     command = [stock.bin / "nova-scheduler", *(f"--config-file={path}" for path in configs)]
     scheduler = Process(command, services.folder / f"nova-scheduler-{name}.log")
     services.processes.append(scheduler)
-    while _alive(scheduler) and count_servers(bus) < WORKERS:
+    while alive(scheduler) and count_servers(bus) < WORKERS:
         time.sleep(0.2)  # rarely, since each look costs the broker a connection
     start_seconds = time.perf_counter() - began
     meters.wait_until_idle([scheduler])
@@ -178,12 +183,12 @@ def _start_placement(stock: StockEnvironment, folder: Path, port: int) -> Proces
     return Process(command, folder / "placement.log", {"OS_PLACEMENT_CONFIG_DIR": str(folder)})
 
 
-def _alive(process: Process) -> bool:
+def alive(process: Process) -> bool:
     if not process.running:
         raise RuntimeError(f"`{process}` exited with {process.wait()}:\n{process.output()}")
     return True
 
 
-def _accepts(port: int) -> bool:
+def accepts(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0

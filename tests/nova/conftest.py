@@ -4,10 +4,10 @@ import httpx
 import pytest
 from kilonova.testing import MissingProgram
 
+from benchmarks.stock.neighbours import serve_neighbours
 from tests.clients.keystone import Keystone
 
 from .admin import TIMEOUT, Admin
-from .neighbours import serve_neighbours
 from .releases import LATEST, RELEASES
 from .stock import Stock
 

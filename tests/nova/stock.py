@@ -8,17 +8,13 @@ from kilonova.testing import Process, free_port
 from kilonova.testing.server import HOST, run
 
 from benchmarks.client import count_servers
+from benchmarks.stock.whole_cloud import GUNICORN
 
 from .releases import LATEST
 from .schemas import Schemas
 
 CELLS = ("cell1", "cell2")
 PLACEMENT_PATH = "/placement"
-# Nova would read gunicorn's command line as its own.
-GUNICORN = (
-    "import sys; from gunicorn.app.wsgiapp import WSGIApplication; "
-    "server = WSGIApplication(); del sys.argv[1:]; server.run()"
-)
 
 
 class Stock:

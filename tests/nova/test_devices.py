@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.stock.neighbours import serve_neighbours
+
 from .admin import host_of, until
-from .neighbours import serve_neighbours
 from .releases import LATEST
 from .stock import Stock
 from .switch import Switch
