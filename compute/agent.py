@@ -1,6 +1,7 @@
 """Starts and runs a compute agent, and keeps the UUID that identifies it across restarts."""
 
 import contextlib
+import functools
 import os
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -75,13 +76,8 @@ async def serve_agent(
 
         # Heartbeats start first, as a driver can be slow. Stale copies go before any work is
         # taken. The queue comes before the report, so that a new host can receive its first build.
-        await enter(
-            every(
-                options.report_interval,
-                "A heartbeat",
-                lambda: conductor.heartbeat(Context(), host_uuid),
-            )
-        )
+        heartbeat = functools.partial(conductor.heartbeat, Context(), host_uuid)
+        await enter(every(options.report_interval, "A heartbeat", heartbeat))
         await repeat(f"The check of the guests on {name}", lambda: manager.check_guests(Context()))
         await enter(
             RpcServer(transport, [manager], topic=ComputeAPI.TOPIC, server=name, shared=False)

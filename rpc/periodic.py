@@ -5,6 +5,7 @@ import contextlib
 import logging
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable
+from time import time as wall_clock
 from typing import TypeVar
 
 from ..objects.errors import KilonovaError, Unavailable
@@ -14,6 +15,7 @@ T = TypeVar("T")
 
 LOG = logging.getLogger(__name__)
 _SLOW_START_SECONDS = 10
+_TICKS_IN_AN_INTERVAL, _LONGEST_TICK = 20, 1.0
 
 
 async def until_answered(request: Callable[[], Awaitable[T]]) -> T:
@@ -36,10 +38,10 @@ async def every(
     """Repeat work inside the block, or never if the interval is not positive."""
 
     async def repeat() -> None:
-        pause, failing = seconds * random.random(), False  # random, to spread the load
+        earliest, failing = 0.0, False
         while seconds > 0:
-            await asyncio.sleep(pause)
-            pause = seconds * random.uniform(0.9, 1.0)
+            await asyncio.sleep(_until_a_tick(seconds, earliest))
+            earliest = 0.9 * seconds
             try:
                 await work()
                 failing = False
@@ -77,3 +79,15 @@ async def every_until(
             yield
     except TimeoutError as error:
         raise failure or error from None
+
+
+def _until_a_tick(interval: float, earliest: float) -> float:
+    """Return a random pause, from about ``earliest`` to ``interval``, that ends on a clock tick.
+
+    Chance spreads the agents of a cloud over the ticks. Those of one tick reach a conductor
+    together, which then wakes once for all of them, and answers them from one read of the database.
+    """
+    tick = min(interval / _TICKS_IN_AN_INTERVAL, _LONGEST_TICK)
+    last = interval - (wall_clock() + interval) % tick
+    earlier_ticks = min(round((last - earliest) / tick), int(last / tick))
+    return last - tick * random.randint(0, earlier_ticks)

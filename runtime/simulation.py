@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 from ..compute.agent import serve_agent
 from ..compute.drivers.fake.driver import FakeDriver
@@ -11,13 +13,26 @@ from ..compute.tracker.inventories import IgnoredSettings
 from ..compute.tracker.provider_config import read_provider_config
 from ..concurrency import task_group
 from ..fleet.enrolment.simulation import SimulatedHost
-from ..providers import Provider
+from ..providers import Provider, ProviderTree
 from ..rpc import Transport
 from ..rpc.levels import Levels
 from ..settings import Settings
 from .progress import progress
 
 _AGENTS_AT_ONCE = 250
+
+
+class _SimulatedDriver(FakeDriver):
+    """Describes its machine in a coroutine, which spares each of thousands of reports a thread."""
+
+    async def update_provider_tree(  # type: ignore[override]
+        self, provider_tree: ProviderTree, nodename: str, allocations: Any = None
+    ) -> None:
+        machine = self.machine
+        if machine.report_seconds:
+            await asyncio.sleep(machine.report_seconds)
+            machine = replace(machine, report_seconds=0)
+        machine.describe(self.settings, provider_tree, nodename, allocations)
 
 
 class SimulatedAgents:
@@ -35,8 +50,9 @@ class SimulatedAgents:
         # The files of the machine that this runs on describe simulated hosts only if named.
         is_named = "provider_config_location" in settings.compute.model_fields_set
         self.additions = read_provider_config(settings) if is_named and hosts else None
-        self.drivers = {
-            each.host.name: FakeDriver(settings, _machine(each), each.guests) for each in hosts
+        self.drivers: dict[str, FakeDriver] = {
+            each.host.name: _SimulatedDriver(settings, _machine(each), each.guests)
+            for each in hosts
         }
 
     def serve(self, simulated: SimulatedHost) -> contextlib.AbstractAsyncContextManager[object]:

@@ -68,6 +68,7 @@ def seeded(seed):
         with (
             mock.patch("os.urandom", random.Random(f"ids {seed}").randbytes),
             mock.patch("time.perf_counter", lambda: 0.0),
+            mock.patch("kilonova.rpc.periodic.wall_clock", lambda: asyncio.get_event_loop().time()),
             mock.patch.multiple(aiosqlite.core, Thread=_Inline, SimpleQueue=_Inline),
         ):
             yield
