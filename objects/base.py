@@ -109,7 +109,8 @@ class NovaObject(ovo.VersionedObject):
     def obj_class_from_name(cls, objname: str, objver: str) -> type["NovaObject"]:
         found = class_named(objname)
         try:
-            found._check_version(objver)
+            if not (isinstance(objver, str) and objver in found.known_versions):
+                found._check_version(objver)
         except FieldFault as fault:
             raise _named_error(objname, fault) from None
         return found
@@ -240,8 +241,19 @@ class NovaObject(ovo.VersionedObject):
 
     @classmethod
     def _obj_from_primitive(cls, context: Any, objver: str, primitive: Primitive) -> Self:
-        changes = [name for name in primitive.get(CHANGES, ()) if isinstance(name, str)]
-        return super()._obj_from_primitive(context, objver, {**primitive, CHANGES: changes})
+        loaded = cls(context)
+        state, kinds = vars(loaded), cls.kinds
+        for name, value in primitive[DATA].items():
+            if name not in kinds:
+                continue
+            if type(value) in kinds[name].plain:  # oslo's setter is slow, and would not change it
+                state["_obj_" + name] = value
+            else:
+                setattr(loaded, name, cls.fields[name].from_primitive(loaded, name, value))
+        changes = primitive.get(CHANGES, ())
+        loaded._changed_fields = {n for n in changes if isinstance(n, str) and n in kinds}
+        loaded.VERSION = objver
+        return loaded
 
 
 class Timestamped(NovaObject):

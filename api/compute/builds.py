@@ -1,5 +1,8 @@
 """``POST /servers``: checking a request for new servers, and passing it to the conductor."""
 
+import functools
+from collections.abc import Sequence
+
 import orjson
 from fastapi import APIRouter, Request, Response
 
@@ -7,16 +10,19 @@ from ...objects.errors import InvalidRequest
 from ...objects.messages.servers import reservation_id_of
 from ...objects.primitives import Json
 from ...providers.names import MAX_NAME_LENGTH
+from ...providers.numa.aliases import ConfiguredAlias
+from ...store.catalog.items import FlavorRecord, ImageRecord
 from ...store.queries.hosts import hosts_of_nodes, list_zones
 from ...store.servers.details import NO_DETAILS
 from ..common.auth import AnyUser, RpcContext
 from ..common.backend import Backend, TheBackend
 from ..common.microversions import Microversion
-from ..image.images import image_to_build
+from ..image.images import image_to_build, meta_of
 from .fields import links
 from .flavor_and_image import check_flavor_and_image, known_aliases
 from .flavors import flavor_to_build
 from .hints import group_of, hints_of
+from .server_fields import DiskConfig
 from .server_requests import SPANS, CreateServer, NewServer
 
 router = APIRouter()
@@ -45,7 +51,9 @@ async def create_server(
     image = await image_to_build(backend.store, caller, new.image)
     if any(disk.uuid != image.id for disk in new.block_device_mapping_v2):
         raise InvalidRequest("block_device_mapping_v2 may name only the image in imageRef.")
-    check_flavor_and_image(flavor, image, new.disk_config, known_aliases(backend.settings))
+    flavor_sent, image_sent = _checked(
+        flavor, image, new.disk_config, known_aliases(backend.settings)
+    )
     group = await group_of(backend.store, caller, hints)
 
     zone, _, forced = (new.availability_zone or "").partition(":")
@@ -74,8 +82,8 @@ async def create_server(
     first, *_others = await backend.conductor.build_servers(
         context,
         names,
-        flavor,
-        image=image,
+        flavor_sent,
+        image=image_sent,
         zone=zone or None,
         group=group,
         hints=hints,
@@ -90,6 +98,19 @@ async def create_server(
     response.headers["Location"] = own[0]["href"]
     shown = {"id": first, "links": own, "OS-DCF:diskConfig": new.disk_config, "security_groups": []}
     return {"server": shown}
+
+
+@functools.lru_cache(maxsize=64)  # versioned objects are slow to make, and requests are much alike
+def _checked(
+    flavor: FlavorRecord,
+    image: ImageRecord,
+    disk_config: DiskConfig | None,
+    aliases: Sequence[ConfiguredAlias] | None,
+) -> tuple[Json, Json]:
+    """Return the primitives of a flavor and an image, unless no host could run the two."""
+    size, meta = flavor.as_object(), meta_of(image)
+    check_flavor_and_image(size, meta, disk_config, aliases)
+    return size.obj_to_primitive(), meta.obj_to_primitive()
 
 
 def _names(new: NewServer) -> list[str]:

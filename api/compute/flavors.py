@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import AfterValidator, Field
 
-from ...objects import Flavor
 from ...objects.errors import Conflict, InvalidRequest, NotFound
 from ...objects.primitives import Json
 from ...providers.provider import MAX_AMOUNT
@@ -114,13 +113,12 @@ async def visible_flavor(store: Store, caller: Caller, flavor_id: str) -> Flavor
     return flavor
 
 
-async def flavor_to_build(store: Store, caller: Caller, reference: str) -> Flavor:
+async def flavor_to_build(store: Store, caller: Caller, reference: str) -> FlavorRecord:
     """Return the flavor that a body's ``flavorRef``, an id or a URL, refers to."""
     try:
-        flavor = await visible_flavor(store, caller, reference.rpartition("/")[2])
+        return await visible_flavor(store, caller, reference.rpartition("/")[2])
     except NotFound as error:
         raise InvalidRequest(str(error)) from None
-    return flavor.as_object()
 
 
 @router.get("")

@@ -14,7 +14,7 @@ from ...store.queries import catalog, servers
 from ..common.auth import Caller
 from ..common.backend import Backend
 from ..identity.tokens import project_id
-from ..image.images import image_to_build
+from ..image.images import image_to_build, meta_of
 
 MAX_FLAVORS = 500
 _BUILT_IN = ("admin", "demo")
@@ -47,7 +47,7 @@ async def spec(
     built.availability_zone, built.num_instances = zone, count
     if image:
         found = await _find(store, IMAGES, image)
-        built.image = meta = await image_to_build(store, caller, found.id)
+        built.image = meta = meta_of(await image_to_build(store, caller, found.id))
         if flavor_object.memory_mb < meta.min_ram or 0 < flavor_object.root_gb < meta.min_disk:
             raise InvalidRequest(
                 f"The image needs a flavor with {meta.min_ram} MB of memory and "

@@ -69,7 +69,7 @@ async def visible_image(store: Store, caller: Caller, image_id: str) -> ImageRec
     return _visible(caller, await store.read(Get(IMAGES, image_id)))
 
 
-async def image_to_build(store: Store, caller: Caller, image_id: str) -> ImageMeta:
+async def image_to_build(store: Store, caller: Caller, image_id: str) -> ImageRecord:
     """Return the image that a body's ``imageRef`` refers to, if a server can boot from it."""
     try:
         image = await visible_image(store, caller, image_id)
@@ -84,7 +84,7 @@ async def image_to_build(store: Store, caller: Caller, image_id: str) -> ImageMe
                 await visible_image(store, caller, properties[key])
         except NotFound as error:
             raise InvalidRequest(f"The image's {key} is wrong. {error}") from None
-    return _meta(image)
+    return image
 
 
 @router.get("")
@@ -208,7 +208,7 @@ def _filled(caller: Caller, image: ImageRecord, given: ImageFields) -> ImageReco
             f"An image's properties and tags may have {_MAX_BYTES:,} bytes in all."
         )
     # Refuse now what would fail every build of the image.
-    _meta(filled)
+    meta_of(filled)
     for key, value in properties.items():
         if key.startswith("trait:"):
             _check_trait(key.removeprefix("trait:"), value)
@@ -228,7 +228,8 @@ def _check_trait(trait: str, value: str) -> None:
         raise InvalidRequest(f'The value of an image\'s trait:{trait} must be "required".')
 
 
-def _meta(image: ImageRecord) -> ImageMeta:
+def meta_of(image: ImageRecord) -> ImageMeta:
+    """Return the versioned ``ImageMeta`` that goes into a RequestSpec."""
     names = ("id", "name", "min_ram", "min_disk", "disk_format", "container_format", "properties")
     meta = ImageMeta.from_glance({n: v for n in names if (v := getattr(image, n)) is not None})
     if len(orjson.dumps(meta.properties.obj_to_primitive())) > _MAX_COPIED_BYTES:

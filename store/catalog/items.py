@@ -28,7 +28,7 @@ class FlavorRecord:
     swap: int = 0
     is_public: bool = True
     description: str | None = None
-    extra_specs: Mapping[str, str] = field(default_factory=dict)
+    extra_specs: Mapping[str, str] = field(default_factory=dict, hash=False)
     projects: frozenset[str] = frozenset()  # who may use it, if it is not public
     rxtx_factor: float | None = None  # None means 1
 
@@ -64,7 +64,7 @@ class ImageRecord:
     disk_format: str | None = None
     container_format: str | None = None
     tags: frozenset[str] = frozenset()
-    properties: Mapping[str, str] = field(default_factory=dict)
+    properties: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -63,7 +63,8 @@ class Evacuate(Body):
 
 async def resize(action: ActionRequest) -> None:
     body = action.read(Resize)
-    flavor = await flavor_to_build(action.backend.store, action.caller, str(body.flavor))
+    record = await flavor_to_build(action.backend.store, action.caller, str(body.flavor))
+    flavor = record.as_object()
     spec = fields_of(orjson.loads(action.server.request_spec))
     image = load(spec["image"], expected=ImageMeta) if spec.get("image") else None
     check_flavor_and_image(flavor, image, body.disk_config, known_aliases(action.backend.settings))

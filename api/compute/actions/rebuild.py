@@ -9,7 +9,7 @@ from ....objects import Flavor, SerializedSpec, load
 from ....objects.errors import InvalidRequest, NoValidHost
 from ....objects.primitives import fields_of
 from ....store.servers.details import EditServer
-from ...image.images import image_to_build
+from ...image.images import image_to_build, meta_of
 from .. import server_views
 from ..access import find_server, visible_fault
 from ..flavor_and_image import check_flavor_and_image
@@ -38,7 +38,7 @@ async def rebuild(action: ActionRequest) -> Response:
     )
     body.check(action.version, _SPANS)
     await body.check_key_pair(backend.store, caller)
-    image = await image_to_build(backend.store, caller, body.image)
+    image = meta_of(await image_to_build(backend.store, caller, body.image))
     flavor = fields_of(SerializedSpec.from_json(server.request_spec).primitive)["flavor"]
     check_flavor_and_image(load(flavor, expected=Flavor), image, body.disk_config)
     edit = EditServer(server, body.applied_to)
