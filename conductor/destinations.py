@@ -8,7 +8,9 @@ import orjson
 
 from ..concurrency import Throttle
 from ..objects import Selection, SerializedSpec
+from ..objects.base import check
 from ..objects.errors import NoValidHost
+from ..objects.primitives import Json, fields_of
 from ..objects.spec_view import SpecView
 from ..providers.numa.request import request_of
 from ..providers.request.from_spec import resource_request
@@ -27,6 +29,8 @@ from .operations.move_claims import FindKeptSharingProviders
 from .operations.steps import DueStep, OperationLimits
 from .request_specs import keeping_sharing_providers, spec_for_build, spec_for_move
 
+_READ_AT_ONCE = 50  # servers of a reply
+
 
 class Destinations:
     """Finds candidate hosts: the alternates that an operation has left, or else new ones."""
@@ -36,6 +40,7 @@ class Destinations:
         self._limits = limits
         self._scheduler = scheduler
         self._fit = NodeFit(store, Throttle())
+        self._throttle = Throttle()
 
     async def find(self, context: Context, batch: Sequence[DueStep]) -> AssignBuild | AssignMove:
         """Return the change that assigns the servers to hosts, or raise the scheduler's refusal."""
@@ -103,28 +108,41 @@ class Destinations:
     ) -> list[Sequence[Candidate]]:
         """Send the RequestSpec to the scheduler, and return each server's candidates."""
         uuids = [operation.server_uuid for operation in operations]
-        reply = await self._scheduler.select_destinations(context, spec.primitive, uuids)
-        return await asyncio.gather(
-            *(self._candidates(o, s, view) for o, s in zip(operations, reply, strict=True))
-        )
+        reply = await self._scheduler.select_as_primitives(context, spec.primitive, uuids)
+        answers = list(zip(operations, reply, strict=True))
+        if not _fields(reply[0][0]).get("allocation_request"):
+            return await asyncio.gather(
+                *(
+                    self._on_node(o, _fields(chosen)["nodename"], view)
+                    for o, (chosen, *_) in answers
+                )
+            )
+        candidates: list[Sequence[Candidate]] = []
+        for _, selections in answers:
+            candidates.append([_candidate(selection) for selection in selections])
+            if len(candidates) % _READ_AT_ONCE == 0:
+                await self._throttle()
+        return candidates
 
-    async def _candidates(
-        self, operation: Operation, selections: Sequence[Selection], view: SpecView
+    async def _on_node(
+        self, operation: Operation, node: str, view: SpecView
     ) -> Sequence[Candidate]:
-        """Turn Selections into candidates. A legacy reply has no allocations, so work them out."""
-        if selections[0].allocation_request:
-            return [_candidate(selection) for selection in selections]
-        node = selections[0].nodename
+        """Work out the allocations on a node, which a legacy reply lacks."""
         extra_specs = dict(view.flavor.extra_specs)
         devices = bool(view.pci_requests) or "pci_passthrough:alias" in extra_specs
         return await self._fit.choices(operation, node, request_of(view).resources, devices)
 
 
-def _candidate(selection: Selection) -> Candidate:
-    assert selection.allocation_request is not None
-    request = orjson.loads(selection.allocation_request)
+def _fields(selection: Json) -> Json:
+    check(selection, Selection)
+    return fields_of(selection)
+
+
+def _candidate(selection: Json) -> Candidate:
+    fields = _fields(selection)
+    request = orjson.loads(fields["allocation_request"])
     return Candidate(
-        selection.compute_node_uuid,
+        fields["compute_node_uuid"],
         {uuid: each["resources"] for uuid, each in request["allocations"].items()},
         {suffix: tuple(uuids) for suffix, uuids in request.get("mappings", {}).items()},
     )

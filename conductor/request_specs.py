@@ -4,18 +4,49 @@ The stored spec has only what outlasts an operation. Each build or move adds its
 copy, so that a forced host or a failed attempt never constrains a later move.
 """
 
+import functools
 from collections.abc import Mapping, Sequence
 
-from ..objects import CellMapping, Destination, RequestSpec, SchedulerRetries, SerializedSpec
+import orjson
+
+from ..objects import (
+    CellMapping,
+    Destination,
+    Flavor,
+    ImageMeta,
+    InstanceGroup,
+    RequestSpec,
+    SchedulerRetries,
+    SerializedSpec,
+    load,
+)
+from ..objects.primitives import Json, fields_of, with_fields
 from ..providers import Provider
 from ..store.records import Failure, Migration, Server
 from .operations.steps import DueStep
 
+_NO_UUID = "00000000-0000-0000-0000-000000000000"
 
-def specs_to_store(spec: RequestSpec, server_uuids: Sequence[str]) -> list[str]:
-    """Return each server's spec as JSON. Serialising is slow, so it is done once for all."""
-    serialized = SerializedSpec.of(spec)
-    return [serialized.replace(instance_uuid=uuid).to_json() for uuid in server_uuids]
+
+def new_spec(flavor: Json, image: Json | None, group: Json | None, uuid: str) -> SerializedSpec:
+    """Check a request's objects, and return a new server's spec, which has no owner yet."""
+    spec = _spec_of(orjson.dumps([flavor, image, group]))
+    devices = with_fields(fields_of(spec.primitive)["pci_requests"], instance_uuid=uuid)
+    return spec.replace(instance_uuid=uuid, pci_requests=devices)
+
+
+@functools.lru_cache(maxsize=64)  # versioned objects are slow to make, and requests are much alike
+def _spec_of(objects: bytes) -> SerializedSpec:
+    flavor, image, group = orjson.loads(objects)
+    spec = RequestSpec.for_build(
+        instance_uuid=_NO_UUID,
+        flavor=load(flavor, expected=Flavor),
+        image=load(image, expected=ImageMeta) if image else None,
+        project_id="",
+        user_id="",
+        instance_group=load(group, expected=InstanceGroup) if group else None,
+    )
+    return SerializedSpec.of(spec)
 
 
 def stored_spec(server: Server) -> SerializedSpec:

@@ -7,6 +7,7 @@ import asyncio
 import logging
 from collections import defaultdict
 from collections.abc import Coroutine, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from ..objects.errors import KilonovaError, Superseded, Unavailable
@@ -17,15 +18,18 @@ from ..rpc.scheduler import SchedulerAPI
 from ..store import Store
 from ..store.queries.operations import abandoned_actions, expired_operations
 from ..store.records import Step
+from .admission import Admission
 from .destinations import Destinations
 from .operations.actions import CloseAbandoned
+from .operations.build import AssignBuild
 from .operations.leases import Refuse, Renew, TakeOver
+from .operations.move import AssignMove
 from .operations.steps import AT_SOURCE, DELETING, TASKS, DueStep, OperationLimits
 from .request_specs import stored_spec
 
 LOG = logging.getLogger(__name__)
 
-MAX_IN_FLIGHT = 20_000  # counts servers, not requests, as one request may hold many
+_ASSIGNED_AT_ONCE = 100
 _STOP_SECONDS = 5
 
 
@@ -44,7 +48,7 @@ class OperationRunner:
         self._destinations = Destinations(store, limits, scheduler)
         self._compute = compute
         self._running: dict[asyncio.Task[None], Sequence[DueStep]] = {}
-        self._in_flight = 0
+        self.admission = Admission()
         self.silent_hosts: frozenset[str] = frozenset()
 
     async def __aenter__(self) -> Self:
@@ -59,14 +63,6 @@ class OperationRunner:
         for running in self._running:
             running.cancel()
         await asyncio.wait([self._sweeper, *self._running])
-
-    def check_load(self) -> None:
-        """Raise ``Unavailable`` if too many servers are in flight to accept more."""
-        if self._in_flight >= MAX_IN_FLIGHT:
-            raise Unavailable(
-                f"The conductor is overloaded: {self._in_flight:,} servers wait for the scheduler "
-                "or the broker. Try again later."
-            )
 
     async def refresh_silent_hosts(self) -> frozenset[str]:
         """Read which hosts' heartbeats have stopped, and return their UUIDs."""
@@ -100,7 +96,17 @@ class OperationRunner:
         except KilonovaError as refusal:
             self.start(await self._store.write(Refuse(self._limits, operations, str(refusal))))
         else:
+            await self._assign(batch[0].server.project_id, assignment)
+
+    async def _assign(self, project_id: str, assignment: AssignBuild | AssignMove) -> None:
+        """Store the hosts. The claims of a large build are all made, so it can go on in parts."""
+        if isinstance(assignment, AssignMove):
             self.start(await self._store.write(assignment))
+            return
+        for first in range(0, len(assignment.candidates), _ASSIGNED_AT_ONCE):
+            part = assignment.candidates[first : first + _ASSIGNED_AT_ONCE]
+            async with self.admission.turn_to_write(project_id, len(part)):
+                self.start(await self._store.write(replace(assignment, candidates=part)))
 
     async def _send(self, due: DueStep) -> None:
         """Send a step to the agent that is to do it. Its result comes to ``report_result``."""
@@ -169,7 +175,7 @@ class OperationRunner:
         ]:
             await store.write(Renew(limits, ours))
         silent = await self.refresh_silent_hosts()
-        if self._in_flight < MAX_IN_FLIGHT:
+        if not self.admission.is_full:
             takeovers = [
                 _logging_failure(f"The takeover of {uuid}", self._take_over(uuid, silent))
                 for uuid in await expired_operations(store)
@@ -185,11 +191,12 @@ class OperationRunner:
         what = f"The {batch[0].operation.step} step of the server {batch[0].server.uuid}"
         running = asyncio.create_task(_logging_failure(what, work))
         self._running[running] = batch
-        self._in_flight += len(batch)
+        self.admission.add(batch[0].server.project_id, len(batch))
         running.add_done_callback(self._forget)
 
     def _forget(self, running: asyncio.Task[None]) -> None:
-        self._in_flight -= len(self._running.pop(running))
+        batch = self._running.pop(running)
+        self.admission.remove(batch[0].server.project_id, len(batch))
 
 
 async def _logging_failure(what: str, work: Coroutine[Any, Any, None]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..concurrency import ProjectSlots
-from ..objects import RequestSpec, Selection
+from ..objects import RequestSpec
 from ..objects.primitives import Json
 from ..rpc import Context, Transport
 from ..rpc.scheduler import SchedulerAPI
@@ -20,8 +20,8 @@ class FairSchedulerClient(SchedulerAPI):
         super().__init__(transport, settings)
         self._calls = ProjectSlots(MAX_CALLS_PER_PROJECT)
 
-    async def select_destinations(
+    async def select_as_primitives(
         self, context: Context, spec: RequestSpec | Json, instance_uuids: Sequence[str] | None
-    ) -> list[list[Selection]]:
+    ) -> list[list[Json]]:
         async with self._calls.slot(context.project_id or ""):
-            return await super().select_destinations(context, spec, instance_uuids)
+            return await super().select_as_primitives(context, spec, instance_uuids)

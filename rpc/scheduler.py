@@ -67,6 +67,13 @@ class SchedulerAPI:
 
         Pass ``spec`` as a primitive if you have one: serialising it is the most costly step.
         """
+        reply = await self.select_as_primitives(context, spec, instance_uuids)
+        return [[load(choice, expected=Selection) for choice in choices] for choices in reply]
+
+    async def select_as_primitives(
+        self, context: Context, spec: RequestSpec | Json, instance_uuids: Sequence[str] | None
+    ) -> list[list[Json]]:
+        """Call ``select_destinations``, and leave its Selections unchecked and unloaded."""
         version, args = self._selection_request(spec, instance_uuids)
         reply = await self._client.call(
             context,
@@ -77,8 +84,8 @@ class SchedulerAPI:
             monitor_timeout=self._client.timeout,
         )
         if version != "4.5":
-            return [[selection_from_legacy(host)] for host in reply]
-        return [[load(choice, expected=Selection) for choice in choices] for choices in reply]
+            return [[selection_from_legacy(host).obj_to_primitive()] for host in reply]
+        return list(reply)
 
     async def update_aggregates(self, context: Context, aggregates: Sequence[object]) -> None:
         await self._fanout(context, "update_aggregates", "4.1", aggregates=list(aggregates))

@@ -55,7 +55,7 @@ class MovesEndpoint:
         if stopped and kind is not MoveKind.EVACUATION:
             raise InvalidRequest("Only an evacuation can be asked to leave the server stopped.")
         self._check_versions(stopped)
-        self._runner.check_load()
+        self._runner.admission.check(requester_of(context).project_id)
         opening = OpenMove(
             self._limits,
             uuid,

@@ -6,7 +6,7 @@ from typing import Annotated
 from oslo_messaging import Target
 from pydantic import Field
 
-from ...objects import Flavor, ImageMeta, InstanceGroup, RequestSpec, backport, load
+from ...objects import SerializedSpec, backport
 from ...objects.errors import InvalidRequest
 from ...objects.messages.servers import (
     Attempt,
@@ -19,14 +19,15 @@ from ...rpc import Context, Json, rpc_method
 from ...rpc.conductor import ConductorAPI
 from ...settings import Settings
 from ...store import Store
-from ...store.records import UNKNOWN_OWNER, Server
+from ...store.records import Server
 from ...store.servers.details import NO_DETAILS
+from ..operations.actions import Requester
 from ..operations.build import OpenBuild
 from ..operations.delete import OpenDelete
 from ..operations.leases import RecordResult
 from ..operations.lookups import DescribeServers, FindDisowned
 from ..operations.steps import OperationLimits
-from ..request_specs import specs_to_store
+from ..request_specs import new_spec
 from ..runner import OperationRunner
 from .arguments import MAX_SERVERS, Name, Text, Uuid, Uuids, requester_of
 
@@ -59,45 +60,25 @@ class ServersEndpoint:
         """Make the RequestSpec, store it with each new server, and start to schedule them."""
         if min_count and min_count > len(servers):
             raise InvalidRequest("min_count may not be more than the number of servers.")
-        self._runner.check_load()
-        project_id, user_id = context.project_id or UNKNOWN_OWNER, context.user_id or UNKNOWN_OWNER
-        spec = RequestSpec.for_build(
-            instance_uuid=next(iter(servers)),
-            flavor=load(flavor, expected=Flavor),
-            image=load(image, expected=ImageMeta) if image else None,
-            project_id=project_id,
-            user_id=user_id,
+        requester = requester_of(context)
+        spec = new_spec(flavor, image, group, next(iter(servers))).replace(
+            project_id=requester.project_id,
+            user_id=requester.user_id,
             availability_zone=zone or (None if force_hosts else self._default_zone),
-            instance_group=load(group, expected=InstanceGroup) if group else None,
             scheduler_hints=hints,
         )
-        now, reservation_id = self._store.clock(), reservation_id_of(spec.instance_uuid)
-        stored = specs_to_store(spec, list(servers))
-        records = [
-            Server(
-                server_uuid,
-                name,
-                project_id,
-                user_id,
-                Status.BUILD,
-                stored[index],
-                created_at=now - (len(servers) - 1 - index) * 1e-6,  # lists have the last first
-                updated_at=now,
-                reservation_id=reservation_id,
-                launch_index=index,
+        async with self._runner.admission.admitting(requester.project_id, len(servers)):
+            context.check_caller()
+            opening = OpenBuild(
+                self._limits,
+                str(uuid.uuid4()),
+                _records(servers, spec, requester, self._store.clock()),
+                force_hosts,
+                context.request_id,
+                details,
+                min_count,
             )
-            for index, (server_uuid, name) in enumerate(servers.items())
-        ]
-        opening = OpenBuild(
-            self._limits,
-            str(uuid.uuid4()),
-            records,
-            force_hosts,
-            context.request_id,
-            details,
-            min_count,
-        )
-        self._runner.start(await self._store.write(opening))
+            self._runner.start(await self._store.write(opening))
 
     @rpc_method
     async def delete_server(self, context: Context, server_uuid: Uuid) -> None:
@@ -131,3 +112,25 @@ class ServersEndpoint:
     ) -> Json:
         """Return an object in the older versions that the caller knows."""
         return backport(objinst, object_versions)
+
+
+def _records(
+    names: dict[str, str], spec: SerializedSpec, requester: Requester, now: float
+) -> list[Server]:
+    """Return the records of a request's servers, whose names are given by UUID."""
+    reservation_id = reservation_id_of(next(iter(names)))
+    return [
+        Server(
+            server_uuid,
+            name,
+            requester.project_id,
+            requester.user_id,
+            Status.BUILD,
+            spec.replace(instance_uuid=server_uuid).to_json(),
+            created_at=now - (len(names) - 1 - index) * 1e-6,  # lists have the last first
+            updated_at=now,
+            reservation_id=reservation_id,
+            launch_index=index,
+        )
+        for index, (server_uuid, name) in enumerate(names.items())
+    ]

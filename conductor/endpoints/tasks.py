@@ -72,7 +72,7 @@ class TasksEndpoint:
         zone: Name | None,
         any_zone: bool,
     ) -> None:
-        self._check_can_start()
+        self._check_can_start(context)
         requester = requester_of(context)
         opening = OpenUnshelve(self._limits, uuid, server_uuid, requester, host, zone, any_zone)
         self._runner.start(await self._store.write(opening))
@@ -87,7 +87,7 @@ class TasksEndpoint:
         name: str | None = None,
     ) -> OpenTask:
         """Return the change that starts a task."""
-        self._check_can_start()
+        self._check_can_start(context)
         return OpenTask(
             self._limits,
             uuid,
@@ -100,9 +100,9 @@ class TasksEndpoint:
             name,
         )
 
-    def _check_can_start(self) -> None:
+    def _check_can_start(self, context: Context) -> None:
         """Raise if a service could not read the steps, or if this conductor is overloaded."""
         check_upgraded(self._levels, NO_TASKS)
         if not is_compatible(cap := pinned_cap(self._levels), ComputeAPI.TASKS):
             raise too_old(NO_TASKS, "compute", cap, ComputeAPI.TASKS)
-        self._runner.check_load()
+        self._runner.admission.check(requester_of(context).project_id)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 import sqlalchemy as sa
-from kilonova.conductor import runner
+from kilonova.conductor import admission
 from kilonova.objects.errors import Unavailable
 from kilonova.rpc.transport import memory
 from kilonova.scheduler.service import serve_scheduler
@@ -26,7 +26,7 @@ BIG = host("a", vcpus=10_000, memory_mb=10**8, disk_gb=10**6)
 
 
 async def test_overloaded_conductor_refuses_builds_and_ends_those_it_took(tmp_path, monkeypatch):
-    monkeypatch.setattr(runner, "MAX_IN_FLIGHT", 20)
+    monkeypatch.setattr(admission, "MAX_IN_FLIGHT", 40)
     async with cloud_of(tmp_path, BIG, only=["conductor", "compute"]) as cloud:
         taken = [uuid for _ in range(2) for uuid in await cloud.start_build(count=10)]
         tasks = len(asyncio.all_tasks())
