@@ -51,14 +51,14 @@ class Destinations:
     async def _for_build(self, context: Context, batch: Sequence[DueStep]) -> AssignBuild:
         operations = [due.operation for due in batch]
         spec = spec_for_build(batch)
-        view = spec.view()
         if alternates := operations[0].alternates:
             candidates: list[Sequence[Candidate]] = [alternates]
         else:
-            candidates = await self._select(context, operations, spec, view)
+            candidates = await self._select(context, operations, spec)
         choices = list(zip(operations, candidates, strict=True))
         drops = first_version_with(ComputeAPI.TASKS) if batch[0].server.is_shelved else None
-        return AssignBuild(self._limits, choices, _group(view), drops)
+        group = _group(spec.view()) if fields_of(spec.primitive).get("instance_group") else None
+        return AssignBuild(self._limits, choices, group, drops)
 
     async def _for_move(self, context: Context, due: DueStep, migration: Migration) -> AssignMove:
         view = spec_for_move(due, migration).view()
@@ -88,7 +88,7 @@ class Destinations:
         # Hosts that reach the server's sharing providers come first: they need no second copy.
         for spec in [keeping_sharing_providers(whole, kept), whole] if kept else [whole]:
             try:
-                found = await self._select(context, [operation], spec, spec.view())
+                found = await self._select(context, [operation], spec)
             except NoValidHost as refusal:
                 refusals.append(refusal.reason)
             else:
@@ -100,17 +100,14 @@ class Destinations:
         raise NoValidHost(" ".join(refusals))
 
     async def _select(
-        self,
-        context: Context,
-        operations: Sequence[Operation],
-        spec: SerializedSpec,
-        view: SpecView,
+        self, context: Context, operations: Sequence[Operation], spec: SerializedSpec
     ) -> list[Sequence[Candidate]]:
         """Send the RequestSpec to the scheduler, and return each server's candidates."""
         uuids = [operation.server_uuid for operation in operations]
         reply = await self._scheduler.select_as_primitives(context, spec.primitive, uuids)
         answers = list(zip(operations, reply, strict=True))
         if not _fields(reply[0][0]).get("allocation_request"):
+            view = spec.view()
             return await asyncio.gather(
                 *(
                     self._on_node(o, _fields(chosen)["nodename"], view)

@@ -84,11 +84,11 @@ async def require_admin(request: Request) -> Caller:
     return caller
 
 
-async def _context(request: Request) -> Context:
+async def rpc_context(request: Request) -> Context:
     caller = await _any_user(request)
     return Context(request.state.request_id, caller.user_id, caller.project_id, caller.is_admin)
 
 
 AnyUser = Annotated[Caller, Depends(_any_user)]
 Admin = Annotated[Caller, Depends(require_admin)]
-RpcContext = Annotated[Context, Depends(_context)]
+RpcContext = Annotated[Context, Depends(rpc_context)]

@@ -58,8 +58,8 @@ def _router() -> APIRouter:
     router.add_api_route("", versions.list_compute_versions)
     router.add_api_route("/v2.1", versions.show_compute_version)
     for resource in (
-        servers,
         builds,
+        servers,
         actions,
         metadata,
         tags,

@@ -14,9 +14,8 @@ from ...providers.numa.aliases import ConfiguredAlias
 from ...store.catalog.items import FlavorRecord, ImageRecord
 from ...store.queries.hosts import hosts_of_nodes, list_zones
 from ...store.servers.details import NO_DETAILS
-from ..common.auth import AnyUser, RpcContext
-from ..common.backend import Backend, TheBackend
-from ..common.microversions import Microversion
+from ..common.auth import Caller, rpc_context
+from ..common.backend import Backend
 from ..image.images import image_to_build, meta_of
 from .fields import links
 from .flavor_and_image import check_flavor_and_image, known_aliases
@@ -34,17 +33,12 @@ _MAX_DETAILS_BYTES = 32 * 2**20  # each server stores its own copy
 
 
 @router.post("/servers", status_code=202)
-async def create_server(
-    body: CreateServer,
-    request: Request,
-    response: Response,
-    caller: AnyUser,
-    context: RpcContext,
-    backend: TheBackend,
-    version: Microversion,
-) -> Json:
+async def create_server(body: CreateServer, request: Request, response: Response) -> Json:
+    # FastAPI would take about as long to pass these as dependencies as the rest of this takes.
+    backend: Backend = request.app.state.backend
+    caller: Caller = request.state.caller
     new = body.server
-    new.check(version, SPANS)
+    new.check(request.state.version, SPANS)
     await new.check_key_pair(backend.store, caller)
     names, hints = _names(new), await hints_of(backend, caller, body)
     flavor = await flavor_to_build(backend.store, caller, str(new.flavor))
@@ -80,7 +74,7 @@ async def create_server(
             "metadata between them. Build fewer at a time."
         )
     first, *_others = await backend.conductor.build_servers(
-        context,
+        await rpc_context(request),
         names,
         flavor_sent,
         image=image_sent,

@@ -73,8 +73,9 @@ class IsDue:
     holder: str | None = None
 
     def declare(self, prefetch: Prefetch) -> None:
-        prefetch.servers.add(self.attempt.server_uuid)
-        prefetch.every_agent |= self.holder is not None
+        prefetch.steps.add(self.attempt.server_uuid)
+        if self.holder is not None:
+            prefetch.agents_of.add(self.host_uuid)
 
     def apply(self, unit: UnitOfWork) -> bool:
         if is_displaced(unit, self.host_uuid, self.holder):

@@ -54,6 +54,7 @@ class Prefetch:
     servers: set[str] = field(default_factory=set)  # with its operation, move, claims and hosts
     operations: set[str] = field(default_factory=set)  # with every server of the operation
     fences: set[str] = field(default_factory=set)  # a server's operation, and its move's claim
+    steps: set[str] = field(default_factory=set)  # a server, with only its operation and move
     consumers: set[str] = field(default_factory=set)  # with the providers it holds
     groups: set[str] = field(default_factory=set)  # every member's consumer
     consumers_on: set[str] = field(default_factory=set)  # every consumer of a provider
@@ -206,8 +207,8 @@ class UnitOfWork:
         providers = prefetch.providers | prefetch.nodes | prefetch.trees
         wanted: list[tuple[RowSet[Any], str, Collection[str]]] = [
             (self.operations, "uuid", prefetch.operations),
-            (self.operations, "server_uuid", prefetch.servers | prefetch.fences),
-            (self.servers, "uuid", prefetch.servers),
+            (self.operations, "server_uuid", prefetch.servers | prefetch.fences | prefetch.steps),
+            (self.servers, "uuid", prefetch.servers | prefetch.steps),
             (self.migrations, "uuid", prefetch.migrations),
             (self.actions, "uuid", prefetch.actions),
             (self.actions, "open_for", prefetch.servers if prefetch.open_actions else ()),
@@ -244,8 +245,9 @@ class UnitOfWork:
                 prefetch.migrations.add(operation.uuid)
             elif operation.server_uuid not in prefetch.servers and operation.step is not Step.SPAWN:
                 prefetch.consumers.add(operation.uuid)  # it may be a move's
-        prefetch.hosts.update(server.host_uuid for server in self.servers if server.host_uuid)
-        prefetch.providers.update(server.node_uuid for server in self.servers if server.node_uuid)
+        servers = [server for server in self.servers if server.uuid in prefetch.servers]
+        prefetch.hosts.update(server.host_uuid for server in servers if server.host_uuid)
+        prefetch.providers.update(server.node_uuid for server in servers if server.node_uuid)
         for migration in self.migrations:
             prefetch.consumers.add(migration.uuid)
             prefetch.providers.update(migration.pooled)

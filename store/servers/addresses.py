@@ -19,6 +19,10 @@ _IPV4_PREFIXES = ("192.0.2", "198.51.100", "203.0.113")  # RFC 5737
 _IPV6 = IPv6Network("2001:db8::/32")  # RFC 3849
 _CHOICES = 8
 _TAKEN = "addresses"
+_TAKEN_AMONG = sa.select(schema.servers.c.address).where(
+    schema.servers.c.address.in_(sa.bindparam("wanted", expanding=True)),
+    schema.servers.c.status != Status.DELETED,
+)
 
 
 def declare(prefetch: Prefetch) -> None:
@@ -62,8 +66,4 @@ async def _find_taken(unit: UnitOfWork, connection: AsyncConnection) -> None:
     spawning = (unit.servers.get(o.server_uuid) for o in unit.operations if o.step is Step.SPAWN)
     wanted = {a for s in spawning if s and _needs_one(unit, s) for a in _choices(s)}
     if wanted:
-        servers = schema.servers.c
-        taken = sa.select(servers.address).where(
-            servers.address.in_(wanted), servers.status != Status.DELETED
-        )
-        unit.sums[_TAKEN].update(await connection.scalars(taken))
+        unit.sums[_TAKEN].update(await connection.scalars(_TAKEN_AMONG, {"wanted": list(wanted)}))
