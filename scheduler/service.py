@@ -30,6 +30,8 @@ from .request.select_request import SelectRequest
 
 LOG = logging.getLogger(__name__)
 
+_WRITTEN_AT_ONCE = 1000  # instances of a reply, between which other calls are served
+
 
 class Scheduler:
     """The RPC endpoint that serves ``select_destinations``."""
@@ -112,7 +114,11 @@ class Scheduler:
             raise
         self._record(context, spec, instance_uuids, trace, None)
         replies = ReplyBuilder(self._loop.index, request, self._settings)
-        reply = replies.selections(choices) if return_objects else replies.dicts(choices)
+        write, reply = replies.selections if return_objects else replies.dicts, list[Any]()
+        for start in range(0, len(choices), _WRITTEN_AT_ONCE):
+            if start:
+                await self._loop.throttle()
+            reply += write(choices[start : start + _WRITTEN_AT_ONCE])
         if announced:
             await self._notifier.notify(context, "end", announced)
         return reply
