@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from kilonova.testing import DatabaseServer, PostgreSQL
 from sqlalchemy.ext.asyncio import create_async_engine
 
-LOOKS_A_SECOND = 50
+LOOKS_A_SECOND = 25  # each costs the load generator and the database a little
 
 
 @dataclass(frozen=True)
