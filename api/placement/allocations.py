@@ -10,7 +10,7 @@ from ...objects.errors import InvalidRequest
 from ...providers.names import canonical
 from ...store.placement.allocations import Allocate, ConsumerAllocations, ReleaseConsumer
 from ...store.placement.generations import consumer_generation
-from ...store.placement.lookups import ReadConsumer, ReadHolders
+from ...store.placement.lookups import ReadConsumer
 from ...store.records import UNKNOWN_OWNER
 from .call import Call
 from .inventories import check_classes
@@ -70,11 +70,12 @@ async def show_allocations(call: Call, consumer_uuid: str) -> Response:
         uuid: {"resources": resources, "generation": stored.generation}
         for (uuid, resources), stored in zip(consumer.allocations.items(), providers, strict=True)
     }
+    generation = consumer_generation(consumer.generation)
     fields = (
         ("allocations", allocations, Since.ALWAYS),
         ("project_id", consumer.project_id, Since.ALLOCATIONS_BY_PROVIDER),
         ("user_id", consumer.user_id, Since.ALLOCATIONS_BY_PROVIDER),
-        ("consumer_generation", consumer_generation(consumer), Since.CONSUMER_GENERATIONS),
+        ("consumer_generation", generation, Since.CONSUMER_GENERATIONS),
         ("consumer_type", consumer.type or UNKNOWN_TYPE, Since.CONSUMER_TYPES),
     )
     return call.json_response({name: value for name, value, since in fields if call.has(since)})
@@ -103,13 +104,13 @@ async def replace_allocations_of_many(call: Call) -> Response:
 
 @route("GET /resource_providers/{uuid}/allocations")
 async def list_provider_allocations(call: Call, uuid: str) -> Response:
-    stored, consumers = await call.store.read(ReadHolders(canonical(uuid)))
+    holders = await call.shared.holders.of(canonical(uuid))
     allocations: dict[str, dict[str, object]] = {}
-    for consumer in consumers:
-        allocations[consumer.uuid] = {"resources": consumer.allocations[stored.provider.uuid]}
+    for consumer, holder in holders.consumers.items():
+        allocations[consumer] = {"resources": holder.resources}
         if call.has(Since.CONSUMER_GENERATIONS):
-            allocations[consumer.uuid]["consumer_generation"] = consumer_generation(consumer)
-    return call.json_response({"allocations": allocations, GENERATION.name: stored.generation})
+            allocations[consumer]["consumer_generation"] = holder.generation
+    return call.json_response({"allocations": allocations, GENERATION.name: holders.generation})
 
 
 async def consumer_allocations_of(

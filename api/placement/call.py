@@ -14,6 +14,7 @@ from ...providers.names import canonical
 from ...store import Store
 from ...store.feed import Follower
 from ...store.placement.generations import ProviderWithUsage
+from ...store.placement.holders import HolderReader
 from ...store.placement.providers import no_such_provider
 from ...store.placement.vocabulary import NameKind, Vocabulary
 from ..common.backend import Backend, base_url
@@ -33,6 +34,7 @@ class SharedState:
         self.policy = Policy(backend.settings)
         self.store = store = backend.store
         self.follower = Follower(store.feed)
+        self.holders = HolderReader(store.database)
         self.throttle = Throttle()  # for long searches for candidates
         self.traits = Vocabulary(NameKind.TRAIT, store, self.follower)
         self.classes = Vocabulary(NameKind.RESOURCE_CLASS, store, self.follower)

@@ -3,30 +3,29 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from ...objects.errors import Unavailable
-from .unit_of_work import Change
 
 T = TypeVar("T")
 
 MAX_IN_A_BATCH = 512
 
 
-class Batcher:
+class Batcher(Generic[T]):
     """Queues changes, and passes them to ``run`` one batch at a time.
 
     ``run`` returns, for each change, its result or the exception that refused it.
     """
 
-    def __init__(self, run: Callable[[Sequence[Change[Any]]], Awaitable[list[Any]]]) -> None:
+    def __init__(self, run: Callable[[Sequence[T]], Awaitable[list[Any]]]) -> None:
         self._run = run
-        self._waiting: deque[tuple[Change[Any], asyncio.Future[Any]]] = deque()
+        self._waiting: deque[tuple[T, asyncio.Future[Any]]] = deque()
         self._task: asyncio.Task[None] | None = None
 
-    def submit(self, change: Change[T]) -> asyncio.Future[T]:
+    def submit(self, change: T) -> asyncio.Future[Any]:
         """Queue a change, and return the future of its result."""
-        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        future = asyncio.get_running_loop().create_future()
         self._waiting.append((change, future))
         if self._task is None:
             self._task = asyncio.create_task(self._drain())
@@ -53,7 +52,7 @@ class Batcher:
         finally:
             self._task = None
 
-    async def _outcomes(self, changes: Sequence[Change[Any]]) -> list[Any]:
+    async def _outcomes(self, changes: Sequence[T]) -> list[Any]:
         try:
             return await self._run(changes)
         except Exception as error:

@@ -109,7 +109,7 @@ class ReadAllocations:
                 },
                 "project_id": consumer.project_id,
                 "user_id": consumer.user_id,
-                "consumer_generation": consumer_generation(consumer),
+                "consumer_generation": consumer_generation(consumer.generation),
             }
             for consumer in unit.consumers
             if not asked.isdisjoint(consumer.allocations)

@@ -117,7 +117,7 @@ def _consumer_after(unit: UnitOfWork, wanted: ConsumerAllocations) -> tuple[Cons
     """Return a consumer as it is and as it would be, or raise if the change is not allowed."""
     uuid = wanted.consumer_uuid
     stored = unit.consumers.get(uuid)
-    actual = consumer_generation(stored) if stored else None
+    actual = consumer_generation(stored.generation) if stored else None
     if wanted.checks_generation and wanted.generation != actual:
         expected, given = ("null" if n is None else n for n in (actual, wanted.generation))
         raise StaleGeneration(

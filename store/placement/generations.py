@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 from ...objects.errors import StaleGeneration
 from ...providers.provider import Provider, Usage
 from ..engine.unit_of_work import UnitOfWork
-from ..records import Consumer
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +29,7 @@ class ProviderWithUsage:
     @property
     def generation(self) -> int:
         """The generation that the Placement API shows."""
-        return self.provider.generation - 1 + self.usage.generation
+        return provider_generation(self.provider.generation, self.usage.generation)
 
     def expect(self, generation: int) -> None:
         """Raise ``StaleGeneration`` unless the provider is at this generation."""
@@ -42,9 +41,14 @@ class ProviderWithUsage:
             )
 
 
-def consumer_generation(consumer: Consumer) -> int:
+def provider_generation(own: int, of_usage: int) -> int:
+    """Return the generation that Placement shows, from the two that the store keeps."""
+    return own - 1 + of_usage
+
+
+def consumer_generation(stored: int) -> int:
     """Return the generation that Placement shows, which counts the consumer's first write too."""
-    return consumer.generation + 1
+    return stored + 1
 
 
 @contextlib.contextmanager

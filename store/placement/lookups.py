@@ -11,7 +11,6 @@ from ..engine.database import Database
 from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..records import Consumer
 from .generations import ProviderWithUsage
-from .providers import no_such_provider
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,23 +26,6 @@ class ReadConsumer:
         if (consumer := unit.consumers.get(self.uuid)) is None:
             return None
         return consumer, [ProviderWithUsage.of(unit, uuid) for uuid in consumer.allocations]
-
-
-@dataclass(frozen=True, slots=True)
-class ReadHolders:
-    """Look up a provider, and the consumers that hold anything of it."""
-
-    uuid: str
-
-    def declare(self, prefetch: Prefetch) -> None:
-        prefetch.providers.add(self.uuid)
-        prefetch.consumers_on.add(self.uuid)
-
-    def apply(self, unit: UnitOfWork) -> tuple[ProviderWithUsage, list[Consumer]]:
-        if unit.providers.get(self.uuid) is None:
-            raise no_such_provider(self.uuid)
-        holders = [consumer for consumer in unit.consumers if self.uuid in consumer.allocations]
-        return ProviderWithUsage.of(unit, self.uuid), holders
 
 
 @dataclass(slots=True)

@@ -139,6 +139,26 @@ async def test_consumers_are_counted_on_the_root_that_a_subtree_moves_to(operate
     assert await operator.ok("GET", f"/allocations/{both}") == before
 
 
+async def test_providers_that_are_read_together_each_get_their_own_consumers(operate):
+    operator, _ = await operate(host("a", uuid=NODE), only=[])
+    pool, idle = await operator.provider("pool", DISK_GB=9), await operator.provider("idle")
+    await operator.claim(
+        {NODE: {"VCPU": 1, "MEMORY_MB": 2}, pool: {"DISK_GB": 3}}, one := new_uuid()
+    )
+
+    def shown(**resources):
+        return {one: {"resources": resources, "consumer_generation": 1}}
+
+    expected = {NODE: shown(VCPU=1, MEMORY_MB=2), pool: shown(DISK_GB=3), idle: {}}
+    paths = [f"/resource_providers/{uuid}/allocations" for uuid in (*expected, new_uuid())]
+    *replies, unknown = await asyncio.gather(*(operator.send("GET", path) for path in paths))
+
+    assert unknown.status_code == 404
+    for (uuid, held), reply in zip(expected.items(), replies, strict=True):
+        generation = await operator.generation(uuid)
+        assert reply.json() == {"allocations": held, "resource_provider_generation": generation}
+
+
 async def test_a_compute_finds_its_tree_and_only_its_sharing_providers(operate):
     operator, _ = await operate(host("a", uuid=NODE), host("b"), only=[])
     child, aggregate = await operator.provider("gpu", NODE, VGPU=1), new_uuid()
