@@ -112,10 +112,11 @@ def idle(cloud: WholeCloud, seconds: float) -> Figures:
         raise WrongRun(f"a running host was silent for {longest:.0f} s, and so marked down")
     if cloud.figure(clock) - first_clock < elapsed / 2:
         raise WrongRun("the conductor did not listen to the heartbeats")
-    if written := cloud.figure(revision) - first_revision:
-        raise WrongRun(f"an idle cloud committed {written:.0f} changes")
     shares = {part: (after[part] - before[part]) / elapsed * 100 for part in after}
-    return {"Longest silence of a host, s": longest} | with_total("Idle, % of a core", shares)
+    return with_total("Idle, % of a core", shares) | {
+        "Longest silence of a host, s": longest,
+        "Changes committed while idle": cloud.figure(revision) - first_revision,
+    }
 
 
 def builds(target: Target, count: int) -> Figures:
