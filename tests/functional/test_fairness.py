@@ -68,9 +68,9 @@ async def test_conductors_own_hard_search_holds_up_no_build_and_is_stopped(start
     search = node_fit.candidates
 
     async def name_a_node(*args):  # as a scheduler does up to RPC 4.3
-        return [[Selection(service_host="h0", nodename="h0", allocation_request=None)]]
+        return [[Selection(service_host="h0", nodename="h0").obj_to_primitive()]]
 
-    monkeypatch.setattr(SchedulerAPI, "select_destinations", name_a_node)
+    monkeypatch.setattr(SchedulerAPI, "select_as_primitives", name_a_node)
     monkeypatch.setattr(node_fit, "candidates", lambda *args: searching.set() or search(*args))
     hard = await cloud.start_build(HARD)
     await searching.wait()
@@ -183,7 +183,7 @@ async def test_conductor_holds_back_a_burst_but_not_other_projects(start, monkey
         await released.wait()
         raise NoValidHost("There is no scheduler.")
 
-    monkeypatch.setattr(SchedulerAPI, "select_destinations", note_until_released)
+    monkeypatch.setattr(SchedulerAPI, "select_as_primitives", note_until_released)
     for _ in range(5):
         await cloud.start_build()
     await cloud.conductor.build_servers(Context(project_id="quiet"), ["server"], flavor())
