@@ -47,7 +47,10 @@ class Pinning:
         """Say whether it was made for a guest with these cells, memory and vCPUs."""
         if layout is None:
             return not self.cells
-        own = [(c.memory_mb, set(c.shared_vcpus), set(dict(c.pins))) for c in self.cells]
+        own = [
+            (cell.memory_mb, frozenset(cell.shared_vcpus), frozenset(dict(cell.pins)))
+            for cell in self.cells
+        ]
         wanted = [
             (cell.memory_mb, vcpus - layout.pinned, vcpus & layout.pinned)
             for cell, vcpus in zip(layout.guest.cells, layout.vcpus, strict=True)
