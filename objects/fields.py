@@ -160,6 +160,8 @@ def _sequence(container: type, item: FieldKind) -> FieldKind:
             return
         if len(values) > MAX_ITEMS:
             raise FieldFault(f"has {len(values)} items, and the limit is {MAX_ITEMS}")
+        if plain.issuperset(map(type, values)):
+            return
         for index, value in enumerate(values):
             if type(value) not in plain:
                 try:

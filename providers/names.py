@@ -16,6 +16,8 @@ MAX_NAME_LENGTH = 255
 
 _CUSTOM = re.compile(r"CUSTOM_[A-Z0-9_]{1,248}")
 _UUID = re.compile(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+_ZERO_UUID = str(uuid.UUID(int=0))
+_DIGITS_AS_ZEROS = str.maketrans("123456789abcdef", "0" * 15)
 
 
 @functools.cache
@@ -52,6 +54,10 @@ def canonical(text: str) -> str:
 
 def check_uuids(texts: Iterable[str], field: str) -> tuple[str, ...]:
     """Return a request field's UUIDs in lower case, or raise InvalidRequest naming the field."""
+    texts = tuple(texts)
+    # A group may list thousands. Comparing them all at once is far quicker than a match for each.
+    if ",".join(texts).translate(_DIGITS_AS_ZEROS) == ",".join([_ZERO_UUID] * len(texts)):
+        return texts
     try:
         return tuple(map(check_uuid, texts))
     except ValueError as error:

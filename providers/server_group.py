@@ -22,13 +22,18 @@ class ServerGroup:
     uuid: str | None
     policy: str
     max_per_host: int = 1
-    members: tuple[str, ...] = ()
+    members: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, view: GroupView) -> "ServerGroup":
         uuid = check_uuids([view.uuid], "The group's uuid")[0] if view.uuid else None
         members = check_uuids(view.members, "The group's members")
-        return cls(uuid, view.policy, view.max_per_host, members)
+        return cls(uuid, view.policy, view.max_per_host, frozenset(members))
+
+    @property
+    def is_hard(self) -> bool:
+        """Whether the policy rules hosts out, rather than only ranking them."""
+        return self.policy in (AFFINITY, ANTI_AFFINITY)
 
     def allows(self, host_uuid: str, members_by_host: Mapping[str, int]) -> bool:
         """Say whether one more member may go on a host, given where the others are."""

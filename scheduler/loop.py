@@ -12,7 +12,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -44,6 +44,8 @@ MAX_DRAFTS = 20  # of one request, before it fails
 MAX_DRAFTING = 8  # requests at once, each of another project, and each with a copy of the index
 # Projects that have this many long requests share this many of the RPC server's 1,024 places.
 LONG_BACKLOG, PLACES_FOR_BACKLOGS = 32, 512
+
+_Pending: TypeAlias = defaultdict[Hashable, Counter[str]]  # a round's picks, by group and host
 
 
 @dataclass(slots=True)
@@ -276,7 +278,7 @@ class SchedulingLoop:
         equals = self._equals(batch) if len(batch) >= FEWEST_TOGETHER else {}
         chosen: dict[_WaitingRequest, Choices] = {}
         unserved: list[_WaitingRequest] = []
-        pending: defaultdict[Hashable, Counter[str]] = defaultdict(Counter)
+        pending: _Pending = defaultdict(Counter)
         claims: list[tuple[_WaitingRequest, Claim]] = []
         again: list[_WaitingRequest] = []
         ends = self._store.clock() + ROUND_SECONDS
@@ -290,7 +292,8 @@ class SchedulingLoop:
                 try:
                     if waiting in equals:
                         chosen |= await self._choose_together(equals[waiting])
-                    choices = chosen.get(waiting) or await self._choose(waiting, others, pending)
+                    query = self._query(request, others, pending)
+                    choices = chosen.get(waiting) or await self._choose(waiting, query, pending)
                 except Exception as error:
                     # A refusal is final only on what is committed: the picks before it may be lost.
                     if claims and isinstance(error, NoValidHost):
@@ -301,8 +304,8 @@ class SchedulingLoop:
                 guest = self._pipeline.pending_claim(request.query)
                 if request.claimant is None:
                     waiting.resolve(choices)
-                elif others and request.locate:
-                    group, listed = request.locate.group, request.listed_hosts(others, self.index)
+                elif near := query.neighbours:
+                    group, listed = near.group, near.listed
                     claims.append((waiting, Claim(request.claimant, choices, group, listed, guest)))
                 else:
                     claims.append((waiting, Claim(request.claimant, choices, guest=guest)))
@@ -337,20 +340,16 @@ class SchedulingLoop:
             return {}
         return {waiting: [choices] for waiting, choices in zip(equals, chosen, strict=False)}
 
-    async def _choose(
-        self,
-        waiting: _WaitingRequest,
-        found: Locations | None,
-        pending: defaultdict[Hashable, Counter[str]],
-    ) -> Choices:
+    def _query(self, request: SelectRequest, found: Locations | None, pending: _Pending) -> Query:
+        if found and request.locate:
+            group = request.locate.group
+            return request.among(found, self.index, pending[group and (group.uuid or group)])
+        return request.query
+
+    async def _choose(self, waiting: _WaitingRequest, query: Query, pending: _Pending) -> Choices:
         """Choose hosts. Picks that will be claimed stay held, for the rest of the round to see."""
         request, index, mark = waiting.request, self.index, self.index.held
         request.check_caller()
-        query: Query = request.query
-        if found and request.locate:
-            group = request.locate.group
-            siblings = pending[group and (group.uuid or group)]
-            query = request.among(found, index, siblings)
         self._selector.pace = RoundPace(self._store.clock)
         try:
             choices = await self._selector.choose(
@@ -362,7 +361,8 @@ class SchedulingLoop:
             raise
         if request.claimant is None:
             index.release(mark)
-        elif query.group:
+        elif group := query.group:
+            siblings = pending[group.uuid or group]
             siblings.update(host.uuid for c in choices if (host := index.host_of(c[0].root_uuid)))
         return choices
 

@@ -7,7 +7,7 @@ On Galera that lock holds on one node only, and it is by writing the row that tw
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import starmap
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 from uuid import uuid4
 
 import pydantic
@@ -44,6 +44,19 @@ _ENTRIES_FROM = (
     .where(schema.feed.c.revision >= sa.bindparam("revision"))
     .order_by(schema.feed.c.revision)
 )
+_LATEST = sa.select(schema.revision.c.value).scalar_subquery()
+_LATEST_ENTRY = schema.feed.select().where(schema.feed.c.revision == _LATEST)
+_FEW_ENTRIES_FROM = _ENTRIES_FROM.where(sa.bindparam("limit", type_=sa.BigInteger) >= _LATEST)
+
+ChangedInstances: TypeAlias = dict[str, set[str]]
+"""Instances and migrations, by the server group of their claim. Under "" are all the others."""
+
+
+class FeedPosition(NamedTuple):
+    """An entry of the feed. After a restore or a failover, another may have the same revision."""
+
+    revision: int
+    digest: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +74,8 @@ class FeedEntry:
     topologies: tuple[str, ...] = ()
     details: tuple[str, ...] = ()
     transaction: str = ""  # by which a writer that lost its connection recognises its own entry
+    # Those whose claim, operation or location changed. None if the writer does not say which.
+    instances: ChangedInstances | None = None
 
     @property
     def names_records(self) -> bool:
@@ -178,6 +193,30 @@ class Feed:
             return await run(Access.SNAPSHOT, lambda s: self._read_delta(s, after))
         return IndexDelta(after + len(entries), usages=_latest_usages(entries))
 
+    async def position(self, statements: Statements) -> FeedPosition | None:
+        """Return the last entry that a transaction sees, if there is any."""
+        rows = statements.select(_LATEST_ENTRY)
+        await statements.send()
+        return _position(*rows[0]) if rows else None
+
+    async def instances_since(
+        self, statements: Statements, position: FeedPosition, most: int
+    ) -> tuple[list[ChangedInstances], FeedPosition] | None:
+        """Return the instances of each entry after a position, and the position of the last.
+
+        Return None if there are over ``most`` entries, or if the feed cannot tell what changed.
+        """
+        rows = statements.select(_FEW_ENTRIES_FROM, position.revision, position.revision + most)
+        await statements.send()
+        if not rows or _position(*rows[0]) != position:
+            return None
+        changes = []
+        for _, text in rows[1:]:
+            if (instances := self._parse(text).instances) is None:
+                return None
+            changes.append(instances)
+        return changes, _position(*rows[-1])
+
     async def _entries(self, statements: Statements, after: int) -> list[FeedEntry] | None:
         """Return the entries after a revision, or None if the reader has to start afresh.
 
@@ -228,6 +267,10 @@ class Feed:
         column = schema.usages.c.provider_uuid
         statements.select_in(column, delta.providers, lambda r: usages.extend(starmap(Usage, r)))
         return delta
+
+
+def _position(revision: int, entry: str) -> FeedPosition:
+    return FeedPosition(revision, hash(entry))
 
 
 async def _revision(connection: AsyncConnection) -> int:

@@ -35,6 +35,11 @@ class Consumer:
     type: str | None = INSTANCE
     allocations: Allocations = field(default_factory=dict)
 
+    @property
+    def instance_uuid(self) -> str:
+        """The instance that it holds for: itself, or the server of one of our migrations."""
+        return (self.claim_key if self.type == MIGRATION else None) or self.uuid
+
 
 @dataclass(frozen=True, slots=True)
 class InstanceLocation:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from ..settings import Settings
 from . import migrations
+from .allocations.group_cache import GroupCache
 from .engine.batcher import Batcher
 from .engine.database import Access, Database, Work
 from .engine.sql import Statements
@@ -29,6 +30,9 @@ class Store:
         self.liveness = Liveness(self.database, settings, clock)
         self._writer = Batcher(self._write_batch)
         self._reader = Batcher(self._read_batch)
+        # The writer and the reader run at once, at different revisions, so each has its own.
+        self._writers_groups = GroupCache(self.feed)
+        self._readers_groups = GroupCache(self.feed)
 
     def write(self, change: Change[T]) -> asyncio.Future[T]:
         """Commit a change with whatever else is waiting. Its result comes once it is durable."""
@@ -45,7 +49,7 @@ class Store:
         async def work(statements: Statements) -> tuple[FeedEntry, T]:
             await statements.send()
             change = await prepare(statements.connection)
-            unit = await self._fetch(statements, [change])
+            unit = await self._fetch(statements, [change], GroupCache(self.feed))
             result = change.apply(unit)
             return await unit.write(statements) or FeedEntry(), result
 
@@ -75,20 +79,22 @@ class Store:
 
     async def _write_batch(self, changes: Sequence[Change[Any]]) -> list[Any]:
         async def work(statements: Statements) -> tuple[FeedEntry | None, list[Any]]:
-            unit, outcomes = await self._apply(statements, changes)
+            unit, outcomes = await self._apply(statements, changes, self._writers_groups)
             return await unit.write(statements), outcomes
 
         return await self.feed.commit(work)
 
     async def _read_batch(self, lookups: Sequence[Change[Any]]) -> list[Any]:
-        _, outcomes = await self.database.run(Access.SNAPSHOT, lambda s: self._apply(s, lookups))
+        _, outcomes = await self.database.run(
+            Access.SNAPSHOT, lambda s: self._apply(s, lookups, self._readers_groups)
+        )
         return outcomes
 
     async def _apply(
-        self, statements: Statements, changes: Sequence[Change[Any]]
+        self, statements: Statements, changes: Sequence[Change[Any]], groups: GroupCache
     ) -> tuple[UnitOfWork, list[Any]]:
         """Apply changes in order. Each one's outcome is its result, or the error that it raised."""
-        unit = await self._fetch(statements, changes)
+        unit = await self._fetch(statements, changes, groups)
         outcomes: list[Any] = []
         for change in changes:
             try:
@@ -98,12 +104,17 @@ class Store:
                 outcomes.append(error)
         return unit, outcomes
 
-    async def _fetch(self, statements: Statements, changes: Sequence[Change[Any]]) -> UnitOfWork:
+    async def _fetch(
+        self, statements: Statements, changes: Sequence[Change[Any]], groups: GroupCache
+    ) -> UnitOfWork:
         prefetch = Prefetch()
         for change in changes:
             change.declare(prefetch)
         unit = UnitOfWork(self.clock(), self._configured_quotas)
-        await unit.fetch(statements, prefetch)
+        if prefetch.members_of:
+            await groups.fetch(statements, unit, prefetch)
+        else:
+            await unit.fetch(statements, prefetch)
         unit.now = self.clock()  # the wait for the lock may have been long
         return unit
 

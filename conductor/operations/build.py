@@ -14,7 +14,7 @@ from ...objects.errors import ClaimRefused, NoValidHost
 from ...objects.messages.servers import ServerDetails, Status
 from ...providers.request.model import Candidate
 from ...providers.server_group import ServerGroup
-from ...store.allocations import ledger
+from ...store.allocations import groups, ledger
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.records import Consumer, Failure, Operation, Server, Step
 from ...store.servers import addresses, quotas, shelved_images
@@ -73,7 +73,7 @@ class AssignBuild:
     drops_copies_from: int | None = None  # for an unshelve, the oldest service version that can
 
     def declare(self, prefetch: Prefetch) -> None:
-        ledger.declare_group(prefetch, self.group)
+        groups.declare_admission(prefetch, self.group)
         prefetch.for_work(operation.server_uuid for operation, _ in self.candidates)
         prefetch.every_agent |= self.drops_copies_from is not None
         for _, candidates in self.candidates:
@@ -117,8 +117,7 @@ class AssignBuild:
         held = unit.consumers.get(server.uuid)
         if held is None or held.allocations != candidate.allocations:
             if group := self.group:
-                members = ledger.members_to_join(unit, group, [server.uuid])
-                ledger.admit(unit, group, members, candidate.root_uuid)
+                groups.admit(unit, group, [server.uuid], [candidate.root_uuid])
             consumer = Consumer(
                 server.uuid, server.project_id, server.user_id, group.uuid if group else None
             )

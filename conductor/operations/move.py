@@ -12,7 +12,7 @@ from ...providers.host import Host
 from ...providers.provider import Resources
 from ...providers.request.model import Candidate
 from ...providers.server_group import ServerGroup
-from ...store.allocations import ledger
+from ...store.allocations import groups, ledger
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.records import Consumer, Migration, MoveEnd, Operation, Server, Step
 from ...store.servers import quotas
@@ -186,7 +186,7 @@ class AssignMove:
     totals: Resources  # all that the server needs; a candidate omits kept shared resources
 
     def declare(self, prefetch: Prefetch) -> None:
-        ledger.declare_group(prefetch, self.group)
+        groups.declare_admission(prefetch, self.group)
         prefetch.for_work([self.operation.server_uuid])
         prefetch.nodes.update(candidate.root_uuid for candidate in self.candidates)
         prefetch.providers.update(uuid for c in self.candidates for uuid in c.allocations)
@@ -219,8 +219,7 @@ class AssignMove:
         if obstacle := obstacle or moves.in_driver(migration.state_after, host):
             raise ClaimRefused(f"The move cannot be made, as {obstacle.text}.")
         if group := self.group:
-            members = ledger.members_to_join(unit, group, [server.uuid])
-            ledger.admit(unit, group, members, node.uuid)
+            groups.admit(unit, group, [server.uuid], [node.uuid])
         group_uuid = group.uuid if group else None
         consumer = Consumer(server.uuid, server.project_id, server.user_id, group_uuid)
         shared = move_claims.claim_destination(unit, migration, consumer, candidate, self.totals)

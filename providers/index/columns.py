@@ -1,7 +1,8 @@
 """The index's two kinds of column: numbers, and values that many rows have in common."""
 
 import copy
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
+from itertools import repeat
 from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -65,6 +66,22 @@ class DictionaryColumn(Generic[T]):
     def numbers(self, number_of: Callable[[T], float], rows: Rows) -> FloatArray:
         """Return the number that a function gives for each row's value."""
         return np.fromiter(map(number_of, self._values), np.float64)[self._codes[rows]]
+
+    def by_code(self, numbers: Mapping[T, int], others: FloatArray | None = None) -> FloatArray:
+        """Return the number listed under each distinct value, or else that in ``others``, or 0."""
+        # One more entry takes the numbers of values that no row has had.
+        by_code = np.zeros(len(self._values) + 1) if others is None else others.copy()
+        codes = np.fromiter(map(self._values.get, numbers, repeat(-1)), np.intp, len(numbers))
+        by_code[codes] = np.fromiter(numbers.values(), np.float64, len(numbers))
+        return by_code
+
+    def outgrew(self, by_code: FloatArray) -> bool:
+        """Say whether there are new values since ``by_code`` gave this array."""
+        return len(by_code) <= len(self._values)
+
+    def spread(self, by_code: FloatArray, rows: Rows) -> FloatArray:
+        """Return each row's number, from an array that ``by_code`` gave."""
+        return by_code[self._codes[rows]]
 
 
 class InventoryColumns:

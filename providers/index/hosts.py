@@ -10,6 +10,7 @@ from ..details import NO_DETAILS, Details
 from ..host import AggregateInfo
 from ..provider import Provider
 from .columns import FloatArray, Mask, Rows, Scalar
+from .host_counts import HostCounts
 from .index import Index, Profile
 
 T = TypeVar("T")
@@ -159,13 +160,12 @@ class Hosts:
     def per_host(self, figures: Mapping[str, int]) -> FloatArray:
         """Give each node the number that is listed under its host's UUID, or else 0."""
         if not isinstance(self.rows, slice):
-            owners = (self.index.host_of(self.index.roots[row]) for row in self.rows.tolist())
-            return np.array([figures.get(host.uuid, 0) if host else 0 for host in owners], float)
-        column = np.zeros(len(self.index.roots))
-        for host_uuid, figure in figures.items():
-            for row in self.index.rows_of_host.get(host_uuid, ()):
-                column[row] = figure
-        return column[self.rows]
+            hosts = (self.index.host_of(self.index.roots[row]) for row in self.rows.tolist())
+            return np.array([figures.get(host.uuid, 0) if host else 0 for host in hosts], float)
+        owners = self.index.owners
+        if isinstance(figures, HostCounts):
+            return figures.column(owners, self.rows)
+        return owners.spread(owners.by_code(figures), self.rows)
 
     def named(self, host: str | None = None, node: str | None = None) -> Mask:
         """Return the nodes with this host name and node name. A host's letter case is ignored."""
@@ -182,6 +182,15 @@ class Hosts:
         by_host, _ = self.once("names", self._rows_by_name)
         nodes = map(self.index.node, by_host.get(host.lower(), ()))
         return {node.host_uuid for node in nodes if node.host_uuid}
+
+    def uuids_by_name(self) -> Mapping[str, str]:
+        """Return each host's UUID by its exact name, or none if two names differ only in case."""
+
+        def find() -> dict[str, str]:
+            uuids = {host.name: host.uuid for host in self.index.hosts.values()}
+            return uuids if len(set(map(str.lower, uuids))) == len(self.index.hosts) else {}
+
+        return self.once("uuids", find)
 
     def remembered(
         self, key: Hashable, find: Callable[["Hosts"], NDArray[Scalar]]

@@ -27,7 +27,7 @@ _MANY_ROWS = 12  # from this many, writing whole columns is quicker than writing
 # The attributes that are edited in place, but only when the structure changes.
 _STRUCTURAL = (
     *("hosts", "aggregates", "cells", "roots", "rows", "memo"),
-    *("is_node", "is_nested", "profiles", "traits", "memberships"),
+    *("is_node", "is_nested", "profiles", "traits", "memberships", "owners"),
 )
 
 
@@ -78,6 +78,7 @@ class Index:
         self.profiles = DictionaryColumn(Profile(), self._length)
         self.traits = DictionaryColumn(Names(), self._length)
         self.memberships = DictionaryColumn(Names(), self._length)
+        self.owners = DictionaryColumn("", self._length)  # each root's host's UUID
         self.inventories: dict[str, InventoryColumns] = {}
         self.numa = NumaCapacities(self._length)
         self.silent_hosts: frozenset[str] = frozenset()
@@ -298,6 +299,7 @@ class Index:
         root = members.get(root_uuid)
         if root and root.host_uuid:
             self.rows_of_host[root.host_uuid].add(row)
+        self.owners[row] = (root and root.host_uuid) or ""
         host = self.host_of(root_uuid) if root else None
         self.is_node[row] = host is not None
         self.is_nested[row] = len(members) > 1
@@ -397,7 +399,7 @@ class Index:
             self.consumers = grown(self.consumers, self._length)
             self.io_ops = grown(self.io_ops, self._length)
             self.failed_builds = grown(self.failed_builds, self._length)
-            for column in (self.profiles, self.traits, self.memberships, self.numa):
+            for column in (self.profiles, self.traits, self.memberships, self.owners, self.numa):
                 column.grow(self._length)
             for columns in self.inventories.values():
                 columns.grow(self._length)

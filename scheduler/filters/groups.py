@@ -32,4 +32,4 @@ class ServerGroupAffinityFilter(Filter):
     def passes(self, hosts: Hosts, query: Query) -> Mask:
         assert query.neighbours
         members = query.neighbours.members
-        return hosts.on_hosts(members) | (not members)
+        return (hosts.per_host(members) > 0) | (not members)

@@ -1,11 +1,11 @@
 """The Query: what filters and weighers see of a request, whichever form it came in."""
 
-from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from ...objects.errors import InvalidRequest
 from ...objects.spec_view import DestinationView, FlavorView, ImageView, PciRequestView
+from ...providers.index.host_counts import HostCounts
 from ...providers.numa.topology import NumaGuest
 from ...providers.request.model import ResourceRequest
 from ...providers.server_group import ServerGroup
@@ -17,8 +17,9 @@ class Neighbours:
 
     group: ServerGroup | None = None
     # The group's other members. Each pick is added, so that a batch sees its own.
-    members: Counter[str] = field(default_factory=Counter)
+    members: HostCounts = field(default_factory=HostCounts)
     hinted: Mapping[str, set[str]] = field(default_factory=dict)  # by the name of the hint
+    listed: frozenset[str] = frozenset()  # hosts with a member that only the caller knows of
 
 
 @dataclass(frozen=True, slots=True)

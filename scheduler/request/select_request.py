@@ -1,7 +1,7 @@
 """One call of ``select_destinations``, checked and ready to be placed."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from ...objects.errors import InvalidRequest
@@ -77,29 +77,44 @@ class SelectRequest:
     def among(self, found: Locations, index: Index, pending: Counter[str]) -> Query:
         """Return the query with its neighbours. ``pending`` counts members not yet committed."""
         assert self.locate is not None
-        members = (found.members + pending) | Counter(self.listed_hosts(found, index))
+        members = found.members.copy()
+        for host, count in pending.items():
+            members[host] += count
+        listed = members.absent(self._listed_hosts(found, index))
+        members.add(listed)
         hinted = {
             hint: set().union(*(found.instances[uuid.lower()] for uuid in self.spec.hints[hint]))
             for hint in _NEIGHBOUR_HINTS
             if self.spec.hints.get(hint)
         }
-        return replace(self.query, neighbours=Neighbours(self.locate.group, members, hinted))
+        neighbours = Neighbours(self.locate.group, members, hinted, listed)
+        return replace(self.query, neighbours=neighbours)
 
-    def listed_hosts(self, found: Locations, index: Index) -> frozenset[str]:
+    def _listed_hosts(self, found: Locations, index: Index) -> frozenset[str]:
         """Return the hosts on which the caller says that the group has other members.
 
         It may know of members that hold no claim here, and of hosts that we lack. Such a host
         is given by a name that no UUID equals, so that it binds an affinity group all the same.
         """
-        if self.locate is None or (group := self.spec.group) is None:
+        if self.locate is None or (group := self.spec.group) is None or not group.hosts:
             return frozenset()
-        named = Hosts(index).uuids_named
-        listed = frozenset().union(*(named(name) or {f"?{name}"} for name in group.hosts))
+        listed = _uuids_of(group.hosts, Hosts(index))
         # The list has the instance's own host too, and a member that was not found may share it.
         # That ties an affinity group there. Under anti-affinity, staying puts nobody closer.
         if not found.is_complete and group.policy in (AFFINITY, SOFT_AFFINITY):
             return listed
-        return listed.difference(*(found.instances[uuid] for uuid in self.locate.own))
+        own = set[str]().union(*(found.instances[uuid] for uuid in self.locate.own))
+        return listed - own if own else listed
+
+
+def _uuids_of(names: Collection[str], hosts: Hosts) -> frozenset[str]:
+    """Return the UUIDs of the hosts with these names. An unknown name stands for itself."""
+    exact = hosts.uuids_by_name()
+    try:
+        return frozenset(map(exact.__getitem__, names))
+    except KeyError:
+        others = (hosts.uuids_named(name) or {f"?{name}"} for name in set(names).difference(exact))
+        return frozenset(filter(None, map(exact.get, names))).union(*others)
 
 
 def _locate(spec: SpecView, uuids: tuple[str, ...]) -> Locate | None:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from ...objects.errors import Superseded
+from ...providers.index.host_counts import HostCounts
 from ...providers.numa.topology import PendingNumaClaim
 from ...providers.provider import Allocations
 from ...providers.request.model import Candidate
 from ...providers.server_group import ServerGroup
 from ..engine.unit_of_work import Prefetch, UnitOfWork
 from ..records import INSTANCE, Consumer, Step
-from . import ledger, numa
+from . import groups, ledger, numa
 
 Choices: TypeAlias = list[tuple[Candidate, ...]]
 """For each instance: the claimed candidate, then its alternates."""
@@ -63,7 +64,7 @@ class Claim:
 
     def declare(self, prefetch: Prefetch) -> None:
         self.claimant.declare(prefetch)
-        ledger.declare_group(prefetch, self.group)
+        groups.declare_admission(prefetch, self.group)
         for choices in self.choices:
             prefetch.providers.add(choices[0].root_uuid)
             prefetch.providers.update(choices[0].allocations)
@@ -76,10 +77,8 @@ class Claim:
             return earlier
         claimant.check_caller()  # the wait for the database's lock may have been long
         if group:
-            members = ledger.members_to_join(unit, group, claimant.instance_uuids)
-            members |= Counter(self.listed)
-            for choices in self.choices:
-                ledger.admit(unit, group, members, choices[0].root_uuid)
+            nodes = [choices[0].root_uuid for choices in self.choices]
+            groups.admit(unit, group, claimant.instance_uuids, nodes, self.listed)
         for uuid, choices in zip(claimant.instance_uuids, self.choices, strict=True):
             allocations = choices[0].allocations
             # Nova claims at a microversion that has no types, which leaves a type as it was.
@@ -121,7 +120,7 @@ def merged(source: Allocations, destination: Allocations, sums_in_place: bool) -
 class Locations:
     """The UUIDs of the hosts on which a group's members and other instances are."""
 
-    members: Counter[str]  # how many of the group's other members each has
+    members: HostCounts  # how many of the group's other members each has
     instances: Mapping[str, set[str]]  # where each instance that was asked about is
     is_complete: bool = True  # whether each other member that the group lists was found
 
@@ -135,17 +134,15 @@ class Locate:
     others: Sequence[str]
 
     def declare(self, prefetch: Prefetch) -> None:
-        ledger.declare_group(prefetch, self.group)
+        groups.declare_members(prefetch, self.group)
         prefetch.consumers.update(self.own, self.others)
         prefetch.fences.update(self.others)
         prefetch.locations.update(self.own, self.others)
 
     def apply(self, unit: UnitOfWork) -> Locations:
-        members = ledger.members_by_host(unit, self.group, self.own) if self.group else Counter()
-        asked = (*self.own, *self.others)
-        listed = set(self.group.members if self.group else ()).difference(self.own)
-        return Locations(
-            members,
-            {uuid: ledger.hosts_of(unit, uuid) for uuid in asked},
-            all(ledger.hosts_of(unit, uuid) for uuid in listed),
-        )
+        instances = {uuid: groups.hosts_of(unit, uuid) for uuid in (*self.own, *self.others)}
+        if (group := self.group) is None:
+            return Locations(HostCounts(), instances)
+        missing = unit.group_members[group.uuid].unplaced & group.members
+        members = groups.members_by_host(unit, group, self.own)
+        return Locations(members, instances, is_complete=missing.issubset(self.own))

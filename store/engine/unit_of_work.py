@@ -20,7 +20,8 @@ from ...providers.numa.topology import NodeTopology
 from ...providers.provider import Provider, Usage
 from .. import schema
 from ..allocations import overcommit
-from ..feed import FeedEntry
+from ..allocations.group_members import GroupMembers
+from ..feed import ChangedInstances, FeedEntry
 from ..records import (
     Action,
     Agent,
@@ -57,6 +58,8 @@ class Prefetch:
     steps: set[str] = field(default_factory=set)  # a server, with only its operation and move
     consumers: set[str] = field(default_factory=set)  # with the providers it holds
     groups: set[str] = field(default_factory=set)  # every member's consumer
+    # By a server group's UUID, the members that each request lists. It fills ``group_members``.
+    members_of: dict[str | None, list[frozenset[str]]] = field(default_factory=dict)
     consumers_on: set[str] = field(default_factory=set)  # every consumer of a provider
     providers: set[str] = field(default_factory=set)  # with its root, and the usage of both
     provider_names: set[str] = field(default_factory=set)
@@ -138,6 +141,7 @@ class UnitOfWork:
         self._overcommits = RowSet(schema.shortfalls, Overcommit, undo_log)
         self._others: dict[TableSpec[Any], RowSet[Any]] = {}
         self.sums: defaultdict[str, Counter[str]] = defaultdict(Counter)  # what followups counted
+        self.group_members: dict[str | None, GroupMembers] = {}  # filled in by a ``GroupCache``
 
     def row_set(self, spec: TableSpec[R]) -> RowSet[R]:
         """Return the rows that were asked for with ``Prefetch.rows``."""
@@ -148,6 +152,21 @@ class UnitOfWork:
     def usage(self, provider_uuid: str) -> Usage:
         """Return a provider's usage, which is empty if none is stored."""
         return self.usages.get(provider_uuid) or Usage(provider_uuid)
+
+    def edited_instances(self) -> ChangedInstances | None:
+        """Return the instances whose hosts or group may have changed, or None if any may have."""
+        for uuid in self.providers.edited:
+            old, new = self.providers.stored(uuid), self.providers.get(uuid)
+            if old and new and old.host_uuid != new.host_uuid:
+                return None
+        edited: defaultdict[str, set[str]] = defaultdict(set)
+        for uuid in self.consumers.edited:
+            for consumer in (self.consumers.stored(uuid), self.consumers.get(uuid)):
+                if consumer:
+                    edited[consumer.group_uuid or ""].update((uuid, consumer.instance_uuid))
+        if self.locations.edited or self.operations.edited:
+            edited[""].update(self.locations.edited, self.operations.edited)
+        return edited
 
     @contextlib.contextmanager
     def all_or_nothing(self) -> Iterator[None]:
@@ -199,6 +218,7 @@ class UnitOfWork:
             cells=tuple(changes[self.cells]),
             details=tuple(changes[self.details]),
             topologies=tuple(changes[self.topologies]),
+            instances=self.edited_instances(),
         )
         return entry if any(changes.values()) else None
 

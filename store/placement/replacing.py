@@ -54,7 +54,9 @@ async def replace_contents(
         for uuids in batches(consumers):
             await _replace_consumers(connection, uuids, after.consumers, changes)
             advance(len(uuids))
-    return await _replace_providers(connection, before, after, changes, now)
+    entry = await _replace_providers(connection, before, after, changes, now)
+    # The entry's unit of work knows nothing of these consumers, which may be a great many.
+    return replace(entry or FeedEntry(), instances=None) if consumers else entry
 
 
 async def _protect_servers(connection: AsyncConnection, consumer_uuids: Sequence[str]) -> None:

@@ -14,6 +14,7 @@ from kilonova.objects import read_spec
 from kilonova.objects.errors import InvalidRequest, NoValidHost
 from kilonova.providers import Hosts
 from kilonova.providers.index.delta import IndexDelta
+from kilonova.providers.index.host_counts import HostCounts
 from kilonova.providers.index.index import Index
 from kilonova.providers.numa.topology import NodeTopology
 from kilonova.rpc import Context
@@ -48,7 +49,7 @@ class Ours:
                 s: {case.servers[s].uuid} if s in case.servers else set()
                 for s in (*locate.own, *locate.others)
             }
-            self.query = order.among(Locations(members, places), self.index, Counter())
+            self.query = order.among(Locations(HostCounts(members), places), self.index, Counter())
 
     async def choices(self, query):
         """Return the pick, then every other acceptable host of its cell, best first."""
