@@ -29,7 +29,7 @@ from .request_specs import stored_spec
 
 LOG = logging.getLogger(__name__)
 
-_ASSIGNED_AT_ONCE = 100
+_ASSIGNED_AT_ONCE, _RENEWED_AT_ONCE = 100, 1000  # servers in a write, which other writes wait for
 _STOP_SECONDS = 5
 
 
@@ -166,14 +166,15 @@ class OperationRunner:
         """Renew the leases of our steps that wait for the scheduler, and take over expired ones."""
         store, limits = self._store, self._limits
         now = store.clock()
-        if ours := [
+        ours = [
             due.operation
             for batch in self._running.values()
             for due in batch
             if due.operation.step is Step.SCHEDULE
             and due.operation.lease_until < now + limits.lease_time / 2 < due.operation.deadline
-        ]:
-            await store.write(Renew(limits, ours))
+        ]
+        for first in range(0, len(ours), _RENEWED_AT_ONCE):
+            await store.write(Renew(limits, ours[first : first + _RENEWED_AT_ONCE]))
         silent = await self.refresh_silent_hosts()
         if not self.admission.is_full:
             takeovers = [
