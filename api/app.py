@@ -16,6 +16,7 @@ A handler takes what it needs as annotated parameters, or from the request:
     what ``Api.lifespan`` yielded           request.state.resources
     the prefix that the client came by      request.state.prefix
 
+Placement's handlers are called by its ``Dispatcher``, and so can have no FastAPI dependencies.
 Placement has a policy of its own. Elsewhere a reader may only GET, and a member may do the rest.
 ``APIRouter(dependencies=[Depends(auth.require_admin)])`` keeps a whole router from members, and
 ``backend.base_url(request)`` starts a link. Handlers and dependencies are ``async``.

@@ -57,5 +57,7 @@ async def test_processes_race_for_slots_and_agree_on_the_outcome(
         for one in operators:
             usages = await one.ok("GET", f"/resource_providers/{rack}/usages")
             assert usages == {"resource_provider_generation": 101, "usages": {"CUSTOM_SLOT": 100}}
+            held = await one.ok("GET", f"/resource_providers/{rack}/allocations")
+            assert (held["resource_provider_generation"], len(held["allocations"])) == (101, 100)
             by_type = (await one.ok("GET", "/usages?project_id=project"))["usages"]
             assert by_type == {"INSTANCE": {"CUSTOM_SLOT": 100, "consumer_count": 100}}

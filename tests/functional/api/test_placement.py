@@ -142,9 +142,8 @@ async def test_consumers_are_counted_on_the_root_that_a_subtree_moves_to(operate
 async def test_providers_that_are_read_together_each_get_their_own_consumers(operate):
     operator, _ = await operate(host("a", uuid=NODE), only=[])
     pool, idle = await operator.provider("pool", DISK_GB=9), await operator.provider("idle")
-    await operator.claim(
-        {NODE: {"VCPU": 1, "MEMORY_MB": 2}, pool: {"DISK_GB": 3}}, one := new_uuid()
-    )
+    one = new_uuid()
+    await operator.claim({NODE: {"VCPU": 1, "MEMORY_MB": 2}, pool: {"DISK_GB": 3}}, one)
 
     def shown(**resources):
         return {one: {"resources": resources, "consumer_generation": 1}}
