@@ -6,6 +6,7 @@ Read it in the order of a call:
 - ``request`` checks it, and turns the spec into a Query.
 - ``loop`` gathers the waiting requests into a round, and commits their claims together.
   ``queues`` has projects take turns, and ``pace`` limits what one request takes of a round.
+- ``round`` serves those requests in order, and equal ones together.
 - ``selector`` chooses each request's hosts from a ``ranking``. ``pipeline`` says which of the
   ``filters`` and ``weighers`` apply, and ``plugins`` loads the configured ones.
 - ``reply`` builds the Selections.

@@ -9,10 +9,10 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
@@ -21,31 +21,27 @@ from ..objects.errors import ClaimRefused, NoValidHost, Unavailable
 from ..providers.index.copier import IndexCopier
 from ..providers.index.index import Index
 from ..store import Store
-from ..store.allocations.claims import Choices, Claim, Locations
+from ..store.allocations.claims import Choices, Claim
 from ..store.allocations.ledger import WrongSize
 from ..store.allocations.optimistic import OptimisticClaims
 from .decisions.trace import DecisionTrace
-from .pace import LimitedPace, Overrun, RoundPace
+from .pace import LimitedPace, Overrun
 from .pipeline import Pipeline
 from .queues import ProjectQueues
 from .reply import fit_in_message
 from .request.neutron import Neutron
-from .request.query import Query
 from .request.select_request import SelectRequest
+from .round import Round, WaitingRequest
 from .selector import HostSelector
 
 LOG = logging.getLogger(__name__)
 
 MAX_ROUND_INSTANCES = 256  # a round takes no further request once it has this many
-ROUND_SECONDS = 0.1  # nor after it has been choosing for this long
-FEWEST_TOGETHER = 12  # equal requests. For fewer, choosing together saves nothing
 MAX_LOST_CLAIMS = 200  # by one request, before it fails
 MAX_DRAFTS = 20  # of one request, before it fails
 MAX_DRAFTING = 8  # requests at once, each of another project, and each with a copy of the index
 # Projects that have this many long requests share this many of the RPC server's 1,024 places.
 LONG_BACKLOG, PLACES_FOR_BACKLOGS = 32, 512
-
-_Pending: TypeAlias = defaultdict[Hashable, Counter[str]]  # a round's picks, by group and host
 
 
 @dataclass(slots=True)
@@ -65,25 +61,6 @@ class SchedulerStats:
         return time.monotonic() - self.caught_up_at
 
 
-@dataclass(slots=True, eq=False)
-class _WaitingRequest:
-    """A queued request, with the future on which its caller waits."""
-
-    request: SelectRequest
-    result: asyncio.Future[Choices]
-    trace: DecisionTrace
-    losses: int = 0
-    draft: Choices = field(default_factory=list)
-
-    def resolve(self, outcome: Choices | BaseException) -> None:
-        if self.result.done():
-            return
-        if isinstance(outcome, BaseException):
-            self.result.set_exception(outcome)
-        else:
-            self.result.set_result(outcome)
-
-
 class SchedulingLoop:
     """Places queued requests in rounds, in a task that runs while its context is entered.
 
@@ -98,8 +75,8 @@ class SchedulingLoop:
         self._neutron = Neutron(pipeline.settings.neutron) if is_routed else None
         self._random = np.random.default_rng(seed)
         self._selector = HostSelector(Index(), pipeline, self._random)
-        self._waiting: ProjectQueues[_WaitingRequest] = ProjectQueues()
-        self._again: list[_WaitingRequest] = []  # these go first in the next round
+        self._waiting: ProjectQueues[WaitingRequest] = ProjectQueues()
+        self._again: list[WaitingRequest] = []  # these go first in the next round
         self._copier = IndexCopier()
         self._copying: list[asyncio.Future[Index]] = []
         self._long = ProjectSlots(1)
@@ -162,7 +139,7 @@ class SchedulingLoop:
 
     async def _enqueue(self, request: SelectRequest, trace: DecisionTrace) -> Choices:
         """Queue a request, and wait until it is decided."""
-        waiting = _WaitingRequest(request, asyncio.get_running_loop().create_future(), trace)
+        waiting = WaitingRequest(request, asyncio.get_running_loop().create_future(), trace)
         self._waiting.append(request.project, waiting)
         try:
             return await self._decision(waiting)
@@ -173,7 +150,7 @@ class SchedulingLoop:
                 return earlier
             raise
 
-    async def _decision(self, waiting: _WaitingRequest) -> Choices:
+    async def _decision(self, waiting: WaitingRequest) -> Choices:
         """Wait for a round to decide a request. If it overruns, draft an answer for a later one."""
         drafts = 0
         while True:
@@ -189,7 +166,7 @@ class SchedulingLoop:
             waiting.result = asyncio.get_running_loop().create_future()
             self._waiting.prepend(waiting.request.project, waiting)
 
-    async def _draft(self, waiting: _WaitingRequest) -> Choices:
+    async def _draft(self, waiting: WaitingRequest) -> Choices:
         """Choose hosts on a copy of the index, in slices between which the rounds go on.
 
         The copy shows only what is committed, so a refusal is final.
@@ -200,9 +177,10 @@ class SchedulingLoop:
         if request.locate:
             query = request.among(await self._store.read(request.locate), index, Counter())
         pace = LimitedPace(self.throttle, request.check_caller)
-        return await HostSelector(index, self._pipeline, self._random, pace).choose(
+        choices = await HostSelector(index, self._pipeline, self._random, pace).choose(
             query, request.count, request.alternates, waiting.trace, waiting.draft
         )
+        return fit_in_message(choices, request, index, self._pipeline.settings)
 
     @property
     def _has_work(self) -> bool:
@@ -233,7 +211,7 @@ class SchedulingLoop:
                     if not copied.done():
                         copied.set_exception(error)
 
-    def _next_batch(self) -> list[_WaitingRequest]:
+    def _next_batch(self) -> list[WaitingRequest]:
         batch, self._again = self._again, []
         instances = sum(waiting.request.count for waiting in batch)
         while self._waiting and instances < MAX_ROUND_INSTANCES:
@@ -271,104 +249,18 @@ class SchedulingLoop:
             self.index.set_silent(await self._store.liveness.silent())
             self._next_poll = now + self._store.liveness.interval
 
-    async def _round(self, batch: Sequence[_WaitingRequest]) -> list[_WaitingRequest]:
+    async def _round(self, batch: Sequence[WaitingRequest]) -> list[WaitingRequest]:
         """Choose and commit for a batch. Return the requests that need another round."""
-        lookups = [self._store.read(w.request.locate) for w in batch if w.request.locate]
-        found = iter(await asyncio.gather(*lookups))
-        equals = self._equals(batch) if len(batch) >= FEWEST_TOGETHER else {}
-        chosen: dict[_WaitingRequest, Choices] = {}
-        unserved: list[_WaitingRequest] = []
-        pending: _Pending = defaultdict(Counter)
-        claims: list[tuple[_WaitingRequest, Claim]] = []
-        again: list[_WaitingRequest] = []
-        ends = self._store.clock() + ROUND_SECONDS
-        try:
-            for served, waiting in enumerate(batch):
-                if served and waiting not in chosen and self._store.clock() > ends:
-                    unserved.append(waiting)
-                    continue
-                request = waiting.request
-                others = next(found) if request.locate else None
-                try:
-                    if waiting in equals:
-                        chosen |= await self._choose_together(equals[waiting])
-                    query = self._query(request, others, pending)
-                    choices = chosen.get(waiting) or await self._choose(waiting, query, pending)
-                except Exception as error:
-                    # A refusal is final only on what is committed: the picks before it may be lost.
-                    if claims and isinstance(error, NoValidHost):
-                        again.append(waiting)
-                    else:
-                        waiting.resolve(error)
-                    continue
-                guest = self._pipeline.pending_claim(request.query)
-                if request.claimant is None:
-                    waiting.resolve(choices)
-                elif near := query.neighbours:
-                    group, listed = near.group, near.listed
-                    claims.append((waiting, Claim(request.claimant, choices, group, listed, guest)))
-                else:
-                    claims.append((waiting, Claim(request.claimant, choices, guest=guest)))
-        finally:
-            self.index.release()  # the next round reads what was committed, from the feed
-        for waiting in reversed(unserved):
+        lookups = {w: self._store.read(w.request.locate) for w in batch if w.request.locate}
+        located = dict(zip(lookups, await asyncio.gather(*lookups.values()), strict=True))
+        chosen = Round(self._selector, self._pipeline, self._store.clock)
+        await chosen.choose(batch, located)
+        for waiting in reversed(chosen.unserved):
             self._waiting.put_back(waiting.request.project, waiting)
-        return again + await self._commit(claims)
+        # A refusal is final only on what is committed, so those go first in the next round.
+        return chosen.refused + await self._commit(chosen.claims)
 
-    def _equals(
-        self, batch: Sequence[_WaitingRequest]
-    ) -> dict[_WaitingRequest, list[_WaitingRequest]]:
-        """Return the requests that hosts can be chosen for together, under the first of them."""
-        kinds: defaultdict[Hashable, list[_WaitingRequest]] = defaultdict(list)
-        for waiting in batch:
-            request = waiting.request
-            if request.count == 1 and request.claimant and not (request.locate or waiting.draft):
-                kinds[self._pipeline.keyed(request.query), request.alternates].append(waiting)
-        return {kind[0]: kind for kind in kinds.values() if len(kind) >= FEWEST_TOGETHER}
-
-    async def _choose_together(
-        self, equals: Sequence[_WaitingRequest]
-    ) -> dict[_WaitingRequest, Choices]:
-        """Choose hosts for the first of some equal requests, as far as that is quick."""
-        request, mark = equals[0].request, self.index.held
-        self._selector.pace = RoundPace(self._store.clock)
-        traces = [waiting.trace for waiting in equals]
-        try:
-            chosen = await self._selector.choose_together(request.query, request.alternates, traces)
-        except Overrun:
-            self.index.release(mark)
-            return {}
-        return {waiting: [choices] for waiting, choices in zip(equals, chosen, strict=False)}
-
-    def _query(self, request: SelectRequest, found: Locations | None, pending: _Pending) -> Query:
-        if found and request.locate:
-            group = request.locate.group
-            return request.among(found, self.index, pending[group and (group.uuid or group)])
-        return request.query
-
-    async def _choose(self, waiting: _WaitingRequest, query: Query, pending: _Pending) -> Choices:
-        """Choose hosts. Picks that will be claimed stay held, for the rest of the round to see."""
-        request, index, mark = waiting.request, self.index, self.index.held
-        request.check_caller()
-        self._selector.pace = RoundPace(self._store.clock)
-        try:
-            choices = await self._selector.choose(
-                query, request.count, request.alternates, waiting.trace, waiting.draft
-            )
-            choices = fit_in_message(choices, request, index, self._pipeline.settings)
-        except Exception:
-            index.release(mark)
-            raise
-        if request.claimant is None:
-            index.release(mark)
-        elif group := query.group:
-            siblings = pending[group.uuid or group]
-            siblings.update(host.uuid for c in choices if (host := index.host_of(c[0].root_uuid)))
-        return choices
-
-    async def _commit(
-        self, claims: Sequence[tuple[_WaitingRequest, Claim]]
-    ) -> list[_WaitingRequest]:
+    async def _commit(self, claims: Sequence[tuple[WaitingRequest, Claim]]) -> list[WaitingRequest]:
         """Commit claims together, and return those that lost a race."""
         outcomes = await self._write([claim for _, claim in claims]) if claims else []
         lost = []

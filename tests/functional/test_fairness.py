@@ -95,7 +95,7 @@ async def test_plain_and_long_calls_overtake_hard_searches(start, monkeypatch):
 
 @pytest.mark.parametrize("seconds", [-1, 60], ids=["rounds cut short", "whole rounds"])
 async def test_projects_take_turns(start, monkeypatch, seconds):
-    monkeypatch.setattr(loop, "ROUND_SECONDS", seconds)
+    monkeypatch.setattr("kilonova.scheduler.round.ROUND_SECONDS", seconds)
     served, choose = [], HostSelector.choose
 
     def noting(self, query, *args):
@@ -109,7 +109,7 @@ async def test_projects_take_turns(start, monkeypatch, seconds):
 
 
 async def test_round_commits_what_it_has_when_its_time_is_up(start, monkeypatch):
-    monkeypatch.setattr(loop, "ROUND_SECONDS", -1)
+    monkeypatch.setattr("kilonova.scheduler.round.ROUND_SECONDS", -1)
     cloud = await start(host("a"), only=SCHEDULER)
     before = (await cloud.store.feed.changes_since(-1)).revision
     await asyncio.gather(*(send(cloud) for _ in range(5)))
