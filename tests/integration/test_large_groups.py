@@ -15,6 +15,8 @@ from kilonova.store import open_store, schema
 from kilonova.store.allocations import group_cache, groups, ledger
 from kilonova.store.allocations.claims import Claim, Locate
 from kilonova.store.inventory.mirror import WriteMirrored
+from kilonova.store.placement.contents import ConsumerFacts, Contents, no_progress
+from kilonova.store.placement.replacing import replace_contents
 from kilonova.store.records import MIGRATION, Consumer, InstanceLocation, Operation, Step
 
 from tests.support.clouds import cloud_of, group, host, new_uuid, settings_for, spec
@@ -22,6 +24,7 @@ from tests.support.clouds import cloud_of, group, host, new_uuid, settings_for, 
 HOSTS = list("abcdef")  # each has a node of the same name
 INSTANCES = [f"i{n}" for n in range(16)]
 GROUPS = ["first", "second", None]
+LARGE = ServerGroup("large", "affinity")
 
 
 @dataclass
@@ -179,24 +182,70 @@ async def test_remembered_members_are_those_in_the_tables(tmp_path, any_database
                     assert outcome == (members, admitted)
 
 
-async def test_members_are_forgotten_when_the_database_goes_back_in_time(tmp_path):
+@pytest.fixture
+async def store(tmp_path):
+    """A store that remembers the group ``LARGE``, with 40 members on a and one on b."""
     async with open_store(settings_for(tmp_path), migrate=True) as store:
         await asyncio.gather(*(store.write(Link(name, name)) for name in HOSTS))
-        await asyncio.gather(*(store.write(Put(f"i{n}", ["a"], "first")) for n in range(40)))
-        await store.write(Put("lost", ["b"], "first"))
-        locate = Locate(ServerGroup("first", "affinity"), (), ())
-        assert (await store.read(locate)).members == {"a": 40, "b": 1}
+        await asyncio.gather(*(store.write(Put(f"i{n}", ["a"], LARGE.uuid)) for n in range(40)))
+        await store.write(Put("last", ["b"], LARGE.uuid))
+        assert await counted_by_both(store) == {"a": 40, "b": 1}
+        yield store
 
-        async def restore(connection):
-            for column in (schema.consumers.c.uuid, schema.allocations.c.consumer_uuid):
-                await connection.execute(column.table.delete().where(column == "lost"))
-            await connection.execute(schema.feed.delete().where(schema.feed.c.revision == latest))
-            await connection.execute(schema.revision.update().values(value=latest - 1))
 
-        latest = await store.feed.revision()
-        await store.database.write(restore)
-        await store.write(Put("new", ["c"], "first"))
-        assert (await store.read(locate)).members == {"a": 40, "c": 1}
+async def counted_by_both(store):
+    """Return the members of ``LARGE`` by host, on which a lookup and a claim must agree."""
+    members, _ = await store.write(Admit(LARGE, []))
+    assert (await store.read(Locate(LARGE, (), ()))).members == members
+    return members
+
+
+async def test_member_that_the_last_release_adds_is_counted(store):
+    await write_as_the_last_release(store, Put("new", ["c"], LARGE.uuid))
+    assert await counted_by_both(store) == {"a": 40, "b": 1, "c": 1}
+
+
+async def test_member_that_a_copy_of_placement_removes_is_not_counted(store):
+    before = Contents(consumers={"last": ConsumerFacts("p", "u", None, 1, {"b": {"VCPU": 1}})})
+
+    async def copy(statements):
+        await statements.send()
+        connection = statements.connection
+        return await replace_contents(connection, before, Contents(), 0, no_progress), None
+
+    await store.feed.commit(copy)
+    assert await counted_by_both(store) == {"a": 40}
+
+
+async def test_location_counts_when_an_earlier_change_finds_the_member_by_its_node(store):
+    class Empty:
+        def declare(self, prefetch):
+            prefetch.consumers_on.add("b")
+
+        def apply(self, unit):
+            ledger.release(unit, "last")
+
+    await store.write(Put("last", ["b"]))  # now a member only as it is listed
+    location = InstanceLocation("last", "cell", frozenset("c"))
+    await store.write(WriteMirrored("locations", {"last": location}))
+    admit = Admit(replace(LARGE, members=frozenset({"last"})), [])
+    await store.write(admit)
+    _, (members, _) = await asyncio.gather(store.write(Empty()), store.write(admit))
+    assert members == {"a": 40, "c": 1}
+
+
+async def test_members_are_forgotten_when_the_database_goes_back_in_time(store):
+    latest = await store.feed.revision()
+
+    async def restore(connection):
+        for column in (schema.consumers.c.uuid, schema.allocations.c.consumer_uuid):
+            await connection.execute(column.table.delete().where(column == "last"))
+        await connection.execute(schema.feed.delete().where(schema.feed.c.revision == latest))
+        await connection.execute(schema.revision.update().values(value=latest - 1))
+
+    await store.database.write(restore)
+    await store.write(Put("new", ["c"], LARGE.uuid))
+    assert await counted_by_both(store) == {"a": 40, "c": 1}
 
 
 @pytest.mark.parametrize("policy", ["affinity", "anti-affinity", "soft-anti-affinity"])
