@@ -10,7 +10,7 @@ import contextlib
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -19,9 +19,10 @@ import numpy as np
 from ..concurrency import ProjectSlots, Throttle
 from ..objects.errors import ClaimRefused, NoValidHost, Unavailable
 from ..providers.index.copier import IndexCopier
+from ..providers.index.delta import IndexDelta
 from ..providers.index.index import Index
 from ..store import Store
-from ..store.allocations.claims import Choices, Claim
+from ..store.allocations.claims import Choices, Claim, Locations
 from ..store.allocations.ledger import WrongSize
 from ..store.allocations.optimistic import OptimisticClaims
 from .decisions.trace import DecisionTrace
@@ -37,6 +38,7 @@ from .selector import HostSelector
 LOG = logging.getLogger(__name__)
 
 MAX_ROUND_INSTANCES = 256  # a round takes no further request once it has this many
+RECENT_SECONDS = 0.5  # the feed is read at least this often while there are requests
 MAX_LOST_CLAIMS = 200  # by one request, before it fails
 MAX_DRAFTS = 20  # of one request, before it fails
 MAX_DRAFTING = 8  # requests at once, each of another project, and each with a copy of the index
@@ -70,6 +72,7 @@ class SchedulingLoop:
     def __init__(self, store: Store, pipeline: Pipeline, seed: int | None = None) -> None:
         self._store = store
         self._optimistic = OptimisticClaims(store)
+        self._own_commit: IndexDelta | None = None  # the last round's, if it was optimistic
         self._pipeline = pipeline
         is_routed = pipeline.settings.scheduler.query_placement_for_routed_network_aggregates
         self._neutron = Neutron(pipeline.settings.neutron) if is_routed else None
@@ -193,9 +196,13 @@ class SchedulingLoop:
                 with contextlib.suppress(TimeoutError):  # wake up to follow the feed when idle
                     async with asyncio.timeout(self._store.liveness.interval):
                         await self._wake.wait()
+            own_commit = self._take_own_commit()
             batch = self._next_batch()
             copying, self._copying = self._copying, []
             try:
+                if own_commit and batch and all(waiting.is_plain for waiting in batch):
+                    self._again = await self._round_after(own_commit, batch)
+                    continue
                 await self._catch_up()
                 for copied in copying:
                     if not copied.done():
@@ -210,6 +217,13 @@ class SchedulingLoop:
                 for copied in copying:
                     if not copied.done():
                         copied.set_exception(error)
+
+    def _take_own_commit(self) -> IndexDelta | None:
+        """Return the last round's commit, if the next round may assume that it is the latest."""
+        delta, self._own_commit = self._own_commit, None
+        if self._again or self._copying or self.stats.feed_seconds > RECENT_SECONDS:
+            return None
+        return delta if asyncio.get_running_loop().time() < self._next_poll else None
 
     def _next_batch(self) -> list[WaitingRequest]:
         batch, self._again = self._again, []
@@ -253,12 +267,35 @@ class SchedulingLoop:
         """Choose and commit for a batch. Return the requests that need another round."""
         lookups = {w: self._store.read(w.request.locate) for w in batch if w.request.locate}
         located = dict(zip(lookups, await asyncio.gather(*lookups.values()), strict=True))
-        chosen = Round(self._selector, self._pipeline, self._store.clock)
+        chosen = await self._choose(batch, located, has_caught_up=True)
+        # A refusal is final only on what is committed, so those go first in the next round.
+        return chosen.refused + await self._commit(chosen.claims)
+
+    async def _round_after(
+        self, own_commit: IndexDelta, batch: Sequence[WaitingRequest]
+    ) -> list[WaitingRequest]:
+        """Run a round without reading the feed. It stands only if nobody else has written."""
+        self._selector.apply(own_commit)
+        chosen = await self._choose(batch, {}, has_caught_up=False)
+        if claims := [claim for _, claim in chosen.claims]:
+            self._own_commit = await self._optimistic.commit(self.index, claims)
+        if self._own_commit is None:
+            return chosen.refused + [waiting for waiting, _ in chosen.claims]
+        for waiting, claim in chosen.claims:
+            waiting.resolve(claim.choices)
+        return chosen.refused
+
+    async def _choose(
+        self,
+        batch: Sequence[WaitingRequest],
+        located: Mapping[WaitingRequest, Locations],
+        has_caught_up: bool,
+    ) -> Round:
+        chosen = Round(self._selector, self._pipeline, self._store.clock, has_caught_up)
         await chosen.choose(batch, located)
         for waiting in reversed(chosen.unserved):
             self._waiting.put_back(waiting.request.project, waiting)
-        # A refusal is final only on what is committed, so those go first in the next round.
-        return chosen.refused + await self._commit(chosen.claims)
+        return chosen
 
     async def _commit(self, claims: Sequence[tuple[WaitingRequest, Claim]]) -> list[WaitingRequest]:
         """Commit claims together, and return those that lost a race."""
@@ -283,7 +320,8 @@ class SchedulingLoop:
 
     async def _write(self, claims: Sequence[Claim]) -> Sequence[Choices | BaseException]:
         try:
-            if await self._optimistic.commit(self.index, claims):
+            self._own_commit = await self._optimistic.commit(self.index, claims)
+            if self._own_commit:
                 return [claim.choices for claim in claims]
         except Unavailable as error:
             return [error] * len(claims)

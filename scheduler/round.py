@@ -29,6 +29,12 @@ class WaitingRequest:
     losses: int = 0
     draft: Choices = field(default_factory=list)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it claims for one instance, wherever other servers are, and has no draft."""
+        request = self.request
+        return bool(request.count == 1 and request.claimant and not (request.locate or self.draft))
+
     def resolve(self, outcome: Choices | BaseException) -> None:
         if self.result.done():
             return
@@ -42,14 +48,19 @@ class Round:
     """Resolves the requests that claim nothing, and sorts the others into three lists."""
 
     def __init__(
-        self, selector: HostSelector, pipeline: Pipeline, clock: Callable[[], float]
+        self,
+        selector: HostSelector,
+        pipeline: Pipeline,
+        clock: Callable[[], float],
+        has_caught_up: bool,
     ) -> None:
+        self._has_caught_up = has_caught_up
         self._selector, self._index = selector, selector.index
         self._pipeline, self._clock = pipeline, clock
         self._chosen: dict[WaitingRequest, Choices] = {}  # before their turn, with an equal request
         self._members: defaultdict[Hashable, Counter[str]] = defaultdict(Counter)  # by group, host
         self.claims: list[tuple[WaitingRequest, Claim]] = []
-        self.refused: list[WaitingRequest] = []  # perhaps only because of a pick that may be lost
+        self.refused: list[WaitingRequest] = []  # on an index that may not be what is committed
         self.unserved: list[WaitingRequest] = []  # the time was up before their turn
 
     async def choose(
@@ -68,7 +79,7 @@ class Round:
                         await self._choose_together(equals[waiting])
                     await self._serve(waiting, located.get(waiting))
                 except Exception as error:
-                    if self.claims and isinstance(error, NoValidHost):
+                    if isinstance(error, NoValidHost) and (self.claims or not self._has_caught_up):
                         self.refused.append(waiting)
                     else:
                         waiting.resolve(error)
@@ -81,8 +92,8 @@ class Round:
         """Return the requests that hosts can be chosen for together, under the first of them."""
         kinds: defaultdict[Hashable, list[WaitingRequest]] = defaultdict(list)
         for waiting in batch:
-            request = waiting.request
-            if request.count == 1 and request.claimant and not (request.locate or waiting.draft):
+            if waiting.is_plain:
+                request = waiting.request
                 kinds[self._pipeline.keyed(request.query), request.alternates].append(waiting)
         return {kind[0]: kind for kind in kinds.values() if len(kind) >= FEWEST_TOGETHER}
 

@@ -121,16 +121,19 @@ class Feed:
 
         return await self._database.run(Access.WRITE, transaction)
 
-    async def commit_after(self, revision: int, work: StatementWork[FeedEntry | None]) -> bool:
-        """Commit what ``work`` writes if a revision is still the latest, and say whether it was.
+    async def commit_after(
+        self, revision: int, work: StatementWork[FeedEntry | None]
+    ) -> FeedEntry | None:
+        """Commit what ``work`` writes if a revision is still the latest, and return its entry.
 
         ``work`` sends nothing, so that the whole transaction takes one round trip. It is also given
         up if it returns None, or inserts a row that exists.
         """
-        name, was_tried = uuid4().hex, False
+        name, text, was_tried = uuid4().hex, "", False
+        entry: FeedEntry | None = None
 
         async def transaction(statements: Statements) -> bool:
-            nonlocal was_tried
+            nonlocal entry, text, was_tried
             if was_tried:  # it failed, or the connection was lost at its commit
                 await statements.send()
                 if await self.lock(statements.connection) <= revision:
@@ -138,11 +141,15 @@ class Feed:
                 return await self._author(statements.connection, revision + 1) == name
             was_tried = statements.are_guarded = True
             statements.execute(_LOCK_IF_AT, revision)
-            if entry := await work(statements):
-                self.append(statements, revision + 1, replace(entry, transaction=name))
+            if written := await work(statements):
+                entry = replace(written, transaction=name)
+                text = self.append(statements, revision + 1, entry)
             return entry is not None
 
-        return await self._database.run(Access.WRITE, transaction)
+        if not await self._database.run(Access.WRITE, transaction):
+            return None
+        self._remember(revision + 1, text)  # the writer may apply it without reading it back
+        return entry
 
     async def _author(self, connection: AsyncConnection, revision: int) -> str:
         """Return the name of the transaction that was given a revision."""
@@ -158,12 +165,14 @@ class Feed:
         latest: int = (await connection.execute(_LOCK)).scalar_one()
         return latest
 
-    def append(self, statements: Statements, revision: int, entry: FeedEntry) -> None:
-        """Add an entry to a transaction's writes, and now and then delete the oldest entries."""
-        statements.insert(schema.feed, [{"revision": revision, "entry": schema.to_json(entry)}])
+    def append(self, statements: Statements, revision: int, entry: FeedEntry) -> str:
+        """Add an entry to a transaction, and now and then delete the oldest. Return its text."""
+        text = schema.to_json(entry)
+        statements.insert(schema.feed, [{"revision": revision, "entry": text}])
         statements.upsert(schema.revision, [{"id": 1, "value": revision}])
         if revision % _TRIM_EVERY == 0:
             statements.execute(_TRIM, revision - KEPT_ENTRIES)
+        return text
 
     async def revision(self) -> int:
         """Return the latest revision. It is 0 until something is stored."""
@@ -235,10 +244,13 @@ class Feed:
             self._digests.clear()
             return None
         if texts:
-            self._digests[max(texts)] = hash(texts[max(texts)])
-            if len(self._digests) > _KEPT_DIGESTS:
-                del self._digests[min(self._digests)]
+            self._remember(max(texts), texts[max(texts)])
         return [self._parse(text) for revision, text in texts.items() if revision > after]
+
+    def _remember(self, revision: int, text: str) -> None:
+        self._digests[revision] = hash(text)
+        if len(self._digests) > _KEPT_DIGESTS:
+            del self._digests[min(self._digests)]
 
     async def _read_delta(self, statements: Statements, after: int) -> IndexDelta:
         """Return a delta that is filled in when the last statements are sent, with the COMMIT."""

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 import sqlalchemy as sa
 
 from ...objects.errors import InvalidRequest, KilonovaError
+from ...providers.index.delta import IndexDelta
 from ...providers.index.index import Index
 from ..engine.sql import Statements
 from ..engine.unit_of_work import Prefetch, UnitOfWork
@@ -29,16 +30,16 @@ class OptimisticClaims:
         self._pause = 1
         self._rounds_to_skip = 0
 
-    async def commit(self, index: Index, claims: Sequence[Claim]) -> bool:
-        """Commit all of the claims, or else none, and say which. No pick may be held."""
+    async def commit(self, index: Index, claims: Sequence[Claim]) -> IndexDelta | None:
+        """Commit all of the claims and return what that changed, or else commit none."""
         self._rounds_to_skip -= 1
         if self._rounds_to_skip >= 0 or self._store.database.address.dialect.logs_failed_statements:
-            return False
+            return None
         needed = Prefetch()
         for claim in claims:
             claim.declare(needed)
         if needed != Prefetch(providers=needed.providers, consumers=needed.consumers):
-            return False
+            return None
 
         async def write(statements: Statements) -> FeedEntry | None:
             unit = _unit_from(index, needed.providers, self._store.clock())
@@ -51,11 +52,11 @@ class OptimisticClaims:
 
         # If the database refuses one claim's rows, the usual way finds out which.
         with contextlib.suppress(InvalidRequest, sa.exc.DBAPIError):
-            if await self._store.feed.commit_after(index.revision, write):
+            if entry := await self._store.feed.commit_after(index.revision, write):
                 self._pause = 1
-                return True
+                return IndexDelta(index.revision + 1, usages=entry.usages)
         self._rounds_to_skip, self._pause = self._pause, min(2 * self._pause, _MAX_PAUSE)
-        return False
+        return None
 
 
 def _unit_from(index: Index, provider_uuids: Iterable[str], now: float) -> UnitOfWork:

@@ -124,7 +124,7 @@ async def optimistic(cloud, *claims, store=None):
 async def test_optimistic_claims_are_stored_only_if_nobody_came_first(cloud):
     first, late = await optimistic(cloud, claim(30), claim(30)), await optimistic(cloud, claim(60))
     is_tried = not cloud.store.database.address.dialect.logs_failed_statements
-    assert (await first(), await late()) == (is_tried, False)
+    assert (bool(await first()), await late()) == (is_tried, None)
     assert await cloud.used() == ({"a": 60} if is_tried else {})
     assert await audit(cloud.store) == []
 
