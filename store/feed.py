@@ -4,6 +4,7 @@ Every writer locks the revision row first, so entries are numbered without gaps,
 On Galera that lock holds on one node only, and it is by writing the row that two nodes conflict.
 """
 
+import functools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import starmap
@@ -34,10 +35,6 @@ _KEPT_DIGESTS = 64
 _SPARE_ROWS = 64
 
 _LOCK = sa.select(schema.revision.c.value).with_for_update()
-# This takes the same lock, and fails, by writing NULL, unless the revision is the expected one.
-_LOCK_IF_AT = schema.revision.update().values(
-    value=sa.case((schema.revision.c.value == sa.bindparam("expected"), schema.revision.c.value))
-)
 _TRIM = schema.feed.delete().where(schema.feed.c.revision <= sa.bindparam("last"))
 _ENTRIES_FROM = (
     schema.feed.select()
@@ -127,7 +124,8 @@ class Feed:
         """Commit what ``work`` writes if a revision is still the latest, and return its entry.
 
         ``work`` sends nothing, so that the whole transaction takes one round trip. It is also given
-        up if it returns None, or inserts a row that exists.
+        up if it returns None or inserts a row that exists, or if the lock is then long in coming,
+        as what it checked may have changed.
         """
         name, text, was_tried = uuid4().hex, "", False
         entry: FeedEntry | None = None
@@ -140,7 +138,10 @@ class Feed:
                     return False
                 return await self._author(statements.connection, revision + 1) == name
             was_tried = statements.are_guarded = True
-            statements.execute(_LOCK_IF_AT, revision)
+            has_not_waited = self._database.address.dialect.has_not_waited
+            statements.execute(_lock_if_at(has_not_waited), revision)
+            if has_not_waited is None:
+                await statements.send()
             if written := await work(statements):
                 entry = replace(written, transaction=name)
                 text = self.append(statements, revision + 1, entry)
@@ -279,6 +280,15 @@ class Feed:
         column = schema.usages.c.provider_uuid
         statements.select_in(column, delta.providers, lambda r: usages.extend(starmap(Usage, r)))
         return delta
+
+
+@functools.cache
+def _lock_if_at(condition: str | None) -> sa.Update:
+    """Return SQL that locks the revision row. It fails, by writing NULL, at another revision."""
+    value = schema.revision.c.value
+    is_expected = value == sa.bindparam("expected")
+    guard = sa.and_(is_expected, sa.text(condition)) if condition else is_expected
+    return schema.revision.update().values(value=sa.case((guard, value)))
 
 
 def _position(revision: int, entry: str) -> FeedPosition:

@@ -28,6 +28,8 @@ class Dialect:
     begin_snapshot: tuple[str, ...]
     stall_seconds: int = STALL_SECONDS
     logs_failed_statements: bool = False  # so none is sent that is expected to fail at times
+    # Where a whole transaction is sent at once: SQL that is false after a long wait for a lock.
+    has_not_waited: str | None = None
 
 
 SQLITE = Dialect(
@@ -57,6 +59,8 @@ MARIADB = Dialect(
         "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
         "START TRANSACTION WITH CONSISTENT SNAPSHOT",
     ),
+    # NOW is when the statement began, and SYSDATE is the present.
+    has_not_waited="SYSDATE(6) < NOW(6) + INTERVAL 250000 MICROSECOND",
 )
 _BY_SCHEME = {
     "sqlite": SQLITE,

@@ -10,7 +10,7 @@ import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from kilonova.objects.errors import ClaimRefused
+from kilonova.objects.errors import ClaimRefused, Unavailable
 from kilonova.providers.request.model import Candidate
 from kilonova.store import feed, migrations, open_store, schema
 from kilonova.store.allocations.claims import Claim, Claimant
@@ -137,6 +137,27 @@ async def test_optimistic_claims_leave_repeats_and_refusals_to_the_usual_way(clo
         assert not await (await optimistic(cloud, *claims))()
     assert (await cloud.used(), await cloud.store.feed.revision()) == ({"a": 10}, revision)
     assert "Cannot use the database" not in caplog.text
+
+
+async def test_optimistic_claim_is_not_stored_for_a_caller_that_left_while_it_waited(cloud):
+    locked, gone = asyncio.Event(), []
+
+    def check_caller():
+        if gone:
+            raise Unavailable("The caller has left.")
+
+    async def stall(connection):
+        await cloud.store.feed.lock(connection)
+        locked.set()
+        await asyncio.sleep(1)
+        gone.append(True)
+
+    waiting = claim(3)
+    claimant = dataclasses.replace(waiting.claimant, check_caller=check_caller)
+    commit = await optimistic(cloud, dataclasses.replace(waiting, claimant=claimant))
+    stalled = asyncio.create_task(cloud.store.database.write(stall))
+    await locked.wait()
+    assert (await commit(), await stalled, await cloud.used()) == (None, None, {})
 
 
 async def test_optimistic_claim_whose_commit_is_cut_says_that_it_is_stored(tmp_path, mariadb):
