@@ -55,5 +55,9 @@ class Deployment:
             "compute_driver": "fake.FakeDriver",
             "state_path": self.services.folder / name,
         }
-        config = self.services.config(DEFAULT={**self.sections["DEFAULT"], **own}, fake=fake)
+        config = self.services.config(
+            DEFAULT={**self.sections["DEFAULT"], **own},
+            oslo_messaging_rabbit=self.sections.get("oslo_messaging_rabbit", {}),
+            fake=fake,
+        )
         return self.services.start("compute", "--config-file", config, wait=wait)
