@@ -120,11 +120,11 @@ async def test_under_nova_a_bad_request_and_an_outage_are_refusals(cells, monkey
     with pytest.raises(NoValidHost, match=r"The request is not valid\. .*resources:VCPU"):
         await cells.place(bad)
 
-    async def away(change):
+    async def away(*_):
         raise Unavailable("Cannot use the database at db7.")
 
     with monkeypatch.context() as patch, pytest.raises(NoValidHost, match="Try again") as refused:
-        patch.setattr(cells.store, "write", away)
+        patch.setattr(cells.store.database, "run", away)
         await cells.place()
     assert "db7" in caplog.text
     assert "db7" not in str(refused.value)

@@ -16,7 +16,7 @@ from kilonova.store import feed, migrations, open_store, schema
 from kilonova.store.allocations.claims import Claim, Claimant
 from kilonova.store.allocations.optimistic import OptimisticClaims
 from kilonova.store.audit import audit
-from kilonova.store.engine import database
+from kilonova.store.engine import database, round_trips
 from kilonova.store.inventory.hosts import SetDisabled
 
 from tests.support.clouds import cloud_of, host, new_uuid, settings_for
@@ -101,17 +101,22 @@ async def test_racing_writers_never_overcommit(cloud):
     assert await cloud.used() == {"a": 100}
 
 
-async def test_statements_per_batch_do_not_grow_with_it(cloud):
-    statements = []
-    engine = cloud.store.database._engine.sync_engine
+async def test_statements_per_batch_do_not_grow_with_it(cloud, monkeypatch):
+    statements, send = [], round_trips.send
+
+    def noting(connection, sent):
+        if asyncio.current_task() is cloud.store._writer._task:  # and not a periodic write
+            statements.extend(sent)
+        return send(connection, sent)
+
     await cloud.store.write(claim(1))
-    sa.event.listen(engine, "before_cursor_execute", lambda *event: statements.append(event[2]))
+    monkeypatch.setattr(round_trips, "send", noting)
     counts = []
     for size in (1, 20, 60):
         statements.clear()
         await outcomes(cloud.store, [claim(1) for _ in range(size)])
         counts.append(len(statements))
-    assert counts[0] <= counts[1] == counts[2]
+    assert 0 < counts[0] == counts[1] == counts[2]
     assert await cloud.used() == {"a": 82}
 
 

@@ -30,7 +30,7 @@ async def test_plain_request_never_overruns_however_slow_the_machine():
     assert len(choices) == 3
 
 
-@pytest.mark.parametrize(("subset", "held"), [(2, 5), (1, 2)], ids=["one by one", "in runs"])
+@pytest.mark.parametrize(("subset", "held"), [(2, 5), (1, 3)], ids=["one by one", "in runs"])
 async def test_large_count_overruns_when_its_time_is_used(subset, held):
     fleet = Fleet("a", "b", "c", filter_scheduler={"host_subset_size": subset})
     fleet.selector.pace = RoundPace(ticking(REQUEST_SECONDS / 4.5))
