@@ -1,3 +1,4 @@
+import contextvars
 import hashlib
 
 import pytest
@@ -148,14 +149,16 @@ async def test_lists_cost_no_query_for_each_row(serve):
     hosts = [host(f"h{n}", instances=[{"resources": {"VCPU": 1}, "count": 3}]) for n in range(9)]
     api, statements = await serve(*hosts, only=[]), []
     engine = api.cloud.store.database._engine.sync_engine
-    sa.event.listen(engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
+    noted = contextvars.ContextVar("noted")  # which the cloud's periodic work does not inherit
+    noted.set(statements)
+    sa.event.listen(engine, "before_cursor_execute", lambda *call: noted.get([]).append(call[2]))
     for path in ("/servers/detail?all_tenants=1", "/os-hypervisors/detail?with_servers=1"):
         costs = set()
         for limit in (1, 9):
             statements.clear()
             assert len(await get(api.admin, f"{path}&limit={limit}")) == limit
             costs.add(len(statements))
-        assert len(costs) == 1
+        assert len(costs) == 1 and 0 not in costs
 
 
 async def test_server_has_no_security_groups_and_only_its_project_may_ask(serve):
