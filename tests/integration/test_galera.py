@@ -12,9 +12,11 @@ from kilonova.objects.messages.servers import Status
 from kilonova.providers.request.model import Candidate
 from kilonova.store import open_store, schema
 from kilonova.store.allocations.claims import Claim, Claimant
+from kilonova.store.allocations.optimistic import OptimisticClaims
 from kilonova.store.audit import audit
 from kilonova.store.engine import database
 from kilonova.store.engine.database import Database
+from kilonova.store.feed import Follower
 from kilonova.store.placement.lookups import ReadConsumer
 from kilonova.store.records import Server
 from kilonova.testing import Galera, MissingProgram, eventually
@@ -122,6 +124,25 @@ async def test_lagging_node_answers_with_what_another_has_committed(stores, tmp_
     found, revision = await asyncio.gather(*await brake.read(lag))
     await brake.close()
     assert (found and found[0].uuid, revision) == (uuid, before + 1)
+
+
+async def test_optimistic_claims_on_every_node_are_stored_only_if_granted(stores):
+    granted, lost = [], []
+
+    async def race(store):
+        follower = Follower(store.feed)
+        while len(granted) < VCPUS:
+            index, uuid = await follower.current(), new_uuid()
+            is_committed = await OptimisticClaims(store).commit(index, [claim(uuid)])
+            (granted if is_committed else lost).append(uuid)
+
+    await asyncio.gather(*map(race, stores))
+
+    assert lost
+    assert len(granted) == VCPUS
+    for store in stores:
+        assert {row.uuid for row in await rows(store, schema.consumers)} == set(granted)
+        assert await audit(store) == []
 
 
 async def test_claims_and_takeovers_race_while_a_node_is_killed(stores, galera):
