@@ -64,7 +64,7 @@ def parse() -> argparse.Namespace:
         help=f"instead, measure kilonova alone at each of these sizes {GROWTH_HOSTS}",
     )
     for prefix, who, concurrency, seconds in (
-        ("", "kilonova", [256, 64], 4),
+        ("", "kilonova", [512, 64], 4),
         ("stock-", "stock", [4], 5),
     ):
         add(

@@ -94,8 +94,12 @@ class Ranking:
         rows = rows[np.argsort(worst_last[rows])]
         rows = rows[self._open[rows]]
         weights, multipliers = self._weights[:, rows].T, self._multipliers[:, rows].T
-        scores = self._scores[rows].tolist()
-        return Leaders(rows.tolist(), scores, self._range, self._names, weights, multipliers)
+        lines, scales = (
+            zip(weights.tolist(), multipliers.tolist(), strict=True),
+            self._range.scales(),
+        )
+        weighings = [Weighing(self._names, *line, *scales) for line in lines]
+        return Leaders(rows.tolist(), self._scores[rows].tolist(), weighings, self._range)
 
     def in_order(self, leaders: "Leaders", reaches: Sequence[int]) -> int:
         """Count the picks, from the first, that would also have been made one at a time.
@@ -256,14 +260,8 @@ class Leaders:
 
     rows: list[int]
     scores: list[float]
+    weighings: list[Weighing]
     range: _Range
-    weighers: tuple[str, ...]
-    weights: FloatArray  # a line for each row
-    multipliers: FloatArray
-
-    def weighing(self, place: int) -> Weighing:
-        weights, multipliers = self.weights[place].tolist(), self.multipliers[place].tolist()
-        return Weighing(self.weighers, weights, multipliers, *self.range.scales())
 
 
 class RankedRows:

@@ -176,7 +176,7 @@ class HostSelector:
 
         for n, trace in enumerate(traces[:kept]):
             if not trace.hosts:
-                trace.funnel, trace.weighing = funnel, leaders.weighing(n)
+                trace.funnel, trace.weighing = funnel, leaders.weighings[n]
                 trace.node = self.index.node(leaders.rows[n]).name
             trace.hosts.append(hosts[n].name)
         return [tuple(fits[place] for place in each) for each in places[:kept]]
