@@ -12,7 +12,7 @@ from tests.support.source import ROOT
 from .__main__ import PLANTS
 from .workload import KINDS
 
-QUICK_SEEDS = (1, 4)
+QUICK_SEEDS = (1, 5)
 FINDINGS = {
     "leak": "still holds a claim",
     "stall": "is stuck at",
@@ -59,7 +59,7 @@ def test_seed_gives_the_same_history_in_another_process(quick):
 @pytest.mark.parametrize("plant", PLANTS)
 def test_planted_fault_is_found_and_the_seed_is_printed(plant):
     """Not every seed meets every plant, and a change to the product gives a seed a new history."""
-    done, outcomes = simulate(*QUICK_SEEDS, *range(5, 15), "--plant", plant, "--exitfirst")
+    done, outcomes = simulate(1, *range(4, 15), "--plant", plant, "--exitfirst")
     assert done.returncode == 1
     assert f"To repeat it: python -m tests.simulation {outcomes[-1]['seed']} --trace" in done.stderr
     assert any(FINDINGS[plant] in problem for problem in outcomes[-1]["problems"])
