@@ -9,6 +9,7 @@ from tests.support.clouds import host
 
 async def test_rows_of_removed_hosts_are_reclaimed(start, monkeypatch):
     monkeypatch.setattr(feed, "_SPARE_ROWS", 2)
+    monkeypatch.setattr("kilonova.scheduler.loop.RECENT_SECONDS", -1)  # every round reads the feed
     loops, catch_up = set(), SchedulingLoop._catch_up
     monkeypatch.setattr(SchedulingLoop, "_catch_up", lambda self: loops.add(self) or catch_up(self))
     cloud = await start(*map(host, "abcd"), only=["scheduler"])
