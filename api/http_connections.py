@@ -34,7 +34,7 @@ class LimitedConnection(HttpToolsProtocol):
         super().__init__(**usual)
         self._tls, self._max_connections = tls, max_connections
         self._handshake: asyncio.Task[None] | None = None
-        self._early = b""  # what came with the end of the handshake
+        self._early = b""  # what came before the handshake began, or with its end
         self._header_bytes = 0  # all of the present request that is not its body
         self._is_receiving = True
         self._deadline: asyncio.TimerHandle | None = None
@@ -45,7 +45,6 @@ class LimitedConnection(HttpToolsProtocol):
         self._socket = transport
         self._set_deadline()
         if self._tls:
-            transport.pause_reading()
             self._handshake = self.loop.create_task(self._shake_hands(self._tls))
         if len(self.connections) > self._max_connections:
             self._make_room()
@@ -57,6 +56,8 @@ class LimitedConnection(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         if self._handshake:
             self._early += data
+            if self._socket.get_protocol() is self:
+                self._socket.pause_reading()
             return
         self._is_receiving = True
         while data and not self.transport.is_closing():
@@ -89,6 +90,8 @@ class LimitedConnection(HttpToolsProtocol):
         secured = None
         try:
             if not self._socket.is_closing():
+                self.loop.call_soon(self._pass_to_tls, self._early)
+                self._early = b""
                 secured = await self.loop.start_tls(self._socket, self, tls, server_side=True)
         except OSError:
             self._socket.abort()
@@ -98,6 +101,16 @@ class LimitedConnection(HttpToolsProtocol):
         else:
             super().connection_made(secured)
             self.data_received(self._early)
+
+    def _pass_to_tls(self, hello: bytes) -> None:
+        """Give the TLS layer what a quick client sent before that layer had taken the socket.
+
+        Pausing cannot prevent this, as uvloop starts to read after ``connection_made`` regardless.
+        """
+        if hello and not self._socket.is_closing():
+            layer = cast(asyncio.BufferedProtocol, self._socket.get_protocol())
+            memoryview(layer.get_buffer(len(hello)))[: len(hello)] = hello
+            layer.buffer_updated(len(hello))
 
     def _make_room(self) -> None:
         """Drop the connection that has kept the server waiting longest, or else refuse this one."""

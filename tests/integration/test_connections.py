@@ -3,9 +3,12 @@
 import asyncio
 import contextlib
 import json
+import socket
 import ssl
 
 import pytest
+import uvloop
+from fastapi import Response
 from kilonova.api import http_connections
 from kilonova.api.http_server import open_listener, serve_http
 from kilonova.api.identity import login_queue, routes
@@ -48,6 +51,14 @@ async def status_of(connection):
         return int(line.split()[1]) if (line := await connection[0].readline()) else None
 
 
+def tls_contexts(folder):
+    """Return a server's context, and that of a client which trusts it."""
+    make_certificates(folder)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(folder / "server.pem", folder / "server.key")
+    return tls, ssl.create_default_context(cafile=folder / "ca.pem")
+
+
 def login(name):
     body = json.dumps(login_body(name, "wrong")).encode()
     return LOGIN + b"Content-Length: %d\r\n\r\n%s" % (len(body), body)
@@ -82,12 +93,7 @@ async def test_half_sent_request_is_ended_and_a_finished_one_is_not(api, monkeyp
 
 @pytest.mark.parametrize("secure", [False, True], ids=["plain", "tls"])
 async def test_half_sent_requests_make_room_for_a_new_client(api, tmp_path, secure):
-    tls, trust = None, None
-    if secure:
-        make_certificates(tmp_path)
-        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        tls.load_cert_chain(tmp_path / "server.pem", tmp_path / "server.key")
-        trust = ssl.create_default_context(cafile=tmp_path / "ca.pem")
+    tls, trust = tls_contexts(tmp_path) if secure else (None, None)
     async with clients_of(api.app, max_connections=5, tls=tls) as send:
         halves = [await send(b"\x16\x03" if secure else START) for _ in range(20)]
         assert await status_of(await send(START + b"\r\n", ssl=trust)) == 200
@@ -136,3 +142,31 @@ async def test_busy_server_refuses_a_login_and_a_connection_with_503(api, checks
         assert late.status_code == 503
         checks.go.set()
         assert [await status_of(each) for each in running] == [401, 401]
+
+
+@pytest.mark.parametrize("run", [asyncio.run, uvloop.run], ids=["asyncio", "uvloop"])
+def test_tls_client_that_speaks_before_it_is_accepted_is_answered(tmp_path, monkeypatch, run):
+    monkeypatch.setattr(http_connections, "REQUEST_SECONDS", 5)
+    tls, trust = tls_contexts(tmp_path)
+
+    def finish(client):
+        client.settimeout(30)
+        client.do_handshake()
+        client.sendall(START + b"\r\n")
+        return client.recv(12)
+
+    async def ask():
+        with open_listener("127.0.0.1", 0) as listener:
+            async with serve_http(Response(), listener, max_connections=1, tls=tls):
+                # Nothing is awaited here, so the hello is there when the server accepts.
+                with trust.wrap_socket(
+                    socket.create_connection(listener.getsockname()),
+                    server_hostname="127.0.0.1",
+                    do_handshake_on_connect=False,
+                ) as client:
+                    client.setblocking(False)
+                    with pytest.raises(ssl.SSLWantReadError):
+                        client.do_handshake()
+                    return await asyncio.to_thread(finish, client)
+
+    assert run(ask()) == b"HTTP/1.1 200"
