@@ -27,6 +27,7 @@ from ..store.allocations.ledger import WrongSize
 from ..store.allocations.optimistic import OptimisticClaims
 from .decisions.trace import DecisionTrace
 from .pace import LimitedPace, Overrun
+from .parts import claim_in_parts, goes_in_parts
 from .pipeline import Pipeline
 from .queues import ProjectQueues
 from .reply import fit_in_message
@@ -43,7 +44,7 @@ MAX_LOST_CLAIMS = 200  # by one request, before it fails
 MAX_DRAFTS = 20  # of one request, before it fails
 MAX_DRAFTING = 8  # requests at once, each of another project, and each with a copy of the index
 # Projects that have this many long requests share this many of the RPC server's 1,024 places.
-LONG_BACKLOG, PLACES_FOR_BACKLOGS = 32, 512
+LONG_BACKLOG, PLACES_FOR_BACKLOGS = 8, 512
 
 
 @dataclass(slots=True)
@@ -114,7 +115,7 @@ class SchedulingLoop:
         began, trace = time.perf_counter(), trace or DecisionTrace()
         self._selector.observe(request.query, request.count)
         try:
-            choices = await self._enqueue(await self.with_segments(request), trace)
+            choices = await self._answer(await self.with_segments(request), trace)
         except NoValidHost:
             self.stats.refusals[trace.first_reason] += 1
             raise
@@ -140,12 +141,12 @@ class SchedulingLoop:
         self._wake.set()
         return await copied
 
-    async def _enqueue(self, request: SelectRequest, trace: DecisionTrace) -> Choices:
-        """Queue a request, and wait until it is decided."""
-        waiting = WaitingRequest(request, asyncio.get_running_loop().create_future(), trace)
-        self._waiting.append(request.project, waiting)
+    async def _answer(self, request: SelectRequest, trace: DecisionTrace) -> Choices:
         try:
-            return await self._decision(waiting)
+            if goes_in_parts(request):
+                draft = await self._draft_in_turn(request, trace, [])
+                return await claim_in_parts(self._store, self._decide, request, trace, draft)
+            return await self._decide(request, trace, [])
         except NoValidHost:
             # A repeated request may find the fleet full of its own earlier claim.
             if request.claimant and (earlier := await self._store.read(request.claimant)):
@@ -153,9 +154,13 @@ class SchedulingLoop:
                 return earlier
             raise
 
-    async def _decision(self, waiting: WaitingRequest) -> Choices:
-        """Wait for a round to decide a request. If it overruns, draft an answer for a later one."""
-        drafts = 0
+    async def _decide(
+        self, request: SelectRequest, trace: DecisionTrace, draft: Choices
+    ) -> Choices:
+        """Queue a request for a round. If it overruns, draft an answer for a later one."""
+        event_loop, drafts = asyncio.get_running_loop(), 0
+        waiting = WaitingRequest(request, event_loop.create_future(), trace, draft=draft)
+        self._waiting.append(request.project, waiting)
         while True:
             self._wake.set()
             try:
@@ -164,24 +169,30 @@ class SchedulingLoop:
                 drafts += 1
             if drafts > MAX_DRAFTS:
                 raise Unavailable(f"Others took the chosen hosts {MAX_DRAFTS} times in a row.")
-            async with self._long.slot(waiting.request.project), self._drafting:
-                waiting.draft = await self._draft(waiting)
-            waiting.result = asyncio.get_running_loop().create_future()
-            self._waiting.prepend(waiting.request.project, waiting)
+            waiting.draft = await self._draft_in_turn(waiting.request, trace, waiting.draft)
+            waiting.result = event_loop.create_future()
+            self._waiting.prepend(request.project, waiting)
 
-    async def _draft(self, waiting: WaitingRequest) -> Choices:
+    async def _draft_in_turn(
+        self, request: SelectRequest, trace: DecisionTrace, earlier: Choices
+    ) -> Choices:
+        async with self._long.slot(request.project), self._drafting:
+            return await self._draft(request, trace, earlier)
+
+    async def _draft(
+        self, request: SelectRequest, trace: DecisionTrace, earlier: Choices
+    ) -> Choices:
         """Choose hosts on a copy of the index, in slices between which the rounds go on.
 
         The copy shows only what is committed, so a refusal is final.
         """
-        request = waiting.request
         request.check_caller()
         index, query = await self.copy_index(), request.query
         if request.locate:
             query = request.among(await self._store.read(request.locate), index, Counter())
         pace = LimitedPace(self.throttle, request.check_caller)
         choices = await HostSelector(index, self._pipeline, self._random, pace).choose(
-            query, request.count, request.alternates, waiting.trace, waiting.draft
+            query, request.count, request.alternates, trace, earlier
         )
         return fit_in_message(choices, request, index, self._pipeline.settings)
 
@@ -217,6 +228,9 @@ class SchedulingLoop:
                 for copied in copying:
                     if not copied.done():
                         copied.set_exception(error)
+            for waiting in batch:
+                if waiting.request.count >= MAX_ROUND_INSTANCES:
+                    self._waiting.put_last(waiting.request.project)  # behind those that came since
 
     def _take_own_commit(self) -> IndexDelta | None:
         """Return the last round's commit, if the next round may assume that it is the latest."""

@@ -18,6 +18,10 @@ class Overrun(Exception):
     """A request needs more time than a round can give it."""
 
 
+class HardSearch(Overrun):
+    """Even one instance of a request needs more time than a round can give it."""
+
+
 class Pace:
     """Rests as a throttle says, and sets no limit.
 
@@ -77,4 +81,4 @@ class RoundPace(Pace):
     async def step(self) -> None:
         self._steps += 1
         if self._steps > _PLAIN_STEPS and self._clock() > self._began + INSTANCE_SECONDS:
-            raise Overrun
+            raise HardSearch

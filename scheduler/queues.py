@@ -30,6 +30,11 @@ class ProjectQueues(Generic[T]):
         self.prepend(project, item)
         self._queues.move_to_end(project, last=False)
 
+    def put_last(self, project: str) -> None:
+        """Give every other project a turn before this one's next."""
+        if project in self._queues:
+            self._queues.move_to_end(project)
+
     def pop(self) -> T:
         project, queue = self._queues.popitem(last=False)
         item = queue.popleft()

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ..objects.errors import NoValidHost
 from ..store.allocations.claims import Choices, Claim, Locations
 from .decisions.trace import DecisionTrace
-from .pace import Overrun, RoundPace
+from .pace import HardSearch, Overrun, RoundPace
 from .pipeline import Pipeline
 from .reply import fit_in_message
 from .request.query import Query
@@ -69,9 +69,11 @@ class Round:
         """Serve requests in order. At the end, the index again shows only what is committed."""
         equals = self._equals(batch) if len(batch) >= FEWEST_TOGETHER else {}
         ends = self._clock() + ROUND_SECONDS
+        overran: set[str] = set()  # these projects have had their share of the round
         try:
             for served, waiting in enumerate(batch):
-                if served and waiting not in self._chosen and self._clock() > ends:
+                is_late = waiting.request.project in overran or self._clock() > ends
+                if served and is_late and waiting not in self._chosen:
                     self.unserved.append(waiting)
                     continue
                 try:
@@ -79,6 +81,8 @@ class Round:
                         await self._choose_together(equals[waiting])
                     await self._serve(waiting, located.get(waiting))
                 except Exception as error:
+                    if isinstance(error, Overrun):
+                        overran.add(waiting.request.project)
                     if isinstance(error, NoValidHost) and (self.claims or not self._has_caught_up):
                         self.refused.append(waiting)
                     else:
@@ -106,7 +110,8 @@ class Round:
             chosen = await self._selector.choose_together(request.query, request.alternates, traces)
         except BaseException as error:
             self._index.release(mark)
-            if not isinstance(error, Overrun):
+            # Only a run that was too long as a whole is worth trying one request at a time.
+            if isinstance(error, HardSearch) or not isinstance(error, Overrun):
                 raise
         else:
             self._chosen |= {w: [choices] for w, choices in zip(equals, chosen, strict=False)}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from ...objects.errors import Superseded
+from ...objects.errors import Conflict, Superseded
 from ...providers.index.host_counts import HostCounts
 from ...providers.numa.topology import PendingNumaClaim
 from ...providers.provider import Allocations
@@ -19,6 +19,10 @@ Choices: TypeAlias = list[tuple[Candidate, ...]]
 """For each instance: the claimed candidate, then its alternates."""
 
 
+class AlreadyClaimed(Conflict):
+    """An instance in one part of a request holds a claim, so the request cannot go in parts."""
+
+
 @dataclass(frozen=True, slots=True)
 class Claimant:
     """The request that a claim is for. A repeat with the same key claims nothing more."""
@@ -30,6 +34,7 @@ class Claimant:
     epoch: int | None = None  # set by our conductor, whose key is its operation's UUID
     sums_in_place: bool = False  # the caller keeps both sizes of a same-host resize in one claim
     check_caller: Callable[[], None] = lambda: None  # raises if nobody waits for the answer now
+    is_part: bool = False  # these are only some of the request's instances, and must be new
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.consumers.update(self.instance_uuids)
@@ -48,6 +53,8 @@ class Claimant:
                 ):
                     raise Superseded(f"The server {uuid} is no longer waiting for this request.")
         consumers = [unit.consumers.get(uuid) for uuid in self.instance_uuids]
+        if self.is_part and any(consumers):
+            raise AlreadyClaimed("An instance of the request holds a claim already.")
         answered = [c.choices for c in consumers if c and c.claim_key == self.key]
         return answered if len(answered) == len(consumers) else None
 
@@ -83,7 +90,9 @@ class Claim:
             allocations = choices[0].allocations
             # Nova claims at a microversion that has no types, which leaves a type as it was.
             kind = None if claimant.epoch is None else INSTANCE
-            if (before := unit.consumers.get(uuid)) and claimant.epoch is None:
+            before = unit.consumers.get(uuid)
+            # A claim under the same key is a part of this request, not the source of a move.
+            if before and claimant.epoch is None and before.claim_key != claimant.key:
                 allocations = merged(before.allocations, allocations, claimant.sums_in_place)
                 kind = before.type
             consumer = Consumer(
@@ -101,6 +110,26 @@ class Claim:
                 guest = self.guest.served_by(choices[0].mappings)
                 numa.reserve(unit, choices[0].root_uuid, uuid, guest)
         return self.choices
+
+
+@dataclass(frozen=True, slots=True)
+class GiveBack:
+    """Free one part of a request that failed, unless a repeat has since been claimed whole."""
+
+    claimant: Claimant  # of the whole request
+    instance_uuids: Sequence[str]
+
+    def declare(self, prefetch: Prefetch) -> None:
+        prefetch.consumers.update(self.instance_uuids, self.claimant.instance_uuids[-1:])
+
+    def apply(self, unit: UnitOfWork) -> None:
+        def is_claimed(uuid: str) -> bool:
+            consumer = unit.consumers.get(uuid)
+            return consumer is not None and consumer.claim_key == self.claimant.key
+
+        if not is_claimed(self.claimant.instance_uuids[-1]):
+            for uuid in filter(is_claimed, self.instance_uuids):
+                ledger.release(unit, uuid)
 
 
 def merged(source: Allocations, destination: Allocations, sums_in_place: bool) -> Allocations:

@@ -12,6 +12,7 @@ from kilonova.rpc import Context, SchedulerAPI
 from kilonova.rpc.caller import Caller
 from kilonova.scheduler import loop, pace
 from kilonova.scheduler.loop import SchedulingLoop
+from kilonova.scheduler.round import Round
 from kilonova.scheduler.selector import HostSelector
 from kilonova.testing import eventually
 
@@ -46,8 +47,8 @@ def drafts(monkeypatch):
     monkeypatch.setattr(pace, "REQUEST_SECONDS", -1)
     ready, draft = asyncio.Queue(), SchedulingLoop._draft
 
-    async def held_back(self, waiting):
-        choices, go_on = await draft(self, waiting), asyncio.Event()
+    async def held_back(*args):
+        choices, go_on = await draft(*args), asyncio.Event()
         ready.put_nowait(go_on.set)
         await go_on.wait()
         return choices
@@ -106,6 +107,41 @@ async def test_projects_take_turns(start, monkeypatch, seconds):
     cloud = await start(host("a", 20, 20_000), only=SCHEDULER)
     await asyncio.gather(*(send(cloud, project=project) for project in "aaaaaabbbc"))
     assert "".join(served) == "abcababaaa"
+
+
+async def test_project_waits_for_the_next_round_after_an_overrun(start, monkeypatch):
+    rounds, choose = [], Round.choose
+
+    async def noting(self, batch, located):
+        await choose(self, batch, located)
+        rounds.append("".join(w.request.project for w in batch if w not in self.unserved))
+
+    monkeypatch.setattr("kilonova.scheduler.round.ROUND_SECONDS", math.inf)
+    monkeypatch.setattr(Round, "choose", noting)
+    cloud = await start(*GPU_HOSTS[:2], only=SCHEDULER)
+    hard = [send(cloud, HARD, "a") for _ in range(3)]
+    await asyncio.gather(*(send(cloud, project="b") for _ in range(3)))
+    await stopped(hard, monkeypatch)
+    assert list(filter(None, rounds)) == ["abbb", "a", "a"]
+
+
+async def test_call_that_comes_during_a_large_request_goes_before_the_next(start, monkeypatch):
+    served, choose, quiet = [], SchedulingLoop._choose, []
+
+    async def noting(self, batch, *args, **options):
+        served.extend(waiting.request.project for waiting in batch)
+        if batch and not quiet:
+            quiet.append(send(cloud, project="quiet"))
+            await eventually(lambda: self._waiting.count("quiet"))
+        return await choose(self, batch, *args, **options)
+
+    monkeypatch.setattr(loop, "MAX_ROUND_INSTANCES", 2)
+    monkeypatch.setattr(pace, "REQUEST_SECONDS", math.inf)
+    monkeypatch.setattr(SchedulingLoop, "_choose", noting)
+    cloud = await start(host("a"), only=SCHEDULER)
+    await asyncio.gather(*(send(cloud, count=2) for _ in range(3)))
+    await quiet[0]
+    assert served == ["noisy", "quiet", "noisy", "noisy"]
 
 
 async def test_round_commits_what_it_has_when_its_time_is_up(start, monkeypatch):
