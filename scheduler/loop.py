@@ -45,6 +45,7 @@ MAX_DRAFTS = 20  # of one request, before it fails
 MAX_DRAFTING = 8  # requests at once, each of another project, and each with a copy of the index
 # Projects that have this many long requests share this many of the RPC server's 1,024 places.
 LONG_BACKLOG, PLACES_FOR_BACKLOGS = 8, 512
+_CROWDED = "The project has too many long searches waiting. Try again later."
 
 
 @dataclass(slots=True)
@@ -85,6 +86,7 @@ class SchedulingLoop:
         self._copying: list[asyncio.Future[Index]] = []
         self._long = ProjectSlots(1)
         self._drafting = asyncio.Semaphore(MAX_DRAFTING)
+        self._claiming_parts = asyncio.Lock()  # two at once could each take half of the room
         self.throttle = Throttle()  # for all work on copies of the index
         self._wake = asyncio.Event()
         self._next_poll = 0.0
@@ -144,8 +146,7 @@ class SchedulingLoop:
     async def _answer(self, request: SelectRequest, trace: DecisionTrace) -> Choices:
         try:
             if goes_in_parts(request):
-                draft = await self._draft_in_turn(request, trace, [])
-                return await claim_in_parts(self._store, self._decide, request, trace, draft)
+                return await self._decide_in_parts(request, trace)
             return await self._decide(request, trace, [])
         except NoValidHost:
             # A repeated request may find the fleet full of its own earlier claim.
@@ -169,15 +170,21 @@ class SchedulingLoop:
                 drafts += 1
             if drafts > MAX_DRAFTS:
                 raise Unavailable(f"Others took the chosen hosts {MAX_DRAFTS} times in a row.")
-            waiting.draft = await self._draft_in_turn(waiting.request, trace, waiting.draft)
+            has_slot = goes_in_parts(request)
+            slot = contextlib.nullcontext() if has_slot else self._long.slot(request.project)
+            async with slot, self._drafting:
+                waiting.draft = await self._draft(waiting.request, trace, waiting.draft)
             waiting.result = event_loop.create_future()
             self._waiting.prepend(request.project, waiting)
 
-    async def _draft_in_turn(
-        self, request: SelectRequest, trace: DecisionTrace, earlier: Choices
-    ) -> Choices:
-        async with self._long.slot(request.project), self._drafting:
-            return await self._draft(request, trace, earlier)
+    async def _decide_in_parts(self, request: SelectRequest, trace: DecisionTrace) -> Choices:
+        if self._crowds_others_out(request.project):
+            raise Unavailable(_CROWDED)
+        async with self._long.slot(request.project):
+            async with self._drafting:
+                draft = await self._draft(request, trace, [])
+            async with self._claiming_parts:
+                return await claim_in_parts(self._store, self._decide, request, trace, draft)
 
     async def _draft(
         self, request: SelectRequest, trace: DecisionTrace, earlier: Choices
@@ -245,9 +252,7 @@ class SchedulingLoop:
         while self._waiting and instances < MAX_ROUND_INSTANCES:
             waiting = self._waiting.pop()
             if not waiting.draft and self._crowds_others_out(waiting.request.project):
-                waiting.resolve(
-                    Unavailable("The project has too many long searches waiting. Try again later.")
-                )
+                waiting.resolve(Unavailable(_CROWDED))
             elif batch and waiting.request.count >= MAX_ROUND_INSTANCES:
                 self._waiting.put_back(waiting.request.project, waiting)  # it gets the next round
                 break

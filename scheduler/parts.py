@@ -22,12 +22,14 @@ Decide = Callable[[SelectRequest, DecisionTrace, Choices], Awaitable[Choices]]
 
 
 def goes_in_parts(request: SelectRequest) -> bool:
-    """Say whether a request is too large for one commit.
+    """Say whether a request is too large for one commit, or is a part of one that is.
 
     Our conductor's requests never are. One that takes an operation over asks again under the same
     key, and the earlier call must not give back what the later one has been answered with.
     """
-    return bool(request.count > MAX_WHOLE and request.claimant and request.claimant.epoch is None)
+    if (claimant := request.claimant) is None or claimant.epoch is not None:
+        return False
+    return request.count > MAX_WHOLE or claimant.is_part
 
 
 async def claim_in_parts(
@@ -52,15 +54,18 @@ async def claim_in_parts(
             trace.funnel, trace.remedies = reasons.funnel, reasons.remedies
             trace.hosts[len(claimed) :] = reasons.hosts
             raise NoValidHost(
-                f"Others took the room for some of the {request.count} instances, so none was "
-                f"placed. The part that failed was told: {error.reason}"
+                f"The fleet changed while the {request.count:,} instances were being claimed, "
+                "and no longer had a host for each, so none was placed."
             ) from None
+        if isinstance(error, Unavailable):
+            LOG.warning("A request failed. If its last commit was cut, that part may be left.")
         if not isinstance(error, AlreadyClaimed):
             raise
     else:
         return claimed
     # This is a repeat or a move, which can only be judged whole.
-    return await decide(request, trace, draft)
+    whole = replace(request, claimant=replace(request.claimant, replaces_parts=True))
+    return await decide(whole, trace, draft)
 
 
 def _part(request: SelectRequest, start: int) -> SelectRequest:

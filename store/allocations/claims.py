@@ -35,6 +35,7 @@ class Claimant:
     sums_in_place: bool = False  # the caller keeps both sizes of a same-host resize in one claim
     check_caller: Callable[[], None] = lambda: None  # raises if nobody waits for the answer now
     is_part: bool = False  # these are only some of the request's instances, and must be new
+    replaces_parts: bool = False  # claims under this key are parts, not the source of a move
 
     def declare(self, prefetch: Prefetch) -> None:
         prefetch.consumers.update(self.instance_uuids)
@@ -91,8 +92,8 @@ class Claim:
             # Nova claims at a microversion that has no types, which leaves a type as it was.
             kind = None if claimant.epoch is None else INSTANCE
             before = unit.consumers.get(uuid)
-            # A claim under the same key is a part of this request, not the source of a move.
-            if before and claimant.epoch is None and before.claim_key != claimant.key:
+            is_own_part = claimant.replaces_parts and before and before.claim_key == claimant.key
+            if before and claimant.epoch is None and not is_own_part:
                 allocations = merged(before.allocations, allocations, claimant.sums_in_place)
                 kind = before.type
             consumer = Consumer(

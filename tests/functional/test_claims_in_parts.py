@@ -3,11 +3,12 @@
 import asyncio
 
 import pytest
-from kilonova.objects import InstanceGroup
+from kilonova.objects import InstanceGroup, read_spec
 from kilonova.objects.errors import NoValidHost, Unavailable
-from kilonova.scheduler import parts
+from kilonova.scheduler import loop, parts
 from kilonova.scheduler.loop import SchedulingLoop
 from kilonova.scheduler.request import select_request
+from kilonova.scheduler.service import serve_scheduler
 
 from tests.support.clouds import flavor, group, host, new_uuid, spec
 
@@ -74,9 +75,38 @@ async def test_parts_are_given_back_when_another_takes_the_room(start, hold_part
     await reached.wait()
     await cloud.place(flavor(1))
     outcome.set_result(None)
-    with pytest.raises(NoValidHost, match="Others took the room for some of the 8"):
+    with pytest.raises(NoValidHost, match="The fleet changed while the 8 instances"):
         await large
     assert await cloud.used() == {"a": 1}
+
+
+async def test_one_of_two_that_do_not_fit_together_is_placed(start):
+    cloud = await start(host("a"), only=SCHEDULER)
+    calls = [cloud.select(spec(project_id=project), 6) for project in "ab"]
+    outcomes = await asyncio.gather(*calls, return_exceptions=True)
+    assert set(map(type, outcomes)) == {list, NoValidHost}
+    assert await cloud.used() == {"a": 6}
+
+
+async def test_flood_of_very_large_requests_is_refused(start, hold_part, monkeypatch):
+    monkeypatch.setattr(loop, "LONG_BACKLOG", 1)
+    monkeypatch.setattr(loop, "PLACES_FOR_BACKLOGS", 1)
+    cloud, (reached, outcome) = await start(host("a"), host("b"), only=SCHEDULER), hold_part(1)
+    first = asyncio.create_task(cloud.select(count=5))
+    await reached.wait()
+    with pytest.raises(Unavailable, match="too many long searches"):
+        await cloud.select(count=5)
+    outcome.set_result(None)
+    assert len(await first) == 5
+
+
+async def test_part_that_overruns_is_drafted_again(start, monkeypatch):
+    decide = SchedulingLoop._decide
+    monkeypatch.setattr(SchedulingLoop, "_decide", lambda *args: decide(*args[:-1], []))
+    monkeypatch.setattr("kilonova.scheduler.pace.REQUEST_SECONDS", -1)
+    cloud = await start(host("a"), only=SCHEDULER)
+    await cloud.select(count=5)
+    assert await cloud.used() == {"a": 5}
 
 
 @pytest.mark.parametrize("named", [True, False], ids=["with a uuid", "with none"])
@@ -101,7 +131,12 @@ async def test_repeat_that_overtakes_the_parts_claims_once_and_keeps_it(
     uuids = [new_uuid() for _ in range(6)]
     first = asyncio.create_task(cloud.select(uuids=uuids))
     await reached.wait()
-    answer = await cloud.select(uuids=uuids)
+    async with serve_scheduler(cloud.settings, cloud.transport, cloud.store) as other:
+        view = read_spec(spec().obj_to_primitive())
+        claimed = await other.place(
+            select_request.SelectRequest.read(cloud.context, view, uuids, 2)
+        )
+        answer = [[other.index.host_of(c.root_uuid).name for c in each] for each in claimed]
     outcome.set_exception(error) if error else outcome.set_result(None)
     [result] = await asyncio.gather(first, return_exceptions=True)
     assert isinstance(result, Unavailable) if error else result == answer
