@@ -19,7 +19,7 @@ from aiormq.exceptions import (
 from oslo_messaging import MessageDeliveryFailure
 
 from ..base import Unroutable
-from .message_path import REFUSALS, Interrupted, MessagePath, Outgoing, interruptible
+from .message_path import REFUSALS, Interrupted, MessagePath, Nacked, Outgoing, interruptible
 from .topology import DeclareMismatch, Exchange, Queue
 
 log = logging.getLogger(__name__)
@@ -67,15 +67,17 @@ class Connection:
 
     async def publish(self, exchange: Exchange | None, key: str, message: Outgoing) -> None:
         """Publish and wait for the confirm. With no exchange, ``key`` names the queue."""
-        if exchange is None:
-            return await self.messages.publish("", key, message)
-        if exchange.name not in self._declared:
+        if exchange and exchange.name not in self._declared:
             with interruptible():
                 async with self._side_lock:
                     await self._declare_exchange(exchange)
                     if exchange.auto_delete:
-                        return await self._publish_to_auto_delete(exchange, key, message)
-        return await self.messages.publish(exchange.name, key, message)
+                        # It vanishes with its last queue, and publishing then closes the channel.
+                        return await self._publish_on_side_channel(exchange, key, message)
+        try:
+            await self.messages.publish(exchange.name if exchange else "", key, message)
+        except Nacked:
+            await self._publish_on_new_channel(exchange, key, message)
 
     async def declare(self, queue: Queue) -> None:
         """Declare a queue and its exchange, and bind them."""
@@ -114,14 +116,32 @@ class Connection:
             async with self._side_lock:
                 await (await self._open_side_channel()).queue_delete(queue.name)
 
-    async def _publish_to_auto_delete(
-        self, exchange: Exchange, key: str, message: Outgoing
+    async def _publish_on_new_channel(
+        self, exchange: Exchange | None, key: str, message: Outgoing
     ) -> None:
-        # The exchange vanishes with its last queue, and publishing to it then closes the channel.
+        """Try a refused message once more. If it is taken now, have this connection replaced.
+
+        A channel that first meets a quorum queue just as its leader dies keeps asking that node,
+        and refuses every message for the queue until the node is back.
+        """
+        with interruptible():
+            async with self._side_lock:
+                if self.loss:
+                    raise Interrupted(self.loss)
+                if stale := self._side_channel:
+                    self._side_channel = None
+                    await stale.close()
+                await self._publish_on_side_channel(exchange, key, message)
+        self.loss = self.loss or f"only a new channel could publish to {key}"
+        self._on_change()
+
+    async def _publish_on_side_channel(
+        self, exchange: Exchange | None, key: str, message: Outgoing
+    ) -> None:
         try:
             await (await self._open_side_channel()).basic_publish(
                 message.body,
-                exchange=exchange.name,
+                exchange=exchange.name if exchange else "",
                 routing_key=key,
                 properties=spec.Basic.Properties(
                     content_type="application/json",
@@ -131,7 +151,7 @@ class Connection:
                     priority=0,
                     expiration=message.expiration,
                 ),
-                mandatory=exchange.type != "fanout",
+                mandatory=exchange is None or exchange.type != "fanout",
             )
         except PublishError:
             raise Unroutable.for_queue(key) from None

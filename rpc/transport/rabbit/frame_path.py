@@ -10,7 +10,7 @@ from oslo_messaging import MessageDeliveryFailure
 
 from ..base import Unroutable
 from .frames import ACK, REJECT, Incoming, Socket, publish_frames, settle_frame
-from .message_path import Interrupted, MessagePath, Outgoing, Receive
+from .message_path import Interrupted, MessagePath, Nacked, Outgoing, Receive
 
 ACK_DELAY = 0.005
 DEFAULT_FRAME_MAX = 131_072
@@ -107,7 +107,7 @@ class Outbox:
         self._finish(int(message.properties().message_id), Unroutable("returned"))
 
     def _confirmed(self, last: int, multiple: bool, accepted: bool) -> None:
-        error = None if accepted else MessageDeliveryFailure("RabbitMQ refused the message")
+        error = None if accepted else Nacked()
         self._finish(last, error)
         while multiple and (first := next(iter(self._unconfirmed), last)) < last:
             self._finish(first, error)

@@ -34,6 +34,10 @@ class Interrupted(Exception):
     """The channel or the connection was lost, so the step can be tried again."""
 
 
+class Nacked(Exception):
+    """The broker answered a message with a negative confirm."""
+
+
 class MessagePath(ABC):
     """The two channels of one connection that carry messages: one publishes, and one receives."""
 
@@ -46,7 +50,7 @@ class MessagePath(ABC):
 
     @abstractmethod
     async def publish(self, exchange: str, key: str, message: Outgoing) -> None:
-        """Wait for the confirm, or raise Unroutable, MessageDeliveryFailure or Interrupted."""
+        """Await the confirm, or raise Unroutable, Nacked, MessageDeliveryFailure or Interrupted."""
 
     @abstractmethod
     async def consume(
@@ -84,7 +88,7 @@ def interruptible() -> Iterator[None]:
     """Turn the many ways in which aiormq reports a dead channel into Interrupted."""
     try:
         yield
-    except (KilonovaError, MessageDeliveryFailure):
+    except (KilonovaError, MessageDeliveryFailure, Nacked):
         raise
     except ChannelAccessRefused as error:
         raise KilonovaError(f"RabbitMQ denies this user: {error}") from None

@@ -11,7 +11,15 @@ from aio_pika.exceptions import DeliveryError, PublishError
 from oslo_messaging import MessageDeliveryFailure
 
 from ..base import Unroutable
-from .message_path import REFUSALS, Interrupted, MessagePath, Outgoing, Receive, interruptible
+from .message_path import (
+    REFUSALS,
+    Interrupted,
+    MessagePath,
+    Nacked,
+    Outgoing,
+    Receive,
+    interruptible,
+)
 
 
 class PlainPath(MessagePath):
@@ -41,7 +49,7 @@ class PlainPath(MessagePath):
             except PublishError:
                 raise Unroutable.for_queue(key) from None
             except DeliveryError:
-                raise MessageDeliveryFailure("RabbitMQ refused the message") from None
+                raise Nacked() from None
             except REFUSALS as error:
                 raise MessageDeliveryFailure(f"RabbitMQ refused: {error}") from None
 

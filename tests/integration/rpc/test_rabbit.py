@@ -9,6 +9,7 @@ import pytest
 from kilonova.objects.errors import KilonovaError
 from kilonova.rpc import RPC_FAILURES, Context, RpcClient, RpcServer
 from kilonova.rpc.transport.base import Address, AddressKind
+from kilonova.rpc.transport.rabbit.message_path import Nacked
 from kilonova.rpc.wire.envelope import decode, encode
 from kilonova.testing import eventually
 from oslo_messaging import MessageDeliveryFailure, MessagingTimeout
@@ -151,8 +152,22 @@ async def test_a_message_that_the_broker_rejects_is_a_delivery_failure(transport
     full = {"x-max-length": 0, "x-overflow": "reject-publish"}
     queue = await raw_channel.declare_queue("reply_full", arguments=full)
     async with connect(transport_url) as bus:
-        with pytest.raises(MessageDeliveryFailure, match="RabbitMQ refused the message"):
-            await bus.publish(Address(AddressKind.REPLY, queue.name), b"{}")
+        first = bus._connection
+        for _ in range(2):
+            with pytest.raises(MessageDeliveryFailure, match="RabbitMQ refused the message"):
+                await bus.publish(Address(AddressKind.REPLY, queue.name), b"{}")
+        assert first.loss is None
+
+
+async def test_a_channel_that_refuses_everything_fails_no_call_and_is_replaced(transport_url):
+    async def refuse(*args):  # as it does for a quorum queue whose leader died at the wrong moment
+        raise Nacked
+
+    async with our_server(transport_url), connect(transport_url) as bus:
+        client, stuck = RpcClient(bus, topic="desk"), bus._connection
+        stuck.messages.publish = refuse
+        assert await asyncio.gather(*(call(client, "echo", value=n) for n in range(3))) == [0, 1, 2]
+        assert bus._connection is not stuck
 
 
 async def test_a_deleted_queue_is_declared_again(transport_url, raw_channel):

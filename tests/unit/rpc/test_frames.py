@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from kilonova.rpc.transport.base import Unroutable
 from kilonova.rpc.transport.rabbit.frame_path import Inbox, Outbox
 from kilonova.rpc.transport.rabbit.frames import FrameTap, publish_frames
-from kilonova.rpc.transport.rabbit.message_path import Interrupted, Outgoing
+from kilonova.rpc.transport.rabbit.message_path import Interrupted, Nacked, Outgoing
 from oslo_messaging import MessageDeliveryFailure
 from pamqp import frame
 from pamqp.body import ContentBody
@@ -116,7 +116,7 @@ async def test_each_publisher_learns_the_fate_of_its_own_message():
     )
     outbox.close(Interrupted)
     kinds = [fate and type(fate) for fate in await fates]
-    assert kinds == [None, Unroutable, None, MessageDeliveryFailure, Interrupted]
+    assert kinds == [None, Unroutable, None, Nacked, Interrupted]
 
 
 async def test_publishing_stops_when_the_broker_stops_reading():
