@@ -7,6 +7,9 @@ The broker says how many processes read each queue. Nova's scheduler reads ``sch
 diagnostics' queue, which tells the two kinds apart. Each of our own services is a *member*: it
 reads the members' queue, to be counted, and a queue named for its record in the database, so that
 those with the same database can find it. A member that cannot be found has another database.
+
+A quorum queue of RabbitMQ 3.10 still counts the readers that were connected to a node that is down.
+So readers that cannot be found are ignored if all who answer on the members' queue are ours.
 """
 
 import asyncio
@@ -21,7 +24,6 @@ from ..rpc import Context, RpcClient, RpcServer, Transport, rpc_method
 from ..rpc.conductor import ConductorAPI
 from ..rpc.diagnostics import DiagnosticsAPI
 from ..rpc.scheduler import SchedulerAPI
-from ..rpc.transport.base import Address, AddressKind
 from ..rpc.wire.failures import RPC_FAILURES
 from ..settings import Settings, hide_password
 from ..store import Store, services
@@ -34,6 +36,7 @@ _QUEUE_OF = {"scheduler": DiagnosticsAPI.TOPIC, "conductor": ConductorAPI.TOPIC}
 # Counts disagree for a moment while another service starts, stops or reconnects.
 _LOOKS, _PAUSE = 6, 0.5
 _REPLY_SECONDS = 2.0
+_CALLS_FOR_A_READER = 4  # so that another newcomer's calls do not take a reader's every turn
 
 
 class ForeignBus(KilonovaError):
@@ -77,19 +80,12 @@ class _Member:
 
 @contextlib.asynccontextmanager
 async def _membership(bus: Transport, store: Store, record: ServiceRecord) -> AsyncIterator[None]:
-    async with RpcServer(
-        bus,
-        [_Member(store)],
-        topic=MEMBERS,
-        server=record.uuid,
-        shared=False,
-        durable_backlog=False,
-    ):
-        counted = await bus.consume(Address(AddressKind.TOPIC, MEMBERS), lambda *_: True)
-        try:
-            yield
-        finally:
-            await counted.cancel()
+    member = [_Member(store)]
+    own_queue = RpcServer(
+        bus, member, topic=MEMBERS, server=record.uuid, shared=False, durable_backlog=False
+    )
+    async with own_queue, RpcServer(bus, member, topic=MEMBERS):
+        yield
 
 
 class _Census:
@@ -111,7 +107,7 @@ class _Census:
     async def _kilonova_objection(self) -> str | None:
         count = self._bus.count_consumers
         readers = {kind: await count(queue) for kind, queue in _QUEUE_OF.items()}
-        unexplained = await count(MEMBERS)
+        unexplained = members = await count(MEMBERS)
         recent = await services.recorded(self._store, within=self._down_time)
         ours = Counter(r.kind for r in recent if r.version < _FIRST_MEMBER_VERSION)
         for record in await services.recorded(self._store):
@@ -121,7 +117,8 @@ class _Census:
                 unexplained -= 1
                 ours[record.kind] += record not in self._own  # we read no requests yet
         foreign = [kind for kind, number in readers.items() if number > ours[kind]]
-        if not (foreign or unexplained):
+        excess = sum(readers[kind] - ours[kind] for kind in foreign)
+        if excess <= unexplained and (not unexplained or await self._all_know_us(members)):
             return None
         return (
             f"a kilonova {' and '.join(foreign) or 'service'} with another database than "
@@ -136,15 +133,26 @@ class _Census:
         if record in self._own:
             return True
         # A copy of a database has the records of the original's services, but they lack ours.
+        # With no answer, it hangs, or its machine has died and the broker has yet to notice.
+        return await self._knows_us(record.uuid) is not False
+
+    async def _all_know_us(self, readers: int) -> bool:
+        """Ask every reader of the members' queue, which gives them its messages in turn."""
+        calls = (self._knows_us(None) for _ in range(_CALLS_FOR_A_READER * readers))
+        # If none answers, the next look decides, as we are then among them and do answer.
+        return set(await asyncio.gather(*calls)) in ({True}, {None})
+
+    async def _knows_us(self, member: str | None) -> bool | None:
+        """Ask a member, or any, whether it has our record. None stands for no answer."""
         args = {"uuid": self._own[0].uuid}
         try:
             return bool(
                 await self._members.call(
-                    Context(), "is_registered", args, version="1.0", server=record.uuid
+                    Context(), "is_registered", args, version="1.0", server=member
                 )
             )
         except (Unavailable, *RPC_FAILURES):
-            return True  # it hangs, or its machine has died and the broker has yet to notice
+            return None
 
 
 async def _nova_objection(bus: Transport, serves_nova: bool) -> str | None:

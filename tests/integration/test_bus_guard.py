@@ -10,8 +10,10 @@ import oslo_messaging
 import pytest
 from kilonova.fleet import FleetError, read_fleet
 from kilonova.providers.host import Cell
-from kilonova.rpc import open_transport
+from kilonova.rpc import SchedulerAPI, open_transport
+from kilonova.rpc.diagnostics import DiagnosticsAPI
 from kilonova.rpc.levels import Levels
+from kilonova.rpc.transport.rabbit.transport import RabbitTransport
 from kilonova.runtime import bus_guard
 from kilonova.runtime.bus_guard import MEMBERS, ForeignBus
 from kilonova.runtime.cloud import run_cloud
@@ -127,6 +129,21 @@ async def test_a_kilonova_with_another_database_is_refused(cloud, rabbitmq, only
             pass
     async with run_cloud(twin):  # the bus is free again
         pass
+
+
+async def test_readers_of_a_dead_broker_node_keep_out_only_another_database(cloud, monkeypatch):
+    count = RabbitTransport.count_consumers
+
+    async def with_dead_readers(self, queue):  # as RabbitMQ 3.10 counts a quorum queue's
+        is_shared = queue in (MEMBERS, SchedulerAPI.TOPIC, DiagnosticsAPI.TOPIC)
+        return await count(self, queue) + is_shared
+
+    monkeypatch.setattr(RabbitTransport, "count_consumers", with_dead_readers)
+    real, twin = await cloud("real"), await cloud("twin")
+    async with running(scheduler_service, real):
+        pass
+    async with running(scheduler_service, real), running(conductor_service, real):
+        assert "another database" in await refusal(running(scheduler_service, twin))
 
 
 async def test_a_copy_of_the_database_is_another_database(cloud):
