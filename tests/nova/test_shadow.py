@@ -162,7 +162,12 @@ def test_shadow_agrees_with_stock_and_its_database_serves_the_switch(
     assert "A live kilonova uses the database" in same.refusal()
 
     admin.boot(small)
-    admin.delete(servers[0])
+    member_on = {host_of(server): server for server in servers}
+    admin.delete(member_on["a"])
+    # nova-compute's periodic report may free a deleted server's allocation before Nova's audit
+    # does. Only the audit frees that of a server which has moved.
+    assert host_of(admin.act(member_on["b"], "migrate", {"host": "a"}, "VERIFY_RESIZE")) == "a"
+    admin.act(member_on["b"], "confirmResize")
     admin.act(survivor, "resize", {"flavorRef": large}, "VERIFY_RESIZE")
     admin.act(survivor, "confirmResize")
     assert services.run("audit", *files).returncode == 0
