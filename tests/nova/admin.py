@@ -24,6 +24,11 @@ def host_of(server):
     return server["OS-EXT-SRV-ATTR:host"]
 
 
+def has_outcome(server):
+    """Nova stores the status ERROR before it stores the fault."""
+    return "fault" in server if server["status"] == "ERROR" else server["status"] != "BUILD"
+
+
 class Admin:
     def __init__(self, client, compute_url, placement_url, release):
         """``client`` is an ``httpx.Client`` that sends a token."""
@@ -93,7 +98,7 @@ class Admin:
     def settled(self, server, status):
         def at_rest():
             now = self.compute("GET", f"/servers/{server['id']}")["server"]
-            busy = now["OS-EXT-STS:task_state"] or now["status"] == "BUILD"
+            busy = now["OS-EXT-STS:task_state"] or not has_outcome(now)
             # A confirmation has no task state, and an offload has none at first.
             return not busy and now["status"] in (status, "ERROR", "ACTIVE") and now
 

@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.stock.neighbours import serve_neighbours
 
-from .admin import host_of, until
+from .admin import has_outcome, host_of, until
 from .releases import LATEST
 from .stock import Stock
 from .switch import Switch
@@ -92,7 +92,7 @@ def flavor(admin, vcpus, specs):
 
 def finished(admin, names):
     servers = admin.compute("GET", "/servers/detail")["servers"]
-    ended = [server for server in servers if server["status"] != "BUILD"]
+    ended = [server for server in servers if has_outcome(server)]
     return len(ended) == len(names) and ended
 
 

@@ -128,9 +128,9 @@ def test_shadow_agrees_with_stock_and_its_database_serves_the_switch(
 
     assert len(shadows_queues(rabbitmq, stock)) == 2
     other.process.kill()
-    [survivor] = admin.boot(small)
+    [survivor], [mover] = admin.boot(small), admin.boot(small, host="b")
     assert len(shadows_queues(rabbitmq, stock)) == 1
-    until(lambda: same.counts() == {"agreed": 10})
+    until(lambda: same.counts() == {"agreed": 11})
     assert "No nova-scheduler is on this bus" in other.refusal(
         DEFAULT={"transport_url": rabbitmq.create_bus()}
     )
@@ -162,14 +162,14 @@ def test_shadow_agrees_with_stock_and_its_database_serves_the_switch(
     assert "A live kilonova uses the database" in same.refusal()
 
     admin.boot(small)
-    member_on = {host_of(server): server for server in servers}
-    admin.delete(member_on["a"])
+    admin.delete(servers[0])
     # nova-compute's periodic report may free a deleted server's allocation before Nova's audit
     # does. Only the audit frees that of a server which has moved.
-    assert host_of(admin.act(member_on["b"], "migrate", {"host": "a"}, "VERIFY_RESIZE")) == "a"
-    admin.act(member_on["b"], "confirmResize")
+    assert host_of(admin.act(mover, "migrate", {"host": "a"}, "VERIFY_RESIZE")) == "a"
+    admin.act(mover, "confirmResize")
     admin.act(survivor, "resize", {"flavorRef": large}, "VERIFY_RESIZE")
     admin.act(survivor, "confirmResize")
+    until(lambda: admin.claimed_vcpus() == admin.running_vcpus())  # the old size is freed last
     assert services.run("audit", *files).returncode == 0
 
     # The way back without kilonova's database. Placement's is as the switch left it.
