@@ -1,6 +1,7 @@
 """Sending statements to the database, in one round trip where it can take several at once.
 
-A small transaction's time goes on its round trips, and on SQLAlchemy's work for each of them.
+A small transaction's time goes on its round trips, and on SQLAlchemy's work for each of them. A
+large one would hold its lock until the busy event loop had come back to send each statement.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,42 +10,66 @@ from typing import Any, NamedTuple, TypeAlias
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from ...providers.names import MAX_NAME_LENGTH
+
 Row: TypeAlias = Any  # a tuple, or SQLAlchemy's row
 
-# Past these, a round trip for each statement is quicker, and the driver keeps it within a packet.
-_MAX_VALUES_AT_ONCE = 1000
-_MAX_TEXT_AT_ONCE = 250_000
+_MAX_VALUES_AT_ONCE = 20_000  # past this, the server is quicker with the driver's shorter texts
+_BYTES_FOR_A_CHARACTER = 4  # at most, whether it is escaped, in hexadecimal or outside ASCII
+_BYTES_FOR_A_VALUE = 32  # at most: a number, or the punctuation around a text
 
 
 class Statement(NamedTuple):
-    """SQL in the driver's own style, which is run once for each tuple of parameters."""
+    """SQL in the driver's own style. Only an INSERT has several tuples of parameters: its rows."""
 
     sql: str
     parameters: Sequence[tuple[Any, ...]] = ((),)
-    on_rows: Callable[[Sequence[Row]], None] | None = None  # set for a query, which is run once
+    on_rows: Callable[[Sequence[Row]], None] | None = None  # set for a query
 
 
 async def send(connection: AsyncConnection, statements: Sequence[Statement]) -> None:
     """Run statements in order, and stop at the first that fails."""
-    if connection.dialect.name == "mysql" and (values := _values_if_few(statements)) is not None:
-        await _send_at_once(connection, statements, values)
-        return
+    if connection.dialect.name == "mysql":
+        values = [value for each in statements for row in each.parameters for value in row]
+        if _fit_in(connection.info["session"].max_statement_bytes, statements, values):
+            await _send_at_once(connection, statements, _with_documents_as_bytes(values))
+            return
     for sql, parameters, on_rows in statements:
         result = await connection.exec_driver_sql(sql, list(parameters))
         if on_rows:
             on_rows(result.all())
 
 
-def _values_if_few(statements: Sequence[Statement]) -> list[Any] | None:
-    """Return the parameters of all statements as one list, unless they are many or long."""
-    values: list[Any] = []
-    for statement in statements:
-        for parameters in statement.parameters:
-            values += parameters
-            if len(values) > _MAX_VALUES_AT_ONCE:
-                return None
-    text = sum(len(value) for value in values if isinstance(value, str))
-    return values if text <= _MAX_TEXT_AT_ONCE else None
+def _fit_in(max_bytes: int, statements: Sequence[Statement], values: Sequence[Any]) -> bool:
+    """Say whether statements are few and short enough to be sent as one text."""
+    if len(values) > _MAX_VALUES_AT_ONCE:
+        return False
+    characters = sum([len(value) for value in values if type(value) is str])
+    characters += sum(len(statement.sql) for statement in statements)
+    return _BYTES_FOR_A_CHARACTER * characters + _BYTES_FOR_A_VALUE * len(values) < max_bytes
+
+
+def _with_documents_as_bytes(values: Sequence[Any]) -> list[Any]:
+    """Encode long ASCII texts, which asyncmy then sends in hexadecimal.
+
+    That is over ten times as quick as escaping JSON's quotes. Bytes compare differently from text,
+    so anything that is short enough to be a key stays as it is.
+    """
+    return [
+        value.encode()
+        if type(value) is str and len(value) > MAX_NAME_LENGTH and value.isascii()
+        else value
+        for value in values
+    ]
+
+
+def _for_every_row(statement: Statement) -> str:
+    """Return a statement's SQL, with one row of placeholders for each tuple of parameters."""
+    sql, rows = statement.sql, statement.parameters
+    if len(rows) == 1:
+        return sql
+    row = f"({', '.join(['%s'] * len(rows[0]))})"
+    return sql.replace(row, ",".join([row] * len(rows)))
 
 
 async def _send_at_once(
@@ -53,26 +78,24 @@ async def _send_at_once(
     """Send statements straight to asyncmy, as one text. Its errors are raised as SQLAlchemy's."""
     assert connection.sync_connection
     driver: Any = connection.sync_connection.connection.driver_connection
-    each_run = [statement for statement in statements for _ in statement.parameters]
-    text, cursor = ";".join(statement.sql for statement in each_run), driver.cursor()
-    dialect = connection.dialect
+    text, cursor = ";".join(map(_for_every_row, statements)), driver.cursor()
+    dialect, shown = connection.dialect, ";".join(statement.sql for statement in statements)
     has_queries = any(statement.on_rows for statement in statements)
-    if len(each_run) > 2 and not has_queries and getattr(dialect, "is_mariadb", False):
+    if len(statements) > 2 and not has_queries and getattr(dialect, "is_mariadb", False):
         # The server wakes us with an answer to each statement, but with only one to a block.
-        text, each_run = f"BEGIN NOT ATOMIC {text}; END", []
+        text, statements = f"BEGIN NOT ATOMIC {text}; END", []
     try:
         await cursor.execute(text, values)
-        for statement in each_run:
+        for statement in statements:
             if statement.on_rows:
                 statement.on_rows(await cursor.fetchall())
             await cursor.nextset()
     except dialect.loaded_dbapi.Error as error:
         raise sa.exc.DBAPIError.instance(
-            text,
-            tuple(values),
+            shown,
+            None,
             error,
             dialect.loaded_dbapi.Error,
-            hide_parameters=True,
             connection_invalidated=dialect.is_disconnect(error, None, None),
             dialect=dialect,
         ) from error

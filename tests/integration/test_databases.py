@@ -8,7 +8,8 @@ import sqlalchemy as sa
 from kilonova.bridge.nova_db.source import cell_database
 from kilonova.objects.errors import InvalidRequest
 from kilonova.providers.host import AggregateInfo
-from kilonova.store import migrations, open_store
+from kilonova.store import migrations, open_store, schema
+from kilonova.store.engine import sql
 from kilonova.store.engine.database import Database
 from kilonova.store.inventory.aggregates import CreateAggregate
 from kilonova.testing import eventually
@@ -60,6 +61,26 @@ async def test_oversized_write_fails_alone_and_is_no_outage(
         assert f"too large for the database, which takes {limit:,} bytes" in str(refusal)
         await store.write(create("large", text="x" * (limit - 4000)))
     assert "Cannot use the database" not in caplog.text
+
+
+async def test_texts_of_a_batch_are_stored_as_they_are(tmp_path, any_database_url):
+    pieces = "'", '"', "\\", "\\'; --", "%s", "(%s, %s)", "\n", "é", "\N{ROCKET}"
+    texts = [piece * repeats for piece in pieces for repeats in (1, 300)]
+    rows = [{"revision": number, "entry": text} for number, text in enumerate(texts, 1)]
+    async with store_at(tmp_path, any_database_url) as store:
+        await store.database.write(lambda connection: sql.upsert(connection, schema.feed, rows))
+        stored = await store.database.read(lambda c: c.execute(schema.feed.select()))
+    assert dict(stored.all()) == dict(enumerate(texts, 1))
+
+
+@pytest.mark.parametrize("server", MYSQL_FAMILY)
+async def test_rows_that_together_exceed_a_packet_are_stored(request, server, tmp_path):
+    # Their 17 million characters would be 34 million in hexadecimal.
+    rows = [{"revision": number, "entry": "x" * 1_000_000} for number in range(17)]
+    length = sa.select(sa.func.sum(sa.func.length(schema.feed.c.entry)))
+    async with store_at(tmp_path, request.getfixturevalue(server).create_database()) as store:
+        await store.database.write(lambda connection: sql.upsert(connection, schema.feed, rows))
+        assert await store.database.read(lambda c: c.scalar(length)) == 17_000_000
 
 
 async def test_faulty_statement_is_no_outage(tmp_path, any_database_url, caplog):

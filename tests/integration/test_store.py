@@ -126,6 +126,23 @@ async def optimistic(cloud, *claims, store=None):
     return lambda: OptimisticClaims(store or cloud.store).commit(index, claims)
 
 
+async def test_whole_round_is_committed_in_one_round_trip(tmp_path, mariadb, monkeypatch):
+    texts, send = [], round_trips._send_at_once
+
+    def noting(connection, statements, values):
+        texts.append([statement.sql.split()[0] for statement in statements])
+        return send(connection, statements, values)
+
+    database = {"connection": mariadb.create_database()}
+    node = host("a", vcpus=256, uuid=NODE)
+    async with cloud_of(tmp_path, node, only=[], database=database) as cloud:
+        commit = await optimistic(cloud, *(claim(1) for _ in range(256)))
+        monkeypatch.setattr(round_trips, "_send_at_once", noting)
+        assert await commit()
+        assert ["START", "UPDATE", *["INSERT"] * 5, "COMMIT"] in texts
+        assert await cloud.used() == {"a": 256}
+
+
 async def test_optimistic_claims_are_stored_only_if_nobody_came_first(cloud):
     first, late = await optimistic(cloud, claim(30), claim(30)), await optimistic(cloud, claim(60))
     is_tried = not cloud.store.database.address.dialect.logs_failed_statements
