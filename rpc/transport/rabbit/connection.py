@@ -77,7 +77,11 @@ class Connection:
         try:
             await self.messages.publish(exchange.name if exchange else "", key, message)
         except Nacked:
-            await self._publish_on_new_channel(exchange, key, message)
+            # A channel that first meets a quorum queue just as its leader dies keeps asking that
+            # node, and refuses every message for the queue until the node is back.
+            with interruptible():
+                async with self._side_lock:
+                    await self._publish_on_side_channel(exchange, key, message)
 
     async def declare(self, queue: Queue) -> None:
         """Declare a queue and its exchange, and bind them."""
@@ -116,30 +120,12 @@ class Connection:
             async with self._side_lock:
                 await (await self._open_side_channel()).queue_delete(queue.name)
 
-    async def _publish_on_new_channel(
-        self, exchange: Exchange | None, key: str, message: Outgoing
-    ) -> None:
-        """Try a refused message once more. If it is taken now, have this connection replaced.
-
-        A channel that first meets a quorum queue just as its leader dies keeps asking that node,
-        and refuses every message for the queue until the node is back.
-        """
-        with interruptible():
-            async with self._side_lock:
-                if self.loss:
-                    raise Interrupted(self.loss)
-                if stale := self._side_channel:
-                    self._side_channel = None
-                    await stale.close()
-                await self._publish_on_side_channel(exchange, key, message)
-        self.loss = self.loss or f"only a new channel could publish to {key}"
-        self._on_change()
-
     async def _publish_on_side_channel(
         self, exchange: Exchange | None, key: str, message: Outgoing
     ) -> None:
+        channel = await self._open_side_channel()
         try:
-            await (await self._open_side_channel()).basic_publish(
+            await channel.basic_publish(
                 message.body,
                 exchange=exchange.name if exchange else "",
                 routing_key=key,
@@ -156,6 +142,8 @@ class Connection:
         except PublishError:
             raise Unroutable.for_queue(key) from None
         except (DeliveryError, *REFUSALS) as error:
+            self._side_channel = None  # it may go on refusing, where a new one would not
+            await channel.close()
             raise MessageDeliveryFailure(f"RabbitMQ refused the message: {error}") from None
 
     async def _declare_exchange(self, exchange: Exchange) -> None:

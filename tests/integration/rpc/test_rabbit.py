@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 
 import aio_pika
 import pytest
+from aiormq import spec
+from aiormq.exceptions import DeliveryError
 from kilonova.objects.errors import KilonovaError
 from kilonova.rpc import RPC_FAILURES, Context, RpcClient, RpcServer
 from kilonova.rpc.transport.base import Address, AddressKind
@@ -152,22 +154,27 @@ async def test_a_message_that_the_broker_rejects_is_a_delivery_failure(transport
     full = {"x-max-length": 0, "x-overflow": "reject-publish"}
     queue = await raw_channel.declare_queue("reply_full", arguments=full)
     async with connect(transport_url) as bus:
-        first = bus._connection
         for _ in range(2):
             with pytest.raises(MessageDeliveryFailure, match="RabbitMQ refused the message"):
                 await bus.publish(Address(AddressKind.REPLY, queue.name), b"{}")
-        assert first.loss is None
 
 
-async def test_a_channel_that_refuses_everything_fails_no_call_and_is_replaced(transport_url):
-    async def refuse(*args):  # as it does for a quorum queue whose leader died at the wrong moment
+async def test_channels_that_refuse_everything_fail_one_call_and_no_connection(transport_url):
+    async def refuse(*args):  # as one does for a quorum queue whose leader died at the wrong moment
         raise Nacked
 
+    async def refuse_on_the_side(*args, **kwargs):
+        raise DeliveryError(None, spec.Basic.Nack())
+
     async with our_server(transport_url), connect(transport_url) as bus:
-        client, stuck = RpcClient(bus, topic="desk"), bus._connection
-        stuck.messages.publish = refuse
+        client, connection = RpcClient(bus, topic="desk"), bus._connection
+        connection.messages.publish = refuse
         assert await asyncio.gather(*(call(client, "echo", value=n) for n in range(3))) == [0, 1, 2]
-        assert bus._connection is not stuck
+        connection._side_channel.basic_publish = refuse_on_the_side
+        with pytest.raises(MessageDeliveryFailure):
+            await call(client, "echo", value=3)
+        assert await call(client, "echo", value=4) == 4
+        assert (bus._connection, connection.loss) == (connection, None)
 
 
 async def test_a_deleted_queue_is_declared_again(transport_url, raw_channel):
