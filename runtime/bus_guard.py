@@ -9,7 +9,8 @@ reads the members' queue, to be counted, and a queue named for its record in the
 those with the same database can find it. A member that cannot be found has another database.
 
 A quorum queue of RabbitMQ 3.10 still counts the readers that were connected to a node that is down.
-So readers that cannot be found are ignored if all who answer on the members' queue are ours.
+So readers that cannot be found are ignored if every message to the members' queue is
+answered by one of ours.
 """
 
 import asyncio
@@ -37,6 +38,10 @@ _QUEUE_OF = {"scheduler": DiagnosticsAPI.TOPIC, "conductor": ConductorAPI.TOPIC}
 _LOOKS, _PAUSE = 6, 0.5
 _REPLY_SECONDS = 2.0
 _CALLS_FOR_A_READER = 4  # so that another newcomer's calls do not take a reader's every turn
+_SILENT = (
+    "a kilonova service on it does not answer, so it may have another database. "
+    "If its machine has died, try again once the broker has dropped its connection."
+)
 
 
 class ForeignBus(KilonovaError):
@@ -52,9 +57,10 @@ async def admitted(
     async with contextlib.AsyncExitStack() as stack:
         if records:
             census = _Census(settings, bus, store, records)
-            await _insist(settings, census.objection)  # so a refusal declares nothing on the bus
+            await _insist(settings, census.objection)  # so one that is refused is never a member
             for record in records:
                 await stack.enter_async_context(_membership(bus, store, record))
+            census.has_joined = True
             await _insist(settings, census.objection)  # another may have come at the same time
         yield
 
@@ -97,6 +103,7 @@ class _Census:
         self._bus, self._store, self._own = bus, store, own
         self._down_time = settings.default.service_down_time
         self._members = RpcClient(bus, topic=MEMBERS, timeout=_REPLY_SECONDS)
+        self.has_joined = False
 
     async def objection(self) -> str | None:
         """Return why this process may not use the bus, or None if it may."""
@@ -118,8 +125,13 @@ class _Census:
                 ours[record.kind] += record not in self._own  # we read no requests yet
         foreign = [kind for kind, number in readers.items() if number > ours[kind]]
         excess = sum(readers[kind] - ours[kind] for kind in foreign)
-        if excess <= unexplained and (not unexplained or await self._all_know_us(members)):
-            return None
+        if excess <= unexplained:
+            answers = await self._ask_every_reader(members) if unexplained else {True}
+            # If all of the readers are dead, the look that follows our joining has our own answers.
+            if answers == {True} or (answers == {None} and not self.has_joined):
+                return None
+            if False not in answers:
+                return _SILENT
         return (
             f"a kilonova {' and '.join(foreign) or 'service'} with another database than "
             f"{self._store.database.address.shown} is using it, and each would answer requests "
@@ -136,11 +148,10 @@ class _Census:
         # With no answer, it hangs, or its machine has died and the broker has yet to notice.
         return await self._knows_us(record.uuid) is not False
 
-    async def _all_know_us(self, readers: int) -> bool:
+    async def _ask_every_reader(self, readers: int) -> set[bool | None]:
         """Ask every reader of the members' queue, which gives them its messages in turn."""
         calls = (self._knows_us(None) for _ in range(_CALLS_FOR_A_READER * readers))
-        # If none answers, the next look decides, as we are then among them and do answer.
-        return set(await asyncio.gather(*calls)) in ({True}, {None})
+        return set(await asyncio.gather(*calls))
 
     async def _knows_us(self, member: str | None) -> bool | None:
         """Ask a member, or any, whether it has our record. None stands for no answer."""

@@ -10,7 +10,7 @@ import oslo_messaging
 import pytest
 from kilonova.fleet import FleetError, read_fleet
 from kilonova.providers.host import Cell
-from kilonova.rpc import SchedulerAPI, open_transport
+from kilonova.rpc import SchedulerAPI, open_transport, rpc_method
 from kilonova.rpc.diagnostics import DiagnosticsAPI
 from kilonova.rpc.levels import Levels
 from kilonova.rpc.transport.rabbit.transport import RabbitTransport
@@ -144,6 +144,17 @@ async def test_readers_of_a_dead_broker_node_keep_out_only_another_database(clou
         pass
     async with running(scheduler_service, real), running(conductor_service, real):
         assert "another database" in await refusal(running(scheduler_service, twin))
+
+
+async def test_silence_on_the_members_queue_admits_nobody(cloud, monkeypatch):
+    async def answer_too_late(self, context, uuid):
+        await asyncio.sleep(0.2)
+
+    real, twin = await cloud("real"), await cloud("twin")
+    async with running(scheduler_service, real):
+        monkeypatch.setattr(bus_guard, "_REPLY_SECONDS", 0.05)
+        monkeypatch.setattr(bus_guard._Member, "is_registered", rpc_method(answer_too_late))
+        assert "does not answer" in await refusal(running(scheduler_service, twin))
 
 
 async def test_a_copy_of_the_database_is_another_database(cloud):
