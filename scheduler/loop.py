@@ -1,4 +1,4 @@
-"""The scheduling loop, and the statistics that it keeps.
+"""The scheduling loop.
 
 The loop works in rounds. Each round brings the index up to date, chooses hosts for the waiting
 requests, and commits their claims together. A request whose claim loses a race joins the next one.
@@ -11,7 +11,6 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -35,6 +34,7 @@ from .request.neutron import Neutron
 from .request.select_request import SelectRequest
 from .round import Round, WaitingRequest
 from .selector import HostSelector
+from .stats import SchedulerStats
 
 LOG = logging.getLogger(__name__)
 
@@ -46,23 +46,6 @@ MAX_DRAFTING = 8  # requests at once, each of another project, and each with a c
 # Projects that have this many long requests share this many of the RPC server's 1,024 places.
 LONG_BACKLOG, PLACES_FOR_BACKLOGS = 8, 512
 _CROWDED = "The project has too many long searches waiting. Try again later."
-
-
-@dataclass(slots=True)
-class SchedulerStats:
-    """The counters that a scheduler's metrics show."""
-
-    placements: int = 0  # requests, however many instances each had
-    refusals: Counter[str] = field(default_factory=Counter)  # by the first reason's code
-    lost_claims: int = 0
-    errors: int = 0
-    feed_revisions: int = 0  # how far behind the index was when it last caught up
-    caught_up_at: float = field(default_factory=time.monotonic)
-
-    @property
-    def feed_seconds(self) -> float:
-        """How long ago the index last caught up."""
-        return time.monotonic() - self.caught_up_at
 
 
 class SchedulingLoop:

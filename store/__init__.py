@@ -4,6 +4,7 @@ Start with ``store.py``. A write is a small object, a ``Change``, that names the
 then edits them in memory. The store commits the changes that are waiting in one transaction.
 
 * ``schema.py`` has the tables, ``records.py`` their rows, and ``migrations/`` their history.
+  ``columns.py`` has the types of their columns.
 * ``feed.py`` tells schedulers what changed. ``liveness.py``, ``services.py`` and
   ``process_leases.py`` say what is running.
 * ``engine/`` has connections, batching and the unit of work.

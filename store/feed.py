@@ -24,6 +24,7 @@ from ..providers.index.index import Index
 from ..providers.numa.topology import NodeTopology
 from ..providers.provider import Provider, Usage
 from . import schema
+from .columns import to_json
 from .engine.database import Access, Database, StatementWork
 from .engine.sql import Statements
 
@@ -168,7 +169,7 @@ class Feed:
 
     def append(self, statements: Statements, revision: int, entry: FeedEntry) -> str:
         """Add an entry to a transaction, and now and then delete the oldest. Return its text."""
-        text = schema.to_json(entry)
+        text = to_json(entry)
         statements.insert(schema.feed, [{"revision": revision, "entry": text}])
         statements.upsert(schema.revision, [{"id": 1, "value": revision}])
         if revision % _TRIM_EVERY == 0:

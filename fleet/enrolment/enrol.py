@@ -13,8 +13,9 @@ from ...providers import Provider
 from ...providers.host import DEFAULT_CELL, AggregateInfo, Host, Hypervisor
 from ...providers.numa.pinning import NodePinnings
 from ...providers.tree import NODE_TRAIT
-from ...store import Store, schema
+from ...store import Store
 from ...store.catalog.items import GROUPS, Add, AddOnce, GroupRecord
+from ...store.columns import to_json
 from ...store.engine.unit_of_work import Prefetch, UnitOfWork
 from ...store.inventory import pinnings, trees
 from ...store.inventory.aggregates import TIMES, AggregateTimes
@@ -152,7 +153,7 @@ class _Enrol:
             unit.agents.get(uuid) or Agent(uuid),
             Simulation.of(entry, self.fleet.pci_aliases),
         )
-        record = orjson.loads(schema.to_json(simulation))
+        record = orjson.loads(to_json(simulation))
         unit.agents.put(replace(agent, simulation=record))
         host = known or unit.hosts.put(self._host(entry))
         if known:

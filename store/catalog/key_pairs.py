@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ...objects.errors import Conflict, NotFound
 from .. import schema
+from ..columns import to_json
 from ..engine.unit_of_work import Prefetch, TableSpec, UnitOfWork
 from ..servers import quotas
 
@@ -26,7 +27,7 @@ KEY_PAIRS = TableSpec(schema.key_pairs, KeyPair)
 
 
 def key_pair_id(user_id: str, name: str) -> str:
-    return hashlib.sha256(schema.to_json([user_id, name]).encode()).hexdigest()
+    return hashlib.sha256(to_json([user_id, name]).encode()).hexdigest()
 
 
 @dataclass(frozen=True, slots=True)

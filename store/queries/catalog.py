@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from .. import schema
 from ..catalog.items import FlavorRecord, GroupRecord, ImageRecord
 from ..catalog.key_pairs import KeyPair
+from ..columns import to_json
 from ..engine.unit_of_work import TableSpec
 from ..store import Store
 from .conditions import ANY_TIME, TimeRange, contains, equal, has_member, unindexed, within
@@ -57,7 +58,7 @@ async def list_flavors(store: Store, wanted: FlavorFilter, window: Window) -> Pa
     usable = []
     if wanted.usable_by is not None:
         projects = sa.type_coerce(flavors.projects, sa.Text)
-        usable.append(flavors.is_public | contains(projects, schema.to_json(wanted.usable_by)))
+        usable.append(flavors.is_public | contains(projects, to_json(wanted.usable_by)))
     if wanted.private_only:
         where.append(sa.not_(flavors.is_public))
     listing = Listing(

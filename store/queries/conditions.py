@@ -11,6 +11,7 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from ...objects.messages.servers import Status
 from .. import schema
+from ..columns import to_json
 
 Condition = sa.ColumnElement[bool]
 
@@ -63,7 +64,7 @@ def unindexed(condition: Condition) -> Condition:
 
 def has_member(document: sa.Column[Any], key: str, value: str) -> Condition:
     """Match JSON that has a member at any depth."""
-    return contains(sa.type_coerce(document, sa.Text), schema.to_json({key: value})[1:-1])
+    return contains(sa.type_coerce(document, sa.Text), to_json({key: value})[1:-1])
 
 
 def contains(text: sa.ColumnElement[str], part: str) -> Condition:

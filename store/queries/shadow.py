@@ -17,8 +17,9 @@ from ...objects.messages.shadow import (
     ShadowFinding,
     ShadowReport,
 )
+from ..columns import to_json
 from ..engine.sql import upsert
-from ..schema import shadow_calls, to_json
+from ..schema import shadow_calls
 from ..store import Store
 
 KEPT_CALLS = 1_000_000

@@ -3,6 +3,7 @@
 from functools import partial
 
 from kilonova.store import open_store, schema
+from kilonova.store.columns import Document
 from kilonova.store.inventory import baremetal
 from kilonova.store.queries import catalog, history, hosts, listing, servers
 from kilonova.store.queries.attributes import Attribute, Sort
@@ -40,7 +41,7 @@ async def fill(store):
                 return key(n, batch)
             if column.name in ("project_id", "owner"):
                 return project(n)
-            if isinstance(column.type, schema.Document):
+            if isinstance(column.type, Document):
                 return [] if column.name not in ("properties", "extra_specs", "pooled") else {}
             return {float: n, int: 1, bool: True, str: "{}"}[column.type.python_type]
 
