@@ -154,9 +154,11 @@ async def test_a_message_that_the_broker_rejects_is_a_delivery_failure(transport
     full = {"x-max-length": 0, "x-overflow": "reject-publish"}
     queue = await raw_channel.declare_queue("reply_full", arguments=full)
     async with connect(transport_url) as bus:
+        first = bus._connection
         for _ in range(2):
             with pytest.raises(MessageDeliveryFailure, match="RabbitMQ refused the message"):
                 await bus.publish(Address(AddressKind.REPLY, queue.name), b"{}")
+        assert first.loss is None
 
 
 async def test_channels_that_refuse_everything_fail_one_call_and_no_connection(transport_url):
