@@ -79,20 +79,20 @@ async def _send_at_once(
     assert connection.sync_connection
     driver: Any = connection.sync_connection.connection.driver_connection
     text, cursor = ";".join(map(_for_every_row, statements)), driver.cursor()
-    dialect, shown = connection.dialect, ";".join(statement.sql for statement in statements)
+    dialect, answered = connection.dialect, statements
     has_queries = any(statement.on_rows for statement in statements)
     if len(statements) > 2 and not has_queries and getattr(dialect, "is_mariadb", False):
         # The server wakes us with an answer to each statement, but with only one to a block.
-        text, statements = f"BEGIN NOT ATOMIC {text}; END", []
+        text, answered = f"BEGIN NOT ATOMIC {text}; END", []
     try:
         await cursor.execute(text, values)
-        for statement in statements:
+        for statement in answered:
             if statement.on_rows:
                 statement.on_rows(await cursor.fetchall())
             await cursor.nextset()
     except dialect.loaded_dbapi.Error as error:
         raise sa.exc.DBAPIError.instance(
-            shown,
+            ";".join(statement.sql for statement in statements),
             None,
             error,
             dialect.loaded_dbapi.Error,
